@@ -1,0 +1,1 @@
+"""The numerical core: corpus, models, the training loop, outliers, methods and the result store."""

@@ -1,0 +1,25 @@
+"""A split's labels and groups."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.floating]
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Split:
+    rows: Ints  # each kept row's place in its file, from 0
+    labels: Ints
+    groups: list[str]
+    membership: Flags  # [rows, groups]; a row may belong to several groups
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def count_by_group(self, chosen: Flags | None = None) -> dict[str, int]:
+        membership = self.membership if chosen is None else self.membership[chosen]
+        return dict(zip(self.groups, membership.sum(axis=0).tolist(), strict=True))

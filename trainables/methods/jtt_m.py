@@ -1,0 +1,20 @@
+"""JTT-m (Chen, Kruengkrai and Yamagishi 2022): JTT, but errors that are outliers in their class appear once."""
+
+from jttm.trainables.methods import jtt
+from jttm.trainables.methods.base import Evidence, Method, Weighting
+from jttm.trainables.outliers import THRESHOLD_RULES, is_outlier
+from jttm.trainables.parameters import Params, Rule
+from jttm.trainables.recipe import ThresholdScale
+
+
+def _rules(scale: ThresholdScale) -> dict[str, Rule]:
+    return {**jtt.RULES, "mahalanobis_threshold": THRESHOLD_RULES[scale]}
+
+
+def _weigh(params: Params, evidence: Evidence) -> Weighting:
+    rows = evidence.stage1(int(params["erm_epochs"]))
+    outliers = is_outlier(rows, evidence.labels, float(params["mahalanobis_threshold"]), evidence.threshold_scale)
+    return jtt.upweight_errors(params, evidence, left_out=outliers)
+
+
+JTT_M = Method("jtt-m", rules=_rules, weigh=_weigh, needs_stage1=True)

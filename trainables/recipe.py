@@ -1,0 +1,96 @@
+"""Everything that the trainings of one study have in common."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
+
+from jttm.trainables.parameters import POSITIVE, Number, OneOf, Rule
+
+ThresholdScale = Literal["quantile", "distance", "paper"]
+Head = Literal["stock", "relu"]
+
+
+@dataclass(frozen=True)
+class Training:
+    epochs: int = 2
+    batch_size: int = 32
+    learning_rate: float = 3e-4
+    optimizer: str = "adamw"
+    momentum: float = 0.9
+    weight_decay: float = 0.0
+    schedule: str = "linear"
+    warmup: float = 0.0
+    max_grad_norm: float = 1.0
+    precision: str = "auto"
+
+    def updated(self, values: Mapping[str, Any]) -> Self:
+        """A copy with those of `values` that are training settings."""
+        return type(self)(**{name: values.get(name, value) for name, value in asdict(self).items()})
+
+
+TRAINING_RULES: dict[str, Rule] = {
+    "epochs": Number(1, 1000, whole=True),
+    "batch_size": Number(1, whole=True),
+    "learning_rate": POSITIVE,
+    "optimizer": OneOf(("adamw", "sgd")),
+    "momentum": Number(0, 1),
+    "weight_decay": Number(0),
+    "schedule": OneOf(("linear", "constant")),
+    "warmup": Number(0, 1),
+    "max_grad_norm": Number(0),
+    "precision": OneOf(("auto", "fp32", "bf16", "fp16")),
+}
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    name: str  # a hub name, or a folder's absolute path
+    revision: str  # the hub's commit, or a digest of the folder's files
+    is_folder: bool
+    max_length: int
+    head: Head = "stock"
+
+    @property
+    def hub_revision(self) -> str | None:
+        return None if self.is_folder else self.revision
+
+    def identity(self) -> dict[str, Any]:
+        """What results depend on. The name is left out, so that a model's folder can move."""
+        return {"revision": self.revision, "max_length": self.max_length, "head": self.head}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    labels: list[str]
+    fingerprints: dict[str, str]  # by split
+    model: ModelSpec
+    training: Training
+    stage1: Training  # its `epochs` is the largest `erm_epochs` of the search space
+    threshold_scale: ThresholdScale
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        nested = {
+            "model": ModelSpec(**fields["model"]),
+            "training": Training(**fields["training"]),
+            "stage1": Training(**fields["stage1"]),
+        }
+        return cls(**{**fields, **nested})
+
+    def stage1_key(self, seed: int) -> str:
+        """Leaves out the length: at a constant rate, epoch k of a longer run is the k-epoch run."""
+        return self._key(seed, {name: value for name, value in asdict(self.stage1).items() if name != "epochs"})
+
+    def stage2_key(self, seed: int, training: Training, weights: bytes) -> str:
+        """Leaves out the method and its parameters: proposals with the same rows and weights share a training."""
+        return self._key(seed, {**asdict(training), "weights": hashlib.sha256(weights).hexdigest()})
+
+    def _key(self, seed: int, settings: Mapping[str, Any]) -> str:
+        data = [self.fingerprints["train"], self.fingerprints["validation"]]
+        return digest([data, self.model.identity(), settings, seed])
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]

@@ -1,0 +1,45 @@
+"""Group accuracies, and the one rule by which epochs and trials are ranked."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from jttm.trainables.corpus import Ints, Split
+from jttm.trainables.records import Count, Evaluation, Scores
+
+
+def score(split: Split, predicted: Ints) -> Scores:
+    right = predicted == split.labels
+    correct = split.count_by_group(right)
+    groups = {
+        name: Count(correct=correct[name], total=total) for name, total in split.count_by_group().items() if total
+    }
+    return Scores(worst_group=min(map(accuracy, groups.values())), average=float(right.mean()), groups=groups)
+
+
+def accuracy(count: Count) -> float:
+    return count["correct"] / count["total"]
+
+
+def mean_scores(seeds: Sequence[Scores]) -> Scores:
+    """Over several seeds the two accuracies are means and the counts are sums."""
+    return Scores(
+        worst_group=fmean(scores["worst_group"] for scores in seeds),
+        average=fmean(scores["average"] for scores in seeds),
+        groups={
+            name: Count(
+                correct=sum(scores["groups"][name]["correct"] for scores in seeds),
+                total=sum(scores["groups"][name]["total"] for scores in seeds),
+            )
+            for name in seeds[0]["groups"]
+        },
+    )
+
+
+def merit(scores: Scores) -> tuple[float, float]:
+    """Worst group first. Small groups tie often, so the average decides next."""
+    return scores["worst_group"], scores["average"]
+
+
+def chosen_epoch(evaluations: Sequence[Evaluation]) -> Evaluation:
+    """The best epoch on validation; of equal ones, the earliest."""
+    return max(evaluations, key=lambda evaluation: merit(evaluation["validation"]))
