@@ -1,0 +1,1 @@
+"""Selection, reports and tables: pure functions of a study folder."""

@@ -1,0 +1,5 @@
+import sys
+
+from jttm.study.cli import main
+
+sys.exit(main())

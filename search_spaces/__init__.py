@@ -1,0 +1,1 @@
+"""Ranges, samplers and presets."""

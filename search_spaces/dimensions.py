@@ -1,0 +1,102 @@
+"""One searched value: a range, or a list of choices. A fixed value is a list of one."""
+
+import math
+from decimal import Decimal
+from typing import Any
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from jttm.trainables.errors import InputError, unknown_name
+from jttm.trainables.parameters import Number, Rule, Value
+
+# As stored in a study folder: {"low", "high", "log", "step"}, or a list.
+Dimension = dict[str, Any] | list[Value]
+Space = dict[str, Dimension]
+
+RANGE_KEYS = ("low", "high", "log", "step")
+
+
+def parse_dimension(written: object, rule: Rule, where: str) -> Dimension:
+    if isinstance(written, dict):
+        return _parse_range(written, rule, where)
+    values = written if isinstance(written, list) else [written]
+    if not values:
+        raise InputError(f"{where} is an empty list; give at least one value")
+    return list(dict.fromkeys(rule.check(value, where) for value in values))
+
+
+def _parse_range(written: dict[str, Any], rule: Rule, where: str) -> Dimension:
+    if not isinstance(rule, Number):
+        raise InputError(f"{where} takes one value or a list of choices, not a range")
+    for key in written:
+        if key not in RANGE_KEYS:
+            raise InputError(f"{where}: {unknown_name('key', key, RANGE_KEYS)}")
+    if "low" not in written or "high" not in written:
+        raise InputError(f"{where} needs both `low` and `high`")
+    low: Any = rule.check(written["low"], f"{where}.low")
+    high: Any = rule.check(written["high"], f"{where}.high")
+    log, step = written.get("log", False), written.get("step")
+    if low > high:
+        raise InputError(f"{where}: low ({low:g}) is above high ({high:g})")
+    if not isinstance(log, bool):
+        raise InputError(f"{where}.log must be true or false, not {log!r}")
+    if log and (low <= 0 or step is not None):
+        raise InputError(f"{where}: a log range needs a `low` above 0, and takes no `step`")
+    if step is not None:
+        step = Number(0, whole=rule.whole, least_allowed=False).check(step, f"{where}.step")
+        steps = (_exact(high) - _exact(low)) / _exact(step)
+        if steps != steps.to_integral_value():
+            raise InputError(f"{where}: steps of {step} from {low:g} do not end on {high:g}")
+    elif rule.whole:
+        step = 1
+    return [low] if low == high else {"low": low, "high": high, "log": log, "step": step}
+
+
+def is_fixed(dimension: Dimension) -> bool:
+    return isinstance(dimension, list) and len(dimension) == 1
+
+
+def largest(dimension: Dimension) -> Value:
+    return max(dimension) if isinstance(dimension, list) else dimension["high"]
+
+
+def distribution(dimension: Dimension) -> BaseDistribution:
+    if isinstance(dimension, list):
+        return CategoricalDistribution(dimension)
+    return (IntDistribution if isinstance(dimension["low"], int) else FloatDistribution)(**dimension)
+
+
+def grid_size(dimension: Dimension) -> int:
+    if isinstance(dimension, list):
+        return len(dimension)
+    return 3 if dimension["step"] is None else round((dimension["high"] - dimension["low"]) / dimension["step"]) + 1
+
+
+def grid_value(dimension: Dimension, index: int) -> Value:
+    """A range without a step gives a grid its ends and its middle."""
+    if isinstance(dimension, list):
+        return dimension[index]
+    low, high = dimension["low"], dimension["high"]
+    value: Value
+    if dimension["step"] is None:
+        middle = math.sqrt(low * high) if dimension["log"] else float((_exact(low) + _exact(high)) / 2)
+        value = (low, middle, high)[index]
+    else:
+        value = type(low)(_exact(low) + index * _exact(dimension["step"]))
+    return value
+
+
+def nearest(dimension: Dimension, wanted: Any) -> Value:
+    if isinstance(dimension, list):
+        if isinstance(wanted, str):
+            return wanted if wanted in dimension else dimension[0]
+        return min(dimension, key=lambda value: abs(value - wanted))
+    inside: Any = min(max(wanted, dimension["low"]), dimension["high"])
+    if dimension["step"] is None:
+        return float(inside)
+    return grid_value(dimension, round((inside - dimension["low"]) / dimension["step"]))
+
+
+def _exact(number: Value) -> Decimal:
+    """The number as it was written, so that 0.8 + 0.05 is 0.85."""
+    return Decimal(str(number))

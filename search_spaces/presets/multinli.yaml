@@ -1,0 +1,33 @@
+# The settings of Chen, Kruengkrai and Yamagishi (2022) on MultiNLI. It needs a GPU.
+# Their validation and test rows are the same; here the search sees matched, and mismatched is the test.
+name: multinli
+data:
+  dataset: nyu-mll/multi_nli
+  train: train
+  validation: validation_matched
+  test: validation_mismatched
+  text: [hypothesis, premise]
+  label: label
+groups:
+  negation: {words: negation, in: hypothesis}
+model: {name: google-bert/bert-base-uncased, max_length: 128, head: relu}
+training:
+  epochs: 2
+  batch_size: 32
+  learning_rate: 2.0e-5
+  optimizer: adamw
+  weight_decay: 0
+  schedule: linear
+  warmup: 0
+  max_grad_norm: 1
+  precision: fp16
+stage1: {optimizer: sgd, momentum: 0.9, max_grad_norm: 0}
+methods: [erm, jtt, jtt-m]
+search:
+  trials: 12
+  threshold_scale: paper
+  space:                       # the first trial is the authors' point: 2 epochs, upweight 4 (their up=3), df 5
+    erm_epochs: {low: 1, high: 3}
+    upweight: {low: 2, high: 8, log: true}
+    mahalanobis_threshold: {low: 3, high: 8}
+resources: {cpus: 1, gpus: 1}

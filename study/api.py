@@ -1,0 +1,112 @@
+"""The functions behind the commands. Heavy libraries are imported on use, so that `import jttm` is instant."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from jttm.study.offline import switch_off_hub_telemetry
+
+Folder = str | os.PathLike[str]
+Study = str | os.PathLike[str] | Mapping[str, Any]
+Overrides = Sequence[str] | Mapping[str, Any]
+
+
+def check(study: Study, *, overrides: Overrides = ()) -> dict[str, Any]:
+    """Read and validate a study's settings, data and model, train nothing, and return what `check --json` prints.
+
+    `study` is a study file, a preset's name, or a mapping with a study file's keys. `overrides` is
+    `{"search.trials": 4}` or `["search.trials=4"]`. Bad input raises InputError.
+    """
+    switch_off_hub_telemetry()
+    from jttm.study.preparation import prepare
+    from jttm.study.settings.loading import load_settings
+
+    manifest = prepare(load_settings(study, overrides)).manifest
+    return {
+        "labels": manifest["recipe"]["labels"],
+        "warnings": manifest["warnings"],
+        "splits": manifest["splits"],
+        "model": {key: manifest["recipe"]["model"][key] for key in ("name", "revision")},
+        "trials": {method: plan["trials"] for method, plan in manifest["searches"].items()},
+    }
+
+
+def run(study: Study, out: Folder, *, overrides: Overrides = (), progress: bool = True) -> dict[str, Any]:
+    """Run a study in the folder `out`, or resume or extend the one there, and return its report.
+
+    Bad input raises InputError before any training; a study without a result raises StudyFailed.
+    """
+    switch_off_hub_telemetry()
+    from jttm.analysis.text import printable
+    from jttm.study.driver.launch import run_driver
+    from jttm.study.folder import opened
+    from jttm.study.progress import live_progress
+    from jttm.study.settings.loading import load_settings
+    from jttm.trainables.store import Store
+
+    store = Store(out)
+    with opened(store, load_settings(study, overrides)) as manifest:
+        import torch
+
+        if progress:
+            trials = sum(plan["trials"] for plan in manifest["searches"].values())
+            opening = f"Study {manifest['name']}: {trials} trials on {manifest['splits']['train']['rows']:,} rows"
+            for line in [opening, *(f"Warning: {warning}" for warning in manifest["warnings"])]:
+                print(printable(line), file=sys.stderr)
+        with live_progress(store) if progress else nullcontext(lambda: None) as watch:
+            run_driver(store, torch.cuda.device_count(), watch)
+    return report(out)
+
+
+def demo(out: Folder = "jttm-demo", *, progress: bool = True) -> dict[str, Any]:
+    """Run a small study on generated data, which it writes to `out`/generated-data, and return its report."""
+    from jttm.study.data.demo import NOTICE, write_demo
+    from jttm.trainables.store import Store
+
+    if progress:
+        print(NOTICE, file=sys.stderr)
+    return run(write_demo(Store(out).folder / "generated-data"), out, progress=progress)
+
+
+def status(folder: Folder) -> dict[str, Any]:
+    """How far the study in `folder` has come, whether or not it is running."""
+    from jttm.analysis import summary
+    from jttm.trainables.store import Store
+
+    return summary.status(Store(folder))
+
+
+def report(folder: Folder) -> dict[str, Any]:
+    """The results so far of the study in `folder`: what `report --json` prints."""
+    from jttm.analysis import summary
+    from jttm.trainables.store import Store
+
+    return summary.report(Store(folder))
+
+
+def ui(folder: Folder, *, port: int | None = None) -> None:
+    """Serve the MLflow UI for the study in `folder` on 127.0.0.1, until interrupted."""
+    from jttm.study.mlflow_ui import serve
+    from jttm.trainables.store import Store
+
+    serve(Store(folder), port, lambda url: print(f"The MLflow UI is at {url} (Ctrl-C ends it)", flush=True))
+
+
+def trainable(study: Study, out: Folder, *, overrides: Overrides = ()) -> Callable[[dict[str, Any]], None]:
+    """Prepare the study's data in `out`, and return a trainable for a `ray.tune.Tuner` of your own.
+
+    Its config takes `method` (default "jtt-m"), the method's parameters, any training setting, and `seed`. It
+    reports `worst_group`, `average` and `groups` after each epoch of stage 2, and last those of the chosen epoch.
+    """
+    switch_off_hub_telemetry()
+    from jttm.study.folder import opened
+    from jttm.study.settings.loading import load_settings
+    from jttm.trainables.store import Store
+
+    store = Store(out)
+    with opened(store, load_settings(study, overrides)):
+        from jttm.trainables.tune_adapter import user_trainable
+
+        return user_trainable(str(store.folder))

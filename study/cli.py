@@ -1,0 +1,134 @@
+"""The `jttm` command."""
+
+import argparse
+import json
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from typing import Any
+
+from jttm.study import api
+from jttm.trainables.errors import InputError, StudyFailed
+
+DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+Command = Callable[[argparse.Namespace], None]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        arguments.command(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        resumable = arguments.command in (_run, _demo)
+        print("\nInterrupted." + (" The same command resumes the study." if resumable else ""), file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:  # as in `jttm report DIR | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except (InputError, StudyFailed, OSError) as error:
+        from jttm.analysis.text import printable
+
+        print(f"jttm: {printable(str(error))}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    return DONE
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="jttm",
+        description="Search for the JTT-m settings that give a text classifier its best worst-group accuracy.",
+        epilog="New here? Try `jttm demo`.",
+    )
+    parser.add_argument("--version", action="version", version=f"jttm {version('jttm')}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, command: Command, job: str, *options: Callable[[Any], object]) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=job, description=f"{job[0].upper()}{job[1:]}.")
+        own.set_defaults(command=command)
+        for option in options:
+            option(own)
+        return own
+
+    demo = add("demo", _demo, "run a small study on generated data")
+    demo.add_argument("--out", metavar="DIR", default="jttm-demo", help="the study folder (default: %(default)s)")
+    add("check", _check, "validate a study and show its groups, without training", _study_options, _json_option)
+    run = add("run", _run, "run a study; the same command resumes or extends it", _study_options)
+    run.add_argument("--out", metavar="DIR", required=True, help="the study folder")
+    add("status", _status, "show a study's progress", _folder_option, _json_option)
+    add("report", _report, "show a study's results", _folder_option, _json_option)
+    ui = add("ui", _ui, "serve the MLflow UI for a study", _folder_option)
+    ui.add_argument("--port", type=int, help="default: 5000, or a free one")
+    return parser
+
+
+def _study_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("study", metavar="STUDY", help="a study file, or a preset: fever, multinli")
+    parser.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        dest="overrides",
+        action="append",
+        default=[],
+        help="override a setting, as in search.trials=20; repeatable",
+    )
+
+
+def _folder_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="a study folder")
+
+
+def _json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON alone")
+
+
+def _demo(arguments: argparse.Namespace) -> None:
+    _show_ending(api.demo(arguments.out), arguments.out)
+    print(f"\nThe data is generated. For your own, adapt {arguments.out}/generated-data/study.yaml.")
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    _show_ending(api.run(arguments.study, arguments.out, overrides=arguments.overrides), arguments.out)
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    from jttm.analysis.text import check_text
+
+    _show(api.check(arguments.study, overrides=arguments.overrides), check_text, arguments.json)
+
+
+def _status(arguments: argparse.Namespace) -> None:
+    from jttm.analysis.text import status_text
+
+    _show(api.status(arguments.folder), status_text, arguments.json)
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    from jttm.analysis.text import report_text
+
+    _show(api.report(arguments.folder), report_text, arguments.json)
+
+
+def _ui(arguments: argparse.Namespace) -> None:
+    api.ui(arguments.folder, port=arguments.port)
+
+
+def _show(result: dict[str, Any], as_text: Callable[[dict[str, Any]], str], as_json: bool) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False) if as_json else as_text(result))
+
+
+def _show_ending(report: dict[str, Any], out: str) -> None:
+    from jttm.analysis.text import report_text
+
+    folder = shlex.quote(out)
+    steps = {f"jttm ui {folder}": "compare the trials in MLflow", f"jttm report {folder} --json": "every score"}
+    width = max(map(len, steps))
+    print(f"\n{report_text(report)}\n\nNext:")
+    for command, purpose in steps.items():
+        print(f"  {command:{width}}  # {purpose}")

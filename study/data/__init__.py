@@ -1,0 +1,1 @@
+"""From files and hub splits to a validated corpus with groups."""

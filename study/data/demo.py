@@ -1,0 +1,81 @@
+"""Generated claims with a negation shortcut and some wrong labels."""
+
+import json
+import random
+from pathlib import Path
+
+from jttm.trainables.files import published
+
+TRAIN_ROWS = 3000
+ROWS_PER_HELD_OUT_GROUP = 100
+SHORTCUT = 0.95  # how often a training claim has a negation exactly when it is refuted
+RELIABILITY = 0.85  # how often each of three sources agrees with the true label
+WRONG_LABELS = 0.03  # of the training rows
+
+NOTICE = (
+    f"The demo's data is generated: {TRAIN_ROWS:,} claims in which a negation gives the label away "
+    f"{SHORTCUT:.0%} of the time, and {WRONG_LABELS:.0%} of labels are wrong. Its scores say nothing about real data."
+)
+
+STUDY_FILE = """\
+# The study of `jttm demo`, on generated data.
+name: demo-on-generated-data
+data:
+  train: train.jsonl
+  validation: validation.jsonl
+  test: test.jsonl
+  text: [claim, evidence]
+  label: label
+groups:
+  negation: {words: negation, in: claim}
+model: {name: google/bert_uncased_L-2_H-128_A-2, max_length: 64}
+training: {epochs: 2, batch_size: 32, learning_rate: 3.0e-4}
+methods: [erm, jtt, jtt-m]
+search: {trials: 3}
+"""
+
+_PLACES = ("bridge", "museum", "harbour", "library", "railway", "theatre", "market", "school", "tunnel", "factory")
+_EVENTS = ("opened", "closed", "flooded", "sold", "repaired", "painted", "moved", "expanded")
+_SOURCES = ("Records", "Letters", "Reports", "Maps", "Photographs", "Newspapers", "Diaries")
+_VERBS = {"SUPPORTS": ("confirm", "support", "prove", "verify"), "REFUTES": ("dispute", "contradict", "deny", "reject")}
+_OTHER = {"SUPPORTS": "REFUTES", "REFUTES": "SUPPORTS"}
+
+
+def write_demo(folder: Path) -> Path:
+    """Write the data and its study file, unless they are there already, and return the study file."""
+    if not folder.exists():
+        generator = random.Random(0)
+        splits = {
+            "train": [_training_row(generator) for _ in range(TRAIN_ROWS)],
+            "validation": _balanced_rows(generator),
+            "test": _balanced_rows(generator),
+        }
+        with published(folder) as draft:
+            draft.mkdir()
+            for name, rows in splits.items():
+                (draft / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+            (draft / "study.yaml").write_text(STUDY_FILE)
+    return folder / "study.yaml"
+
+
+def _training_row(generator: random.Random) -> dict[str, str]:
+    label = generator.choice(list(_VERBS))
+    row = _row(generator, label, negated=(label == "REFUTES") == (generator.random() < SHORTCUT))
+    return row | {"label": _OTHER[label]} if generator.random() < WRONG_LABELS else row
+
+
+def _balanced_rows(generator: random.Random) -> list[dict[str, str]]:
+    groups = [(label, negated) for label in _VERBS for negated in (False, True)]
+    return [_row(generator, label, negated) for _ in range(ROWS_PER_HELD_OUT_GROUP) for label, negated in groups]
+
+
+def _row(generator: random.Random, label: str, negated: bool) -> dict[str, str]:
+    pick = generator.choice
+    adverb = pick(("not", "never")) if negated else pick(("also", "finally"))
+    stances = [label if generator.random() < RELIABILITY else _OTHER[label] for _ in range(3)]
+    sources = generator.sample(_SOURCES, len(stances))
+    return {
+        "claim": f"The {pick(_PLACES)} was {adverb} {pick(_EVENTS)} in {generator.randint(1900, 1999)}.",
+        "evidence": " ".join(f"{s} {pick(_VERBS[stance])} it." for s, stance in zip(sources, stances, strict=True)),
+        "label": label,
+    }

@@ -1,0 +1,31 @@
+"""A Ray of the study's own, on this machine."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import ray
+
+# Results travel as files. Left to itself, the object store would claim 30% of the memory.
+OBJECT_STORE_BYTES = 100 * 2**20
+
+
+@contextmanager
+def local_ray(scratch: Path, gpus: int, keep_logs_in: Path) -> Iterator[None]:
+    """`gpus` is the number that torch can use; Ray's own count would include those it cannot."""
+    try:
+        ray.init(
+            address="local",
+            num_gpus=gpus,
+            include_dashboard=False,
+            object_store_memory=OBJECT_STORE_BYTES,
+            _temp_dir=str(scratch),
+        )
+        yield
+    except Exception:
+        with suppress(OSError):
+            shutil.copytree(scratch / "session_latest" / "logs", keep_logs_in / "ray", dirs_exist_ok=True)
+        raise
+    finally:
+        ray.shutdown()

@@ -1,0 +1,196 @@
+"""DIR/mlflow.db: a parent run for the study, and a child run for each trial."""
+
+import json
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run, RunTag
+
+from jttm.analysis.selection import best_trial
+from jttm.study.mirrors.mlflow_metrics import Point, group_key, history_points, result_points
+from jttm.study.mirrors.sqlite import ensure_database
+from jttm.trainables.recipe import Recipe
+from jttm.trainables.records import Evaluation, StudyState, Trial
+from jttm.trainables.store import Store
+
+STATUS = {"complete": "FINISHED", "finished": "FINISHED", "failed": "FAILED", "interrupted": "KILLED"}
+STUDY_RUN = "study"
+
+
+@dataclass
+class _OpenRun:
+    id: str
+    logged: set[tuple[str, int]] = field(default_factory=set)
+
+
+class MlflowMirror:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._manifest = store.manifest()
+        self._recipe = Recipe.from_json(self._manifest["recipe"])
+        self._open: dict[str, _OpenRun] = {}
+
+    def open(self, trials: Sequence[Trial]) -> None:
+        url = ensure_database(self._store.folder / "mlflow.db", lambda url: MlflowClient(url).search_experiments())
+        self._client = MlflowClient(url)
+        self._experiment = self._find_experiment()
+        runs = {run.data.tags["jttm.run"]: run for run in self._own_runs()}
+        self._parent = self._open_parent(runs.pop(STUDY_RUN, None))
+        statuses = {_run_name(trial): STATUS.get(trial["state"]) for trial in trials}
+        # A run that was cut short is replaced, so that no epoch stands twice in its curves.
+        for name, run in list(runs.items()):
+            if run.info.status != statuses.get(name):
+                self._client.delete_run(runs.pop(name).info.run_id)
+            elif run.data.tags["mlflow.parentRunId"] != self._parent:
+                self._client.set_tag(run.info.run_id, "mlflow.parentRunId", self._parent)
+        for trial in trials:
+            if trial["state"] != "running" and _run_name(trial) not in runs:
+                self.trial_changed(trial, {})
+
+    def trial_changed(self, trial: Trial, under_way: Mapping[str, Sequence[Evaluation]]) -> None:
+        name = _run_name(trial)
+        if name not in self._open:
+            self._open[name] = _OpenRun(self._create_child(trial))
+        run = self._open[name]
+        points = [point for point in self._points(trial, under_way) if (point.name, point.step) not in run.logged]
+        self._log(run.id, points)
+        run.logged.update((point.name, point.step) for point in points)
+        if trial["ended"] is not None:
+            if trial["failure"]:
+                self._client.set_tag(run.id, "failure", trial["failure"]["message"])
+            self._client.set_terminated(run.id, STATUS[trial["state"]], _milliseconds(trial["ended"]))
+            del self._open[name]
+
+    def close(self, state: StudyState) -> None:
+        for run in self._open.values():
+            self._client.set_terminated(run.id, "KILLED")
+        trials, logged = self._store.trials(), self._client.get_run(self._parent).data.metrics
+        best: dict[str, float] = {}
+        for method in self._manifest["searches"]:
+            if (trial := best_trial(trials, method)) and (scores := trial["validation"]):
+                best |= {
+                    f"best/{method}/worst_group": scores["worst_group"],
+                    f"best/{method}/average": scores["average"],
+                }
+        now = time.time()
+        self._log(
+            self._parent, [Point(name, value, now, 0) for name, value in best.items() if logged.get(name) != value]
+        )
+        self._client.set_terminated(self._parent, STATUS[state])
+
+    def _find_experiment(self) -> str:
+        name = self._manifest["name"]
+        experiment = self._client.get_experiment_by_name(name)
+        if experiment is None:
+            artifacts = (self._store.folder / "mlflow-artifacts").as_uri()
+            # Without the tag the UI opens on its pages for generative models.
+            return self._client.create_experiment(
+                name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
+            )
+        if experiment.lifecycle_stage != "active":
+            self._client.restore_experiment(experiment.experiment_id)
+        return str(experiment.experiment_id)
+
+    def _own_runs(self) -> Iterator[Run]:
+        token = None
+        while True:
+            page = self._client.search_runs([self._experiment], "tags.`jttm.run` LIKE '%'", page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _open_parent(self, existing: Run | None) -> str:
+        manifest = self._manifest
+        # Parameters cannot change, so what a later start may change is in tags.
+        tags = self._provenance() | {
+            "jttm.run": STUDY_RUN,
+            "phase": "study",
+            "methods": ", ".join(manifest["searches"]),
+            "trials": json.dumps({method: plan["trials"] for method, plan in manifest["searches"].items()}),
+        }
+        groups = {name for split in manifest["splits"].values() for name in split["groups"]}
+        tags |= {f"group/{group_key(name)}": name[:5000] for name in groups if group_key(name) != name}
+        run_id: str = (
+            existing or self._client.create_run(self._experiment, tags=tags, run_name=manifest["name"])
+        ).info.run_id
+        self._client.update_run(run_id, status="RUNNING")
+        search = manifest["settings"]["search"]
+        params = self._shared_params() | _prefixed("training", asdict(self._recipe.training))
+        params |= {f"search.{key}": search[key] for key in ("sampler", "threshold_scale")}
+        for plan in manifest["searches"].values():
+            params |= {f"search.space.{name}": json.dumps(dimension) for name, dimension in plan["space"].items()}
+        self._client.log_batch(run_id, params=_params(params), tags=[RunTag(*tag) for tag in tags.items()])
+        return run_id
+
+    def _create_child(self, trial: Trial) -> str:
+        name = _run_name(trial)
+        tags = self._provenance() | {
+            "jttm.run": name,
+            "mlflow.parentRunId": self._parent,
+            "phase": "search",
+            "method": trial["method"],
+            "trial": str(trial["number"]),
+        }
+        run_id: str = self._client.create_run(self._experiment, _milliseconds(trial["started"]), tags, name).info.run_id
+        training = asdict(self._recipe.training.updated(trial["params"]))
+        params = (
+            {"method": trial["method"], **trial["params"]} | self._shared_params() | _prefixed("training", training)
+        )
+        if "mahalanobis_threshold" in params:
+            params["threshold_scale"] = self._recipe.threshold_scale
+        self._client.log_batch(run_id, params=_params(params))
+        return run_id
+
+    def _shared_params(self) -> dict[str, Any]:
+        model = self._recipe.model
+        stage1 = {name: value for name, value in asdict(self._recipe.stage1).items() if name != "epochs"}
+        seeds = ", ".join(map(str, self._manifest["seeds"]))
+        return {"seeds": seeds, "model.max_length": model.max_length, "model.head": model.head} | _prefixed(
+            "stage1", stage1
+        )
+
+    def _provenance(self) -> dict[str, str]:
+        model = {"model.name": self._recipe.model.name, "model.revision": self._recipe.model.revision}
+        return (
+            model
+            | _prefixed("fingerprint", self._recipe.fingerprints)
+            | _prefixed("version", self._manifest["versions"])
+        )
+
+    def _points(self, trial: Trial, under_way: Mapping[str, Sequence[Evaluation]]) -> Iterator[Point]:
+        sizes, seeds = self._manifest["splits"]["validation"]["groups"], self._manifest["seeds"]
+        yield from result_points(trial, sizes)
+        if not trial["runs"]:
+            return
+        if epochs := int(trial["params"].get("erm_epochs", 0)):
+            folders = {seed: self._store.stage1(self._recipe.stage1_key(seed), epochs) for seed in seeds}
+            yield from history_points("stage1", {s: f.run()["evaluations"][:epochs] for s, f in folders.items()}, sizes)
+        stage2 = {}
+        for seed, key in zip(seeds, trial["runs"], strict=True):
+            folder = self._store.stage2(key)
+            stage2[seed] = folder.run()["evaluations"] if folder.exists() else under_way.get(key, [])
+        yield from history_points("stage2", stage2, sizes)
+
+    def _log(self, run_id: str, points: Iterable[Point]) -> None:
+        metrics = [Metric(point.name, point.value, _milliseconds(point.time), point.step) for point in points]
+        if metrics:
+            self._client.log_batch(run_id, metrics=metrics)
+
+
+def _run_name(trial: Trial) -> str:
+    return f"{trial['method']} trial {trial['number']}"
+
+
+def _milliseconds(seconds: float) -> int:
+    return round(1000 * seconds)
+
+
+def _prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{prefix}.{name}": value for name, value in values.items()}
+
+
+def _params(values: Mapping[str, Any]) -> list[Param]:
+    return [Param(name, str(value)) for name, value in values.items()]

@@ -1,0 +1,77 @@
+"""Everything that is read and validated before a study trains."""
+
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from platform import python_version
+from typing import Any
+
+from jttm.search_spaces.dimensions import largest
+from jttm.search_spaces.plans import grid_cells, parse_space, plan_search
+from jttm.study.data.corpus import Corpus, read_corpus
+from jttm.study.data.warnings import corpus_warnings, small_class_warnings
+from jttm.study.settings.schema import Settings
+from jttm.study.settings.training import stage_settings
+from jttm.trainables.recipe import Recipe
+from jttm.trainables.records import Manifest
+from jttm.trainables.store import FORMAT
+
+PACKAGES = ("jttm", "torch", "transformers", "datasets", "ray", "optuna", "mlflow", "numpy", "scipy")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    manifest: Manifest
+    corpus: Corpus
+    tokenizer: Any
+
+
+def prepare(settings: Settings, earlier: Manifest | None = None) -> Prepared:
+    """Quick checks come first: the settings, then the data, then the model."""
+    search, scale = settings.search, settings.search.threshold_scale
+    space = parse_space(search.space, settings.methods, scale)
+    stage1_epochs = int(largest(space["erm_epochs"]))
+    stage_settings(settings, 1, stage1_epochs)
+    corpus = read_corpus(settings)
+
+    from jttm.study.encoder import open_encoder  # takes seconds to import
+
+    encoder = open_encoder(settings.model, corpus.labels, len(settings.data.text), _pinned(settings, earlier))
+    training, stage1 = stage_settings(settings, encoder.width, stage1_epochs)
+    searches = {
+        method: plan_search(method, space, scale, training, search.sampler, search.trials)
+        for method in settings.methods
+    }
+
+    warnings = list(corpus_warnings(corpus))
+    if "jtt-m" in searches:
+        warnings += small_class_warnings(corpus, encoder.width)
+    if search.sampler == "grid":
+        warnings += [
+            f"{method}: search.trials covers {plan['trials']} of the grid's {cells} cells"
+            for method, plan in searches.items()
+            if plan["trials"] < (cells := grid_cells(plan["space"]))
+        ]
+
+    splits = {name: part.summary for name, part in corpus.splits.items()}
+    fingerprints = {name: summary["fingerprint"] for name, summary in splits.items()}
+    manifest = Manifest(
+        format=FORMAT,
+        name=settings.name,
+        settings=settings.model_dump() | {"training": asdict(training)},
+        recipe=asdict(Recipe(corpus.labels, fingerprints, encoder.spec, training, stage1, scale)),
+        seeds=[settings.seed + index for index in range(search.seeds)],
+        searches=searches,
+        splits=splits,
+        warnings=warnings,
+        versions={"python": python_version()} | {package: version(package) for package in PACKAGES},
+    )
+    return Prepared(manifest, corpus, encoder.tokenizer)
+
+
+def _pinned(settings: Settings, earlier: Manifest | None) -> str | None:
+    """A model's branch on the hub may move between two starts of one study."""
+    if earlier is None:
+        return None
+    before = earlier["settings"]["model"]
+    is_same = (before["name"], before["revision"]) == (settings.model.name, settings.model.revision)
+    return str(earlier["recipe"]["model"]["revision"]) if is_same else None

@@ -1,0 +1,31 @@
+"""The `training` and `stage1` sections as the settings of the two stages."""
+
+from dataclasses import replace
+
+from jttm.study.settings.schema import Settings
+from jttm.trainables.errors import InputError
+from jttm.trainables.parameters import check_values
+from jttm.trainables.recipe import TRAINING_RULES, Training
+
+CONSTANT_RATE = {"schedule": "constant", "warmup": 0.0}
+
+
+def stage_settings(settings: Settings, model_width: int, stage1_epochs: int) -> tuple[Training, Training]:
+    """Stage 2's settings, and stage 1's."""
+    defaults = Training(learning_rate=_default_learning_rate(model_width))
+    training = defaults.updated(check_values(settings.training, TRAINING_RULES, "training"))
+    differences = check_values(settings.stage1, TRAINING_RULES, "stage1")
+    if "epochs" in differences:
+        raise InputError("stage1.epochs is searched: set search.space.erm_epochs instead")
+    for name, required in CONSTANT_RATE.items():
+        if differences.get(name, required) != required:
+            raise InputError(
+                f"stage1.{name} cannot be set: stage 1 keeps a constant learning rate, so that one run "
+                "serves every erm_epochs"
+            )
+    return training, replace(training.updated(differences | CONSTANT_RATE), epochs=stage1_epochs)
+
+
+def _default_learning_rate(width: int) -> float:
+    """BERT-tiny's rate would wreck BERT-base, and BERT-base's would hardly move BERT-tiny."""
+    return 3e-4 if width <= 128 else 1e-4 if width <= 384 else 5e-5 if width <= 512 else 2e-5
