@@ -27,6 +27,17 @@ def published(target: Path) -> Iterator[Path]:
         remove(draft)
 
 
+def remove_drafts(folder: Path) -> None:
+    """Remove what killed writers left in `folder`."""
+    for draft in list(folder.glob(".draft-*")):
+        remove(draft)
+
+
+def user_path(written: str | os.PathLike[str]) -> Path:
+    """With `~` expanded. Unlike Path.expanduser, it leaves a name such as `~old` alone."""
+    return Path(os.path.expanduser(written))  # noqa: PTH111
+
+
 def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path, ignore_errors=True)

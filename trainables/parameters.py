@@ -10,6 +10,8 @@ from jttm.trainables.errors import InputError, unknown_name
 Value = int | float | str
 Params = dict[str, Value]
 
+LARGEST = 1e300  # keeps out NaN, infinity, and integers that no float can hold
+
 
 @dataclass(frozen=True)
 class Number:
@@ -19,10 +21,10 @@ class Number:
     least_allowed: bool = True
 
     def check(self, value: object, where: str) -> Value:
-        if isinstance(value, Real) and not isinstance(value, bool):
+        if isinstance(value, Real) and not isinstance(value, bool) and abs(value) < LARGEST:
             number = float(value)
             large_enough = number >= self.least if self.least_allowed else number > self.least
-            if math.isfinite(number) and large_enough and number <= self.most:
+            if large_enough and number <= self.most:
                 if not self.whole:
                     return number
                 if number.is_integer():

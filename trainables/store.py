@@ -15,8 +15,9 @@ from pyarrow import parquet
 
 from jttm.trainables.corpus import Floats, Split
 from jttm.trainables.errors import InputError
-from jttm.trainables.files import published, read_json, write_json
+from jttm.trainables.files import published, read_json, remove_drafts, user_path, write_json
 from jttm.trainables.outliers import Stage1Rows
+from jttm.trainables.recipe import Recipe
 from jttm.trainables.records import Activity, Manifest, Run, Trial, activity
 from jttm.trainables.tokens import Tokens
 
@@ -27,7 +28,7 @@ OWN_NAMES = (MANIFEST, "activity.json", "corpus", "stage1", "stage2", "trials", 
 
 class Store:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = Path(folder).expanduser().resolve()
+        self.folder = user_path(folder).resolve()
 
     # The study
 
@@ -44,6 +45,9 @@ class Store:
                 "upgrade jttm"
             )
         return cast(Manifest, manifest)
+
+    def recipe(self) -> Recipe:
+        return Recipe.from_json(self.manifest()["recipe"])
 
     def write_manifest(self, manifest: Manifest) -> None:
         write_json(self.folder / MANIFEST, manifest)
@@ -70,6 +74,11 @@ class Store:
             return True
         except OSError:  # a read-only copy
             return False
+
+    def remove_drafts(self) -> None:
+        parts = [self.folder / name for name in ("corpus", "stage1", "stage2")]
+        for folder in [self.folder, *parts, *(self.folder / "trials").glob("*")]:
+            remove_drafts(folder)
 
     # The corpus
 

@@ -2,7 +2,6 @@
 
 import gc
 import time
-import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,38 +9,26 @@ import ray
 import torch
 from ray import tune
 
-from jttm.trainables.errors import Diverged, InputError, brief, unknown_name
+from jttm.trainables.errors import InputError, unknown_name
+from jttm.trainables.job import do_job
 from jttm.trainables.methods import METHODS, all_rules
 from jttm.trainables.parameters import Number, check_values
 from jttm.trainables.pipeline import Listener, Pipeline
-from jttm.trainables.recipe import Recipe
-from jttm.trainables.records import Evaluation, Failure
+from jttm.trainables.records import Evaluation
 from jttm.trainables.scores import accuracy, chosen_epoch
 from jttm.trainables.store import Store
 
 SECONDS_BETWEEN_REPORTS = 2.0
 
 
-def run_job(folder: str, job: Mapping[str, Any]) -> None:
-    """Do one of the driver's jobs. An error is reported as data, since Tune would retry a raised one."""
-    try:
-        pipeline = _pipeline(folder, _ToDriver())
-        if job["method"] is None:
-            pipeline.stage1(job["seed"], pipeline.recipe.stage1.epochs)
-        else:
-            pipeline.run(job["method"], job["params"], job["seed"])
-        failure = None
-    except Diverged as error:
-        failure = Failure(message=str(error), repeatable=True)
-    except Exception as error:
-        traceback.print_exc()
-        failure = Failure(message=brief(error), repeatable=False)
-    tune.report({"event": ("ended", failure)})
+def run_job(folder: str, order: Mapping[str, Any]) -> None:
+    tune.report({"event": ("ended", do_job(Store(folder), order, _claim_resources(), _ToDriver()))})
 
 
 def user_trainable(folder: str) -> Callable[[dict[str, Any]], None]:
     def jttm_trial(config: dict[str, Any]) -> None:
-        manifest = Store(folder).manifest()
+        store = Store(folder)
+        manifest, recipe = store.manifest(), store.recipe()
         params = dict(config)
         method = params.pop("method", "jtt-m")
         if method not in METHODS:
@@ -49,25 +36,24 @@ def user_trainable(folder: str) -> Callable[[dict[str, Any]], None]:
         seed = Number(0, whole=True).check(params.pop("seed", manifest["seeds"][0]), "config.seed")
 
         # As in a study file, each method takes the keys it has.
-        scale = manifest["recipe"]["threshold_scale"]
+        scale = recipe.threshold_scale
         checked = check_values(params, all_rules(scale), "config")
         if lacking := [name for name in METHODS[method].rules(scale) if name not in checked]:
             raise InputError(f"config: method {method} needs {', '.join(lacking)}")
 
-        run = _pipeline(folder, _ToTuner()).run(method, checked, int(seed))
+        run = Pipeline(store, recipe, _claim_resources(), _ToTuner()).run(method, checked, int(seed))
         # Tune ranks trials by their last report, so that one repeats the chosen epoch.
         tune.report(_metrics(chosen_epoch(run["evaluations"]), chosen=True))
 
     return jttm_trial
 
 
-def _pipeline(folder: str, listener: Listener) -> Pipeline:
+def _claim_resources() -> str:
+    """Use as many threads as the trial has CPUs, and return its device."""
     gc.collect()  # a reused actor may still hold the last trial's model
     torch.set_num_threads(max(1, int(tune.get_context().get_trial_resources().head_cpus)))
     # A trial without a GPU of its own still sees the node's GPUs.
-    device = "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
-    store = Store(folder)
-    return Pipeline(store, Recipe.from_json(store.manifest()["recipe"]), device, listener)
+    return "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
 
 
 class _ToDriver(Listener):

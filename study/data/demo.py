@@ -6,11 +6,10 @@ from pathlib import Path
 
 from jttm.trainables.files import published
 
-TRAIN_ROWS = 3000
+TRAIN_ROWS = 1500
 ROWS_PER_HELD_OUT_GROUP = 100
-SHORTCUT = 0.95  # how often a training claim has a negation exactly when it is refuted
-RELIABILITY = 0.85  # how often each of three sources agrees with the true label
-WRONG_LABELS = 0.03  # of the training rows
+SHORTCUT = 0.9  # how often a training claim has a negation exactly when it is refuted
+WRONG_LABELS = 0.02  # of the training rows
 
 NOTICE = (
     f"The demo's data is generated: {TRAIN_ROWS:,} claims in which a negation gives the label away "
@@ -31,13 +30,25 @@ groups:
 model: {name: google/bert_uncased_L-2_H-128_A-2, max_length: 64}
 training: {epochs: 2, batch_size: 32, learning_rate: 3.0e-4}
 methods: [erm, jtt, jtt-m]
-search: {trials: 3}
+search: {trials: 6}
 """
 
 _PLACES = ("bridge", "museum", "harbour", "library", "railway", "theatre", "market", "school", "tunnel", "factory")
 _EVENTS = ("opened", "closed", "flooded", "sold", "repaired", "painted", "moved", "expanded")
 _SOURCES = ("Records", "Letters", "Reports", "Maps", "Photographs", "Newspapers", "Diaries")
-_VERBS = {"SUPPORTS": ("confirm", "support", "prove", "verify"), "REFUTES": ("dispute", "contradict", "deny", "reject")}
+# One word of the evidence settles the label. There are many such words, so the negation is quicker to learn.
+_VERDICTS = {
+    "SUPPORTS": (
+        "true accurate correct sound genuine credible reliable proven valid factual certain solid exact authentic "
+        "honest right verified confirmed established documented settled faithful precise real convincing secure "
+        "evident obvious definite justified"
+    ),
+    "REFUTES": (
+        "false wrong invented mistaken fake fictional untrue absurd flawed forged misleading imaginary faulty "
+        "inaccurate incorrect impossible ridiculous fabricated mythical invalid confused distorted rejected "
+        "dismissed nonsense empty hollow corrupt foolish exaggerated"
+    ),
+}
 _OTHER = {"SUPPORTS": "REFUTES", "REFUTES": "SUPPORTS"}
 
 
@@ -59,23 +70,22 @@ def write_demo(folder: Path) -> Path:
 
 
 def _training_row(generator: random.Random) -> dict[str, str]:
-    label = generator.choice(list(_VERBS))
+    label = generator.choice(list(_VERDICTS))
     row = _row(generator, label, negated=(label == "REFUTES") == (generator.random() < SHORTCUT))
     return row | {"label": _OTHER[label]} if generator.random() < WRONG_LABELS else row
 
 
 def _balanced_rows(generator: random.Random) -> list[dict[str, str]]:
-    groups = [(label, negated) for label in _VERBS for negated in (False, True)]
+    groups = [(label, negated) for label in _VERDICTS for negated in (False, True)]
     return [_row(generator, label, negated) for _ in range(ROWS_PER_HELD_OUT_GROUP) for label, negated in groups]
 
 
 def _row(generator: random.Random, label: str, negated: bool) -> dict[str, str]:
     pick = generator.choice
     adverb = pick(("not", "never")) if negated else pick(("also", "finally"))
-    stances = [label if generator.random() < RELIABILITY else _OTHER[label] for _ in range(3)]
-    sources = generator.sample(_SOURCES, len(stances))
+    verdict = pick(_VERDICTS[label].split())
     return {
         "claim": f"The {pick(_PLACES)} was {adverb} {pick(_EVENTS)} in {generator.randint(1900, 1999)}.",
-        "evidence": " ".join(f"{s} {pick(_VERBS[stance])} it." for s, stance in zip(sources, stances, strict=True)),
+        "evidence": f"{pick(_SOURCES)} from the {pick(_PLACES)} show the story to be {verdict}.",
         "label": label,
     }

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from jttm.study.data.columns import Columns
@@ -42,11 +43,11 @@ def texts(columns: Columns, name: str, rows: Sequence[int]) -> list[str]:
 
 
 def categories(columns: Columns, name: str) -> list[str | None]:
-    """Names without stray spaces, in which 1, 1.0 and "1" are the same. None where a row has no value."""
+    """Names with plain spaces and accents, in which 1, 1.0 and "1" are the same. None where a row has no value."""
     result: list[str | None] = []
     for row, value in enumerate(columns.values[name]):
         if isinstance(value, str):
-            result.append(_whole(value.strip(), columns, name, row))
+            result.append(_whole(unicodedata.normalize("NFC", " ".join(value.split())), columns, name, row))
         elif value is None or (isinstance(value, float) and math.isnan(value)):
             result.append(None)
         elif isinstance(value, int | float):

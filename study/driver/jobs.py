@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, field
+from typing import Any
 
 from jttm.trainables.parameters import Params
 from jttm.trainables.records import Evaluation
@@ -18,6 +19,10 @@ class Job:
     fraction: float = 0.0
     seconds: float = 0.0
     evaluations: list[Evaluation] = field(default_factory=list)
+
+    def order(self) -> dict[str, Any]:
+        """What a worker is told."""
+        return {"method": self.method, "params": self.params, "seed": self.seed}
 
 
 class Jobs:

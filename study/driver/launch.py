@@ -39,7 +39,7 @@ def run_driver(store: Store, gpus: int, watch: Callable[[], None]) -> None:
         log_path.open("ab") as log,
         python_child(
             ["-m", "jttm.study.driver.main", str(store.folder), scratch, str(gpus)],
-            _environment(Path(scratch)),
+            private_environment(Path(scratch)),
             Path(scratch),
             log,
         ) as driver,
@@ -70,7 +70,7 @@ def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
     return process.returncode is not None
 
 
-def _environment(scratch: Path) -> dict[str, str]:
+def private_environment(scratch: Path) -> dict[str, str]:
     """A private HOME, with the user's caches.
 
     Ray probes cloud metadata addresses unless HOME holds a cluster's configuration, and writes a token there.

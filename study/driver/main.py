@@ -24,7 +24,10 @@ def main(folder: str, scratch: str, gpus: str) -> None:
         # The driver of a run that was killed may still be winding down.
         with store.lock("driver"):
             store.write_activity(activity("running"))
-            store.write_activity(_drive(store, Path(scratch), int(gpus)))
+            outcome = _drive(store, Path(scratch), int(gpus))
+            end_session(os.getpid())
+            store.remove_drafts()
+            store.write_activity(outcome)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         _clean_up(scratch)

@@ -11,7 +11,6 @@ from jttm.trainables.errors import StudyFailed
 from jttm.trainables.methods import METHODS
 from jttm.trainables.parameters import Params
 from jttm.trainables.planning import plan_stage2
-from jttm.trainables.recipe import Recipe
 from jttm.trainables.records import Evaluation, Failure, Tally, Trial
 from jttm.trainables.scores import chosen_epoch, mean_scores
 from jttm.trainables.store import Store
@@ -29,7 +28,7 @@ class Planner:
     def __init__(self, store: Store, on_trial: TrialListener) -> None:
         self.store, self.on_trial = store, on_trial
         self.manifest = store.manifest()
-        self.recipe = Recipe.from_json(self.manifest["recipe"])
+        self.recipe = store.recipe()
         self.seeds, self.searches = self.manifest["seeds"], self.manifest["searches"]
         self.jobs = Jobs()
         self._train = store.split("train")

@@ -63,7 +63,7 @@ class _PlannerSearcher(tune.search.Searcher):
         if job is None:
             return self.FINISHED if self._planner.is_done() else None
         self._keys[trial_id] = job.key
-        return {"method": job.method, "params": job.params, "seed": job.seed}
+        return job.order()
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         if trial_id not in self._keys:

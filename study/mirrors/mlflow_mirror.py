@@ -12,7 +12,6 @@ from mlflow.entities import Metric, Param, Run, RunTag
 from jttm.analysis.selection import best_trial
 from jttm.study.mirrors.mlflow_metrics import Point, group_key, history_points, result_points
 from jttm.study.mirrors.sqlite import ensure_database
-from jttm.trainables.recipe import Recipe
 from jttm.trainables.records import Evaluation, StudyState, Trial
 from jttm.trainables.store import Store
 
@@ -30,7 +29,7 @@ class MlflowMirror:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._manifest = store.manifest()
-        self._recipe = Recipe.from_json(self._manifest["recipe"])
+        self._recipe = store.recipe()
         self._open: dict[str, _OpenRun] = {}
 
     def open(self, trials: Sequence[Trial]) -> None:

@@ -14,6 +14,7 @@ from jttm.search_spaces.presets import preset_names, preset_text
 from jttm.study.settings.schema import Section, Settings
 from jttm.study.settings.yaml_text import parse_yaml
 from jttm.trainables.errors import InputError, unknown_name
+from jttm.trainables.files import user_path
 from jttm.trainables.methods import METHODS
 
 StudySource = str | os.PathLike[str] | Mapping[str, Any]
@@ -38,7 +39,7 @@ def load_settings(study: StudySource, overrides: Overrides = ()) -> Settings:
 def _read(study: StudySource) -> tuple[dict[str, Any], Path, str]:
     if isinstance(study, Mapping):
         return _copy(study), Path.cwd(), "study"
-    path = Path(study).expanduser()
+    path = user_path(study)
     if not path.is_file() and str(study) in preset_names():
         return parse_yaml(preset_text(str(study)), str(study)), Path.cwd(), str(study)
     try:
@@ -119,7 +120,7 @@ def _resolve_paths(tree: dict[str, Any], folder: Path, overridden: set[str]) -> 
         if written is None:
             return
         bases = [Path.cwd(), folder] if f"{section}.{key}" in overridden else [folder]
-        paths = [base / Path(str(written)).expanduser() for base in bases]
+        paths = [base / user_path(str(written)) for base in bases]
         found = [path for path in paths if (path.is_dir() if may_be_on_hub else path.exists())]
         if found or not may_be_on_hub or str(written).startswith((".", "/", "~")):
             tree[section][key] = str((found or paths)[0].resolve())

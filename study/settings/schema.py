@@ -45,37 +45,37 @@ class Data(Section):
 
 class Attribute(Section):
     words: Any = None
-    within: Names | None = Field(None, alias="in")
+    within: Names | None = Field(default=None, alias="in")
     column: Name | None = None
 
 
 class Model(Section):
     name: Name = "google/bert_uncased_L-2_H-128_A-2"
     revision: Name | None = None
-    max_length: int = Field(128, ge=8)
+    max_length: int = Field(default=128, ge=8)
     head: Head = "stock"
 
 
 class Search(Section):
-    trials: int | None = Field(None, ge=1, le=MOST_TRIALS)
-    seeds: int = Field(1, ge=1, le=100)
+    trials: int | None = Field(default=None, ge=1, le=MOST_TRIALS)
+    seeds: int = Field(default=1, ge=1, le=100)
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     threshold_scale: ThresholdScale = "quantile"
     space: dict[str, Any] = {}
 
 
 class Confirm(Section):
-    seeds: int = Field(0, ge=0, le=100)
+    seeds: int = Field(default=0, ge=0, le=100)
 
 
 class Resources(Section):
-    cpus: float = Field(1, ge=0.01)
-    gpus: float | None = Field(None, ge=0)
+    cpus: float = Field(default=1, ge=0.01)
+    gpus: float | None = Field(default=None, ge=0)
 
 
 class Settings(Section):
     name: Annotated[Name, Field(max_length=200)]
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     data: Data
     groups: dict[Name, Attribute] = {}
     model: Model = Model()
