@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from jttm.study import offline
+
+os.environ.update(offline.HUB | offline.MLFLOW | offline.RAY)
+os.environ["OMP_NUM_THREADS"] = "1"  # as in a trial; tiny models only lose by more
+
+from tests.support import BERT_TINY, run_jttm, save_tiny_model, toy_study, write_study
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+# MLflow refuses these characters in names, and the two differ in nothing else.
+ODD_LABELS = ("<b>50%</b>", "<b>50&</b>")
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    return save_tiny_model(tmp_path_factory.mktemp("bert"))
+
+
+@pytest.fixture
+def toy(tmp_path, tiny_bert):
+    return toy_study(tmp_path / "data", tiny_bert)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not os.environ.get("JTTM_DATA"):
+        pytest.skip("JTTM_DATA does not name a folder with the FEVER and MultiNLI files")
+    return Path(os.environ["JTTM_DATA"])
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """One study on BERT-tiny, through the command line and real Ray, Optuna and MLflow. Do not change it."""
+    from huggingface_hub import constants
+
+    root = tmp_path_factory.mktemp("finished")
+    study = toy_study(root / "data", BERT_TINY, ODD_LABELS, name="odd 100% 'names'", search={"trials": 3, "seeds": 2})
+    study["training"]["learning_rate"] = 5e-4
+    file = write_study(root / "study.yaml", study)
+    folder, home, cwd = root / "out? 50%20 #1", root / "home", root / "cwd"
+    home.mkdir()
+    cwd.mkdir()
+    env = {**os.environ, "HOME": str(home), "HF_HOME": constants.HF_HOME}
+    command = run_jttm("run", file, "--out", folder, cwd=cwd, env=env)
+    assert command.status == 0, command.stderr
+    return SimpleNamespace(file=file, folder=folder, command=command, left=command.processes(), home=home, cwd=cwd)

@@ -1,0 +1,175 @@
+"""Small generated data, tiny models, and ways to run the product."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+import optuna
+import psutil
+from mlflow import MlflowClient
+
+import jttm
+from jttm.study.driver.planner import Planner
+from jttm.study.folder import opened
+from jttm.study.mirrors.sqlite import sqlite_url
+from jttm.study.settings.loading import load_settings
+from jttm.trainables.job import do_job
+from jttm.trainables.store import Store
+
+ROOT = Path(__file__).parent.parent
+BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
+WORDS = ["not", "good", "bad", "the", "a", "film", "book", "was", "is", "very", "long", "old", "new", "plot"]
+
+
+def write_jsonl(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def generated_rows(count, seed, labels=("bad", "good"), noise=0.2):
+    """One word tells the label, but for `noise`; a negation hints at it."""
+    generator = random.Random(seed)
+    rows = []
+    for index in range(count):
+        label = index % 2
+        cue = ("bad", "good")[label if generator.random() >= noise else 1 - label]
+        negation = ["not"] if generator.random() < (0.3 if label else 0.7) else []
+        claim = generator.choices(WORDS[3:], k=generator.randint(1, 8)) + negation
+        evidence = [cue, *generator.choices(WORDS[3:], k=generator.randint(0, 6))]
+        rows.append({"claim": " ".join(claim), "evidence": " ".join(evidence), "label": labels[label]})
+    return rows
+
+
+def toy_study(folder, model, labels=("bad", "good"), noise=0.2, **sections):
+    sizes = {"train": 160, "validation": 80, "test": 60}
+    files = {
+        split: str(write_jsonl(folder / f"{split}.jsonl", generated_rows(size, size, labels, noise)))
+        for split, size in sizes.items()
+    }
+    return {
+        "data": {**files, "text": ["claim", "evidence"]},
+        "groups": {"negation": {"words": "negation", "in": "claim"}},
+        "model": {"name": str(model), "max_length": 32},
+        "training": {"batch_size": 16, "learning_rate": 3e-3},
+        "confirm": {"seeds": 0},
+        **sections,
+    }
+
+
+def write_study(path, study):
+    path.write_text(json.dumps(study))  # JSON is YAML
+    return path
+
+
+def prepare_folder(study, out, overrides=()):
+    store = Store(out)
+    with opened(store, load_settings(study, overrides)):
+        return store, store.recipe()
+
+
+def work_through(store, slots=2, stop_after=None):
+    """Do a study's jobs in this process, `slots` at a time, and return those done."""
+    planner, running, done = Planner(store, lambda *news: None), [], []
+    planner.resume()
+    while not planner.is_done() and len(done) != stop_after:
+        while len(running) < slots and (job := planner.next_job(2 * slots - 1)):
+            running.append(job)
+        if running:
+            done.append(job := running.pop(0))
+            planner.ended(job.key, do_job(store, job.order()))
+    if stop_after is None:
+        planner.require_result()
+    return done
+
+
+def save_tiny_model(folder, family="bert", seed=0):
+    import torch
+    import transformers
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 24}
+    if family == "distilbert":
+        sizes = {"dim": 16, "n_layers": 2, "n_heads": 2, "hidden_dim": 24}
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
+    config = transformers.AutoConfig.for_model(
+        family, vocab_size=len(vocabulary), max_position_embeddings=64, pad_token_id=0, initializer_range=0.2, **sizes
+    )
+    torch.manual_seed(seed)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    tokenizer = transformers.BertTokenizer if family == "bert" else transformers.DistilBertTokenizer
+    tokenizer(vocab={word: index for index, word in enumerate(vocabulary)}).save_pretrained(folder)
+    return folder
+
+
+class Command:
+    """`jttm` in a process of its own, marked so that whatever it starts can be found afterwards."""
+
+    def __init__(self, *arguments, cwd=None, env=None, prefix=()):
+        self.mark = uuid.uuid4().hex
+        self.process = subprocess.Popen(
+            [*prefix, sys.executable, "-m", "jttm", *map(str, arguments)],
+            cwd=cwd,
+            env={**(env or os.environ), "JTTM_TEST_MARK": self.mark, "SPT_NOENV": "1"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def wait(self, timeout=600):
+        try:
+            self.stdout, self.stderr = self.process.communicate(timeout=timeout)
+        finally:
+            self.process.kill()
+        self.status = self.process.returncode
+        return self
+
+    def processes(self):
+        everything = psutil.process_iter(["environ"])
+        return [p for p in everything if (p.info["environ"] or {}).get("JTTM_TEST_MARK") == self.mark]
+
+
+def run_jttm(*arguments, **options):
+    return Command(*arguments, **options).wait()
+
+
+def wait_until(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.1)
+    return result
+
+
+def mlflow_runs(folder):
+    client = MlflowClient(sqlite_url(folder / "mlflow.db"))
+    runs = client.search_runs([client.get_experiment_by_name(jttm.status(folder)["name"]).experiment_id])
+    by_name = {run.info.run_name: run for run in runs}
+    assert len(by_name) == len(runs)
+    return by_name
+
+
+def assert_stores_agree(folder):
+    """Every trial is in the report, Optuna and MLflow once, with the same parameters, state and score."""
+    report, runs = jttm.report(folder), mlflow_runs(folder)
+    parent = runs.pop(report["name"])
+    assert parent.info.status == report["state"].upper()
+    studies = {
+        name: optuna.load_study(study_name=name, storage=sqlite_url(folder / "optuna.db")) for name in report["methods"]
+    }
+    assert sum(len(study.trials) for study in studies.values()) == len(report["trials"])
+    for trial in report["trials"]:
+        mirrored = studies[trial["method"]].trials[trial["number"]]
+        run = runs.pop(f"{trial['method']} trial {trial['number']}")
+        score = trial["validation"] and trial["validation"]["worst_group"]
+        assert mirrored.value == run.data.metrics.get("validation/worst_group") == score
+        states = ("COMPLETE", "FINISHED") if trial["state"] == "complete" else ("FAIL", "FAILED")
+        assert (mirrored.state.name, run.info.status) == states
+        assert mirrored.params == trial["params"]
+        assert all(run.data.params[name] == str(value) for name, value in trial["params"].items())
+        assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
+    assert runs == {}

@@ -1,0 +1,184 @@
+import gzip
+import json
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jttm import InputError
+from jttm.study.data.attributes import WORD_LISTS, words_of
+from jttm.study.data.corpus import read_corpus
+from jttm.study.data.groups import all_groups, group_names
+from jttm.study.data.values import clean_fever
+from jttm.study.data.warnings import corpus_warnings
+from jttm.study.settings.loading import load_settings
+from tests.support import write_jsonl
+
+ROWS = [
+    {"text": "It is NOT so.", "label": "a", "genre": "x"},
+    {"text": "It isn't so, café\u2028.", "label": "b", "genre": "y"},
+    {"text": "null", "label": "b", "genre": "x"},
+]
+NEGATION = {"negation": {"words": "negation"}}
+
+
+def corpus_of(tmp_path, train=ROWS, validation=ROWS, groups=None, **data):
+    for name, rows in {"train": train, "validation": validation}.items():
+        data[name] = tmp_path / f"{name}.jsonl"
+        data[name].write_bytes(rows) if isinstance(rows, bytes) else write_jsonl(data[name], rows)
+    return read_corpus(load_settings({"data": data, "groups": groups}))
+
+
+def train_of(tmp_path, *given, **named):
+    return corpus_of(tmp_path, *given, **named).splits["train"]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_negated"),
+    [("No.", True), ("(never)", True), ("isn't", False), ("knot nothingness", False), ("not-yet", False)],
+)
+def test_negation_is_a_whole_word_without_its_punctuation(text, is_negated):
+    assert len(WORD_LISTS["negation"]) == 17
+    assert bool(set(words_of(text)) & set(WORD_LISTS["negation"])) == is_negated
+
+
+def test_attributes_are_crossed_and_without_any_a_group_is_a_label(tmp_path):
+    assert train_of(tmp_path).summary["groups"] == {"a": 1, "b": 2}
+    groups = train_of(tmp_path, groups=NEGATION | {"genre": {"column": "genre"}}).summary["groups"]
+    assert len(groups) == 8
+    assert [name for name, size in groups.items() if size] == ["a/negation/x", "b/no negation/x", "b/no negation/y"]
+
+
+def test_training_rows_need_no_attribute_and_missing_values_are_shown(tmp_path):
+    bare = [{"text": row["text"], "label": row["label"]} for row in ROWS]
+    corpus = corpus_of(tmp_path, bare, [*ROWS, bare[0]], groups={"genre": {"column": "genre"}})
+    assert corpus.splits["train"].summary["groups"] == {"a/(missing)": 1, "b/(missing)": 2}
+    warnings = "\n".join(corpus_warnings(corpus))
+    assert "are in (missing) groups: 1" in warnings
+    assert "groups without rows are left out of the worst group: a/y, b/(missing)" in warnings
+
+
+@given(
+    st.lists(
+        st.lists(st.text("a/\\", min_size=1, max_size=3), min_size=1, max_size=5, unique=True), min_size=1, max_size=3
+    )
+)
+def test_groups_never_share_a_name(levels):
+    groups = all_groups(levels)
+    assert len(set(group_names(groups).values())) == len(groups)
+
+
+def test_a_name_keeps_its_slashes_unless_two_would_meet():
+    assert list(group_names([("and/or", "x")]).values()) == ["and/or/x"]
+    assert list(group_names([("a/b", "c"), ("a", "b/c")]).values()) == ["a\\/b/c", "a/b\\/c"]
+
+
+LINES = [json.dumps(row, ensure_ascii=False) for row in ROWS]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        gzip.compress("\n".join(LINES).encode()),
+        "\r\n".join(LINES).encode("utf-8-sig"),
+        "\r".join(LINES).encode(),
+        ("\n" + "\n \n".join(LINES) + "\n\n").encode(),
+        [{"id": 1, **dict(reversed(row.items())), "label": f" {row['label']} "} for row in ROWS],
+        [row | {"text": row["text"].split(" ")} for row in ROWS],
+    ],
+)
+def test_the_fingerprint_ignores_the_files_form(tmp_path, content):
+    clean, other = train_of(tmp_path), train_of(tmp_path, content)
+    assert other.summary == clean.summary
+    assert other.texts == [[row["text"] for row in ROWS]]
+    assert other.split.rows.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("change", [{"text": "other"}, {"label": "a"}, {"genre": "y"}])
+def test_the_fingerprint_follows_texts_labels_and_attributes(tmp_path, change):
+    before, after = (
+        train_of(tmp_path, rows, groups={"genre": {"column": "genre"}}).summary["fingerprint"]
+        for rows in (ROWS, [*ROWS[:2], ROWS[2] | change])
+    )
+    assert before != after
+
+
+@pytest.mark.parametrize(
+    ("written", "options", "labels", "kept"),
+    [
+        ([10, -1, 2.0, "-", None, "", "2"], {}, ["2", "10"], [0, 2, 6]),
+        ([-1, 1, None], {}, ["-1", "1"], [0, 1]),
+        ([-1, 0, 1, "?"], {"unlabelled": ["?"]}, ["-1", "0", "1"], [0, 1, 2]),
+        ([True, False], {}, ["false", "true"], [0, 1]),
+    ],
+)
+def test_unlabelled_rows_are_dropped_and_counted(tmp_path, written, options, labels, kept):
+    rows = [{"text": "t", "label": label} for label in written]
+    corpus = corpus_of(tmp_path, rows, rows, **options)
+    assert corpus.labels == labels
+    assert corpus.splits["train"].split.rows.tolist() == kept
+    assert corpus.splits["train"].summary["dropped"] == len(written) - len(kept)
+
+
+@pytest.mark.parametrize(
+    ("splits", "message"),
+    [
+        ({"train": b""}, "holds no rows"),
+        ({"train": b'{"text": "a", "label": 1}\n\n{"text": "cut'}, "train.jsonl, line 3, character 10"),
+        ({"train": b"text,label\na,1"}, "should be JSON Lines"),
+        ({"train": b"[1, 2]"}, "line 1 holds '[1, 2]'"),
+        ({"train": b"[" * 100_000}, "nested too deeply"),
+        ({"train": LINES[0].encode("utf-16")}, "save it as UTF-8"),
+        ({"train": gzip.compress("\n".join(LINES).encode())[:-9]}, "cut-off gzip"),
+        (
+            {"train": [{"sentence": "a", "label": 1}]},
+            "no column 'text' (data.text); its columns are 'sentence', 'label'",
+        ),
+        ({"train": [*ROWS, {"label": "a"}]}, "line 4: 'text' is missing or null"),
+        (
+            {"train": [*ROWS, {"text": [[1, None]], "label": "a"}]},
+            "line 4: 'text' holds [[1, None]], which is not text",
+        ),
+        ({"train": [*ROWS, {"text": "\ud83d", "label": "a"}]}, "line 4: 'text' holds half of a Unicode character"),
+        ({"train": [*ROWS, {"text": "t", "label": ["a"]}]}, "not one name or number"),
+        ({"train": ROWS[1:]}, "needs two labels or more"),
+        ({"train": [{"text": "t", "label": n} for n in range(1001)]}, "is it an id"),
+        ({"validation": [{"text": "t", "label": -1}]}, "no row has a label"),
+        ({"validation": [*ROWS, {"text": "t", "label": "c"}]}, "line 4: no training row has the label 'c'"),
+        ({"groups": {"g": {"column": "topic"}}}, "validation.jsonl has no column 'topic' (groups.g.column)"),
+    ],
+)
+def test_bad_data_is_refused_with_its_place_and_cause(tmp_path, splits, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        corpus_of(tmp_path, **splits)
+
+
+def test_labels_that_read_the_same_are_one_and_those_that_look_alike_are_pointed_out(tmp_path):
+    rows = [{"text": "t", "label": label} for label in ("caf\u00e9 noir", "cafe\u0301\u00a0noir", "Yes", "yes.")]
+    corpus = corpus_of(tmp_path, rows, rows)
+    assert corpus.splits["train"].summary["groups"] == {"Yes": 1, "café noir": 2, "yes.": 1}
+    assert "these names look alike, but count as different: Yes, yes." in corpus_warnings(corpus)
+
+
+def test_fever_tokens_become_punctuation(tmp_path):
+    assert clean_fever("Ed -LRB- 1950 -- 2000 -RRB- -COLON- ``hi''") == 'Ed ( 1950 - 2000 ) : "hi"'
+    rows = [row | {"text": "-LSB-1-RSB-"} for row in ROWS]
+    assert train_of(tmp_path, rows, clean="fever").texts == [["[1]"] * 3]
+    assert train_of(tmp_path, rows).texts == [["-LSB-1-RSB-"] * 3]
+
+
+def test_hub_splits_read_as_their_files_do(tmp_path, monkeypatch):
+    import datasets
+
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    features = datasets.Features(text=datasets.Value("string"), label=datasets.ClassLabel(names=["b", "a"]))
+    rows = datasets.Dataset.from_dict({"text": [row["text"] for row in ROWS] + ["?"], "label": [1, 0, 0, -1]}, features)
+    for split in ("train", "validation_matched"):
+        rows.to_parquet(tmp_path / "set" / "data" / f"{split}-00000-of-00001.parquet")
+    data = {"dataset": tmp_path / "set", "train": "train", "validation": "validation_matched"}
+
+    corpus = read_corpus(load_settings({"data": data, "groups": NEGATION}))
+    assert corpus.splits["validation"].summary == train_of(tmp_path, groups=NEGATION).summary | {"dropped": 1}
+    with pytest.raises(InputError, match=r"split dev.*validation_matched"):
+        read_corpus(load_settings({"data": data | {"validation": "dev"}}))

@@ -1,0 +1,66 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from transformers import get_linear_schedule_with_warmup
+
+from jttm.trainables.loop import train
+from jttm.trainables.recipe import Training
+from jttm.trainables.runtime import Runtime
+from tests.test_models import COLUMNS, CPU, load, needs_gpu
+
+LABELS = np.arange(12) % 3
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        Training(epochs=6, batch_size=12, learning_rate=1e-3, weight_decay=0.5, warmup=0.3, max_grad_norm=0.5),
+        Training(epochs=6, batch_size=12, learning_rate=1e-2, optimizer="sgd", max_grad_norm=0),
+    ],
+)
+def test_the_loop_equals_a_textbook_loop_on_padded_text(tiny_bert, settings):
+    model, tokenizer, tokens = load(tiny_bert)
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0.0
+    network = copy.deepcopy(model.network)
+    ours = list(train(model, tokens, LABELS, np.ones(12), settings, 0, CPU))
+
+    named = dict(network.named_parameters())
+    exempt = {name for name in named if "bias" in name or "LayerNorm" in name}
+    groups = [
+        {"params": [named[name]], "weight_decay": 0 if name in exempt else settings.weight_decay} for name in named
+    ]
+    if settings.optimizer == "adamw":
+        optimizer = torch.optim.AdamW(groups, lr=settings.learning_rate)
+    else:
+        optimizer = torch.optim.SGD(groups, lr=settings.learning_rate, momentum=0.9)
+    schedule = get_linear_schedule_with_warmup(optimizer, 2 if settings.warmup else 0, 6)
+    inputs = tokenizer(*COLUMNS, truncation=True, max_length=14, padding="max_length", return_tensors="pt")
+    textbook = []
+    for _ in range(6):
+        loss = network(**inputs, labels=torch.from_numpy(LABELS)).loss
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), settings.max_grad_norm or float("inf"))
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+        textbook.append(loss.item())
+
+    np.testing.assert_allclose(ours, textbook, rtol=1e-4)
+    torch.testing.assert_close(model.network.classifier.weight, network.classifier.weight, atol=1e-5, rtol=0)
+    assert ours[-1] < ours[0]
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [("cpu", "bf16"), ("cpu", "fp16"), *(pytest.param("cuda", kind, marks=needs_gpu) for kind in ("bf16", "fp16"))],
+)
+def test_mixed_precision_learns(tiny_bert, device, precision):
+    model, _, tokens = load(tiny_bert)
+    settings = Training(epochs=40, batch_size=12, learning_rate=1e-2)
+    runtime = Runtime(torch.device(device), precision)
+    losses = list(train(model.to(device), tokens, LABELS, np.ones(12), settings, 0, runtime))
+    assert losses[-1] < losses[0] / 2

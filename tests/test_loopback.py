@@ -1,0 +1,32 @@
+"""A study in a network namespace without a route out, with every address that it tries written down."""
+
+import os
+import re
+
+import pytest
+
+import jttm
+from tests.support import BERT_TINY, run_jttm, toy_study, write_study
+
+pytestmark = pytest.mark.system
+
+ADDRESS = re.compile(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"')
+LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+def test_an_offline_study_talks_to_loopback_alone(tmp_path):
+    file = write_study(tmp_path / "study.yaml", toy_study(tmp_path, BERT_TINY, search={"trials": 1}))
+    jttm.check(file)  # puts the model in the cache
+    # Only what a user would have: our switches must be set by the product, and MLflow must not see pytest.
+    env = {name: os.environ[name] for name in ("PATH", "HOME", "HF_HOME") if name in os.environ}
+    trace = tmp_path / "trace"
+    isolate = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    watch = ["strace", "-f", "--seccomp-bpf", "-o", trace, "-e", "trace=connect,sendto,sendmmsg", "-s", "0"]
+    command = run_jttm(
+        "run", file, "--out", tmp_path / "out", env=env | {"HF_HUB_OFFLINE": "1"}, prefix=isolate + watch
+    )
+    assert command.status == 0, command.stderr
+
+    calls = trace.read_text()
+    assert set() < {v4 or v6 for v4, v6 in ADDRESS.findall(calls)} <= LOOPBACK
+    assert "htons(53)" not in calls

@@ -1,0 +1,75 @@
+"""Studies that diverge, cannot start, or are stopped, through real Ray."""
+
+import signal
+
+import pytest
+
+import jttm
+from jttm.analysis.text import report_text
+from jttm.trainables.store import Store
+from tests.support import Command, assert_stores_agree, mlflow_runs, run_jttm, wait_until, write_study
+
+
+def test_a_nan_loss_fails_its_trial_alone(toy, tmp_path):
+    search = {"sampler": "grid", "space": {"learning_rate": [1e-3, 1e30]}}
+    report = jttm.run(toy | {"methods": "erm", "search": search}, tmp_path / "out", progress=False)
+    assert (report["state"], [trial["state"] for trial in report["trials"]]) == ("finished", ["complete", "failed"])
+    assert "erm trial 1 failed: the loss became NaN" in report_text(report)
+    assert "NaN" in mlflow_runs(tmp_path / "out")["erm trial 1"].data.tags["failure"]
+    assert_stores_agree(tmp_path / "out")
+
+
+def test_a_study_in_which_every_trial_fails_exits_with_the_cause(toy, tmp_path):
+    file, out = write_study(tmp_path / "study.yaml", toy), tmp_path / "out"
+    command = run_jttm("run", file, "--out", out, "--set", "training.learning_rate=1e30", "--set", "search.trials=2")
+    assert (command.status, command.processes()) == (1, [])
+    assert command.stderr.splitlines()[-1].startswith("jttm: every trial failed; the first: the loss became NaN")
+    report = jttm.report(out)
+    assert (report["state"], report["methods"]["erm"]["validation"]) == ("failed", None)
+    assert "erm trial 0 failed" in report_text(report)
+    assert_stores_agree(out)
+
+
+def test_resources_that_the_machine_lacks_are_refused(toy, tmp_path):
+    with pytest.raises(jttm.InputError, match="asks for 9999 CPUs"):
+        jttm.run(toy, tmp_path / "out", overrides={"resources.cpus": 9999}, progress=False)
+    assert jttm.report(tmp_path / "out")["trials"] == []
+
+
+def test_a_study_survives_ctrl_c_a_kill_and_a_dead_worker(toy, tmp_path):
+    study = toy | {"methods": ["erm", "jtt-m"], "search": {"trials": 7}, "resources": {"gpus": 0}}
+    study["training"]["epochs"] = 8
+    file, store = write_study(tmp_path / "study.yaml", study), Store(tmp_path / "out")
+
+    def start_and_wait_for_a_training():
+        before = len(store.runs("stage2"))
+        command = Command("run", file, "--out", store.folder)
+        wait_until(lambda: len(store.runs("stage2")) > before or command.process.poll() is not None)
+        return command
+
+    command = start_and_wait_for_a_training()
+    assert jttm.status(store.folder)["state"] == "running"
+    assert len(command.processes()) > 4
+    command.process.send_signal(signal.SIGINT)
+    assert (command.wait().status, command.processes()) == (130, [])
+    assert "The same command resumes" in command.stderr and "Traceback" not in command.stderr
+    assert jttm.status(store.folder)["state"] == "interrupted"
+    assert "RUNNING" not in {run.info.status for run in mlflow_runs(store.folder).values()}
+
+    command = start_and_wait_for_a_training()
+    command.process.kill()
+    command.wait()
+    assert jttm.status(store.folder)["state"] == "interrupted"
+    wait_until(lambda: not command.processes(), seconds=40)
+    kept = {run.path: run.run() for run in store.runs("stage2")}
+
+    command = Command("run", file, "--out", store.folder)
+    workers = wait_until(lambda: [p for p in command.processes() if p.name().startswith("ray::Implicit")])
+    with pytest.raises(jttm.InputError, match="another jttm is running"):
+        jttm.run(file, store.folder)
+    workers[0].kill()
+    assert command.wait().status == 0, command.stderr
+    assert [trial["state"] for trial in jttm.report(store.folder)["trials"]] == ["complete"] * 8
+    assert kept.items() <= {run.path: run.run() for run in store.runs("stage2")}.items()
+    assert list(store.folder.glob("**/.draft-*")) == []
+    assert_stores_agree(store.folder)

@@ -1,0 +1,136 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import jttm
+from jttm.trainables.batch import Batch
+from jttm.trainables.loop import predict
+from jttm.trainables.models.classifier import Classifier
+from jttm.trainables.models.loading import load_classifier, load_tokenizer
+from jttm.trainables.models.packed_bert import PackedBert
+from jttm.trainables.recipe import ModelSpec
+from jttm.trainables.runtime import Runtime
+from jttm.trainables.tokens import Tokens
+from tests.support import BERT_TINY, generated_rows, save_tiny_model
+
+CPU = Runtime.choose("cpu", "fp32")
+ROWS = generated_rows(12, seed=0)
+COLUMNS = [[row["claim"] for row in ROWS], [row["evidence"] for row in ROWS]]
+needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")]
+
+
+def load(name, head="stock", columns=COLUMNS):
+    spec = ModelSpec(str(name), "", is_folder=True, max_length=14, head=head)
+    tokenizer = load_tokenizer(spec)
+    return load_classifier(spec, ["a", "b", "c"], seed=0).eval(), tokenizer, Tokens.from_texts(tokenizer, columns, 14)
+
+
+def outputs_and_gradients(model, tokens, runtime):
+    model.zero_grad()
+    with runtime.autocast():
+        logits, embeddings = model(Batch.of(tokens, np.arange(len(tokens)), runtime))
+    torch.nn.functional.cross_entropy(logits.float(), torch.arange(len(tokens), device=runtime.device) % 3).backward()
+    gradients = {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
+    return logits.float(), embeddings.float(), gradients
+
+
+@pytest.mark.parametrize("head", ["stock", "relu"])
+@pytest.mark.parametrize("text_columns", [1, 2])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_the_packed_path_equals_the_plain_one(head, text_columns, device):
+    packed, _, tokens = load(BERT_TINY, head, COLUMNS[:text_columns])
+    assert isinstance(packed, PackedBert) and len(set(tokens.lengths)) > 2
+    runtime = Runtime.choose(device, "fp32")
+    fast = outputs_and_gradients(packed.to(device), tokens, runtime)
+    plain = outputs_and_gradients(Classifier(packed.network), tokens, runtime)
+    torch.testing.assert_close(fast, plain, atol=2e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [("cpu", "bf16"), *(pytest.param("cuda", kind, marks=needs_gpu) for kind in ("auto", "fp16"))],
+)
+def test_mixed_precision_stays_close_to_full(device, precision):
+    model, _, tokens = load(BERT_TINY)
+    full = outputs_and_gradients(model, tokens, CPU)[0]
+    mixed = outputs_and_gradients(model.to(device), tokens, Runtime.choose(device, precision))[0].cpu()
+    assert 0 < (full - mixed).abs().max() < 0.05
+
+
+@pytest.mark.parametrize(("capability", "expected"), [((9, 0), "bf16"), ((7, 5), "fp16"), ((6, 1), "fp32")])
+def test_automatic_precision_follows_the_hardware(monkeypatch, capability, expected):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    assert Runtime.choose("cuda", "auto").precision == expected
+    assert Runtime.choose("cpu", "auto").precision == "fp32"
+
+
+def test_linear_layers_see_no_padding_and_the_last_sees_cls_alone(tiny_bert):
+    model, _, tokens = load(tiny_bert)
+    seen = []
+    for layer in model.network.bert.encoder.layer:
+        layer.intermediate.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[:-1].numel()))
+    model(Batch.of(tokens, np.arange(len(tokens)), CPU))
+    assert seen == [tokens.lengths.sum(), tokens.lengths.sum(), len(tokens)]
+
+
+@pytest.mark.parametrize("head", ["stock", "relu"])
+@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "electra"])
+def test_predictions_equal_transformers_own_on_padded_text(tmp_path, family, head):
+    model, tokenizer, tokens = load(save_tiny_model(tmp_path, family), head)
+    ours = predict(model, tokens, batch_size=5, runtime=CPU, embeddings=True)
+    inputs = tokenizer(*COLUMNS, truncation=True, max_length=14, padding="max_length", return_tensors="pt")
+    with torch.no_grad():
+        logits = model.network(**inputs).logits
+        from_embeddings = model.last_layer(torch.from_numpy(ours.embeddings))
+    np.testing.assert_allclose(ours.probabilities, logits.softmax(dim=1), atol=1e-5)
+    np.testing.assert_allclose(from_embeddings, logits, atol=1e-5)
+
+
+def test_the_authors_head_is_a_relu_layer_on_cls(tiny_bert):
+    model, tokenizer, tokens = load(tiny_bert, "relu")
+    network = model.network
+    with torch.no_grad():
+        inputs = tokenizer(*COLUMNS, truncation=True, max_length=14, padding=True, return_tensors="pt")
+        expected = torch.relu(network.dense(network.encoder(**inputs).last_hidden_state[:, 0]))
+    np.testing.assert_allclose(predict(model, tokens, 4, CPU, embeddings=True).embeddings, expected, atol=1e-5)
+    assert network.dense.weight.std().item() == pytest.approx(network.config.initializer_range, rel=0.2)
+
+
+def test_a_half_precision_checkpoint_with_another_head_trains_in_full_precision(tmp_path, tiny_bert):
+    from transformers import AutoModelForSequenceClassification
+
+    shutil.copytree(tiny_bert, tmp_path, dirs_exist_ok=True)
+    AutoModelForSequenceClassification.from_pretrained(tiny_bert, num_labels=7).half().save_pretrained(tmp_path)
+    model, _, _ = load(tmp_path)
+    assert model.last_layer.out_features == 3
+    assert {p.dtype for p in model.parameters()} == {torch.float32}
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: [path.unlink() for path in folder.glob("tokenizer*")], "has no vocabulary"),
+        (lambda folder: (folder / "config.json").unlink(), "has no config.json"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"cut"), "cannot use the model"),
+        (
+            lambda folder: (folder / "config.json").write_text(
+                (folder / "config.json").read_text().replace('"num_hidden_layers": 3', '"num_hidden_layers": 4')
+            ),
+            "16 of the encoder's weights are missing",
+        ),
+    ],
+)
+def test_a_broken_model_folder_is_refused(toy, tmp_path, tiny_bert, damage, message):
+    damage(shutil.copytree(tiny_bert, tmp_path / "model"))
+    with pytest.raises(jttm.InputError, match=message):
+        jttm.check(toy, overrides={"model.name": tmp_path / "model"})
+
+
+@pytest.mark.parametrize(("family", "length"), [("bert", 65), ("roberta", 64)])
+def test_a_length_beyond_the_models_is_refused(toy, tmp_path, family, length):
+    model = save_tiny_model(tmp_path / "model", family)
+    assert jttm.check(toy, overrides={"model.name": model, "model.max_length": length - 1})["labels"]
+    with pytest.raises(jttm.InputError, match=f"max_length is {length}, more than"):
+        jttm.check(toy, overrides={"model.name": model, "model.max_length": length})

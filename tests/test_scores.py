@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from jttm.analysis.selection import best_trial
+from jttm.trainables.corpus import Split
+from jttm.trainables.scores import chosen_epoch, mean_scores, score
+
+SPLIT = Split(
+    rows=np.arange(5),
+    labels=np.array([0, 0, 1, 1, 1]),
+    groups=["a", "b", "overlap", "empty"],
+    membership=np.array([[1, 0, 0, 0], [1, 0, 1, 0], [0, 1, 1, 0], [0, 1, 1, 0], [0, 1, 0, 0]], bool),
+)
+
+
+def test_rows_count_once_in_the_average_and_an_empty_group_is_missing():
+    assert score(SPLIT, np.array([0, 1, 0, 1, 1])) == {
+        "worst_group": 1 / 3,
+        "average": 0.6,
+        "groups": {
+            "a": {"correct": 1, "total": 2},
+            "b": {"correct": 2, "total": 3},
+            "overlap": {"correct": 1, "total": 3},
+        },
+    }
+
+
+def test_seeds_are_averaged_after_each_ones_worst_group_is_taken():
+    mean = mean_scores([score(SPLIT, np.array(guess)) for guess in ([1, 0, 1, 1, 1], [0, 0, 1, 1, 0])])
+    assert mean["worst_group"] == pytest.approx((1 / 2 + 2 / 3) / 2)
+    assert mean["groups"]["a"] == {"correct": 3, "total": 4}
+
+
+def test_epochs_and_trials_rank_by_worst_group_then_average_then_order():
+    scores = [{"worst_group": w, "average": a} for w, a in [(0.3, 0.9), (0.5, 0.6), (0.5, 0.7), (0.5, 0.7), (0.4, 1)]]
+    assert chosen_epoch([{"epoch": n, "validation": own} for n, own in enumerate(scores)])["epoch"] == 2
+    trials = [{"method": "jtt", "number": n, "validation": own} for n, own in enumerate([*scores, None])]
+    assert best_trial(reversed(trials), "jtt")["number"] == 2
+    assert best_trial(trials, "erm") is None

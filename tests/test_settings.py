@@ -1,0 +1,151 @@
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jttm
+from jttm.search_spaces.plans import parse_space, plan_search
+from jttm.study.data.attributes import parse_attributes
+from jttm.study.settings.loading import load_settings
+from jttm.study.settings.training import stage_settings
+from jttm.trainables.recipe import Training
+
+MINIMAL = "data: {train: train.jsonl, validation: dev.jsonl}\n"
+
+
+def write(tmp_path, text):
+    (tmp_path / "mine.yaml").write_text(text)
+    return tmp_path / "mine.yaml"
+
+
+def test_only_data_is_required_and_paths_are_relative_to_the_file(tmp_path):
+    settings = load_settings(write(tmp_path, MINIMAL + "groups:\n  # none yet\n"))
+    assert (settings.name, settings.methods, settings.groups) == ("mine", ["erm", "jtt", "jtt-m"], {})
+    assert settings.data.sources() == {
+        "train": str(tmp_path / "train.jsonl"),
+        "validation": str(tmp_path / "dev.jsonl"),
+    }
+
+
+def test_no_is_a_word_and_3e_4_is_a_number(tmp_path):
+    text = MINIMAL + "groups: {neg: {words: [no, Never, off]}}\ntraining: {learning_rate: 3e-4}"
+    settings = load_settings(write(tmp_path, text))
+    assert parse_attributes(settings)[0].words == {"no", "never", "off"}
+    assert settings.training == {"learning_rate": 0.0003}
+
+
+def test_overrides_are_yaml_and_their_paths_start_in_the_working_directory(tmp_path, monkeypatch):
+    (tmp_path / "cwd").mkdir()
+    monkeypatch.chdir(tmp_path / "cwd")
+    for name in ("cwd/both.jsonl", "both.jsonl", "beside.jsonl"):
+        (tmp_path / name).touch()
+    overrides = ["data.train=both.jsonl", "data.test=beside.jsonl", "search.space.upweight=[2, 3]", "methods=jtt"]
+    settings = load_settings(write(tmp_path, MINIMAL), overrides)
+    assert (settings.data.train, settings.data.test) == (
+        str(tmp_path / "cwd/both.jsonl"),
+        str(tmp_path / "beside.jsonl"),
+    )
+    assert (settings.search.space, settings.methods) == ({"upweight": [2, 3]}, ["jtt"])
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("serach.trials=3", "unknown key 'serach'; did you mean 'search'?"),
+        ("search.trails=3", "search: unknown key 'trails'; did you mean 'trials'?"),
+        ("groups.negation.colum=x", "groups.negation: unknown key 'colum'; did you mean 'column'?"),
+        ("training.learnig_rate=1", "did you mean 'learning_rate'?"),
+        ("search.space.up_weight=2", "did you mean 'upweight'?"),
+        ("search.space.upweight={low: 2, hihg: 3}", "did you mean 'high'?"),
+        ("methods=[jttm]", "did you mean 'jtt-m'?"),
+        ("methods=[jtt, jtt]", "lists jtt twice"),
+        ("methods=[]", "methods: "),
+        ("search.trials=0", "search.trials: should be greater than or equal to 1 (it is 0)"),
+        ("search.trials=true", "search.trials: should be a valid integer"),
+        ("search.sampler=bayes", "'tpe', 'random' or 'grid'"),
+        ("training.epochs=1.5", "training.epochs must be a whole number"),
+        ("training.learning_rate=.nan", "training.learning_rate must be a number above 0, not nan"),
+        (f"training.learning_rate={10**400}", "training.learning_rate must be a number above 0"),
+        ("stage1.epochs=3", "set search.space.erm_epochs instead"),
+        ("stage1.schedule=linear", "constant learning rate"),
+        ("search.space.upweight=0.5", "upweight must be a number of at least 1"),
+        ("search.space.upweight={low: 5, high: 2}", "low (5) is above high (2)"),
+        ("search.space.upweight={low: 1, high: 2, step: 0.3}", "do not end on 2"),
+        ("search.space.upweight=[]", "empty list"),
+        ("search.space.weight_decay={low: 0, high: 1, log: true}", "a log range needs a `low` above 0"),
+        ("search.space.optimizer={low: 0, high: 1}", "not a range"),
+        ("search.space.mahalanobis_threshold=95", "at most 1, not 95"),
+        ("search.threshold_scale=distance", "needs a range of your own"),
+        ("groups.negation.column=genre", "either `words` (with `in`) or `column`"),
+        ("groups.negation.words=negations", "a list of words or `negation`"),
+        ("groups.negation.words=[no way]", "'no way' is not one word"),
+        ("data.text=[a, b, c]", "at most 2"),
+        ("data.label=claim", "the model would read the answer"),
+        ("data.train=~nobody-of-this-name/x", "cannot read"),
+        ("data=3", "data should hold keys and values"),
+        ("model.max_length.x=3", "model.max_length is 32, which has no keys"),
+        ("model.name=./absent", "not a model folder"),
+        ("resources.gpus=2", "a trial trains on one GPU"),
+        ("search.trials", "--set takes key.path=value"),
+    ],
+)
+def test_a_bad_setting_is_named_and_nothing_is_written(toy, tmp_path, override, message):
+    with pytest.raises(jttm.InputError, match=re.escape(message)):
+        jttm.run(toy, tmp_path / "out", overrides=[override])
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is not a study file"),
+        ("name: x", "data is required"),
+        ("data: {train: a}", "data.validation is required"),
+        ("name: x\ndata: [1,\n", "line 3: not valid YAML"),
+        (MINIMAL + "seed: 1\nseed: 2", "line 3: not valid YAML: found duplicate key"),
+        ("data: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("data: &a {train: *a}", "refers to itself"),
+        ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "100,000 values"),
+    ],
+)
+def test_a_bad_study_file_is_named(tmp_path, text, message):
+    with pytest.raises(jttm.InputError, match=message):
+        load_settings(write(tmp_path, text))
+
+
+KEYS = ["name", "seed", "data", "data.text", "data.train", "groups", "groups.x", "groups.x.words", "methods", "model"]
+KEYS += ["training.epochs", "stage1", "search.space", "search.space.upweight", "search.space.erm_epochs.low"]
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5)
+VALUES = SCALARS | st.lists(SCALARS, max_size=3) | st.dictionaries(st.sampled_from(["low", "high", "step"]), SCALARS)
+
+
+@given(st.dictionaries(st.sampled_from(KEYS), VALUES, min_size=1, max_size=2))
+def test_any_value_is_taken_or_refused_in_words(overrides):
+    with suppress(jttm.InputError):
+        settings = load_settings({"data": {"train": "a", "validation": "b"}}, overrides)
+        parse_attributes(settings)
+        assert stage_settings(settings, 128, 2)[0].epochs >= 1
+        assert "upweight" in parse_space(settings.search.space, settings.methods, "quantile")
+
+
+@pytest.mark.parametrize(("width", "rate"), [(128, 3e-4), (384, 1e-4), (768, 2e-5)])
+def test_the_default_learning_rate_suits_the_model(tmp_path, width, rate):
+    training, stage1 = stage_settings(load_settings(write(tmp_path, MINIMAL)), width, 3)
+    assert training.learning_rate == rate
+    assert stage1 == replace(training, schedule="constant", epochs=3)
+
+
+@pytest.mark.parametrize("preset", ["multinli", "fever"])
+def test_presets_carry_the_authors_settings(preset):
+    settings = load_settings(preset)
+    training, stage1 = stage_settings(settings, 768, 2)
+    assert training == Training(2, 32, 2e-5, "adamw", 0.9, 0, "linear", 0, 1, "fp16")
+    assert stage1 == Training(2, 32, 2e-5, "sgd", 0.9, 0, "constant", 0, 0, "fp16")
+    assert (settings.model.head, settings.model.max_length, settings.search.threshold_scale) == ("relu", 128, "paper")
+    assert settings.data.text[0] == settings.groups["negation"].within[0]
+    space = parse_space(settings.search.space, settings.methods, "paper")
+    first = plan_search("jtt-m", space, "paper", training, "tpe", 12)["first"]
+    assert first == {"erm_epochs": 2, "upweight": 4, "mahalanobis_threshold": 5}
