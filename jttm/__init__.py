@@ -1,6 +1,20 @@
 """Hyperparameter studies of JTT-m. The names here are the public interface; the subpackages are internal."""
 
-from jttm.study.api import check, demo, report, run, status, trainable, ui
+from jttm.study.api import check, compare, demo, export, predict, predictions, report, run, status, trainable, ui
 from jttm.trainables.errors import InputError, StudyFailed
 
-__all__ = ["InputError", "StudyFailed", "check", "demo", "report", "run", "status", "trainable", "ui"]
+__all__ = [
+    "InputError",
+    "StudyFailed",
+    "check",
+    "compare",
+    "demo",
+    "export",
+    "predict",
+    "predictions",
+    "report",
+    "run",
+    "status",
+    "trainable",
+    "ui",
+]

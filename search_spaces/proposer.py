@@ -8,6 +8,7 @@ import optuna
 from optuna.trial import TrialState
 
 from jttm.search_spaces.dimensions import Space, distribution, grid_size, grid_value, nearest
+from jttm.search_spaces.optuna_trials import tell
 from jttm.trainables.parameters import Params
 from jttm.trainables.recipe import digest
 from jttm.trainables.records import SearchPlan, Trial
@@ -28,12 +29,16 @@ class Proposer:
         self._seed = [seed, method]
         self._distributions = {name: distribution(dimension) for name, dimension in plan["space"].items()}
         self._grid = _grid(plan["space"], plan["first"], self._seed_for("grid")) if sampler == "grid" else []
-        self._study = optuna.create_study(direction="maximize")
+        self._storage = optuna.storages.InMemoryStorage()
+        self._study = optuna.create_study(storage=self._storage, direction="maximize")
         self._known = 0
         self._untold: list[int] = []
 
-    def propose(self, earlier: Sequence[Trial], window: int | None) -> Params | None:
-        """The next trial's parameters, or None while they wait for a result. Ask once for each trial."""
+    def propose(self, earlier: Sequence[Trial], window: int | None, floor: float | None = None) -> Params | None:
+        """The next trial's parameters, or None while they wait for a result. Ask once for each trial.
+
+        TPE steers away from trials whose average accuracy is below `floor`.
+        """
         number = len(earlier)
         if self._grid:
             return self._grid[number]
@@ -51,7 +56,7 @@ class Proposer:
             if window is not None and len(ended) < len(due):
                 return None
             for trial in ended:
-                tell(self._study, trial)
+                tell(self._study, self._storage, trial, floor)
                 self._untold.remove(trial["number"])
             self._study.sampler = optuna.samplers.TPESampler(
                 n_startup_trials=RANDOM_TRIALS_BEFORE_TPE, constant_liar=True, seed=self._seed_for(number)
@@ -72,14 +77,6 @@ class Proposer:
     def _seed_for(self, purpose: int | str) -> int:
         """A seed for each trial, or a resumed search would replay its first proposals."""
         return int(digest([*self._seed, purpose]), 16) % 2**32
-
-
-def tell(study: optuna.Study, trial: Trial) -> None:
-    """End the study's running trial of the same number."""
-    if trial["validation"] is None:
-        study.tell(trial["number"], state=TrialState.FAIL)
-    else:
-        study.tell(trial["number"], trial["validation"]["worst_group"])
 
 
 def _grid(space: Space, first: Params, seed: int) -> list[Params]:

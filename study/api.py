@@ -39,7 +39,9 @@ def run(study: Study, out: Folder, *, overrides: Overrides = (), progress: bool 
     Bad input raises InputError before any training; a study without a result raises StudyFailed.
     """
     switch_off_hub_telemetry()
-    from jttm.analysis.text import printable
+    from jttm.analysis.report.summary import summarise
+    from jttm.analysis.report.wording import printable
+    from jttm.analysis.selection import Selection
     from jttm.study.driver.launch import run_driver
     from jttm.study.folder import opened
     from jttm.study.progress import live_progress
@@ -57,7 +59,7 @@ def run(study: Study, out: Folder, *, overrides: Overrides = (), progress: bool 
                 print(printable(line), file=sys.stderr)
         with live_progress(store) if progress else nullcontext(lambda: None) as watch:
             run_driver(store, torch.cuda.device_count(), watch)
-    return report(out)
+    return summarise(store, Selection.read(store), store.activity())
 
 
 def demo(out: Folder = "jttm-demo", *, progress: bool = True) -> dict[str, Any]:
@@ -72,18 +74,63 @@ def demo(out: Folder = "jttm-demo", *, progress: bool = True) -> dict[str, Any]:
 
 def status(folder: Folder) -> dict[str, Any]:
     """How far the study in `folder` has come, whether or not it is running."""
-    from jttm.analysis import summary
+    from jttm.analysis.status import status
     from jttm.trainables.store import Store
 
-    return summary.status(Store(folder))
+    return status(Store(folder))
 
 
 def report(folder: Folder) -> dict[str, Any]:
-    """The results so far of the study in `folder`: what `report --json` prints."""
-    from jttm.analysis import summary
+    """Write report.html and tables/ in the study's folder, and return what `report --json` prints."""
+    from jttm.study.reporting import write_report
     from jttm.trainables.store import Store
 
-    return summary.report(Store(folder))
+    return write_report(Store(folder))
+
+
+def compare(
+    *sources: Any, pairs: Sequence[Sequence[str]] | None = None, metrics: Sequence[str] | None = None, seed: int = 0
+) -> dict[str, Any]:
+    """Test which methods differ, and return what `compare --json` prints.
+
+    A source is a study folder, a table's file, or a table in memory: a list of dicts, a DataFrame or an Arrow table.
+    `pairs` such as `[("jtt-m", "jtt")]` and `metrics` declare the comparisons; `seed` seeds the resampling.
+    """
+    from jttm.study.comparing import compare_sources
+
+    return compare_sources(sources, pairs, metrics, seed)
+
+
+def predictions(folder: Folder) -> Any:
+    """The confirmation runs' test predictions, as a `pyarrow.Table` that `compare` also takes.
+
+    Its columns are method, seed, row (the place in the test file, from 0), group, label, predicted and correct.
+    """
+    from jttm.analysis.confirmed import prediction_table
+    from jttm.trainables.store import Store
+
+    return prediction_table(Store(folder))
+
+
+def export(folder: Folder, to: Folder, *, method: str | None = None) -> dict[str, Any]:
+    """Write the study's model that is best on validation, or `method`'s, as a transformers folder, and describe it."""
+    from jttm.study.models.export import export_model
+    from jttm.trainables.files import user_path
+    from jttm.trainables.store import Store
+
+    return export_model(Store(folder), user_path(to).resolve(), method)
+
+
+def predict(model: Folder, file: Folder, out: Folder | None = None, *, progress: bool = True) -> int:
+    """Label the rows of a JSON Lines file with an exported model, and return their number.
+
+    The rows are written in order, with a column `prediction`, to `out` (.jsonl or .csv) or to standard output.
+    """
+    switch_off_hub_telemetry()
+    from jttm.study.models.predict import predict_file
+    from jttm.trainables.files import user_path
+
+    return predict_file(user_path(model).resolve(), user_path(file), user_path(out) if out else None, progress)
 
 
 def ui(folder: Folder, *, port: int | None = None) -> None:
@@ -91,7 +138,7 @@ def ui(folder: Folder, *, port: int | None = None) -> None:
     from jttm.study.mlflow_ui import serve
     from jttm.trainables.store import Store
 
-    serve(Store(folder), port, lambda url: print(f"The MLflow UI is at {url} (Ctrl-C ends it)", flush=True))
+    serve(Store(folder), port, lambda welcome: print(welcome, flush=True))
 
 
 def trainable(study: Study, out: Folder, *, overrides: Overrides = ()) -> Callable[[dict[str, Any]], None]:

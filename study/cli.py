@@ -9,6 +9,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from jttm.study import api
@@ -36,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     except (InputError, StudyFailed, OSError) as error:
-        from jttm.analysis.text import printable
+        from jttm.analysis.report.wording import printable
 
         print(f"jttm: {printable(str(error))}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
@@ -65,7 +66,19 @@ def _parser() -> argparse.ArgumentParser:
     run = add("run", _run, "run a study; the same command resumes or extends it", _study_options)
     run.add_argument("--out", metavar="DIR", required=True, help="the study folder")
     add("status", _status, "show a study's progress", _folder_option, _json_option)
-    add("report", _report, "show a study's results", _folder_option, _json_option)
+    add("report", _report, "show a study's results, and write its report.html", _folder_option, _json_option)
+    compare = add("compare", _compare, "test which methods differ, in studies or in a table", _json_option)
+    compare.add_argument("sources", metavar="SOURCE", nargs="+", help="a study folder, or a table made elsewhere")
+    compare.add_argument("--pair", nargs=2, metavar=("A", "B"), action="append", help="test A minus B; repeatable")
+    compare.add_argument("--metric", action="append", help="worst_group, average or a group; repeatable")
+    compare.add_argument("--seed", type=int, default=0, help="for the resampling (default: %(default)s)")
+    export = add("export", _export, "write the chosen model as a transformers folder", _folder_option)
+    export.add_argument("--to", metavar="FOLDER", required=True, help="a new folder for the model")
+    export.add_argument("--method", metavar="NAME", help="default: the one whose model is best on validation")
+    predict = add("predict", _predict, "label a file's rows with an exported model")
+    predict.add_argument("model", metavar="FOLDER", help="a folder written by `jttm export`")
+    predict.add_argument("file", metavar="FILE", help="JSON Lines, with the study's text columns")
+    predict.add_argument("--out", metavar="FILE", help="a .jsonl or .csv file (default: standard output)")
     ui = add("ui", _ui, "serve the MLflow UI for a study", _folder_option)
     ui.add_argument("--port", type=int, help="default: 5000, or a free one")
     return parser
@@ -101,21 +114,41 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    from jttm.analysis.text import check_text
+    from jttm.analysis.report.terminal import check_text
 
     _show(api.check(arguments.study, overrides=arguments.overrides), check_text, arguments.json)
 
 
 def _status(arguments: argparse.Namespace) -> None:
-    from jttm.analysis.text import status_text
+    from jttm.analysis.report.terminal import status_text
 
     _show(api.status(arguments.folder), status_text, arguments.json)
 
 
 def _report(arguments: argparse.Namespace) -> None:
-    from jttm.analysis.text import report_text
+    from jttm.analysis.report.terminal import report_text
 
     _show(api.report(arguments.folder), report_text, arguments.json)
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    from jttm.analysis.report.terminal import compare_text
+
+    compared = api.compare(*arguments.sources, pairs=arguments.pair, metrics=arguments.metric, seed=arguments.seed)
+    _show(compared, compare_text, arguments.json)
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    model = api.export(arguments.folder, arguments.to, method=arguments.method)
+    print(f"Exported {model['method']} trial {model['trial']}, seed {model['seed']}, to {arguments.to}")
+    for split in ("validation", "test"):
+        if scores := model[split]:
+            print(f"  {split}: worst group {scores['worst_group']:.1%}, average {scores['average']:.1%}")
+    print(f"Next: jttm predict {shlex.quote(arguments.to)} FILE --out predictions.jsonl")
+
+
+def _predict(arguments: argparse.Namespace) -> None:
+    api.predict(arguments.model, arguments.file, arguments.out)
 
 
 def _ui(arguments: argparse.Namespace) -> None:
@@ -127,11 +160,11 @@ def _show(result: dict[str, Any], as_text: Callable[[dict[str, Any]], str], as_j
 
 
 def _show_ending(report: dict[str, Any], out: str) -> None:
-    from jttm.analysis.text import report_text
+    from jttm.analysis.report.terminal import report_text
 
     folder = shlex.quote(out)
-    steps = {f"jttm ui {folder}": "compare the trials in MLflow", f"jttm report {folder} --json": "every score"}
+    steps = {f"jttm export {folder} --to model": "get the model", f"jttm ui {folder}": "compare runs in MLflow"}
     width = max(map(len, steps))
-    print(f"\n{report_text(report)}\n\nNext:")
+    print(f"\n{report_text(report)}\n\nThe full report is {Path(out, 'report.html')}. Next:")
     for command, purpose in steps.items():
         print(f"  {command:{width}}  # {purpose}")

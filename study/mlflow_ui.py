@@ -2,12 +2,16 @@
 
 import os
 import socket
+import sqlite3
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from jttm.study import offline
+from jttm.study.mirrors.mlflow_database import DATABASE, experiment_id, follow_move
+from jttm.study.mirrors.mlflow_views import view_address
 from jttm.study.mirrors.sqlite import sqlite_url
 from jttm.study.processes import python_child
 from jttm.trainables.errors import InputError, StudyFailed
@@ -19,11 +23,17 @@ USUAL_PORT = 5000
 
 def serve(store: Store, port: int | None, on_ready: Callable[[str], None]) -> None:
     """Serve until interrupted. Without a `port`: MLflow's usual one, or any free one if that is taken."""
-    store.manifest()
-    database = store.folder / "mlflow.db"
+    manifest = store.manifest()
+    database = store.folder / DATABASE
     if not database.is_file():
         raise InputError(f"{store.folder} has no mlflow.db; `jttm run` on this folder writes it")
     port = _free_port(port)
+    try:
+        experiment = experiment_id(store.folder, manifest["name"])
+    except sqlite3.Error as error:
+        raise InputError(f"{database} is damaged ({error}); delete it, and `jttm run` writes it again") from error
+    with suppress(sqlite3.Error):  # a read-only copy can still be browsed
+        follow_move(store.folder)
     arguments = ["-m", "mlflow", "server", "--backend-store-uri", sqlite_url(database), "--no-serve-artifacts"]
     arguments += ["--host", HOST, "--port", str(port), "--workers", "1"]
     environment = {**os.environ, **offline.MLFLOW, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
@@ -35,11 +45,20 @@ def serve(store: Store, port: int | None, on_ready: Callable[[str], None]) -> No
         while server.poll() is None and not _answers(port):
             time.sleep(0.2)
         if server.poll() is None:
-            on_ready(f"http://{HOST}:{port}")
+            on_ready(_welcome(f"http://{HOST}:{port}", experiment, bool(manifest["confirm_seeds"])))
         server.wait()
         log.seek(0)
         last_words = " ".join(log.read().decode(errors="replace").strip().splitlines()[-2:])
         raise StudyFailed(f"the MLflow server ended with status {server.returncode}: {last_words}")
+
+
+def _welcome(server: str, experiment: str | None, is_confirmed: bool) -> str:
+    lines = [f"The MLflow UI is at {server} (Ctrl-C ends it)"]
+    if experiment:
+        lines.append(f"Trials, best first: {view_address(server, experiment, 'search')}")
+        if is_confirmed:
+            lines.append(f"Confirmation runs:  {view_address(server, experiment, 'confirm')}")
+    return "\n".join(lines)
 
 
 def _free_port(wanted: int | None) -> int:

@@ -5,6 +5,8 @@ from importlib.metadata import version
 from platform import python_version
 from typing import Any
 
+from jttm.analysis.significance.declared import check_metrics
+from jttm.analysis.significance.results import HEADLINE_METRICS, group_metric
 from jttm.search_spaces.dimensions import largest
 from jttm.search_spaces.plans import grid_cells, parse_space, plan_search
 from jttm.study.data.corpus import Corpus, read_corpus
@@ -16,6 +18,7 @@ from jttm.trainables.records import Manifest
 from jttm.trainables.store import FORMAT
 
 PACKAGES = ("jttm", "torch", "transformers", "datasets", "ray", "optuna", "mlflow", "numpy", "scipy")
+FRESH_SEEDS_FROM = 1000  # far above the most seeds that a search may have
 
 
 @dataclass(frozen=True)
@@ -32,8 +35,11 @@ def prepare(settings: Settings, earlier: Manifest | None = None) -> Prepared:
     stage1_epochs = int(largest(space["erm_epochs"]))
     stage_settings(settings, 1, stage1_epochs)
     corpus = read_corpus(settings)
+    if "test" in corpus.splits:
+        groups = [group_metric(name) for name, size in corpus.splits["test"].summary["groups"].items() if size]
+        check_metrics(settings.confirm.metrics, [*HEADLINE_METRICS, *groups], "confirm.metrics")
 
-    from jttm.study.encoder import open_encoder  # takes seconds to import
+    from jttm.study.models.encoder import open_encoder  # takes seconds to import
 
     encoder = open_encoder(settings.model, corpus.labels, len(settings.data.text), _pinned(settings, earlier))
     training, stage1 = stage_settings(settings, encoder.width, stage1_epochs)
@@ -60,6 +66,8 @@ def prepare(settings: Settings, earlier: Manifest | None = None) -> Prepared:
         settings=settings.model_dump() | {"training": asdict(training)},
         recipe=asdict(Recipe(corpus.labels, fingerprints, encoder.spec, training, stage1, scale)),
         seeds=[settings.seed + index for index in range(search.seeds)],
+        confirm_seeds=[settings.seed + FRESH_SEEDS_FROM + index for index in range(settings.confirm.seeds)],
+        late_changes=[],
         searches=searches,
         splits=splits,
         warnings=warnings,

@@ -10,8 +10,8 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from jttm.analysis.summary import status
-from jttm.analysis.text import duration, percent
+from jttm.analysis.report.wording import duration, percent
+from jttm.analysis.status import status
 from jttm.trainables.store import Store
 
 SECONDS_BETWEEN_LOG_LINES = 60.0
@@ -32,7 +32,7 @@ def live_progress(store: Store) -> Iterator[Callable[[], None]]:
     def log_line() -> None:
         nonlocal last_ended, last_time
         now = status(store)
-        ended = _counts(now)[0]
+        ended = _counts(now)[0] + now["confirmation"]["ended"]
         if ended != last_ended or time.monotonic() - last_time >= SECONDS_BETWEEN_LOG_LINES:
             last_ended, last_time = ended, time.monotonic()
             console.out(_summary(now), highlight=False)
@@ -51,9 +51,11 @@ def _counts(now: Mapping[str, Any]) -> tuple[int, int, int]:
 def _summary(now: Mapping[str, Any]) -> str:
     ended, failed, planned = _counts(now)
     parts = [f"{ended}/{planned} trials" + (f" ({failed} failed)" if failed else "")]
+    if ended == planned and now["confirmation"]["planned"]:
+        parts.append("{ended}/{planned} confirmation runs".format_map(now["confirmation"]))
     scores = {method: own["best_worst_group"] for method, own in now["methods"].items()}
     if best := [f"{method} {percent(score)}%" for method, score in scores.items() if score is not None]:
-        parts.append(f"best worst group: {', '.join(best)}")
+        parts.append(f"best validation worst group: {', '.join(best)}")
     if now["seconds_left"]:
         parts.append(f"about {duration(now['seconds_left'])} left")
     return " | ".join(parts)
@@ -61,6 +63,7 @@ def _summary(now: Mapping[str, Any]) -> str:
 
 def _panel(now: Mapping[str, Any]) -> RenderableType:
     ended, _, planned = _counts(now)
+    ended, planned = ended + now["confirmation"]["ended"], planned + now["confirmation"]["planned"]
     shown, hidden = now["training"][:MOST_TRAININGS_SHOWN], now["training"][MOST_TRAININGS_SHOWN:]
     training = f"Training: {', '.join(shown)}" + (f" and {len(hidden)} more" if hidden else "")
     idle = "Finishing..." if ended == planned else "Starting Ray..."

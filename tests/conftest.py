@@ -15,8 +15,8 @@ from tests.support import BERT_TINY, run_jttm, save_tiny_model, toy_study, write
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
-# MLflow refuses these characters in names, and the two differ in nothing else.
-ODD_LABELS = ("<b>50%</b>", "<b>50&</b>")
+# Pages, spreadsheets and LaTeX would run these. MLflow refuses the very characters in which they differ.
+ODD_LABELS = ("=1+1 <script>50%_&", "=1+1 <script>50&_%")
 
 
 @pytest.fixture(scope="session")
@@ -43,6 +43,7 @@ def finished(tmp_path_factory):
 
     root = tmp_path_factory.mktemp("finished")
     study = toy_study(root / "data", BERT_TINY, ODD_LABELS, name="odd 100% 'names'", search={"trials": 3, "seeds": 2})
+    study["confirm"]["seeds"] = 3
     study["training"]["learning_rate"] = 5e-4
     file = write_study(root / "study.yaml", study)
     folder, home, cwd = root / "out? 50%20 #1", root / "home", root / "cwd"

@@ -14,6 +14,8 @@ import psutil
 from mlflow import MlflowClient
 
 import jttm
+from jttm.analysis.report.summary import summarise
+from jttm.analysis.selection import Selection
 from jttm.study.driver.planner import Planner
 from jttm.study.folder import opened
 from jttm.study.mirrors.sqlite import sqlite_url
@@ -88,6 +90,11 @@ def work_through(store, slots=2, stop_after=None):
     return done
 
 
+def summary(store):
+    """The report's JSON, without the time that its page takes."""
+    return summarise(store, Selection.read(store), store.activity())
+
+
 def save_tiny_model(folder, family="bert", seed=0):
     import torch
     import transformers
@@ -155,7 +162,7 @@ def mlflow_runs(folder):
 
 def assert_stores_agree(folder):
     """Every trial is in the report, Optuna and MLflow once, with the same parameters, state and score."""
-    report, runs = jttm.report(folder), mlflow_runs(folder)
+    report, runs = summary(Store(folder)), mlflow_runs(folder)
     parent = runs.pop(report["name"])
     assert parent.info.status == report["state"].upper()
     studies = {
@@ -172,4 +179,10 @@ def assert_stores_agree(folder):
         assert mirrored.params == trial["params"]
         assert all(run.data.params[name] == str(value) for name, value in trial["params"].items())
         assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
+    for name, method in report["methods"].items():
+        assert method["validation"] is None or studies[name].best_value == method["validation"]["worst_group"]
+        for scores in method["test"]:
+            run = runs.pop(f"{name} trial {method['trial']} confirm seed {scores['seed']}").data
+            assert (run.tags["phase"], run.tags["method"], run.tags["winner"]) == ("confirm", name, "true")
+            assert run.metrics["test/worst_group"] == scores["worst_group"]
     assert runs == {}

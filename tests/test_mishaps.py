@@ -5,7 +5,7 @@ import signal
 import pytest
 
 import jttm
-from jttm.analysis.text import report_text
+from jttm.analysis.report.terminal import report_text
 from jttm.trainables.store import Store
 from tests.support import Command, assert_stores_agree, mlflow_runs, run_jttm, wait_until, write_study
 
@@ -37,7 +37,11 @@ def test_resources_that_the_machine_lacks_are_refused(toy, tmp_path):
 
 
 def test_a_study_survives_ctrl_c_a_kill_and_a_dead_worker(toy, tmp_path):
-    study = toy | {"methods": ["erm", "jtt-m"], "search": {"trials": 7}, "resources": {"gpus": 0}}
+    study = toy | {
+        "methods": ["erm", "jtt-m"],
+        "search": {"trials": 7, "max_average_drop": 0.1},
+        "confirm": {"seeds": 2},
+    }
     study["training"]["epochs"] = 8
     file, store = write_study(tmp_path / "study.yaml", study), Store(tmp_path / "out")
 

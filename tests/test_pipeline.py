@@ -155,7 +155,7 @@ def test_the_stored_predictions_are_the_chosen_epochs(toy_pipeline):
     run = toy_pipeline.run("erm", {"epochs": 5}, 0)
     scores = [evaluation["validation"] for evaluation in run["evaluations"]]
     best = max(scores, key=lambda own: (own["worst_group"], own["average"]))
-    predicted = toy_pipeline.store.stage2(plan(toy_pipeline, "erm", epochs=5).key).probabilities("validation").argmax(1)
+    predicted = toy_pipeline.store.stage2(plan(toy_pipeline, "erm", epochs=5).key).predicted("validation")
     split = toy_pipeline.validation
     for column, name in enumerate(split.groups):
         members = split.membership[:, column]
@@ -165,7 +165,7 @@ def test_the_stored_predictions_are_the_chosen_epochs(toy_pipeline):
 def test_a_nan_loss_is_named_and_leaves_nothing(toy_pipeline):
     with pytest.raises(Diverged, match="loss became NaN or infinite in epoch 1"):
         toy_pipeline.run("erm", {"learning_rate": 1e30}, 0)
-    assert list((toy_pipeline.store.folder / "stage2").iterdir()) == []
+    assert list(toy_pipeline.store.folder.glob("stage2/*")) == []
 
 
 def test_searched_training_settings_apply_to_stage_2_alone(toy_pipeline):

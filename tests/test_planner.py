@@ -8,7 +8,7 @@ import pytest
 import jttm
 from jttm.study.driver.jobs import Job, Jobs
 from jttm.study.driver.planner import Planner
-from tests.support import generated_rows, prepare_folder, work_through, write_jsonl
+from tests.support import generated_rows, prepare_folder, summary, work_through, write_jsonl
 
 GRID = {"sampler": "grid", "space": {"erm_epochs": 1, "upweight": [1, 3], "mahalanobis_threshold": [0.7, 1]}}
 
@@ -16,7 +16,7 @@ GRID = {"sampler": "grid", "space": {"erm_epochs": 1, "upweight": [1, 3], "mahal
 def study_in(folder, study, overrides, **options):
     store, _ = prepare_folder(study, folder, overrides)
     jobs = work_through(store, **options)
-    return jobs, jttm.report(folder)
+    return jobs, summary(store)
 
 
 def test_stage_1_comes_first_and_equal_proposals_share_one_training(toy, tmp_path):
@@ -41,7 +41,7 @@ def test_the_search_runs_without_the_test_split(toy, tmp_path):
     shutil.rmtree(store.folder / "corpus" / "test")
     Path(toy["data"]["test"]).unlink()
     work_through(store)
-    assert jttm.report(store.folder) == expected
+    assert summary(store) == expected
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_a_failed_stage_1_fails_its_trials_and_the_study_but_keeps_erm(toy, tmp_
     store, _ = prepare_folder(toy, tmp_path / "out", {"search.trials": 2, "stage1.learning_rate": 1e30})
     with pytest.raises(jttm.StudyFailed, match="stage 1 failed: the loss became NaN"):
         work_through(store)
-    assert [trial["state"] for trial in jttm.report(store.folder)["trials"]] == ["complete"] + ["failed"] * 4
+    assert [trial["state"] for trial in summary(store)["trials"]] == ["complete"] + ["failed"] * 4
 
 
 def test_a_resumed_and_extended_study_equals_an_undisturbed_one(toy, tmp_path):

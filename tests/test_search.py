@@ -22,19 +22,22 @@ def objective(params):
     return -abs(math.log(params["upweight"] / 2.5)) - 5 * abs(params["mahalanobis_threshold"] - 0.85)
 
 
-def search(own_plan, sampler, seed=0, window=1, order=None, restart=False):
+def search(own_plan, sampler, seed=0, window=1, order=None, restart=False, floor=None):
     """Trials end in the order that `order` draws, and only when the proposer waits or the draw says so."""
     proposer, trials, order = Proposer("jtt-m", own_plan, sampler, seed), [], order or random.Random(0)
     while len(trials) < own_plan["trials"]:
         if restart:
             proposer = Proposer("jtt-m", own_plan, sampler, seed)
-        params = proposer.propose(trials, window)
+        params = proposer.propose(trials, window, floor)
         if params is not None:
             trials.append({"number": len(trials), "params": params, "state": "running", "validation": None})
         running = [trial for trial in trials if trial["state"] == "running"]
         if params is None or order.random() < 0.6:
             ended = order.choice(running)
-            ended.update(state="complete", validation={"worst_group": objective(ended["params"])})
+            ended.update(
+                state="complete",
+                validation={"worst_group": objective(ended["params"]), "average": ended["params"]["upweight"] / 10},
+            )
     return [trial["params"] for trial in trials]
 
 
@@ -90,6 +93,14 @@ def test_tpe_learns_from_results():
         return fmean(objective(p) for seed in range(3) for p in search(plan(trials=40), sampler, seed)[20:])
 
     assert late_mean("tpe") > late_mean("random") + 0.2
+
+
+def test_tpe_steers_away_from_trials_that_lose_too_much_average():
+    def late_share_allowed(floor):
+        late = [p for seed in range(3) for p in search(plan(trials=40), "tpe", seed, floor=floor)[20:]]
+        return fmean(params["upweight"] >= 5 for params in late)
+
+    assert late_share_allowed(0.5) > 0.5 > 0.2 > late_share_allowed(None)
 
 
 def test_tpe_does_not_depend_on_the_order_of_endings_or_on_restarts():

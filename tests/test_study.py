@@ -6,7 +6,9 @@ import signal
 import urllib.request
 
 import optuna
+import optuna_dashboard
 import pytest
+import werkzeug
 from hypothesis import given
 from hypothesis import strategies as st
 from mlflow import MlflowClient
@@ -24,8 +26,11 @@ GROUPS = [f"{label}/{value}" for label in ODD_LABELS for value in ("no negation"
 
 def test_it_shows_progress_then_a_table_and_what_to_run_next(finished):
     stdout, stderr = finished.command.stdout, finished.command.stderr
-    assert all(text in stdout for text in [*GROUPS, "worst group", "jtt-m", "jttm ui '"])
-    assert "7/7 trials | best worst group: erm" in stderr and " left" in stderr
+    assert all(
+        text in stdout
+        for text in [*GROUPS, "worst group", "jtt-m", "jttm ui '", "Worst group: jtt-m ", "guessing scores 50.0"]
+    )
+    assert "7/7 trials | 9/9 confirmation runs | best validation worst group: erm" in stderr and " left" in stderr
     assert [
         line for line in stderr.splitlines() if not line.startswith(("Study ", "Warning: ")) and "/7 trials" not in line
     ] == []
@@ -33,13 +38,14 @@ def test_it_shows_progress_then_a_table_and_what_to_run_next(finished):
 
 def test_it_leaves_no_process_and_no_file_outside_its_folder(finished):
     assert finished.left == []
-    assert list(finished.home.iterdir()) == list(finished.cwd.iterdir()) == []
+    assert list(finished.cwd.iterdir()) == []
+    assert {path.name for path in finished.home.iterdir()} <= {".cache"}  # matplotlib's list of fonts
 
 
 def test_the_report_has_the_documented_shape(finished):
     report = json.loads(run_jttm("report", finished.folder, "--json").stdout)
     assert report == jttm.report(finished.folder)
-    assert (report["state"], report["work"]["stage1_runs"]) == ("finished", 2)
+    assert (report["state"], report["work"]["stage1_runs"]) == ("finished", 2 + 3)
     assert [(trial["method"], trial["number"]) for trial in report["trials"]] == [
         ("erm", 0),
         *((method, number) for method in ("jtt", "jtt-m") for number in range(3)),
@@ -113,6 +119,32 @@ def test_a_second_run_trains_nothing_and_restores_the_mirrors(finished, tmp_path
     assert jttm.run(finished.file, folder, progress=False) == jttm.report(finished.folder)
     assert [run.run() for run in Store(folder).runs("stage2")] == runs
     assert_stores_agree(folder)
+
+
+def test_the_parent_run_holds_the_comparisons_and_the_report_wherever_the_folder_moves(finished, tmp_path):
+    folder = shutil.copytree(finished.folder, tmp_path / "moved? 100%")
+    shutil.rmtree(folder / "mlflow-artifacts")
+    report = jttm.run(finished.file, folder, progress=False)
+    parent = mlflow_runs(folder)[report["name"]]
+    for comparison in report["comparisons"]:
+        name = f"compare/{comparison['a']} vs {comparison['b']}/{comparison['metric']}"
+        assert parent.data.metrics[f"{name}/difference"] == comparison["difference"]
+        assert parent.data.tags[name] == comparison["verdict"]
+    client = MlflowClient(sqlite_url(folder / "mlflow.db"))
+    assert {file.path for file in client.list_artifacts(parent.info.run_id)} == {"report.html", "report.json", "tables"}
+    [logged] = (folder / "mlflow-artifacts").rglob("report.html")
+    assert logged.read_bytes() == (folder / "report.html").read_bytes()
+
+
+def test_optuna_dashboard_opens_the_store(finished, tmp_path):
+    application = optuna_dashboard.wsgi(
+        sqlite_url(shutil.copyfile(finished.folder / "optuna.db", tmp_path / "copy.db"))
+    )
+    client = werkzeug.Client(application)
+    studies = {study["study_name"]: study["study_id"] for study in client.get("/api/studies").json["study_summaries"]}
+    assert list(studies) == ["erm", "jtt", "jtt-m"]
+    shown = [trial["values"][0] for trial in client.get(f"/api/studies/{studies['jtt-m']}").json["trials"]]
+    assert shown == [trial["validation"]["worst_group"] for trial in jttm.report(finished.folder)["trials"][4:]]
 
 
 def test_a_damaged_mirror_costs_no_result(finished, tmp_path):

@@ -16,7 +16,7 @@ from jttm.trainables.errors import InputError
 def published(target: Path) -> Iterator[Path]:
     """Yield a hidden path beside `target` for a file or a folder, and rename it to `target` on success."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".draft-{uuid.uuid4().hex}")
+    draft = draft_beside(target)
     try:
         yield draft
         for path in list(draft.iterdir()) if draft.is_dir() else [draft]:
@@ -25,6 +25,10 @@ def published(target: Path) -> Iterator[Path]:
         draft.replace(target)
     finally:
         remove(draft)
+
+
+def draft_beside(path: Path) -> Path:
+    return path.with_name(f".draft-{uuid.uuid4().hex}")
 
 
 def remove_drafts(folder: Path) -> None:

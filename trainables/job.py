@@ -19,7 +19,7 @@ def do_job(
         if order["method"] is None:
             pipeline.stage1(order["seed"], pipeline.recipe.stage1.epochs)
         else:
-            pipeline.run(order["method"], order["params"], order["seed"])
+            pipeline.run(order["method"], order["params"], order["seed"], order["confirm"], keep_weights=True)
     except Diverged as error:
         return Failure(message=str(error), repeatable=True)
     except Exception as error:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtri
 
 from jttm.trainables.corpus import Flags, Floats, Ints
 from jttm.trainables.parameters import POSITIVE, Number, Rule
@@ -27,12 +27,18 @@ class Stage1Rows:
     paper_distance: Floats
 
 
-def is_outlier(rows: Stage1Rows, labels: Ints, threshold: float, scale: ThresholdScale) -> Flags:
-    if scale == "distance":
-        return rows.distance > threshold
+def cutoffs(rows: Stage1Rows, labels: Ints, threshold: float, scale: ThresholdScale) -> tuple[Floats, Floats]:
+    """The distance that the scale reads, for each row; and for each class, the one that an outlier exceeds."""
+    limits = np.full(labels.max() + 1, threshold, dtype=float)
     if scale == "paper":
-        return np.asarray(chdtrc(threshold, (rows.paper_distance**2) ** PAPER_EXPONENT) < PAPER_TAIL)
-    limits = np.zeros(labels.max() + 1)
-    for label in np.unique(labels):
-        limits[label] = np.quantile(rows.distance[labels == label], threshold)
-    return rows.distance > limits[labels] * (1 + TIE_TOLERANCE)
+        limits[:] = chdtri(threshold, PAPER_TAIL) ** (1 / PAPER_EXPONENT / 2)
+        return rows.paper_distance, limits
+    if scale == "quantile":
+        for label in np.unique(labels):
+            limits[label] = np.quantile(rows.distance[labels == label], threshold) * (1 + TIE_TOLERANCE)
+    return rows.distance, limits
+
+
+def is_outlier(rows: Stage1Rows, labels: Ints, threshold: float, scale: ThresholdScale) -> Flags:
+    distances, limits = cutoffs(rows, labels, threshold, scale)
+    return distances > limits[labels]

@@ -21,7 +21,7 @@ class Number:
     least_allowed: bool = True
 
     def check(self, value: object, where: str) -> Value:
-        if isinstance(value, Real) and not isinstance(value, bool) and value < LARGEST and -value < LARGEST:
+        if isinstance(value, Real) and not isinstance(value, bool) and value < LARGEST and not value < -LARGEST:
             number = float(value)
             large_enough = number >= self.least if self.least_allowed else number > self.least
             if large_enough and number <= self.most:

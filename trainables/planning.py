@@ -16,9 +16,17 @@ class Stage2Plan:
     seed: int
     training: Training
     weighting: Weighting
+    meets_test: bool
+
+    @property
+    def rows(self) -> float:
+        """That it trains on, over all epochs."""
+        return self.training.epochs * float(self.weighting.weights.sum())
 
 
-def plan_stage2(store: Store, recipe: Recipe, train: Split, method: str, params: Params, seed: int) -> Stage2Plan:
+def plan_stage2(
+    store: Store, recipe: Recipe, train: Split, method: str, params: Params, seed: int, confirm: bool = False
+) -> Stage2Plan:
     """The seed's stage 1 must be in the store, if the method needs it."""
     stage1_key = recipe.stage1_key(seed)
     evidence = Evidence(
@@ -26,4 +34,6 @@ def plan_stage2(store: Store, recipe: Recipe, train: Split, method: str, params:
     )
     weighting = METHODS[method].weigh(params, evidence)
     training = recipe.training.updated(params)
-    return Stage2Plan(recipe.stage2_key(seed, training, weighting.weights.tobytes()), seed, training, weighting)
+    meets_test = confirm and "test" in recipe.fingerprints
+    key = recipe.stage2_key(seed, training, weighting.weights.tobytes(), meets_test)
+    return Stage2Plan(key, seed, training, weighting, meets_test)

@@ -1,10 +1,12 @@
 """The shapes of the JSON files in a study folder."""
 
+import time
 from typing import Any, Literal, TypedDict
 
 from jttm.trainables.parameters import Params
 
 StudyState = Literal["running", "finished", "interrupted", "failed"]
+Phase = Literal["search", "confirm"]
 
 
 class Count(TypedDict):
@@ -30,6 +32,7 @@ class Run(TypedDict):
 
     seed: int
     evaluations: list[Evaluation]
+    test: Scores | None  # of a confirmation run, at its chosen epoch
     seconds: float
     device: str
     precision: str
@@ -46,18 +49,50 @@ class Tally(TypedDict):
 
 
 class Trial(TypedDict):
+    """A trial of the search, or a winner's confirmation on one fresh seed, which carries the winner's number."""
+
+    phase: Phase
     method: str
     number: int
     params: Params
     state: Literal["running", "complete", "failed"]
-    runs: list[str]  # the stage-2 key of each search seed
+    seeds: list[int]
+    runs: list[str]  # each seed's stage-2 key
+    epochs: list[int]  # each seed's chosen epoch
+    by_seed: list[Scores]  # and its validation scores
     validation: Scores | None
-    epochs: list[int]  # the chosen epoch of each search seed
+    test: Scores | None
     errors: Tally | None
     outliers: Tally | None
     failure: Failure | None
     started: float
     ended: float | None
+
+
+def new_trial(phase: Phase, method: str, number: int, params: Params, seeds: list[int]) -> Trial:
+    return Trial(
+        phase=phase,
+        method=method,
+        number=number,
+        params=params,
+        state="running",
+        seeds=seeds,
+        runs=[],
+        epochs=[],
+        by_seed=[],
+        validation=None,
+        test=None,
+        errors=None,
+        outliers=None,
+        failure=None,
+        started=time.time(),
+        ended=None,
+    )
+
+
+def trial_name(trial: Trial) -> str:
+    name = f"{trial['method']} trial {trial['number']}"
+    return name if trial["phase"] == "search" else f"{name} confirm seed {trial['seeds'][0]}"
 
 
 class SplitSummary(TypedDict):
@@ -81,6 +116,8 @@ class Manifest(TypedDict):
     settings: dict[str, Any]  # the study file, with defaults filled in
     recipe: dict[str, Any]
     seeds: list[int]  # those of the search
+    confirm_seeds: list[int]
+    late_changes: list[str]  # what was changed after test scores existed
     searches: dict[str, SearchPlan]
     splits: dict[str, SplitSummary]
     warnings: list[str]

@@ -40,6 +40,11 @@ def merit(scores: Scores) -> tuple[float, float]:
     return scores["worst_group"], scores["average"]
 
 
+def shortfall(scores: Scores, floor: float | None) -> float:
+    """How far the average lies below `floor`. Rounded, so that a drop of exactly the limit is allowed."""
+    return 0.0 if floor is None else round(floor - scores["average"], 12)
+
+
 def chosen_epoch(evaluations: Sequence[Evaluation]) -> Evaluation:
     """The best epoch on validation; of equal ones, the earliest."""
     return max(evaluations, key=lambda evaluation: merit(evaluation["validation"]))

@@ -2,28 +2,32 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 from filelock import FileLock, Timeout
-from pyarrow import parquet
 
-from jttm.trainables.corpus import Floats, Split
+from jttm.trainables.corpus import Split
 from jttm.trainables.errors import InputError
-from jttm.trainables.files import published, read_json, remove_drafts, user_path, write_json
-from jttm.trainables.outliers import Stage1Rows
+from jttm.trainables.files import draft_beside, published, read_json, remove, remove_drafts, user_path, write_json
+from jttm.trainables.parquet_files import read_table, write_table
 from jttm.trainables.recipe import Recipe
-from jttm.trainables.records import Activity, Manifest, Run, Trial, activity
+from jttm.trainables.records import Activity, Manifest, Phase, Trial, activity
+from jttm.trainables.run_folder import RunFolder
 from jttm.trainables.tokens import Tokens
 
 FORMAT = 1
 MANIFEST = "study.json"
-OWN_NAMES = (MANIFEST, "activity.json", "corpus", "stage1", "stage2", "trials", "mlflow.db", "optuna.db")
+TRIAL_FOLDERS = {"search": "trials", "confirm": "confirmations"}
+OWN_NAMES = (
+    *(MANIFEST, "activity.json", "corpus", "tokenizer", "stage1", "stage2", "weights", *TRIAL_FOLDERS.values()),
+    *("mlflow.db", "optuna.db", "report.html", "tables"),
+)
 
 
 class Store:
@@ -76,8 +80,9 @@ class Store:
             return False
 
     def remove_drafts(self) -> None:
-        parts = [self.folder / name for name in ("corpus", "stage1", "stage2")]
-        for folder in [self.folder, *parts, *(self.folder / "trials").glob("*")]:
+        parts = [self.folder / name for name in ("corpus", "stage1", "stage2", "weights")]
+        methods = [path for name in TRIAL_FOLDERS.values() for path in (self.folder / name).glob("*")]
+        for folder in [self.folder, *parts, *methods]:
             remove_drafts(folder)
 
     # The corpus
@@ -95,11 +100,11 @@ class Store:
         }
         with published(self.folder / "corpus" / name) as draft:
             draft.mkdir()
-            _write_table(draft / "rows.parquet", columns, {"groups": json.dumps(split.groups)})
+            write_table(draft / "rows.parquet", columns, {"groups": json.dumps(split.groups)})
             (draft / "tokens.safetensors").write_bytes(safetensors.numpy.save(vars(tokens)))
 
     def split(self, name: str) -> Split:
-        table = _read_table(self.folder / "corpus" / name / "rows.parquet", ["row", "label", "groups"])
+        table = read_table(self.folder / "corpus" / name / "rows.parquet", ["row", "label", "groups"])
         groups = json.loads(table.schema.metadata[b"groups"])
         members = table["groups"].combine_chunks()
         membership = np.zeros((len(table), len(groups)), bool)
@@ -111,76 +116,42 @@ class Store:
 
     # Trainings
 
-    def stage1(self, key: str, epochs: int) -> "RunFolder":
+    def stage1(self, key: str, epochs: int) -> RunFolder:
         """The shortest finished run of at least `epochs`; without one, where such a run belongs."""
         stage = self.folder / "stage1"
         lengths = [int(path.name.rpartition("-")[2]) for path in stage.glob(f"{key}-*")]
         return RunFolder(stage / f"{key}-{min((length for length in lengths if length >= epochs), default=epochs)}")
 
-    def stage2(self, key: str) -> "RunFolder":
+    def stage2(self, key: str) -> RunFolder:
         return RunFolder(self.folder / "stage2" / key)
 
-    def runs(self, stage: str) -> list["RunFolder"]:
+    def runs(self, stage: str) -> list[RunFolder]:
         return [RunFolder(path) for path in sorted((self.folder / stage).glob("[!.]*"))]
+
+    def weights(self, key: str) -> RunFolder:
+        return RunFolder(self.folder / "weights" / key)
+
+    def keep_weights(self, keys: Collection[str]) -> None:
+        """Remove all others, each by a rename first, so that half of a folder is never taken for a whole one."""
+        for folder in self.runs("weights"):
+            if folder.path.name not in keys:
+                remove(folder.path.rename(draft_beside(folder.path)))
 
     # Trials
 
-    def trials(self) -> list[Trial]:
-        trials: list[Trial] = [read_json(path) for path in (self.folder / "trials").glob("*/[!.]*.json")]
-        return sorted(trials, key=lambda trial: (trial["method"], trial["number"]))
+    def trials(self, phase: Phase = "search") -> list[Trial]:
+        trials: list[Trial] = []
+        for path in (self.folder / TRIAL_FOLDERS[phase]).glob("*/[!.]*.json"):
+            with suppress(FileNotFoundError):  # a driver that starts removes unfinished confirmations
+                trials.append(read_json(path))
+        return sorted(trials, key=lambda trial: (trial["method"], trial["number"], trial["seeds"]))
 
     def write_trial(self, trial: Trial) -> None:
-        write_json(self.folder / "trials" / trial["method"] / f"{trial['number']}.json", trial)
+        write_json(self._trial_path(trial), trial)
 
+    def remove_trial(self, trial: Trial) -> None:
+        self._trial_path(trial).unlink()
 
-class RunFolder:
-    """One training's files."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
-    def exists(self) -> bool:
-        return self.path.is_dir()
-
-    @contextmanager
-    def draft(self) -> Iterator["RunFolder"]:
-        with published(self.path) as path:
-            path.mkdir()
-            yield RunFolder(path)
-
-    def run(self) -> Run:
-        return cast(Run, read_json(self.path / "run.json"))
-
-    def write_run(self, run: Run) -> None:
-        write_json(self.path / "run.json", run)
-
-    def stage1_rows(self, epoch: int) -> Stage1Rows:
-        table = _read_table(self.path / f"epoch-{epoch}.parquet")
-        return Stage1Rows(**{name: table[name].to_numpy() for name in table.column_names})
-
-    def write_stage1_rows(self, epoch: int, rows: Stage1Rows) -> None:
-        _write_table(self.path / f"epoch-{epoch}.parquet", vars(rows))
-
-    def probabilities(self, split: str) -> Floats:
-        column = _read_table(self.path / f"{split}.parquet")["probabilities"].combine_chunks()
-        return np.asarray(column.flatten().to_numpy().reshape(len(column), -1))
-
-    def write_probabilities(self, split: str, probabilities: Floats) -> None:
-        columns = {
-            "predicted": probabilities.argmax(axis=1),
-            "probabilities": pa.FixedSizeListArray.from_arrays(probabilities.ravel(), probabilities.shape[1]),
-        }
-        _write_table(self.path / f"{split}.parquet", columns)
-
-
-# Arrow gets open files, because it would read some characters of a path as a URI's.
-
-
-def _write_table(path: Path, columns: Mapping[str, Any], metadata: Mapping[str, str] | None = None) -> None:
-    with path.open("wb") as file:
-        parquet.write_table(pa.table(dict(columns), metadata=metadata), file, compression="zstd")
-
-
-def _read_table(path: Path, columns: list[str] | None = None) -> Any:
-    with path.open("rb") as file:
-        return parquet.ParquetFile(file).read(columns, use_threads=False)
+    def _trial_path(self, trial: Trial) -> Path:
+        name = trial["number"] if trial["phase"] == "search" else f"{trial['number']}-{trial['seeds'][0]}"
+        return self.folder / TRIAL_FOLDERS[trial["phase"]] / trial["method"] / f"{name}.json"

@@ -9,13 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from jttm.study.data.attributes import GroupAttribute, parse_attributes
-from jttm.study.data.columns import Columns
 from jttm.study.data.groups import Group, all_groups, group_names, membership
 from jttm.study.data.hub import read_hub_split
 from jttm.study.data.jsonl import read_jsonl
 from jttm.study.data.labels import label_names, require_known, unlabelled_marks
-from jttm.study.data.values import categories, clean_fever, texts
-from jttm.study.settings.schema import Data, Settings
+from jttm.study.data.values import categories, texts
+from jttm.study.settings.schema import Settings
 from jttm.trainables.corpus import Split
 from jttm.trainables.errors import InputError
 from jttm.trainables.records import SplitSummary
@@ -62,13 +61,9 @@ def read_corpus(settings: Settings) -> Corpus:
         require_known(row_labels, rows, labels, columns)
         values = [attribute.values(columns, rows, name == "train") for attribute in attributes]
         groups = list(zip(row_labels, *values, strict=True))
-        read[name] = _LabelledRows(rows, len(written) - len(rows), _texts(columns, data, rows), groups)
+        row_texts = [texts(columns, column, rows, data.clean) for column in data.text]
+        read[name] = _LabelledRows(rows, len(written) - len(rows), row_texts, groups)
     return Corpus(labels, {name: _with_groups(rows, labels, attributes) for name, rows in read.items()})
-
-
-def _texts(columns: Columns, data: Data, rows: Sequence[int]) -> list[list[str]]:
-    by_column = [texts(columns, name, rows) for name in data.text]
-    return [list(map(clean_fever, column)) for column in by_column] if data.clean else by_column
 
 
 def _with_groups(read: _LabelledRows, labels: list[str], attributes: Sequence[GroupAttribute]) -> CorpusSplit:

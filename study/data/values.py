@@ -25,7 +25,7 @@ _FEVER_TOKENS = {
 _FEVER_TOKEN = re.compile("|".join(map(re.escape, _FEVER_TOKENS)))
 
 
-def texts(columns: Columns, name: str, rows: Sequence[int]) -> list[str]:
+def texts(columns: Columns, name: str, rows: Sequence[int], clean: str | None = None) -> list[str]:
     """A list of sentences is joined."""
     values, result = columns.values[name], []
     for row in rows:
@@ -39,15 +39,15 @@ def texts(columns: Columns, name: str, rows: Sequence[int]) -> list[str]:
         elif not isinstance(value, str):
             raise InputError(f"{columns.place(row)}: {name!r} holds {str(value)[:60]}, which is not text")
         result.append(_whole(value, columns, name, row))
-    return result
+    return list(map(clean_fever, result)) if clean else result
 
 
 def categories(columns: Columns, name: str) -> list[str | None]:
-    """Names with plain spaces and accents, in which 1, 1.0 and "1" are the same. None where a row has no value."""
+    """Plain names, in which 1, 1.0 and "1" are the same. None where a row has no value."""
     result: list[str | None] = []
     for row, value in enumerate(columns.values[name]):
         if isinstance(value, str):
-            result.append(_whole(unicodedata.normalize("NFC", " ".join(value.split())), columns, name, row))
+            result.append(_whole(plain_name(value), columns, name, row))
         elif value is None or (isinstance(value, float) and math.isnan(value)):
             result.append(None)
         elif isinstance(value, int | float):
@@ -55,6 +55,11 @@ def categories(columns: Columns, name: str) -> list[str | None]:
         else:
             raise InputError(f"{columns.place(row)}: {name!r} holds {str(value)[:60]}, not one name or number")
     return result
+
+
+def plain_name(name: str) -> str:
+    """With one kind of space, none of them stray, and one spelling of each accent."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
 def in_order(names: set[str]) -> list[str]:

@@ -16,13 +16,14 @@ class Job:
     params: Params
     seed: int
     rows: float  # that it will train on, over all epochs
+    confirm: bool = False
     fraction: float = 0.0
     seconds: float = 0.0
     evaluations: list[Evaluation] = field(default_factory=list)
 
     def order(self) -> dict[str, Any]:
         """What a worker is told."""
-        return {"method": self.method, "params": self.params, "seed": self.seed}
+        return {"method": self.method, "params": self.params, "seed": self.seed, "confirm": self.confirm}
 
 
 class Jobs:

@@ -38,6 +38,7 @@ def _drive(store: Store, scratch: Path, gpus: int) -> Activity:
     from jttm.study.driver.planner import Planner
     from jttm.study.driver.tuner import run_tuner
     from jttm.study.mirrors.background import Mirrors
+    from jttm.study.reporting import write_report
 
     mirrors = Mirrors(store)
     try:
@@ -58,7 +59,13 @@ def _drive(store: Store, scratch: Path, gpus: int) -> Activity:
         traceback.print_exc()
         outcome = activity("failed", f"{brief(error)}; see {store.folder / LOG}")
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    outcome["warnings"] = mirrors.close(outcome["state"]) + _device_warnings(store)
+    outcome["warnings"] = _device_warnings(store)
+    report = None
+    try:
+        if outcome["state"] != "interrupted":
+            report = write_report(store, outcome)
+    finally:
+        outcome["warnings"] += mirrors.close(outcome["state"], report)
     return outcome
 
 

@@ -70,10 +70,10 @@ class _PlannerSearcher(tune.search.Searcher):
             return
         kind, content = result["event"]
         if kind == "progress":
-            job = self._planner.jobs.open[self._keys[trial_id]]
+            job = self._planner.ledger.jobs.open[self._keys[trial_id]]
             job.fraction, job.seconds = content
         elif kind == "evaluation":
-            self._planner.evaluated(self._keys[trial_id], content)
+            self._planner.ledger.evaluated(self._keys[trial_id], content)
         else:
             self._planner.ended(self._keys.pop(trial_id), content)
         self._write_activity()
@@ -86,7 +86,7 @@ class _PlannerSearcher(tune.search.Searcher):
         if time.monotonic() - self._written >= SECONDS_BETWEEN_WRITES:
             self._written = time.monotonic()
             now = activity("running")
-            now["training"] = self._planner.jobs.under_way()
+            now["training"] = self._planner.ledger.jobs.under_way()
             now["seconds_left"] = self._planner.seconds_left(self._slots.count)
             self._store.write_activity(now)
 

@@ -4,7 +4,7 @@ import copy
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol
+from typing import Any, Protocol
 
 from jttm.study.mirrors.mlflow_mirror import MlflowMirror
 from jttm.study.mirrors.optuna_mirror import OptunaMirror
@@ -19,7 +19,7 @@ class Mirror(Protocol):
 
     def trial_changed(self, trial: Trial, under_way: Mapping[str, Sequence[Evaluation]]) -> None: ...
 
-    def close(self, state: StudyState) -> None: ...
+    def close(self, state: StudyState, report: Mapping[str, Any] | None) -> None: ...
 
 
 class Mirrors:
@@ -36,9 +36,9 @@ class Mirrors:
         snapshot = copy.deepcopy((trial, under_way))
         self._for_each(lambda mirror: mirror.trial_changed(*snapshot))
 
-    def close(self, state: StudyState) -> list[str]:
+    def close(self, state: StudyState, report: Mapping[str, Any] | None) -> list[str]:
         """Wait for the mirrors, and return a warning for each that fell behind."""
-        self._for_each(lambda mirror: mirror.close(state))
+        self._for_each(lambda mirror: mirror.close(state, report))
         self._thread.shutdown()
         return [
             f"{name} is incomplete ({error}); run the study again to fill it in, after deleting it if it is damaged"

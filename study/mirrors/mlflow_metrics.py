@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from jttm.trainables.recipe import digest
-from jttm.trainables.records import Evaluation, Scores, Trial
+from jttm.trainables.records import Evaluation, Scores, SplitSummary, Trial
 from jttm.trainables.scores import accuracy, mean_scores
 
 LONGEST_GROUP_KEY = 160
@@ -54,7 +54,7 @@ def history_points(
             yield from history_points(f"{stage}/seed{seed}", {seed: history}, sizes)
 
 
-def result_points(trial: Trial, sizes: Mapping[str, int]) -> Iterator[Point]:
+def result_points(trial: Trial, splits: Mapping[str, SplitSummary]) -> Iterator[Point]:
     """Metrics of one value each: the UI's table shows a curve's last value, which need not be the chosen epoch's."""
     values: list[tuple[str, float]] = []
     for kind, tally in (("errors", trial["errors"]), ("outliers", trial["outliers"])):
@@ -62,8 +62,10 @@ def result_points(trial: Trial, sizes: Mapping[str, int]) -> Iterator[Point]:
             values += [(kind, tally["total"])]
             values += [(f"{kind}/{group_key(name)}", count) for name, count in tally["groups"].items()]
     if trial["validation"]:
-        values += [
-            ("validation/epoch", fmean(trial["epochs"])),
-            *score_values("validation", trial["validation"], sizes),
-        ]
+        # The UI's plots start with the metric that comes first by name.
+        values += [("chosen_worst_group", trial["validation"]["worst_group"])]
+        values += [("validation/epoch", fmean(trial["epochs"]))]
+    for split, scores in (("validation", trial["validation"]), ("test", trial["test"])):
+        if scores:
+            values += score_values(split, scores, splits[split]["groups"])
     return (Point(name, value, trial["ended"] or trial["started"], 0) for name, value in values)

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from jttm.analysis.significance.declared import check_pairs
 from jttm.search_spaces.presets import preset_names, preset_text
 from jttm.study.settings.schema import Section, Settings
 from jttm.study.settings.yaml_text import parse_yaml
@@ -146,5 +147,6 @@ def _check_across_keys(settings: Settings) -> None:
     gpus = settings.resources.gpus
     if gpus and gpus > 1:
         raise InputError(f"resources.gpus is {gpus:g}, but a trial trains on one GPU; more GPUs run more trials")
-    if settings.confirm.seeds:
-        raise InputError("confirm.seeds must be 0: this version runs the search alone")
+    if settings.search.max_average_drop is not None and "erm" not in settings.methods:
+        raise InputError("search.max_average_drop is measured against ERM, so methods must list erm")
+    check_pairs(settings.confirm.comparisons or [], settings.methods, "confirm.comparisons")

@@ -61,11 +61,14 @@ class Search(Section):
     seeds: int = Field(default=1, ge=1, le=100)
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     threshold_scale: ThresholdScale = "quantile"
+    max_average_drop: float | None = Field(default=None, ge=0, lt=1)
     space: dict[str, Any] = {}
 
 
 class Confirm(Section):
-    seeds: int = Field(default=0, ge=0, le=100)
+    seeds: int = Field(default=5, ge=0, le=100)
+    comparisons: list[Annotated[list[Name], Field(min_length=2, max_length=2)]] | None = None
+    metrics: Names = ["worst_group", "average"]
 
 
 class Resources(Section):

@@ -20,6 +20,11 @@ def load_tokenizer(spec: ModelSpec) -> Any:
         return AutoTokenizer.from_pretrained(spec.name, revision=spec.hub_revision, trust_remote_code=False)
 
 
+def has_vocabulary(tokenizer: Any) -> bool:
+    """Without its files, transformers gives a tokenizer of special tokens alone, and no error."""
+    return len(tokenizer) > len(set(tokenizer.all_special_ids))
+
+
 def load_classifier(spec: ModelSpec, labels: Sequence[str], seed: int) -> Classifier:
     torch.manual_seed(seed)  # the new head is drawn from the global generator
     loader: Any = AutoModel if spec.head == "relu" else AutoModelForSequenceClassification

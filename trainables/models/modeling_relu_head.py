@@ -21,9 +21,8 @@ class ReluHeadClassifier(PreTrainedModel):
         self.dropout = nn.Dropout(DROPOUT)
         self.dense = nn.Linear(config.hidden_size, config.hidden_size)
         self.classifier = nn.Linear(config.hidden_size, config.num_labels)
-        for layer in (self.dense, self.classifier):
-            nn.init.normal_(layer.weight, std=getattr(config, "initializer_range", 0.02))
-            nn.init.zeros_(layer.bias)
+        # It draws the head from a normal of the model's own range, and leaves loaded weights alone.
+        self.post_init()  # type: ignore[no-untyped-call]
 
     def embed(self, first_token: Tensor) -> Tensor:
         embedding: Tensor = self.dropout(self.dense(self.dropout(first_token)).relu())

@@ -11,7 +11,7 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from jttm.study.settings.schema import Model
 from jttm.trainables.errors import InputError, brief
 from jttm.trainables.loop import predict
-from jttm.trainables.models.loading import load_classifier, load_tokenizer
+from jttm.trainables.models.loading import has_vocabulary, load_classifier, load_tokenizer
 from jttm.trainables.recipe import ModelSpec, digest
 from jttm.trainables.runtime import Runtime
 from jttm.trainables.tokens import Tokens
@@ -63,7 +63,7 @@ def _folder_digest(folder: Path) -> str:
 def _try_out(spec: ModelSpec, labels: list[str], text_columns: int) -> Encoder:
     classifier, tokenizer = load_classifier(spec, labels, seed=0), load_tokenizer(spec)
     config = classifier.network.config
-    if len(tokenizer) <= len(set(tokenizer.all_special_ids)):
+    if not has_vocabulary(tokenizer):
         raise InputError(f"model {spec.name!r} has no vocabulary; save its tokenizer beside its weights")
     if len(tokenizer) > config.vocab_size:
         raise InputError(

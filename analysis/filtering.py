@@ -1,0 +1,65 @@
+"""Whose errors a winner's outlier filter leaves out."""
+
+from dataclasses import dataclass
+
+from jttm.analysis.selection import Selection
+from jttm.trainables.corpus import Flags, Floats, Ints
+from jttm.trainables.outliers import cutoffs
+from jttm.trainables.records import Scores, Trial
+from jttm.trainables.scores import accuracy
+from jttm.trainables.store import Store
+
+# The filter "falls on" a group when it takes this much of its errors, and this many times as much as of the others'.
+TELLING_SHARE = 0.1
+TELLING_RATIO = 1.5
+TELLING_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Distances:
+    """Every training row, as stage 1 of one seed left it."""
+
+    labels: Ints
+    errors: Flags
+    distances: Floats
+    limits: Floats  # by class
+
+    @property
+    def outliers(self) -> Flags:
+        return self.errors & (self.distances > self.limits[self.labels])
+
+
+def filtering_winners(selection: Selection) -> list[Trial]:
+    return [trial for trial in selection.winners.values() if "mahalanobis_threshold" in trial["params"]]
+
+
+def distances_by_seed(store: Store, trial: Trial) -> list[Distances]:
+    recipe, labels, params = store.recipe(), store.split("train").labels, trial["params"]
+    epoch, threshold = int(params["erm_epochs"]), float(params["mahalanobis_threshold"])
+    by_seed = [store.stage1(recipe.stage1_key(seed), epoch).stage1_rows(epoch) for seed in trial["seeds"]]
+    return [
+        Distances(labels, rows.predicted != labels, *cutoffs(rows, labels, threshold, recipe.threshold_scale))
+        for rows in by_seed
+    ]
+
+
+def filter_warnings(selection: Selection) -> list[str]:
+    """The worst group is ERM's, which the method should help, or the winner's own."""
+    warnings = []
+    for trial in filtering_winners(selection):
+        errors, outliers = trial["errors"], trial["outliers"]
+        assert errors and outliers
+        suspects = [own["validation"] for own in (selection.winners.get("erm"), trial) if own]
+        for group in dict.fromkeys(_worst_group(scores) for scores in suspects if scores):
+            dropped, wrong = outliers["groups"].get(group, 0), errors["groups"].get(group, 0)
+            others = (outliers["total"] - dropped) / max(1, errors["total"] - wrong)
+            if dropped >= TELLING_ROWS and dropped / wrong >= max(TELLING_SHARE, TELLING_RATIO * others):
+                warnings.append(
+                    f"{trial['method']}'s filter falls on the worst group: it leaves out {dropped / wrong:.0%} of the "
+                    f"errors in {group}, and {others:.0%} of the others"
+                )
+    return warnings
+
+
+def _worst_group(scores: Scores) -> str:
+    return min(scores["groups"], key=lambda name: accuracy(scores["groups"][name]))

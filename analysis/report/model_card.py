@@ -1,0 +1,72 @@
+"""The README.md of an exported model."""
+
+import json
+
+from jttm.analysis.report.formats import Table, as_markdown, markdown_text
+from jttm.analysis.report.provenance import model_name
+from jttm.analysis.report.wording import MISSING, params_text, percent
+from jttm.trainables.records import Manifest, Run, Scores, Trial
+from jttm.trainables.scores import accuracy, chosen_epoch
+
+
+def model_card(manifest: Manifest, trial: Trial, run: Run) -> str:
+    model, data, epoch = manifest["recipe"]["model"], manifest["settings"]["data"], chosen_epoch(run["evaluations"])
+    scores = {"validation": epoch["validation"]} | ({"test": run["test"]} if run["test"] else {})
+    front_matter = ["library_name: transformers", "pipeline_tag: text-classification", "tags: [jttm]"]
+    if not model["is_folder"]:
+        front_matter.append(f"base_model: {json.dumps(model['name'])}")
+    params = f" with {params_text(trial['params'])}" if trial["params"] else ""
+    summary = (
+        f"{model_name(manifest)} (revision {model['revision']}), trained by {trial['method']}{params}; "
+        f"seed {run['seed']}, epoch {epoch['epoch']}. It reads {' and '.join(data['text'])}, cut to "
+        f"{model['max_length']} tokens. Its labels are {', '.join(manifest['recipe']['labels'])}."
+    )
+    fingerprints = ", ".join(f"{name} {split['fingerprint']}" for name, split in manifest["splits"].items())
+    sections = [
+        "\n".join(["---", *front_matter, "---"]),
+        f"# {markdown_text(manifest['name'])}",
+        f"Model: {markdown_text(summary)}",
+        "## Use",
+        *_usage(len(data["text"]), model["head"] == "relu", data["clean"]),
+        "## Scores",
+        as_markdown(_scores_table(scores)).rstrip(),
+        "This run was chosen on validation, so its validation scores read high. "
+        + ("The test rows had no part in the choice." if run["test"] else "It has not met a test split.")
+        + f" Guessing scores {percent(1 / len(manifest['recipe']['labels']))}% on every group.",
+        f"Trained with jttm {manifest['versions']['jttm']}. Data fingerprints: {fingerprints}.",
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def _usage(text_columns: int, has_own_code: bool, clean: str | None) -> list[str]:
+    example = '{"text": "the first text", "text_pair": "the second text"}' if text_columns == 2 else '"a text"'
+    trust = ", trust_remote_code=True" if has_own_code else ""
+    code = [
+        "```python",
+        "from transformers import pipeline",
+        "",
+        f'classify = pipeline("text-classification", model="path/to/this/folder", truncation=True{trust})',
+        f"print(classify({example}))",
+        "```",
+    ]
+    notes = ["`truncation=True` cuts long texts as they were cut in training."]
+    if has_own_code:
+        notes.append(
+            "No stock class holds the ReLU head of Chen, Kruengkrai and Yamagishi, so this folder carries "
+            "`modeling_relu_head.py`, and transformers needs `trust_remote_code=True` to run it."
+        )
+    if clean:
+        notes.append("Training texts had tokens such as `-LRB-` turned into punctuation; `jttm predict` does the same.")
+    return ["\n".join(code), " ".join(notes)]
+
+
+def _scores_table(scores: dict[str, Scores]) -> Table:
+    def cell(own: Scores, group: str) -> str:
+        count = own["groups"].get(group)
+        return f"{percent(accuracy(count))} ({count['correct']:,} of {count['total']:,})" if count else MISSING
+
+    groups = dict.fromkeys(name for own in scores.values() for name in own["groups"])
+    rows = [[group, *(cell(own, group) for own in scores.values())] for group in groups]
+    rows.append(["worst group", *(percent(own["worst_group"]) for own in scores.values())])
+    rows.append(["average", *(percent(own["average"]) for own in scores.values())])
+    return Table("Accuracy (%) of these weights:", ["group", *scores], rows)

@@ -1,0 +1,102 @@
+"""report.html, and the tables beside it."""
+
+import base64
+from collections.abc import Mapping
+from importlib.resources import files
+
+import jinja2
+import numpy as np
+
+from jttm.analysis.filtering import Distances, distances_by_seed, filtering_winners
+from jttm.analysis.report import figures, provenance, tables
+from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
+from jttm.analysis.report.wording import no_verdict, verdict_sentence
+from jttm.analysis.selection import Selection
+from jttm.trainables.files import published, remove
+from jttm.trainables.records import Trial
+from jttm.trainables.store import Store
+
+PAGE, TABLES = "report.html", "tables"
+FORMATS = {"md": as_markdown, "csv": as_csv, "tex": as_latex}
+
+
+def write_page(
+    store: Store,
+    selection: Selection,
+    report: tables.Json,
+    searched: Mapping[str, object],
+    importances: Mapping[str, Mapping[str, float]],
+) -> None:
+    """`searched` holds the dimensions that vary, and `importances` each method's share for them."""
+    manifest = store.manifest()
+    labels = manifest["recipe"]["labels"]
+    all_tables = {
+        "comparisons": tables.comparisons_table(report["comparisons"]),
+        "winners": tables.winners_table(report),
+        "drop": tables.drop_table(report),
+        "front": tables.front_table(report),
+        "trials": tables.trials_table("Validation accuracy (%) of every trial", report["trials"]),
+        "compute": provenance.compute_table(store),
+        "data": provenance.data_table(manifest),
+        "settings": provenance.settings_table(manifest),
+    }
+    drawings: dict[str, str] = {}
+    if report["scores"]:
+        all_tables["scores"] = tables.scores_table(report, report["guessing"])
+    if selection.winners:
+        all_tables["groups"] = tables.groups_table(report)
+        drawings |= {"groups": figures.groups(report), "history": figures.history_and_front(report, selection.floor)}
+        if searched:
+            drawings["slices"] = figures.slices(report, searched)
+        if importances:
+            drawings["importances"] = figures.importances(report, importances)
+    for trial in filtering_winners(selection):
+        by_seed = distances_by_seed(store, trial)
+        all_tables[f"outliers-{trial['method']}"] = _outliers_table(trial, by_seed, labels)
+        drawings[f"distances-{trial['method']}"] = figures.distances(by_seed[0], labels)
+    all_tables = {name: table for name, table in all_tables.items() if table.rows}
+
+    template = (files(__package__) / "page.html.jinja").read_text(encoding="utf-8")
+    page = (
+        jinja2.Environment(autoescape=True, trim_blocks=True)
+        .from_string(template)
+        .render(
+            report=report,
+            planned=sum(plan["trials"] for plan in manifest["searches"].values()),
+            model=provenance.model_name(manifest),
+            verdicts=[(own["verdict"], verdict_sentence(own)) for own in report["comparisons"]],
+            no_verdict=no_verdict(report["untested"]),
+            tables=all_tables,
+            figures={name: base64.b64encode(svg.encode()).decode() for name, svg in drawings.items()},
+            filtering=[trial["method"] for trial in filtering_winners(selection)],
+        )
+    )
+    _write_files(store, page, all_tables)
+
+
+def _outliers_table(trial: Trial, by_seed: list[Distances], labels: list[str]) -> Table:
+    errors = sum(np.bincount(own.labels[own.errors], minlength=len(labels)) for own in by_seed)
+    outliers = sum(np.bincount(own.labels[own.outliers], minlength=len(labels)) for own in by_seed)
+    counts = [
+        ("class", *own) for own in zip(labels, np.ravel(errors).tolist(), np.ravel(outliers).tolist(), strict=True)
+    ]
+    assert trial["errors"] and trial["outliers"]
+    by_group = trial["errors"]["groups"]
+    counts += [("group", name, count, trial["outliers"]["groups"][name]) for name, count in by_group.items()]
+    return tables.outliers_table(trial["method"], counts)
+
+
+def _write_files(store: Store, page: str, all_tables: Mapping[str, Table]) -> None:
+    contents = {store.folder / PAGE: page.encode()}
+    for name, table in all_tables.items():
+        for ending, write in FORMATS.items():
+            # Spreadsheets need the byte-order mark to read UTF-8.
+            encoding = "utf-8-sig" if ending == "csv" else "utf-8"
+            contents[store.folder / TABLES / f"{name}.{ending}"] = write(table).encode(encoding)
+    for path, content in contents.items():
+        with published(path) as draft:
+            draft.write_bytes(content)
+    for name in ("comparisons", "scores", "drop", "groups", "winners"):  # an extended study can lose these
+        if name not in all_tables:
+            for ending in FORMATS:
+                remove(store.folder / TABLES / f"{name}.{ending}")

@@ -1,0 +1,66 @@
+"""The tables that say where a study's numbers come from, and what they cost."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+
+from jttm.analysis.report.formats import Table
+from jttm.analysis.report.wording import duration
+from jttm.trainables.records import Manifest
+from jttm.trainables.store import Store
+
+
+def model_name(manifest: Manifest) -> str:
+    """What is shared must not tell where files lie on the user's machine."""
+    return _without_folders(manifest["recipe"]["model"]["name"])
+
+
+def compute_table(store: Store) -> Table:
+    fresh = set(store.manifest()["confirm_seeds"])
+    seconds = defaultdict(list)
+    for stage in ("stage1", "stage2"):
+        for run in (folder.run() for folder in store.runs(stage)):
+            work = f"{'confirmation' if run['seed'] in fresh else 'search'}, stage {stage[-1]}"
+            seconds[work, f"{run['device']} ({run['precision']})"].append(run["seconds"])
+    rows = [[*kind, str(len(own)), duration(sum(own))] for kind, own in sorted(seconds.items(), reverse=True)]
+    rows.append(["all", "", str(sum(map(len, seconds.values()))), duration(sum(map(sum, seconds.values())))])
+    return Table("Compute spent on finished trainings", ["work", "device", "trainings", "time"], rows, (0, 1))
+
+
+def data_table(manifest: Manifest) -> Table:
+    sources = manifest["settings"]["data"]
+    rows = [
+        [name, _without_folders(sources[name]), f"{split['rows']:,}", f"{split['dropped']:,}", split["fingerprint"]]
+        for name, split in manifest["splits"].items()
+    ]
+    return Table("Data", ["split", "source", "rows", "dropped", "fingerprint"], rows, (0, 1, 4))
+
+
+def settings_table(manifest: Manifest) -> Table:
+    recipe, settings = manifest["recipe"], manifest["settings"]
+    space = {name: own for plan in manifest["searches"].values() for name, own in plan["space"].items()}
+    sections = {
+        **{key: settings[key] for key in ("data", "groups")},
+        "model": settings["model"] | {"revision": recipe["model"]["revision"]},
+        "training": recipe["training"],
+        "stage1": recipe["stage1"],
+        "search": settings["search"] | {"space": None, "seeds": manifest["seeds"]},
+        "search.space": space,
+        "confirm": settings["confirm"] | {"seeds": manifest["confirm_seeds"]},
+        "resources": settings["resources"],
+        "version": manifest["versions"],
+    }
+    rows = [
+        [
+            f"{section}.{key}",
+            _without_folders(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
+        ]
+        for section, values in sections.items()
+        for key, value in values.items()
+        if value is not None
+    ]
+    return Table("Settings and versions", ["key", "value"], rows, (0, 1))
+
+
+def _without_folders(text: str) -> str:
+    return Path(text).name if Path(text).is_absolute() else text

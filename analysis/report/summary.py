@@ -1,0 +1,68 @@
+"""A study's results: the `report` JSON of docs/reference.md."""
+
+from typing import Any
+
+from jttm.analysis.confirmed import study_results, why_untested
+from jttm.analysis.report.cautions import cautions, guessing_level
+from jttm.analysis.report.wording import comparison_notes
+from jttm.analysis.selection import Selection, front
+from jttm.analysis.significance.comparison import compare
+from jttm.analysis.significance.declared import all_pairs
+from jttm.trainables.records import Activity, Manifest, Trial
+from jttm.trainables.store import Store
+
+
+def summarise(store: Store, selection: Selection, activity: Activity) -> dict[str, Any]:
+    manifest = store.manifest()
+    order = list(manifest["searches"])
+    trials = sorted(selection.trials, key=lambda trial: order.index(trial["method"]))
+    untested = why_untested(manifest, selection)
+    compared: dict[str, Any] = {"comparisons": [], "scores": {}, "t_tests": []}
+    if untested is None:
+        results = study_results(store, selection)
+        pairs = declared_pairs(manifest, [own.method for own in results])
+        compared = compare(results, pairs, manifest["settings"]["confirm"]["metrics"])
+    warnings = [*cautions(manifest, selection), *comparison_notes(compared["comparisons"])]
+    return {
+        "name": manifest["name"],
+        "state": activity["state"],
+        "error": activity["error"],
+        "warnings": warnings + manifest["warnings"] + activity["warnings"],
+        "groups": manifest["splits"]["validation"]["groups"],
+        "guessing": guessing_level(manifest),
+        "work": {"stage1_runs": len(store.runs("stage1")), "stage2_runs": len(store.runs("stage2"))},
+        "trials": [_trial(trial) for trial in trials if trial["state"] != "running"],
+        "front": [{"method": trial["method"], "number": trial["number"]} for trial in front(trials)],
+        "methods": {method: _method(selection.winners.get(method), selection.confirmed(method)) for method in order},
+        "untested": untested,
+        **compared,
+    }
+
+
+def declared_pairs(manifest: Manifest, tested: list[str]) -> list[list[str]]:
+    declared = manifest["settings"]["confirm"]["comparisons"]
+    return all_pairs(tested) if declared is None else [pair for pair in declared if set(pair) <= set(tested)]
+
+
+def _trial(trial: Trial) -> dict[str, Any]:
+    return {
+        "method": trial["method"],
+        "number": trial["number"],
+        "params": trial["params"],
+        "state": trial["state"],
+        "validation": trial["validation"],
+        "epochs": trial["epochs"],
+        "errors": trial["errors"]["total"] if trial["errors"] else None,
+        "outliers": trial["outliers"]["total"] if trial["outliers"] else None,
+        "failure": trial["failure"]["message"] if trial["failure"] else None,
+    }
+
+
+def _method(winner: Trial | None, confirmed: list[Trial]) -> dict[str, Any]:
+    return {
+        "trial": winner["number"] if winner else None,
+        "params": winner["params"] if winner else None,
+        "validation": winner["validation"] if winner else None,
+        "fresh_validation": [{"seed": trial["seeds"][0], **trial["by_seed"][0]} for trial in confirmed],
+        "test": [{"seed": trial["seeds"][0], **trial["test"]} for trial in confirmed if trial["test"]],
+    }

@@ -1,0 +1,89 @@
+"""What the commands print for a person."""
+
+import shutil
+import textwrap
+from collections.abc import Iterable
+
+from jttm.analysis.report import tables
+from jttm.analysis.report.formats import Table, as_text
+from jttm.analysis.report.tables import Json
+from jttm.analysis.report.wording import duration, no_verdict, percent, printable, verdict_sentence
+
+
+def check_text(check: Json) -> str:
+    splits = check["splits"]
+    groups = dict.fromkeys(name for split in splits.values() for name in split["groups"])
+    rows = [[name, *(f"{split['groups'].get(name, 0):,}" for split in splits.values())] for name in groups]
+    for title, key in (("all rows", "rows"), ("dropped (no label)", "dropped")):
+        rows.append([title, *(f"{split[key]:,}" for split in splits.values())])
+    lines = [
+        f"Labels: {', '.join(check['labels'])}",
+        f"Model: {check['model']['name']} (revision {check['model']['revision'][:12]})",
+        f"Trials: {', '.join(f'{method} {count}' for method, count in check['trials'].items())}",
+    ]
+    return _paragraphs(_lines(lines), Table("", ["group", *splits], rows), _warnings(check["warnings"]))
+
+
+def status_text(status: Json) -> str:
+    rows = [
+        [method, f"{own['complete']} of {own['planned']}", str(own["failed"]), percent(own["best_worst_group"])]
+        for method, own in status["methods"].items()
+    ]
+    confirmation = status["confirmation"]
+    notes = (
+        [f"Confirmation runs: {confirmation['ended']} of {confirmation['planned']}"] if confirmation["planned"] else []
+    )
+    if status["training"]:
+        notes.append(f"Training: {', '.join(status['training'])}")
+    if status["seconds_left"] is not None:
+        notes.append(f"About {duration(status['seconds_left'])} left")
+    header = ["method", "trials complete", "failed", "best worst group (%)"]
+    return _paragraphs(_headline(status), Table("", header, rows), _lines(notes))
+
+
+def report_text(report: Json) -> str:
+    failures = [
+        f"{trial['method']} trial {trial['number']} failed: {trial['failure']}"
+        for trial in report["trials"]
+        if trial["state"] == "failed"
+    ]
+    winners = tables.winners_table(report)
+    return _paragraphs(
+        _headline(report),
+        tables.groups_table(report, intervals=False) if winners.rows else "",
+        winners,
+        tables.drop_table(report),
+        _lines(failures),
+        _lines(map(verdict_sentence, report["comparisons"])) or _lines([no_verdict(report["untested"])]),
+        _warnings(report["warnings"]),
+    )
+
+
+def compare_text(compared: Json) -> str:
+    return _paragraphs(
+        _lines(map(verdict_sentence, compared["comparisons"])),
+        tables.comparisons_table(compared["comparisons"]),
+        tables.scores_table(compared),
+        _warnings(compared["warnings"]),
+    )
+
+
+def _headline(study: Json) -> str:
+    cause = f" ({study['error']})" if study["error"] else ""
+    return printable(f"Study {study['name']}: {study['state']}{cause}")
+
+
+def _warnings(warnings: Iterable[str]) -> str:
+    return _lines(f"Warning: {warning}" for warning in warnings)
+
+
+def _lines(lines: Iterable[str]) -> str:
+    width = shutil.get_terminal_size(fallback=(10_000, 0)).columns  # a file or a pipe gets whole lines
+    return "\n".join(
+        textwrap.fill(printable(line), width, subsequent_indent="  ", break_on_hyphens=False) for line in lines
+    )
+
+
+def _paragraphs(*parts: str | Table) -> str:
+    texts = [part if isinstance(part, str) else as_text(part) if part.rows else "" for part in parts]
+    return "\n\n".join(filter(None, texts))

@@ -1,0 +1,1 @@
+"""Whether one method beats another: pure functions of arrays."""

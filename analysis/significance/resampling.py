@@ -1,0 +1,42 @@
+"""Test rows drawn again within their groups."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jttm.trainables.corpus import Flags, Floats, Ints
+
+DRAWS = 2000
+CELLS_PER_BLOCK = 2_000_000
+
+
+def resample_rows(
+    correct: Flags, membership: Flags, groups: Sequence[int], generator: np.random.Generator, draws: int = DRAWS
+) -> Floats:
+    """[runs, rows] -> [2 + len(groups), draws, runs]: worst group, average, then the accuracy of each of `groups`.
+
+    Every run gets the same rows in a draw, and the worst group is found anew in each. Rows are drawn among those of
+    the same groups, so each group keeps its size even where groups overlap.
+    """
+    runs, rows = correct.shape
+    patterns, stratum_of = np.unique(membership, axis=0, return_inverse=True)
+    strata = [correct[:, stratum_of.ravel() == index].T.astype(np.float32) for index in range(len(patterns))]
+    sizes = membership.sum(axis=0)[:, None, None]
+    block = max(1, CELLS_PER_BLOCK // max(*map(len, strata), runs * len(sizes)))
+    result = np.empty((2 + len(groups), draws, runs))
+    for start in range(0, draws, block):
+        count = min(block, draws - start)
+        by_group, overall = np.zeros((len(sizes), count, runs)), np.zeros((count, runs))
+        for pattern, stratum in zip(patterns, strata, strict=True):
+            right = _times_drawn(len(stratum), count, generator).astype(np.float32) @ stratum
+            by_group[pattern] += right
+            overall += right
+        by_group /= sizes
+        result[:, start : start + count] = [by_group.min(axis=0), overall / rows, *by_group[list(groups)]]
+    return result
+
+
+def _times_drawn(rows: int, draws: int, generator: np.random.Generator) -> Ints:
+    """[draws, rows]"""
+    drawn = generator.integers(rows, size=(draws, rows)) + rows * np.arange(draws)[:, None]
+    return np.bincount(drawn.ravel(), minlength=draws * rows).reshape(draws, rows)

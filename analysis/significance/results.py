@@ -1,0 +1,58 @@
+"""One method's test results over its seeds, from a study or from any other trainer."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jttm.trainables.corpus import Flags, Floats
+
+HEADLINE_METRICS = ("worst_group", "average")
+
+
+def group_metric(group: str) -> str:
+    """A group's accuracy goes by the group's name, unless a label such as "average" has taken that."""
+    return f"{group} (group)" if group in HEADLINE_METRICS else group
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """The rows that were scored, with ids that are numbers in rising order. Every group has some rows."""
+
+    ids: NDArray[np.str_]
+    groups: list[str]
+    membership: Flags  # [rows, groups]
+    fingerprint: str | None = None
+
+    def same_as(self, other: Self) -> bool:
+        if self.fingerprint and other.fingerprint:
+            return self.fingerprint == other.fingerprint
+        if set(self.groups) != set(other.groups) or not np.array_equal(self.ids, other.ids):
+            return False
+        return np.array_equal(self.membership, other.membership[:, list(map(other.groups.index, self.groups))])
+
+
+@dataclass(frozen=True)
+class Results:
+    method: str
+    seeds: list[str]
+    metrics: dict[str, Floats]  # each [seeds]
+    rows: ScoredRows | None = None  # None where only the metrics are known
+    correct: Flags | None = None  # [seeds, rows]
+
+    @classmethod
+    def of_predictions(cls, method: str, seeds: list[str], rows: ScoredRows, correct: Flags) -> Self:
+        by_group = np.stack([correct[:, members].mean(axis=1) for members in rows.membership.T])
+        metrics = {"worst_group": by_group.min(axis=0), "average": correct.mean(axis=1)}
+        return cls(
+            method, seeds, metrics | dict(zip(map(group_metric, rows.groups), by_group, strict=True)), rows, correct
+        )
+
+    def rows_behind(self, metric: str) -> int:
+        """How many rows the metric rests on; for the worst group, the fewest of any group that is a seed's worst."""
+        assert self.rows is not None
+        sizes = dict(zip(map(group_metric, self.rows.groups), self.rows.membership.sum(axis=0).tolist(), strict=True))
+        if metric == "worst_group":
+            return int(min(size for name, size in sizes.items() if (self.metrics[name] == self.metrics[metric]).any()))
+        return int(sizes.get(metric, len(self.rows.ids)))

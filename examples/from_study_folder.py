@@ -1,0 +1,27 @@
+"""Your own analysis of a study folder: which groups gain and lose, and how many rows no seed gets right.
+
+python examples/from_study_folder.py DIR [METHOD [BASELINE]]
+"""
+
+import sys
+
+import jttm
+
+
+def main(folder: str, method: str = "jtt-m", baseline: str = "erm") -> None:
+    predictions = jttm.predictions(folder).to_pandas()
+    groups = list(predictions["group"].unique())
+    by_row = predictions[predictions["method"] == method].groupby(["group", "row"])["correct"].any()
+    never_right = (~by_row).groupby("group").sum()
+
+    # Asking about every group at once is paid for in the Holm adjustment.
+    for comparison in jttm.compare(folder, pairs=[(method, baseline)], metrics=groups)["comparisons"]:
+        group = comparison["metric"]
+        print(
+            f"{group}: {100 * comparison['difference']:+.1f} points, {comparison['verdict']}; "
+            f"{never_right[group]} rows wrong on every seed"
+        )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,156 @@
+"""Another trainer's results: a line for each prediction, or a line for each seed with its metrics."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+
+from jttm.analysis.significance.results import HEADLINE_METRICS, Results, ScoredRows
+from jttm.study.data.groups import MOST_GROUPS
+from jttm.study.data.values import in_order, plain_name
+from jttm.trainables.corpus import Floats, Ints
+from jttm.trainables.errors import InputError
+
+PREDICTION_COLUMNS = ("row", "group", "correct")
+OWN_COLUMNS = ("method", "seed", *PREDICTION_COLUMNS, *HEADLINE_METRICS)
+TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+
+
+@dataclass(frozen=True)
+class _Column:
+    names: list[str]  # the distinct values
+    codes: Ints  # each line's index into them
+
+    def value(self, line: int) -> str:
+        return self.names[int(self.codes[line])]
+
+
+def table_results(table: Any, source: str) -> tuple[list[Results], list[str]]:
+    """Each method's results, and warnings."""
+    columns = _columns(table, source)
+    is_by_row = any(name in columns for name in PREDICTION_COLUMNS)
+    for name in ("method", "seed", *(PREDICTION_COLUMNS if is_by_row else ())):
+        if name not in columns:
+            raise InputError(f"{source} has no column {name!r}; its columns are {', '.join(columns) or 'none'}")
+        if "" in columns[name].names:
+            line = int(np.argmax(columns[name].codes == columns[name].names.index("")))
+            raise InputError(f"{source}: {name} is empty in data row {line + 1}")
+    if len({name.casefold() for name in columns["method"].names}) < len(columns["method"].names):
+        raise InputError(f"{source}: some methods differ only in case: {', '.join(columns['method'].names)}")
+    if is_by_row:
+        return [_by_row(columns, method, source) for method in columns["method"].names], []
+    return _by_seed(columns, source)
+
+
+def _columns(table: Any, source: str) -> dict[str, _Column]:
+    columns = {}
+    for title, cells in zip(table.column_names, table.columns, strict=True):
+        spelt = title.strip().lower().replace(" ", "_").replace("-", "_")
+        name = spelt if spelt in OWN_COLUMNS else title.strip()
+        if name in columns:
+            raise InputError(f"{source} has two columns named {name!r}")
+        if name and not name.startswith("Unnamed:"):  # a DataFrame's index
+            columns[name] = compute.utf8_trim_whitespace(cells.fill_null(""))
+    filled = np.any([np.asarray(compute.not_equal(cells, "")) for cells in columns.values()], axis=0)
+    if not filled.any():
+        raise InputError(f"{source} holds no rows")
+    return {name: _encode(cells.filter(pa.array(filled)), name) for name, cells in columns.items()}
+
+
+def _encode(cells: Any, name: str) -> _Column:
+    """Methods and groups keep the table's order; seeds and rows get one that all tables share."""
+    distinct = compute.unique(cells)
+    plain = list(map(plain_name, distinct.to_pylist()))
+    if name in ("seed", "row", "correct"):
+        plain = [value.removesuffix(".0") for value in plain]
+    names = in_order(set(plain)) if name in ("seed", "row") else list(dict.fromkeys(plain))
+    index = {value: code for code, value in enumerate(names)}
+    return _Column(names, np.array([index[value] for value in plain])[compute.index_in(cells, distinct).to_numpy()])
+
+
+def _by_row(columns: dict[str, _Column], method: str, source: str) -> Results:
+    seed, row, group, verdicts = (columns[name] for name in ("seed", *PREDICTION_COLUMNS))
+    for value in verdicts.names:
+        if value.lower() not in TRUTHS:
+            raise InputError(f"{source}: correct holds {value!r}; it must be 1 or 0, true or false")
+    if len(group.names) > MOST_GROUPS:
+        raise InputError(f"{source} has {len(group.names):,} groups, and the limit is {MOST_GROUPS:,}")
+    lines = np.flatnonzero(columns["method"].codes == columns["method"].names.index(method))
+    seeds, seed_of = np.unique(seed.codes[lines], return_inverse=True)
+    row_of, group_of = row.codes[lines], group.codes[lines]
+
+    # Every method and seed must have one line for each row and group that the table has anywhere.
+    membership = np.zeros((len(row.names), len(group.names)), bool)
+    membership[row.codes, group.codes] = True
+    pairs = np.flatnonzero(membership)
+    pair_of = np.searchsorted(pairs, row_of * len(group.names) + group_of)
+    for index, code in enumerate(seeds):
+        counts = np.bincount(pair_of[seed_of == index], minlength=len(pairs))
+        if (counts != 1).any():
+            odd = int(np.argmax(counts != 1))
+            odd_row, odd_group = divmod(int(pairs[odd]), len(group.names))
+            raise InputError(
+                f"{source}: {method}, seed {seed.names[code]} has {counts[odd]} lines for row {row.names[odd_row]} of "
+                f"group {group.names[odd_group]}; every method and seed needs one for each of the same test rows"
+            )
+
+    is_right = np.array([TRUTHS[value.lower()] for value in verdicts.names])[verdicts.codes[lines]]
+    correct = np.zeros((len(seeds), len(row.names)), bool)
+    correct[seed_of, row_of] = is_right
+    if (differing := np.flatnonzero(correct[seed_of, row_of] != is_right)).size:
+        line = int(lines[differing[0]])
+        raise InputError(f"{source}: {method}, seed {seed.value(line)} has row {row.value(line)} both right and wrong")
+    rows = ScoredRows(np.array(row.names), group.names, membership)
+    return Results.of_predictions(method, [seed.names[code] for code in seeds], rows, correct)
+
+
+def _by_seed(columns: dict[str, _Column], source: str) -> tuple[list[Results], list[str]]:
+    method, seed = columns.pop("method"), columns.pop("seed")
+    metrics, warnings = {}, []
+    for name, column in columns.items():
+        numbers = np.array(list(map(_number, column.names)))
+        if np.isnan(numbers).all() and name not in HEADLINE_METRICS:
+            warnings.append(f"the column {name} holds no accuracies, and is left out")
+            continue
+        if np.isnan(numbers).any():
+            line = int(np.argmax(np.isnan(numbers[column.codes])))
+            raise InputError(
+                f"{source}: {name} of {method.value(line)}, seed {seed.value(line)} is {column.value(line)!r}, which "
+                "is no accuracy from 0 to 1 (or 0 to 100)"
+            )
+        metrics[name] = numbers[column.codes]
+    if not metrics:
+        raise InputError(f"{source} needs the columns row, group and correct, or a column for each metric")
+    warnings += _to_fractions(metrics)
+
+    results = []
+    for code, name in enumerate(method.names):
+        lines = np.flatnonzero(method.codes == code)
+        lines = lines[np.argsort(seed.codes[lines])]
+        seeds = [seed.value(line) for line in lines]
+        if repeated := [own for own in seeds if seeds.count(own) > 1]:
+            raise InputError(f"{source} has {name}, seed {repeated[0]} twice")
+        results.append(Results(name, seeds, {metric: values[lines] for metric, values in metrics.items()}))
+    return results, warnings
+
+
+def _number(text: str) -> float:
+    """NaN for what cannot be an accuracy. An accuracy has no thousands, so a comma is a decimal one."""
+    try:
+        number = float(text.removesuffix("%").replace(",", "."))
+    except ValueError:
+        return math.nan
+    return (number / 100 if text.endswith("%") else number) if 0 <= number <= 100 else math.nan
+
+
+def _to_fractions(metrics: dict[str, Floats]) -> list[str]:
+    """A worst group of under 1% looks like a fraction, so it goes with the average beside it."""
+    in_percent = {name for name, values in metrics.items() if values.max() > 1}
+    if "average" in in_percent:
+        in_percent |= {"worst_group"} & set(metrics)
+    for name in in_percent:
+        metrics[name] = metrics[name] / 100
+    return [f"read as percentages: {', '.join(sorted(in_percent))}"] if in_percent else []

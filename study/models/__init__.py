@@ -1,0 +1,1 @@
+"""The model that a study starts from, and the one that it ends with."""

@@ -1,0 +1,150 @@
+import csv
+import json
+import os
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import pytest
+
+import jttm
+from jttm.study.models import predict
+from tests.support import generated_rows, prepare_folder, run_jttm, save_tiny_model, work_through, write_jsonl
+
+PLAIN_TRANSFORMERS = """
+import json, sys
+sys.modules["jttm"] = None
+from transformers import pipeline
+
+rows = [json.loads(line) for line in open(sys.argv[1])]
+for folder in sys.argv[2:]:
+    options = {"trust_remote_code": True} if "relu" in folder else {}
+    classify = pipeline("text-classification", model=folder, truncation=True, **options)
+    print(json.dumps(classify([{"text": row["claim"], "text_pair": row["evidence"]} for row in rows])))
+"""
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def by_plain_transformers(file, folders, tmp_path):
+    env = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_MODULES_CACHE": str(tmp_path / "modules")}
+    output = subprocess.check_output([sys.executable, "-c", PLAIN_TRANSFORMERS, file, *folders], env=env, cwd=tmp_path)
+    return [json.loads(line) for line in output.splitlines()]
+
+
+@pytest.fixture(scope="module")
+def model(finished, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export") / "model"
+    command = run_jttm("export", finished.folder, "--to", folder, "--method", "jtt-m")
+    assert command.status == 0, command.stderr
+    return folder
+
+
+def test_the_exported_model_reproduces_its_reported_test_score(finished, model, tmp_path):
+    method, test_file = jttm.report(finished.folder)["methods"]["jtt-m"], finished.file.parent / "data" / "test.jsonl"
+    best = max(method["fresh_validation"], key=lambda run: (run["worst_group"], run["average"]))
+    [reported] = [run for run in method["test"] if run["seed"] == best["seed"]]
+    [answers] = by_plain_transformers(test_file, [model], tmp_path)
+
+    groups = {}
+    for row, answer in zip(read_jsonl(test_file), answers, strict=True):
+        name = f"{row['label']}/{'negation' if 'not' in row['claim'].split() else 'no negation'}"
+        count = groups.setdefault(name, {"correct": 0, "total": 0})
+        count["total"] += 1
+        count["correct"] += answer["label"] == row["label"]
+    assert groups == reported["groups"]
+    assert list(model.glob("*.py")) == []
+    card = (model / "README.md").read_text()
+    assert all(f"({count['correct']} of {count['total']})" in card for count in groups.values())
+    assert "<script>" not in card
+
+    command = run_jttm("predict", model, test_file)
+    assert [json.loads(line)["prediction"] for line in command.stdout.splitlines()] == [a["label"] for a in answers]
+    assert command.stderr == "60/60 rows\n"
+
+
+def test_other_encoders_and_the_authors_head_export_too(toy, tmp_path):
+    kinds = [("bert", "relu"), ("distilbert", "stock"), ("roberta", "stock"), ("roberta", "relu")]
+    folders, ours = [], []
+    for family, head in kinds:
+        model = {"name": save_tiny_model(tmp_path / family, family), "head": head, "max_length": 10}
+        store, _ = prepare_folder(
+            toy, tmp_path / f"out {len(ours)}", {"model": model, "methods": "erm", "confirm.seeds": 1}
+        )
+        work_through(store)
+        folders.append(tmp_path / f"{family}-{head}")
+        jttm.export(store.folder, folders[-1])
+        jttm.predict(folders[-1], toy["data"]["test"], tmp_path / "labelled.jsonl", progress=False)
+        ours.append(read_jsonl(tmp_path / "labelled.jsonl"))
+        stored = jttm.predictions(store.folder)["predicted"].to_pylist()
+        assert [row["prediction"] for row in ours[-1]] == stored
+        assert ("trust_remote_code=True" in (folders[-1] / "README.md").read_text()) == (head == "relu")
+    for rows, answers in zip(ours, by_plain_transformers(toy["data"]["test"], folders, tmp_path), strict=True):
+        assert [row["prediction"] for row in rows] == [answer["label"] for answer in answers]
+        assert [row["prediction_probability"] for row in rows] == pytest.approx([a["score"] for a in answers], abs=1e-4)
+
+
+def test_without_a_method_the_run_that_is_best_on_validation_is_exported(finished, tmp_path):
+    runs = [run for method in jttm.report(finished.folder)["methods"].values() for run in method["fresh_validation"]]
+    exported = jttm.export(finished.folder, tmp_path)
+    assert exported["validation"]["worst_group"] == max(run["worst_group"] for run in runs)
+    with pytest.raises(jttm.InputError, match="overwrites nothing"):
+        jttm.export(finished.folder, tmp_path)
+    with pytest.raises(jttm.InputError, match="did you mean 'jtt-m'"):
+        jttm.export(finished.folder, tmp_path / "other", method="jttm")
+
+
+def test_predictions_keep_order_and_columns_and_texts_stay_text(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(predict, "ROWS_AT_A_TIME", 2)
+    claims = ["=1+1", '50%_& "quoted",\nline', "<script>", "-2+3", "é " * 500]
+    rows = [{"id": -index, "claim": claim, "evidence": ["a", "b"]} for index, claim in enumerate(claims)]
+    rows[-1]["@late"] = {"x": 1}
+    file = write_jsonl(tmp_path / "new.jsonl", rows)
+    for name in ("out.jsonl", "out.csv"):
+        assert jttm.predict(model, file, tmp_path / name, progress=False) == 5
+    labelled = read_jsonl(tmp_path / "out.jsonl")
+    assert [{key: row[key] for key in row if not key.startswith("prediction")} for row in labelled] == rows
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as text:
+        sheet = list(csv.DictReader(text))
+    assert [row["claim"] for row in sheet] == ["'=1+1", claims[1], "<script>", "'-2+3", claims[4]]
+    assert (sheet[4]["id"], sheet[4]["'@late"]) == ("-4", '{"x": 1}')
+
+
+def test_memory_does_not_grow_with_the_file(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(predict, "ROWS_AT_A_TIME", 50)
+
+    def peak(count):
+        rows = [row | {"ballast": "x" * 20_000} for row in generated_rows(count, 0)]
+        file = write_jsonl(tmp_path / "rows.jsonl", rows)
+        tracemalloc.start()
+        try:
+            jttm.predict(model, file, tmp_path / "out.jsonl", progress=False)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(200) > peak(2000) - 4_000_000  # the added rows hold 36 MB
+
+
+@pytest.mark.parametrize(
+    ("last_row", "out", "message"),
+    [
+        ({"claim": "a"}, "out.jsonl", "line 2: 'evidence' is missing"),
+        ({"claim": "a", "evidence": "b", "prediction": "mine"}, "out.jsonl", "would overwrite"),
+        ({"claim": "a", "evidence": "b"}, "out.xlsx", "a .jsonl or a .csv"),
+        ({"claim": "a", "evidence": "b"}, "new.jsonl", "is the input file"),
+    ],
+)
+def test_bad_input_stops_predict_before_any_output(model, tmp_path, last_row, out, message):
+    file = write_jsonl(tmp_path / "new.jsonl", [{"claim": "a", "evidence": "b"}, last_row])
+    with pytest.raises(jttm.InputError, match=message):
+        jttm.predict(model, file, tmp_path / out)
+    assert list(tmp_path.iterdir()) == [file]
+
+
+def test_a_folder_that_is_no_export_is_named(finished, tmp_path):
+    with pytest.raises(jttm.InputError, match="not a model written by `jttm export`"):
+        jttm.predict(finished.folder, tmp_path / "rows.jsonl")

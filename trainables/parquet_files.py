@@ -1,0 +1,18 @@
+"""Parquet files. Arrow gets them open, because it would read some characters of a path as a URI's."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import parquet
+
+
+def write_table(path: Path, columns: Mapping[str, Any], metadata: Mapping[str, str] | None = None) -> None:
+    with path.open("wb") as file:
+        parquet.write_table(pa.table(dict(columns), metadata=metadata), file, compression="zstd")
+
+
+def read_table(path: Path, columns: list[str] | None = None) -> Any:
+    with path.open("rb") as file:
+        return parquet.ParquetFile(file).read(columns, use_threads=False)
