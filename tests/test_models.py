@@ -95,6 +95,8 @@ def test_the_authors_head_is_a_relu_layer_on_cls(tiny_bert):
         inputs = tokenizer(*COLUMNS, truncation=True, max_length=14, padding=True, return_tensors="pt")
         expected = torch.relu(network.dense(network.encoder(**inputs).last_hidden_state[:, 0]))
     np.testing.assert_allclose(predict(model, tokens, 4, CPU, embeddings=True).embeddings, expected, atol=1e-5)
+    pretrained = load(tiny_bert)[0].network.bert
+    torch.testing.assert_close(network.encoder.state_dict(), pretrained.state_dict(), atol=0, rtol=0)
     assert network.dense.weight.std().item() == pytest.approx(network.config.initializer_range, rel=0.2)
 
 

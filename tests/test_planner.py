@@ -55,6 +55,19 @@ def test_each_threshold_scale_reaches_the_trials(toy, tmp_path, scale, threshold
     assert trial["outliers"] == share * trial["errors"]
 
 
+def test_the_fever_preset_runs_on_a_small_model(toy, tmp_path):
+    files = {f"data.{split}": toy["data"][split] for split in ("train", "validation", "test")}
+    _, report = study_in(
+        tmp_path / "out",
+        "fever",
+        files
+        | {"search.trials": 1, "confirm.seeds": 1}
+        | {f"model.{key}": value for key, value in toy["model"].items()},
+    )
+    assert report["methods"]["jtt-m"]["params"] == {"erm_epochs": 2, "upweight": 4, "mahalanobis_threshold": 5}
+    assert [len(method["test"]) for method in report["methods"].values()] == [1, 1, 1]
+
+
 def test_an_empty_group_and_a_tiny_class_give_a_result_and_warnings(toy, tmp_path):
     rare = [{"claim": claim, "evidence": "old", "label": "rare"} for claim in ("a film", "the book", "new plot")]
     write_jsonl(Path(toy["data"]["train"]), generated_rows(160, 0) + rare)

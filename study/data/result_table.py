@@ -10,7 +10,7 @@ from pyarrow import compute
 
 from jttm.analysis.significance.results import HEADLINE_METRICS, Results, ScoredRows
 from jttm.study.data.groups import MOST_GROUPS
-from jttm.study.data.values import in_order, plain_name
+from jttm.study.data.values import in_order, look_alike, plain_name
 from jttm.trainables.corpus import Floats, Ints
 from jttm.trainables.errors import InputError
 
@@ -38,8 +38,10 @@ def table_results(table: Any, source: str) -> tuple[list[Results], list[str]]:
         if "" in columns[name].names:
             line = int(np.argmax(columns[name].codes == columns[name].names.index("")))
             raise InputError(f"{source}: {name} is empty in data row {line + 1}")
-    if len({name.casefold() for name in columns["method"].names}) < len(columns["method"].names):
-        raise InputError(f"{source}: some methods differ only in case: {', '.join(columns['method'].names)}")
+    if alike := look_alike(columns["method"].names):
+        raise InputError(f"{source}: these methods look alike, but are spelt differently: {', '.join(alike)}")
+    if odd := [seed for seed in columns["seed"].names if not seed.removeprefix("-").isdecimal()]:
+        raise InputError(f"{source}: the seed {odd[0]!r} is not a whole number; leave out rows of totals or means")
     if is_by_row:
         return [_by_row(columns, method, source) for method in columns["method"].names], []
     return _by_seed(columns, source)
@@ -130,7 +132,7 @@ def _by_seed(columns: dict[str, _Column], source: str) -> tuple[list[Results], l
     for code, name in enumerate(method.names):
         lines = np.flatnonzero(method.codes == code)
         lines = lines[np.argsort(seed.codes[lines])]
-        seeds = [seed.value(line) for line in lines]
+        seeds = [seed.value(line) for line in lines.tolist()]
         if repeated := [own for own in seeds if seeds.count(own) > 1]:
             raise InputError(f"{source} has {name}, seed {repeated[0]} twice")
         results.append(Results(name, seeds, {metric: values[lines] for metric, values in metrics.items()}))

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 
 from jttm.study.data.columns import Columns
@@ -60,6 +61,12 @@ def categories(columns: Columns, name: str) -> list[str | None]:
 def plain_name(name: str) -> str:
     """With one kind of space, none of them stray, and one spelling of each accent."""
     return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
+def look_alike(names: Sequence[str]) -> list[str]:
+    plain = {name: unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in names}
+    spellings = Counter(plain.values())
+    return [name for name in names if spellings[plain[name]] > 1]
 
 
 def in_order(names: set[str]) -> list[str]:

@@ -1,19 +1,18 @@
 """What is odd about a corpus, yet no reason to refuse it."""
 
-import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from jttm.study.data.attributes import MISSING
 from jttm.study.data.corpus import Corpus
+from jttm.study.data.values import look_alike
 
 SMALL_GROUP = 30
 
 
 def corpus_warnings(corpus: Corpus) -> Iterator[str]:
-    if alike := _alike(corpus.labels) or _alike(list(corpus.splits["validation"].summary["groups"])):
+    if alike := look_alike(corpus.labels) or look_alike(list(corpus.splits["validation"].summary["groups"])):
         yield f"these names look alike, but count as different: {_some(alike)}"
     for name, part in corpus.splits.items():
         summary = part.summary
@@ -41,12 +40,6 @@ def small_class_warnings(corpus: Corpus, width: int) -> Iterator[str]:
             f"train: in a class with no more rows than the model's {width} dimensions all rows are equally far "
             f"from the mean, so jtt-m cannot tell outliers there: {_some(small)}"
         )
-
-
-def _alike(names: Sequence[str]) -> list[str]:
-    plain = {name: unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in names}
-    spellings = Counter(plain.values())
-    return [name for name in names if spellings[plain[name]] > 1]
 
 
 def _some(names: Sequence[str], most: int = 6) -> str:

@@ -19,6 +19,7 @@ def follow_move(folder: Path) -> None:
     here = (folder / ARTIFACTS).as_uri()
     with closing(sqlite3.connect(folder / DATABASE)) as database, database:
         query = "SELECT experiment_id, artifact_location FROM experiments WHERE artifact_location LIKE ?"
+        query += " OR experiment_id = 0"  # MLflow's own "Default", made in a temporary folder
         for experiment, there in database.execute(query, [f"file:%/{ARTIFACTS}"]).fetchall():
             if there != here:
                 database.execute(
