@@ -8,6 +8,7 @@ import jttm
 from jttm.analysis.selection import Selection, front
 from jttm.analysis.status import status
 from jttm.trainables.files import remove
+from jttm.trainables.records import new_trial
 from tests.support import generated_rows, prepare_folder, summary, work_through, write_jsonl
 
 SMALL = {"search.trials": 3, "confirm.seeds": 2}
@@ -113,6 +114,14 @@ def test_the_winner_keeps_within_the_limit_on_the_average(toy, tmp_path):
     assert 0 < len(allowed) < len(scores)
     assert report["methods"]["jtt"]["validation"]["worst_group"] == max(allowed)
     assert [job.method for job in jobs[:2]] == [None, "erm"]
+
+
+def test_a_limit_without_erms_result_is_pointed_out(toy, tmp_path):
+    store, _ = prepare_folder(toy, tmp_path / "out", {"search": {"trials": 1, "max_average_drop": 0.02}})
+    failure = {"message": "cause", "repeatable": True}
+    store.write_trial(new_trial("search", "erm", 0, {}, [0]) | {"state": "failed", "failure": failure, "ended": 1})
+    work_through(store)
+    assert any("max_average_drop is not applied" in warning for warning in summary(store)["warnings"])
 
 
 def trial(method, number, worst_group, average):

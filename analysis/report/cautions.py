@@ -36,6 +36,8 @@ def cautions(manifest: Manifest, selection: Selection) -> Iterator[str]:
         complete = dict.fromkeys(trial["method"] for trial in selection.trials if trial["state"] == "complete")
         for method in [method for method in complete if method not in selection.winners]:
             yield f"{method} has no winner: no trial's average reaches {selection.floor:.1%} (search.max_average_drop)"
+    elif manifest["settings"]["search"]["max_average_drop"] is not None and selection.winners:
+        yield "search.max_average_drop is not applied, because ERM has no result to measure from"
     yield from _near_guessing(guessing_level(manifest), selection)
     yield from filter_warnings(selection)
 
