@@ -61,7 +61,12 @@ def test_two_trials_are_compared_in_the_mlflow_ui(finished, page):
             row.get_by_role("checkbox").check()
         page.get_by_role("button", name="Compare", exact=True).click()
         page.get_by_text("Comparing 2 Runs").wait_for()
-        page.locator("text.axis-title", has_text="chosen_worst_group").wait_for()
+        page.locator("text.axis-title").first.wait_for()
+        metrics = page.get_by_role("combobox").nth(1)
+        metrics.press("ArrowDown")
+        metrics.fill("validation/worst_group")
+        page.get_by_title("validation/worst_group", exact=True).click()
+        page.locator("text.axis-title", has_text="validation/worst_group").wait_for()
         assert {"upweight", "mahalanobis_threshold"} <= set(page.locator("text.axis-title").all_text_contents())
         shown = page.get_by_role("row").filter(has_text="upweight").first.inner_text().split()[1:]
         assert sorted(map(float, shown)) == sorted(trials[name]["params"]["upweight"] for name in chosen)

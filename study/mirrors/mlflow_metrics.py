@@ -62,8 +62,6 @@ def result_points(trial: Trial, splits: Mapping[str, SplitSummary]) -> Iterator[
             values += [(kind, tally["total"])]
             values += [(f"{kind}/{group_key(name)}", count) for name, count in tally["groups"].items()]
     if trial["validation"]:
-        # The UI's plots start with the metric that comes first by name.
-        values += [("chosen_worst_group", trial["validation"]["worst_group"])]
         values += [("validation/epoch", fmean(trial["epochs"]))]
     for split, scores in (("validation", trial["validation"]), ("test", trial["test"])):
         if scores:
