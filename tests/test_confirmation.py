@@ -71,7 +71,9 @@ def test_studies_on_the_same_rows_are_compared_across_folders(toy, tmp_path):
 
 def test_half_a_confirmation_gives_no_verdict_but_a_page(toy, tmp_path):
     store, _ = studied(toy, tmp_path / "out", {"search.trials": 1, "confirm.seeds": 3}, slots=1, stop_after=11)
-    report = jttm.report(store.folder)
+    with store.lock("run"):
+        report = jttm.report(store.folder)
+    assert report["state"] == "running"
     assert report["methods"]["erm"]["test"] and report["comparisons"] == []
     assert "No verdict: its winners have not been confirmed" in (store.folder / "report.html").read_text()
     work_through(store)

@@ -52,8 +52,7 @@ def test_a_study_survives_ctrl_c_a_kill_and_a_dead_worker(toy, tmp_path):
         return command
 
     command = start_and_wait_for_a_training()
-    assert jttm.status(store.folder)["state"] == jttm.report(store.folder)["state"] == "running"
-    assert "Study running" in (store.folder / "report.html").read_text()
+    assert jttm.status(store.folder)["state"] == "running"
     assert len(command.processes()) > 4
     command.process.send_signal(signal.SIGINT)
     assert (command.wait().status, command.processes()) == (130, [])
