@@ -66,5 +66,5 @@ def prediction_table(store: Store) -> Any:
 
 def _tested(store: Store, selection: Selection) -> dict[str, list[Trial]]:
     if reason := why_untested(store.manifest(), selection):
-        raise InputError(f"the study in {store.folder} has no test results: {reason}")
+        raise InputError(f"the study in {store} has no test results: {reason}")
     return {method: trials for method in selection.winners if (trials := selection.confirmed(method))}

@@ -15,19 +15,21 @@ def status(store: Store) -> dict[str, Any]:
         methods[method] = {
             "planned": max(plan["trials"], len(states)),
             "complete": states.count("complete"),
+            "pruned": states.count("pruned"),
             "failed": states.count("failed"),
             "best_worst_group": scores["worst_group"] if scores else None,
         }
     hopeful = [
         name
         for name, own in methods.items()
-        if name in selection.winners or own["complete"] + own["failed"] < own["planned"]
+        if name in selection.winners or own["complete"] + own["pruned"] + own["failed"] < own["planned"]
     ]
     ended = sum(trial["state"] != "running" for trials in selection.confirmations.values() for trial in trials)
     return {
         "name": manifest["name"],
         "state": activity["state"],
         "error": activity["error"],
+        "warnings": activity["warnings"],
         "methods": methods,
         "confirmation": {"planned": max(ended, len(hopeful) * len(manifest["confirm_seeds"])), "ended": ended},
         "training": activity["training"],

@@ -1,5 +1,6 @@
 """Stored trials as Optuna's trials."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 import optuna
@@ -7,24 +8,41 @@ from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from jttm.search_spaces.dimensions import Space, distribution
-from jttm.trainables.records import Trial
+from jttm.trainables.records import Check, Trial
 from jttm.trainables.scores import shortfall
 
-STATES = {"running": TrialState.RUNNING, "complete": TrialState.COMPLETE, "failed": TrialState.FAIL}
+STATES = {
+    "running": TrialState.RUNNING,
+    "complete": TrialState.COMPLETE,
+    "pruned": TrialState.PRUNED,
+    "failed": TrialState.FAIL,
+}
 
 
 def frozen(trial: Trial, space: Space, floor: float | None) -> FrozenTrial:
     result = optuna.create_trial(
         state=STATES[trial["state"]],
-        value=trial["validation"]["worst_group"] if trial["validation"] else None,
+        value=_value(trial),
         params=trial["params"],
         distributions={name: distribution(dimension) for name, dimension in space.items()},
         user_attrs=_notes(trial),
+        intermediate_values=intermediate_values(trial["checks"]),
         constraints=_constraints(trial, floor),
     )
     result.datetime_start = datetime.fromtimestamp(trial["started"])
     result.datetime_complete = datetime.fromtimestamp(trial["ended"]) if trial["ended"] else None
     return result
+
+
+def intermediate_values(checks: Sequence[Check]) -> dict[int, float]:
+    """A step is a percentage of the training, since trials' epochs differ in length."""
+    return {round(100 * check["fraction"]): check["validation"]["worst_group"] for check in checks}
+
+
+def _value(trial: Trial) -> float | None:
+    """By Optuna's custom, a pruned trial has its last check's."""
+    scores = trial["checks"][-1]["validation"] if trial["state"] == "pruned" else trial["validation"]
+    return scores["worst_group"] if scores else None
 
 
 def _constraints(trial: Trial, floor: float | None) -> dict[str, float]:
@@ -39,14 +57,18 @@ def _notes(trial: Trial) -> dict[str, float | str]:
 
 
 def tell(study: optuna.Study, storage: BaseStorage, trial: Trial, floor: float | None) -> None:
-    """End the study's running trial of the same number."""
+    """Bring the study's unfinished trial of the same number to this one's state."""
     study_id = storage.get_study_id_from_name(study.study_name)
-    running = optuna.Trial(study, storage.get_trial_id_from_study_id_trial_number(study_id, trial["number"]))
+    trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, trial["number"])
+    storage.set_trial_state_values(trial_id, TrialState.RUNNING)  # if it was waiting
+    for step, score in intermediate_values(trial["checks"]).items():
+        storage.set_trial_intermediate_value(trial_id, step, score)
+    if trial["state"] == "running":
+        return
+    running = optuna.Trial(study, trial_id)
     for name, excess in _constraints(trial, floor).items():
         running.set_constraint(name, excess)
     for name, note in _notes(trial).items():
         running.set_user_attr(name, note)
-    if trial["validation"] is None:
-        study.tell(running, state=TrialState.FAIL)
-    else:
-        study.tell(running, trial["validation"]["worst_group"])
+    value = _value(trial)
+    storage.set_trial_state_values(trial_id, STATES[trial["state"]], None if value is None else [value])

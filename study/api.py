@@ -33,23 +33,27 @@ def check(study: Study, *, overrides: Overrides = ()) -> dict[str, Any]:
     }
 
 
-def run(study: Study, out: Folder, *, overrides: Overrides = (), progress: bool = True) -> dict[str, Any]:
-    """Run a study in the folder `out`, or resume or extend the one there, and return its report.
+def run(
+    study: Study, out: Folder, *, overrides: Overrides = (), progress: bool = True, address: str | None = None
+) -> dict[str, Any]:
+    """Run a study in `out`, a folder or an s3:// URI, or resume or extend the one there, and return its report.
 
-    Bad input raises InputError before any training; a study without a result raises StudyFailed.
+    `address`, or else RAY_ADDRESS, names a Ray cluster to run on. Bad input raises InputError before any training; a
+    study without a result raises StudyFailed.
     """
     switch_off_hub_telemetry()
     from jttm.analysis.report.summary import summarise
     from jttm.analysis.report.wording import printable
     from jttm.analysis.selection import Selection
+    from jttm.study.driver.address import cluster_address
     from jttm.study.driver.launch import run_driver
     from jttm.study.folder import opened
     from jttm.study.progress import live_progress
     from jttm.study.settings.loading import load_settings
     from jttm.trainables.store import Store
 
-    store = Store(out)
-    with opened(store, load_settings(study, overrides)) as manifest:
+    store, settings, cluster = Store(out), load_settings(study, overrides), cluster_address(address)
+    with opened(store, settings, for_cluster=bool(cluster)) as manifest:
         import torch
 
         if progress:
@@ -58,18 +62,22 @@ def run(study: Study, out: Folder, *, overrides: Overrides = (), progress: bool 
             for line in [opening, *(f"Warning: {warning}" for warning in manifest["warnings"])]:
                 print(printable(line), file=sys.stderr)
         with live_progress(store) if progress else nullcontext(lambda: None) as watch:
-            run_driver(store, torch.cuda.device_count(), watch)
-    return summarise(store, Selection.read(store), store.activity())
+            outcome = run_driver(store, torch.cuda.device_count(), cluster, settings.tracking.model_dump(), watch)
+    return summarise(store, Selection.read(store), outcome)
 
 
 def demo(out: Folder = "jttm-demo", *, progress: bool = True) -> dict[str, Any]:
     """Run a small study on generated data, which it writes to `out`/generated-data, and return its report."""
     from jttm.study.data.demo import NOTICE, write_demo
+    from jttm.trainables.errors import InputError
     from jttm.trainables.store import Store
 
+    store = Store(out)
+    if not store.is_local:
+        raise InputError("the demo writes its data beside its study, so it needs a folder on this machine")
     if progress:
         print(NOTICE, file=sys.stderr)
-    return run(write_demo(Store(out).folder / "generated-data"), out, progress=progress)
+    return run(write_demo(store.folder / "generated-data"), out, progress=progress, address="local")
 
 
 def status(folder: Folder) -> dict[str, Any]:
@@ -156,4 +164,4 @@ def trainable(study: Study, out: Folder, *, overrides: Overrides = ()) -> Callab
     with opened(store, load_settings(study, overrides)):
         from jttm.trainables.tune_adapter import user_trainable
 
-        return user_trainable(str(store.folder))
+        return user_trainable(str(store))

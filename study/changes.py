@@ -24,8 +24,7 @@ def require_same_study(store: Store, earlier: Manifest, now: Manifest) -> None:
     }
     if changes:
         raise InputError(
-            f"{store.folder} holds another study: {'; '.join(sorted(changes))}. "
-            "Restore the settings, or choose a new folder"
+            f"{store} holds another study: {'; '.join(sorted(changes))}. Restore the settings, or choose a new folder"
         )
 
 

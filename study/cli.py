@@ -9,7 +9,6 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from jttm.study import api
@@ -64,7 +63,10 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--out", metavar="DIR", default="jttm-demo", help="the study folder (default: %(default)s)")
     add("check", _check, "validate a study and show its groups, without training", _study_options, _json_option)
     run = add("run", _run, "run a study; the same command resumes or extends it", _study_options)
-    run.add_argument("--out", metavar="DIR", required=True, help="the study folder")
+    run.add_argument("--out", metavar="DIR", required=True, help="the study folder, or an s3:// URI")
+    run.add_argument(
+        "--address", metavar="RAY", help="a Ray cluster: HOST:PORT, auto or local (default: RAY_ADDRESS, or local)"
+    )
     add("status", _status, "show a study's progress", _folder_option, _json_option)
     add("report", _report, "show a study's results, and write its report.html", _folder_option, _json_option)
     compare = add("compare", _compare, "test which methods differ, in studies or in a table", _json_option)
@@ -97,7 +99,7 @@ def _study_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _folder_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR", help="a study folder")
+    parser.add_argument("folder", metavar="DIR", help="a study folder, or its s3:// URI")
 
 
 def _json_option(parser: argparse.ArgumentParser) -> None:
@@ -110,7 +112,8 @@ def _demo(arguments: argparse.Namespace) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    _show_ending(api.run(arguments.study, arguments.out, overrides=arguments.overrides), arguments.out)
+    report = api.run(arguments.study, arguments.out, overrides=arguments.overrides, address=arguments.address)
+    _show_ending(report, arguments.out)
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -165,6 +168,6 @@ def _show_ending(report: dict[str, Any], out: str) -> None:
     folder = shlex.quote(out)
     steps = {f"jttm export {folder} --to model": "get the model", f"jttm ui {folder}": "compare runs in MLflow"}
     width = max(map(len, steps))
-    print(f"\n{report_text(report)}\n\nThe full report is {Path(out, 'report.html')}. Next:")
+    print(f"\n{report_text(report)}\n\nThe full report is {out.rstrip('/')}/report.html. Next:")
     for command, purpose in steps.items():
         print(f"  {command:{width}}  # {purpose}")

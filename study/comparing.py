@@ -20,6 +20,7 @@ from jttm.study.data.table_files import read_table, table_of
 from jttm.trainables.errors import InputError
 from jttm.trainables.files import user_path
 from jttm.trainables.records import Manifest
+from jttm.trainables.storage import is_uri
 from jttm.trainables.store import Store
 
 
@@ -65,10 +66,10 @@ def _read(source: Any, number: int) -> _Source:
     if not isinstance(source, str | os.PathLike):
         name = f"table {number}"
         return _Source(Path(name), *table_results(table_of(source, name), name))
-    path = user_path(source).resolve()
-    if not path.is_dir():
+    path = Path(str(source).partition("://")[2]) if is_uri(source) else user_path(source).resolve()
+    if not is_uri(source) and not path.is_dir():
         return _Source(path, *table_results(read_table(path), str(path)))
-    store = Store(path)
+    store = Store(source)
     manifest, selection = store.manifest(), Selection.read(store)
     return _Source(
         path, study_results(store, selection), [*cautions(manifest, selection), *manifest["warnings"]], manifest

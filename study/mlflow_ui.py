@@ -9,12 +9,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from jttm.analysis.report.wording import printable
 from jttm.study import offline
-from jttm.study.mirrors.mlflow_database import DATABASE, experiment_id, follow_move
+from jttm.study.mirrors.mlflow_database import ARTIFACTS, DATABASE, experiment_id, follow_move
 from jttm.study.mirrors.mlflow_views import view_address
 from jttm.study.mirrors.sqlite import sqlite_url
 from jttm.study.processes import python_child
 from jttm.trainables.errors import InputError, StudyFailed
+from jttm.trainables.records import Manifest
 from jttm.trainables.store import Store
 
 HOST = "127.0.0.1"
@@ -24,16 +26,29 @@ USUAL_PORT = 5000
 def serve(store: Store, port: int | None, on_ready: Callable[[str], None]) -> None:
     """Serve until interrupted. Without a `port`: MLflow's usual one, or any free one if that is taken."""
     manifest = store.manifest()
-    database = store.folder / DATABASE
-    if not database.is_file():
-        raise InputError(f"{store.folder} has no mlflow.db; `jttm run` on this folder writes it")
+    if server := manifest["settings"].get("tracking", {}).get("mlflow"):
+        on_ready(f"This study is on the MLflow server at {server}, in the experiment {printable(manifest['name'])}")
+        return
+    if not (store.root / DATABASE).exists():
+        raise InputError(f"{store} has no mlflow.db; `jttm run` on this folder writes it")
+    if store.is_local:
+        _serve_folder(store.folder, manifest, port, on_ready)
+        return
+    with tempfile.TemporaryDirectory() as copy:
+        for name in [DATABASE, *(f"{ARTIFACTS}/{name}" for name in (store.root / ARTIFACTS).stamps())]:
+            (store.root / name).fetch(Path(copy, name))
+        _serve_folder(Path(copy), manifest, port, on_ready)
+
+
+def _serve_folder(folder: Path, manifest: Manifest, port: int | None, on_ready: Callable[[str], None]) -> None:
+    database = folder / DATABASE
     port = _free_port(port)
     try:
-        experiment = experiment_id(store.folder, manifest["name"])
+        experiment = experiment_id(folder, manifest["name"])
     except sqlite3.Error as error:
-        raise InputError(f"{database} is damaged ({error}); delete it, and `jttm run` writes it again") from error
+        raise InputError(f"{database} is damaged ({error}); `jttm run` writes it again") from error
     with suppress(sqlite3.Error):  # a read-only copy can still be browsed
-        follow_move(store.folder)
+        follow_move(folder)
     arguments = ["-m", "mlflow", "server", "--backend-store-uri", sqlite_url(database), "--no-serve-artifacts"]
     arguments += ["--host", HOST, "--port", str(port), "--workers", "1"]
     environment = {**os.environ, **offline.MLFLOW, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}

@@ -1,5 +1,6 @@
 """Everything that is read and validated before a study trains."""
 
+import uuid
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from platform import python_version
@@ -15,6 +16,7 @@ from jttm.study.settings.schema import Settings
 from jttm.study.settings.training import stage_settings
 from jttm.trainables.recipe import Recipe
 from jttm.trainables.records import Manifest
+from jttm.trainables.secrets import public_address
 from jttm.trainables.store import FORMAT
 
 PACKAGES = ("jttm", "torch", "transformers", "datasets", "ray", "optuna", "mlflow", "numpy", "scipy")
@@ -60,10 +62,12 @@ def prepare(settings: Settings, earlier: Manifest | None = None) -> Prepared:
 
     splits = {name: part.summary for name, part in corpus.splits.items()}
     fingerprints = {name: summary["fingerprint"] for name, summary in splits.items()}
+    servers = {name: uri and public_address(uri) for name, uri in settings.tracking.model_dump().items()}
     manifest = Manifest(
         format=FORMAT,
+        id=uuid.uuid4().hex,
         name=settings.name,
-        settings=settings.model_dump() | {"training": asdict(training)},
+        settings=settings.model_dump() | {"training": asdict(training), "tracking": servers},
         recipe=asdict(Recipe(corpus.labels, fingerprints, encoder.spec, training, stage1, scale)),
         seeds=[settings.seed + index for index in range(search.seeds)],
         confirm_seeds=[settings.seed + FRESH_SEEDS_FROM + index for index in range(settings.confirm.seeds)],

@@ -1,6 +1,7 @@
 """Child processes that leave nothing behind."""
 
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -16,7 +17,11 @@ GRACE_SECONDS = 3.0
 
 @contextmanager
 def python_child(
-    arguments: Sequence[str], environment: Mapping[str, str], directory: Path, log: IO[bytes]
+    arguments: Sequence[str],
+    environment: Mapping[str, str],
+    directory: Path,
+    log: IO[bytes],
+    line: socket.socket | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Run Python with this process's imports, in a session of its own, and end that whole session afterwards."""
     imports = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
@@ -24,7 +29,7 @@ def python_child(
         [sys.executable, *arguments],
         env={**environment, "PYTHONPATH": imports},
         cwd=directory,
-        stdin=subprocess.PIPE,
+        stdin=line.fileno() if line else subprocess.DEVNULL,
         stdout=log,
         stderr=subprocess.STDOUT,
         start_new_session=True,

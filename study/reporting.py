@@ -32,7 +32,7 @@ def write_report(store: Store, activity: Activity | None = None) -> dict[str, An
     try:
         write_page(store, selection, report, searched, importances)
     except OSError as error:
-        report["warnings"].append(f"{PAGE} could not be written: {error.strerror}")
+        report["warnings"].append(f"{PAGE} could not be written: {error.strerror or error}")
     return report
 
 

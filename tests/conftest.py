@@ -5,11 +5,6 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
-from jttm.study import offline
-
-os.environ.update(offline.HUB | offline.MLFLOW | offline.RAY)
-os.environ["OMP_NUM_THREADS"] = "1"  # as in a trial; tiny models only lose by more
-
 from tests.support import BERT_TINY, run_jttm, save_tiny_model, toy_study, write_study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

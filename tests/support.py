@@ -12,15 +12,18 @@ from pathlib import Path
 import optuna
 import psutil
 from mlflow import MlflowClient
+from mlflow.entities import ViewType
 
 import jttm
 from jttm.analysis.report.summary import summarise
 from jttm.analysis.selection import Selection
 from jttm.study.driver.planner import Planner
 from jttm.study.folder import opened
+from jttm.study.mirrors.optuna_mirror import shared_study_name
 from jttm.study.mirrors.sqlite import sqlite_url
 from jttm.study.settings.loading import load_settings
 from jttm.trainables.job import do_job
+from jttm.trainables.listener import Listener
 from jttm.trainables.store import Store
 
 ROOT = Path(__file__).parent.parent
@@ -75,16 +78,39 @@ def prepare_folder(study, out, overrides=()):
         return store, store.recipe()
 
 
-def work_through(store, slots=2, stop_after=None):
+class _Unwanted(BaseException):
+    pass
+
+
+class _ToPlanner(Listener):
+    def __init__(self, planner, job):
+        self.ledger, self.job = planner.ledger, job
+
+    def progress(self, fraction, seconds):
+        self.job.fraction, self.job.seconds = fraction, seconds
+
+    def evaluation(self, stage, evaluation):
+        self.ledger.evaluated(self.job.key, evaluation)
+
+    def check(self, check):
+        self.ledger.checked(self.job.key, check)
+        if not self.ledger.is_wanted(self.job.key):
+            raise _Unwanted
+
+
+def work_through(store, slots=2, stop_after=None, work=do_job, on_trial=lambda *news: None):
     """Do a study's jobs in this process, `slots` at a time, and return those done."""
-    planner, running, done = Planner(store, lambda *news: None), [], []
+    planner, running, done = Planner(store, on_trial), [], []
     planner.resume()
     while not planner.is_done() and len(done) != stop_after:
-        while len(running) < slots and (job := planner.next_job(2 * slots - 1)):
+        while len(running) < slots and (job := planner.next_job(2 * slots - 1, slots)):
             running.append(job)
         if running:
             done.append(job := running.pop(0))
-            planner.ended(job.key, do_job(store, job.order()))
+            try:
+                planner.ended(job.key, work(store, job.order(), "cpu", _ToPlanner(planner, job)))
+            except _Unwanted:
+                planner.dropped(job.key)
     if stop_after is None:
         planner.require_result()
     return done
@@ -116,14 +142,14 @@ def save_tiny_model(folder, family="bert", seed=0):
 class Command:
     """`jttm` in a process of its own, marked so that whatever it starts can be found afterwards."""
 
-    def __init__(self, *arguments, cwd=None, env=None, prefix=()):
+    def __init__(self, *arguments, cwd=None, env=None, prefix=(), quiet=False):
         self.mark = uuid.uuid4().hex
         self.process = subprocess.Popen(
             [*prefix, sys.executable, "-m", "jttm", *map(str, arguments)],
             cwd=cwd,
             env={**(env or os.environ), "JTTM_TEST_MARK": self.mark, "SPT_NOENV": "1"},
             stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stderr=subprocess.DEVNULL if quiet else subprocess.PIPE,  # a pipe that nobody reads fills up
             text=True,
         )
 
@@ -140,6 +166,11 @@ class Command:
         return [p for p in everything if (p.info["environ"] or {}).get("JTTM_TEST_MARK") == self.mark]
 
 
+def stand_in_environment(seconds):
+    """In which a study's trainings only sleep."""
+    return {**os.environ, "PYTHONPATH": str(ROOT / "benchmarks" / "stand_in"), "STAND_IN_SECONDS": str(seconds)}
+
+
 def run_jttm(*arguments, **options):
     return Command(*arguments, **options).wait()
 
@@ -152,31 +183,47 @@ def wait_until(condition, seconds=240):
     return result
 
 
-def mlflow_runs(folder):
-    client = MlflowClient(sqlite_url(folder / "mlflow.db"))
-    runs = client.search_runs([client.get_experiment_by_name(jttm.status(folder)["name"]).experiment_id])
+def mlflow_runs(folder, uri=None):
+    """By name. No trial may have two, not even among the deleted ones of a server."""
+    client = MlflowClient(uri or sqlite_url(folder / "mlflow.db"))
+    experiment = client.get_experiment_by_name(jttm.status(folder)["name"]).experiment_id
+    runs = client.search_runs(
+        [experiment], max_results=50_000, run_view_type=ViewType.ALL if uri else ViewType.ACTIVE_ONLY
+    )
     by_name = {run.info.run_name: run for run in runs}
     assert len(by_name) == len(runs)
     return by_name
 
 
-def assert_stores_agree(folder):
+MIRRORED_STATES = {"complete": ("COMPLETE", "FINISHED"), "pruned": ("PRUNED", "KILLED"), "failed": ("FAIL", "FAILED")}
+
+
+def assert_stores_agree(folder, mlflow=None, optuna_storage=None):
     """Every trial is in the report, Optuna and MLflow once, with the same parameters, state and score."""
-    report, runs = summary(Store(folder)), mlflow_runs(folder)
+    store = Store(folder)
+    report, runs = summary(store), mlflow_runs(folder, mlflow)
     parent = runs.pop(report["name"])
     assert parent.info.status == report["state"].upper()
     studies = {
-        name: optuna.load_study(study_name=name, storage=sqlite_url(folder / "optuna.db")) for name in report["methods"]
+        name: optuna.load_study(
+            study_name=shared_study_name(store.manifest(), name) if optuna_storage else name,
+            storage=optuna_storage or sqlite_url(folder / "optuna.db"),
+        )
+        for name in report["methods"]
     }
-    assert sum(len(study.trials) for study in studies.values()) == len(report["trials"])
+    held = {name: study.trials for name, study in studies.items()}
+    assert sum(map(len, held.values())) == len(report["trials"])
     for trial in report["trials"]:
-        mirrored = studies[trial["method"]].trials[trial["number"]]
+        mirrored = held[trial["method"]][trial["number"]]
         run = runs.pop(f"{trial['method']} trial {trial['number']}")
         score = trial["validation"] and trial["validation"]["worst_group"]
-        assert mirrored.value == run.data.metrics.get("validation/worst_group") == score
-        states = ("COMPLETE", "FINISHED") if trial["state"] == "complete" else ("FAIL", "FAILED")
-        assert (mirrored.state.name, run.info.status) == states
-        assert mirrored.params == trial["params"]
+        checks = {round(100 * own["fraction"]): own["validation"]["worst_group"] for own in trial["checks"]}
+        assert run.data.metrics.get("validation/worst_group") == score
+        assert mirrored.value == (checks[max(checks)] if trial["state"] == "pruned" else score)
+        assert mirrored.intermediate_values == checks
+        assert run.data.metrics.get("check/worst_group") == (checks[max(checks)] if checks else None)
+        assert (mirrored.state.name, run.info.status) == MIRRORED_STATES[trial["state"]]
+        assert (mirrored.params, run.data.tags["state"]) == (trial["params"], trial["state"])
         assert all(run.data.params[name] == str(value) for name, value in trial["params"].items())
         assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
     for name, method in report["methods"].items():

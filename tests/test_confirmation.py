@@ -20,7 +20,7 @@ def studied(study, folder, overrides, **options):
 
 
 def kept(store):
-    return {folder.path.name for folder in store.runs("weights")}
+    return {folder.name for folder in store.runs("weights")}
 
 
 def test_winners_are_frozen_then_meet_the_test_split_on_the_same_fresh_seeds(toy, tmp_path):
@@ -165,9 +165,9 @@ def test_only_weights_that_may_be_exported_are_kept(toy, tmp_path, confirm_seeds
 def test_lost_weights_are_restored_by_the_next_run(toy, tmp_path):
     store, _ = studied(toy, tmp_path / "out", {"methods": "erm"})
     [weights] = store.runs("weights")
-    before = (weights.path / "model.safetensors").read_bytes()
-    remove(weights.path)
+    before = (weights.place.path / "model.safetensors").read_bytes()
+    remove(weights.place.path)
     with pytest.raises(jttm.InputError, match="`jttm run` restores them"):
         jttm.export(store.folder, tmp_path / "model")
     assert len(work_through(store)) == 1
-    assert (weights.path / "model.safetensors").read_bytes() == before
+    assert (weights.place.path / "model.safetensors").read_bytes() == before

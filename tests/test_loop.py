@@ -5,7 +5,7 @@ import pytest
 import torch
 from transformers import get_linear_schedule_with_warmup
 
-from jttm.trainables.loop import train
+from jttm.trainables.loop import Trainer
 from jttm.trainables.recipe import Training
 from jttm.trainables.runtime import Runtime
 from tests.test_models import COLUMNS, CPU, load, needs_gpu
@@ -26,7 +26,7 @@ def test_the_loop_equals_a_textbook_loop_on_padded_text(tiny_bert, settings):
         if isinstance(module, torch.nn.Dropout):
             module.p = 0.0
     network = copy.deepcopy(model.network)
-    ours = list(train(model, tokens, LABELS, np.ones(12), settings, 0, CPU))
+    ours = list(Trainer(model, tokens, LABELS, np.ones(12), settings, 0, CPU).epochs())
 
     named = dict(network.named_parameters())
     exempt = {name for name in named if "bias" in name or "LayerNorm" in name}
@@ -62,5 +62,5 @@ def test_mixed_precision_learns(tiny_bert, device, precision):
     model, _, tokens = load(tiny_bert)
     settings = Training(epochs=40, batch_size=12, learning_rate=1e-2)
     runtime = Runtime(torch.device(device), precision)
-    losses = list(train(model.to(device), tokens, LABELS, np.ones(12), settings, 0, runtime))
+    losses = list(Trainer(model.to(device), tokens, LABELS, np.ones(12), settings, 0, runtime).epochs())
     assert losses[-1] < losses[0] / 2

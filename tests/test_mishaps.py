@@ -19,11 +19,11 @@ def test_a_nan_loss_fails_its_trial_alone(toy, tmp_path):
     assert_stores_agree(tmp_path / "out")
 
 
-def test_a_study_in_which_every_trial_fails_exits_with_the_cause(toy, tmp_path):
+def test_a_study_whose_stage_1_fails_exits_with_the_cause(toy, tmp_path):
     file, out = write_study(tmp_path / "study.yaml", toy), tmp_path / "out"
     command = run_jttm("run", file, "--out", out, "--set", "training.learning_rate=1e30", "--set", "search.trials=2")
     assert (command.status, command.processes()) == (1, [])
-    assert command.stderr.splitlines()[-1].startswith("jttm: every trial failed; the first: the loss became NaN")
+    assert command.stderr.splitlines()[-1].startswith("jttm: stage 1 failed: the loss became NaN")
     report = jttm.report(out)
     assert (report["state"], report["methods"]["erm"]["validation"]) == ("failed", None)
     assert "erm trial 0 failed" in report_text(report)
@@ -65,7 +65,7 @@ def test_a_study_survives_ctrl_c_a_kill_and_a_dead_worker(toy, tmp_path):
     command.wait()
     assert jttm.status(store.folder)["state"] == "interrupted"
     wait_until(lambda: not command.processes(), seconds=40)
-    kept = {run.path: run.run() for run in store.runs("stage2")}
+    kept = {run.name: run.run() for run in store.runs("stage2")}
 
     command = Command("run", file, "--out", store.folder)
     workers = wait_until(lambda: [p for p in command.processes() if p.name().startswith("ray::Implicit")])
@@ -74,6 +74,6 @@ def test_a_study_survives_ctrl_c_a_kill_and_a_dead_worker(toy, tmp_path):
     workers[0].kill()
     assert command.wait().status == 0, command.stderr
     assert [trial["state"] for trial in jttm.report(store.folder)["trials"]] == ["complete"] * 8
-    assert kept.items() <= {run.path: run.run() for run in store.runs("stage2")}.items()
+    assert kept.items() <= {run.name: run.run() for run in store.runs("stage2")}.items()
     assert list(store.folder.glob("**/.draft-*")) == []
     assert_stores_agree(store.folder)

@@ -116,7 +116,7 @@ def test_stage_1_stores_what_its_model_says_in_eval_mode(toy, toy_pipeline, monk
 
 def test_nothing_is_trained_twice(toy_pipeline, monkeypatch):
     first = toy_pipeline.run("jtt", POINT, 0)
-    monkeypatch.setattr(pipeline, "train", None)
+    monkeypatch.setattr(pipeline, "Trainer", None)
     assert toy_pipeline.run("jtt-m", POINT | {"mahalanobis_threshold": 1.0}, 0) == first
     assert toy_pipeline.stage1(0, 1) == toy_pipeline.stage1(0, 2)
 
@@ -156,7 +156,7 @@ def test_the_stored_predictions_are_the_chosen_epochs(toy_pipeline):
     scores = [evaluation["validation"] for evaluation in run["evaluations"]]
     best = max(scores, key=lambda own: (own["worst_group"], own["average"]))
     predicted = toy_pipeline.store.stage2(plan(toy_pipeline, "erm", epochs=5).key).predicted("validation")
-    split = toy_pipeline.validation
+    split = toy_pipeline.validation.split
     for column, name in enumerate(split.groups):
         members = split.membership[:, column]
         assert best["groups"][name] == {"correct": (predicted == split.labels)[members].sum(), "total": members.sum()}

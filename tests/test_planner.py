@@ -78,11 +78,11 @@ def test_an_empty_group_and_a_tiny_class_give_a_result_and_warnings(toy, tmp_pat
     assert any("cannot tell outliers there: rare (3)" in warning for warning in report["warnings"])
 
 
-def test_a_failed_stage_1_fails_its_trials_and_the_study_but_keeps_erm(toy, tmp_path):
+def test_a_failed_stage_1_stops_the_study_but_keeps_erm(toy, tmp_path):
     store, _ = prepare_folder(toy, tmp_path / "out", {"search.trials": 2, "stage1.learning_rate": 1e30})
     with pytest.raises(jttm.StudyFailed, match="stage 1 failed: the loss became NaN"):
         work_through(store)
-    assert [trial["state"] for trial in summary(store)["trials"]] == ["complete"] + ["failed"] * 4
+    assert [trial["state"] for trial in summary(store)["trials"]] == ["complete"]
 
 
 def test_a_resumed_and_extended_study_equals_an_undisturbed_one(toy, tmp_path):

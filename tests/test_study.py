@@ -1,6 +1,7 @@
 """A whole study, as a user sees it: the command's output, the report, Optuna and MLflow."""
 
 import json
+import os
 import shutil
 import signal
 import urllib.request
@@ -147,12 +148,13 @@ def test_optuna_dashboard_opens_the_store(finished, tmp_path):
     assert shown == [trial["validation"]["worst_group"] for trial in jttm.report(finished.folder)["trials"][4:]]
 
 
-def test_a_damaged_mirror_costs_no_result(finished, tmp_path):
+def test_damaged_mirrors_are_set_aside_and_written_again(finished, tmp_path):
     folder = shutil.copytree(finished.folder, tmp_path / "copy")
     (folder / "optuna.db").write_text("not a database " * 100)
-    report = jttm.run(finished.file, folder, progress=False)
-    assert report["trials"] == jttm.report(finished.folder)["trials"]
-    assert any(warning.startswith("optuna.db is incomplete") for warning in report["warnings"])
+    os.truncate(folder / "mlflow.db", (folder / "mlflow.db").stat().st_size // 2)
+    assert jttm.run(finished.file, folder, progress=False) == jttm.report(finished.folder)
+    assert (folder / "optuna.db.damaged").read_text().startswith("not a database")
+    assert_stores_agree(folder)
 
 
 def test_the_ui_serves_the_study_and_ends_cleanly(finished):

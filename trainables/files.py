@@ -1,5 +1,6 @@
 """Files and folders that appear whole or not at all."""
 
+import errno
 import json
 import os
 import shutil
@@ -11,10 +12,15 @@ from typing import Any
 
 from jttm.trainables.errors import InputError
 
+DRAFT_PREFIX = ".draft-"
+
 
 @contextmanager
-def published(target: Path) -> Iterator[Path]:
-    """Yield a hidden path beside `target` for a file or a folder, and rename it to `target` on success."""
+def published(target: Path, first_wins: bool = False) -> Iterator[Path]:
+    """Yield a hidden path beside `target` for a file or a folder, and rename it to `target` on success.
+
+    With `first_wins`, it is no error that another writer has made the folder meanwhile.
+    """
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = draft_beside(target)
     try:
@@ -22,19 +28,21 @@ def published(target: Path) -> Iterator[Path]:
         for path in list(draft.iterdir()) if draft.is_dir() else [draft]:
             with path.open("rb") as file:
                 os.fsync(file.fileno())
-        draft.replace(target)
+        try:
+            draft.replace(target)
+        except OSError as error:
+            if not first_wins or error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
     finally:
         remove(draft)
 
 
 def draft_beside(path: Path) -> Path:
-    return path.with_name(f".draft-{uuid.uuid4().hex}")
+    return path.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}")
 
 
-def remove_drafts(folder: Path) -> None:
-    """Remove what killed writers left in `folder`."""
-    for draft in list(folder.glob(".draft-*")):
-        remove(draft)
+def cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
 
 
 def user_path(written: str | os.PathLike[str]) -> Path:
@@ -49,9 +57,8 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: object) -> None:
-    with published(path) as draft:
-        draft.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+def json_bytes(value: object) -> bytes:
+    return (json.dumps(value, indent=1, allow_nan=False) + "\n").encode()
 
 
 def read_json(path: Path) -> Any:

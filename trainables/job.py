@@ -1,28 +1,43 @@
 """One of the driver's jobs, as a worker does it."""
 
+import gc
 import traceback
 from collections.abc import Mapping
 from typing import Any
 
-from jttm.trainables.errors import Diverged, brief
-from jttm.trainables.pipeline import Listener, Pipeline
+import torch
+
+from jttm.trainables.errors import Damaged, Diverged, brief, disk_trouble
+from jttm.trainables.listener import Listener
+from jttm.trainables.pipeline import Pipeline
 from jttm.trainables.records import Failure
 from jttm.trainables.store import Store
+
+
+def claim_device(cpus: float, has_gpu: bool) -> str:
+    """Use as many threads as the trial has CPUs, and return its device."""
+    gc.collect()  # a reused process may still hold the last trial's model
+    torch.set_num_threads(max(1, int(cpus)))
+    return "cuda" if has_gpu and torch.cuda.is_available() else "cpu"
 
 
 def do_job(
     store: Store, order: Mapping[str, Any], device: str = "cpu", listener: Listener | None = None
 ) -> Failure | None:
-    """Results go to the store. An error comes back as data, since Tune would retry a raised one."""
+    """Results go to the store. An error comes back as data, so that the driver can tell it from a dead worker."""
     try:
         pipeline = Pipeline(store, store.recipe(), device, listener)
         if order["method"] is None:
             pipeline.stage1(order["seed"], pipeline.recipe.stage1.epochs)
         else:
-            pipeline.run(order["method"], order["params"], order["seed"], order["confirm"], keep_weights=True)
+            pipeline.run(order["method"], order["params"], order["seed"], order["confirm"], True, order["check_at"])
     except Diverged as error:
         return Failure(message=str(error), repeatable=True)
     except Exception as error:
         traceback.print_exc()
-        return Failure(message=brief(error), repeatable=False)
+        if trouble := str(error) if isinstance(error, Damaged) else disk_trouble(error):
+            return Failure(message=trouble, repeatable=False, stops_study=True)
+        is_memory = isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error)
+        advice = "out of memory; lower training.batch_size, or raise resources so that fewer trials share a node: "
+        return Failure(message=(advice if is_memory else "") + brief(error), repeatable=False)
     return None

@@ -1,8 +1,10 @@
 """The one training loop, and prediction."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,51 +24,112 @@ STEPS_BETWEEN_CHECKS = 25
 PREDICTION_BATCH_FACTOR = {"cpu": 1, "cuda": 4}
 
 
-def train(
-    model: Classifier,
-    tokens: Tokens,
-    labels: Ints,
-    weights: Floats,
-    settings: Training,
-    seed: int,
-    runtime: Runtime,
-    on_progress: Callable[[float], None] = lambda fraction: None,
-) -> Iterator[float]:
-    """Train on row i `weights[i]` times an epoch, and yield each epoch's mean loss at its end.
+class Trainer:
+    """Trains on row i `weights[i]` times an epoch.
 
     An epoch's randomness comes from the seed and its number alone: neither the run's length nor what the caller
     does between epochs changes it.
     """
-    generators = [np.random.default_rng([seed, epoch]) for epoch in range(settings.epochs)]
-    epochs = [epoch_rows(weights, generator) for generator in generators]
-    steps = sum(math.ceil(len(rows) / settings.batch_size) for rows in epochs)
-    optimizer = _optimizer(model, settings)
-    scaler = torch.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
-    parameters = list(model.parameters())
-    step = 0
-    for epoch, (rows, generator) in enumerate(zip(epochs, generators, strict=True), start=1):
+
+    def __init__(
+        self,
+        model: Classifier,
+        tokens: Tokens,
+        labels: Ints,
+        weights: Floats,
+        settings: Training,
+        seed: int,
+        runtime: Runtime,
+    ) -> None:
+        self.model, self.settings, self.seed, self.runtime = model, settings, seed, runtime
+        self._tokens, self._labels = tokens, labels
+        self._generators = [np.random.default_rng([seed, epoch]) for epoch in range(settings.epochs)]
+        self._rows = [epoch_rows(weights, generator) for generator in self._generators]
+        self.steps = sum(math.ceil(len(rows) / settings.batch_size) for rows in self._rows)
+        self._parameters, self._optimizer = list(model.parameters()), _optimizer(model, settings)
+        self._scaler = torch.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
         model.train()
-        torch.manual_seed(int(generator.integers(2**62)))
-        summed_loss = torch.zeros((), device=runtime.device)
-        for batch in shuffled_batches(rows, tokens.lengths, settings.batch_size, generator):
-            for group in optimizer.param_groups:
-                group["lr"] = learning_rate(settings, step, steps)
-            with runtime.autocast():
-                logits, _ = model(Batch.of(tokens, batch, runtime))
-            loss = functional.cross_entropy(logits.float(), runtime.tensor(labels[batch]))
-            scaler.scale(loss).backward()
-            if settings.max_grad_norm:
-                scaler.unscale_(optimizer)
-                torch.nn.utils.clip_grad_norm_(parameters, settings.max_grad_norm, foreach=True)
-            scaler.step(optimizer)
-            scaler.update()
-            optimizer.zero_grad()
-            summed_loss += loss.detach() * len(batch)
-            step += 1
-            if step % STEPS_BETWEEN_CHECKS == 0:
-                _finite_loss(summed_loss, epoch, settings)
-                on_progress(step / steps)
-        yield _finite_loss(summed_loss, epoch, settings) / len(rows)
+        self.step = self._epochs_done = self._batches_done = 0
+        self._summed_loss = torch.zeros((), device=runtime.device)
+
+    def epochs(self, after_step: Callable[[], None] = lambda: None) -> Iterator[float]:
+        """Yield each remaining epoch's mean loss at its end. `after_step` may predict, and take the `state`."""
+        for rows, generator in list(zip(self._rows, self._generators, strict=True))[self._epochs_done :]:
+            dropout_seed = int(generator.integers(2**62))
+            if not self._batches_done:
+                torch.manual_seed(dropout_seed)
+            batches = shuffled_batches(rows, self._tokens.lengths, self.settings.batch_size, generator)
+            for batch in batches[self._batches_done :]:
+                self._train_on(batch)
+                after_step()
+            mean_loss = self._finite_loss() / len(rows)
+            self._epochs_done, self._batches_done = self._epochs_done + 1, 0
+            self._summed_loss.zero_()
+            yield mean_loss
+
+    def state(self) -> tuple[dict[str, Any], dict[str, dict[str, torch.Tensor]]]:
+        """Where it stands, as JSON and named tensors."""
+        position = {"step": self.step, "epochs": self._epochs_done, "batches": self._batches_done}
+        moments = self._optimizer.state_dict()["state"]
+        randomness = {"cpu": torch.get_rng_state()}
+        if self.runtime.device.type == "cuda":
+            randomness["cuda"] = torch.cuda.get_rng_state(self.runtime.device)
+        return position | {"loss": self._finite_loss(), "scaler": self._scaler.state_dict()}, {
+            "model": self.model.state_dict(),
+            "optimizer": {
+                f"{index}.{name}": value
+                for index, own in moments.items()
+                for name, value in own.items()
+                if value is not None
+            },
+            "randomness": randomness,
+        }
+
+    def restore(self, position: Mapping[str, Any], tensors: Mapping[str, dict[str, torch.Tensor]]) -> None:
+        """The state may come from another kind of device."""
+        self.step, self._epochs_done, self._batches_done = position["step"], position["epochs"], position["batches"]
+        self._summed_loss.fill_(position["loss"])
+        self.model.load_state_dict(tensors["model"])
+        moments: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
+        for key, value in tensors["optimizer"].items():
+            index, _, name = key.partition(".")
+            moments[int(index)][name] = value
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": dict(moments)})
+        if position["scaler"]:
+            self._scaler.load_state_dict(position["scaler"])
+        torch.set_rng_state(tensors["randomness"]["cpu"])
+        if self.runtime.device.type == "cuda" and "cuda" in tensors["randomness"]:
+            torch.cuda.set_rng_state(tensors["randomness"]["cuda"], self.runtime.device)
+
+    def _train_on(self, batch: Ints) -> None:
+        settings, runtime, optimizer, scaler = self.settings, self.runtime, self._optimizer, self._scaler
+        if not self.model.training:
+            self.model.train()
+        for group in optimizer.param_groups:
+            group["lr"] = learning_rate(settings, self.step, self.steps)
+        with runtime.autocast():
+            logits, _ = self.model(Batch.of(self._tokens, batch, runtime))
+        loss = functional.cross_entropy(logits.float(), runtime.tensor(self._labels[batch]))
+        scaler.scale(loss).backward()
+        if settings.max_grad_norm:
+            scaler.unscale_(optimizer)
+            torch.nn.utils.clip_grad_norm_(self._parameters, settings.max_grad_norm, foreach=True)
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+        self._summed_loss += loss.detach() * len(batch)
+        self.step, self._batches_done = self.step + 1, self._batches_done + 1
+        if self.step % STEPS_BETWEEN_CHECKS == 0:
+            self._finite_loss()
+
+    def _finite_loss(self) -> float:
+        loss = self._summed_loss.item()
+        if not math.isfinite(loss):
+            raise Diverged(
+                f"the loss became NaN or infinite in epoch {self._epochs_done + 1}; "
+                f"try a learning rate below {self.settings.learning_rate:g}"
+            )
+        return loss
 
 
 def learning_rate(settings: Training, step: int, steps: int) -> float:
@@ -87,15 +150,6 @@ def _optimizer(model: Classifier, settings: Training) -> torch.optim.Optimizer:
     if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, lr=settings.learning_rate, momentum=settings.momentum, foreach=True)
     return torch.optim.AdamW(groups, lr=settings.learning_rate, fused=True)
-
-
-def _finite_loss(summed_loss: torch.Tensor, epoch: int, settings: Training) -> float:
-    loss = summed_loss.item()
-    if not math.isfinite(loss):
-        raise Diverged(
-            f"the loss became NaN or infinite in epoch {epoch}; try a learning rate below {settings.learning_rate:g}"
-        )
-    return loss
 
 
 @dataclass(frozen=True)

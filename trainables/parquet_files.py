@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 from pyarrow import parquet
@@ -13,6 +13,5 @@ def write_table(path: Path, columns: Mapping[str, Any], metadata: Mapping[str, s
         parquet.write_table(pa.table(dict(columns), metadata=metadata), file, compression="zstd")
 
 
-def read_table(path: Path, columns: list[str] | None = None) -> Any:
-    with path.open("rb") as file:
-        return parquet.ParquetFile(file).read(columns, use_threads=False)
+def read_table(file: IO[bytes], columns: list[str] | None = None) -> Any:
+    return parquet.ParquetFile(file).read(columns, use_threads=False)

@@ -1,54 +1,59 @@
 """The two stages. Each is trained once, and found in the store from then on."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
+import torch
 
+from jttm.trainables.checkpoints import Checkpoints
 from jttm.trainables.corpus import Floats
 from jttm.trainables.distances import mahalanobis
-from jttm.trainables.loop import Predictions, predict, train
+from jttm.trainables.fit import Fit, Validation
+from jttm.trainables.listener import Listener
+from jttm.trainables.loop import Trainer, predict
 from jttm.trainables.methods import METHODS
 from jttm.trainables.models.loading import load_classifier
 from jttm.trainables.models.saving import save_classifier
 from jttm.trainables.outliers import Stage1Rows
 from jttm.trainables.parameters import Params
 from jttm.trainables.planning import Stage2Plan, plan_stage2
-from jttm.trainables.recipe import Recipe, Training
-from jttm.trainables.records import Evaluation, Run
-from jttm.trainables.run_folder import RunFolder
+from jttm.trainables.recipe import ModelSpec, Recipe, Training
+from jttm.trainables.records import Run
 from jttm.trainables.runtime import Runtime
 from jttm.trainables.scores import chosen_epoch, score
 from jttm.trainables.store import Store
 
 
-class Listener:
-    """Hears how a training goes. This one does nothing with it."""
-
-    def progress(self, fraction: float) -> None:
-        pass
-
-    def evaluation(self, stage: int, evaluation: Evaluation) -> None:
-        pass
-
-
 class Pipeline:
-    def __init__(self, store: Store, recipe: Recipe, device: str = "cpu", listener: Listener | None = None) -> None:
-        self.store, self.recipe, self.device = store, recipe, device
+    def __init__(
+        self, store: Store, recipe: Recipe, device: str = "cpu", listener: Listener | None = None, locking: bool = False
+    ) -> None:
+        """A study's driver never hands out one training twice; `locking` is for callers that may."""
+        self.store, self.recipe, self.device, self._locking = store, recipe, device, locking
         self.listener = listener or Listener()
         self.train, self.train_tokens = store.split("train"), store.tokens("train")
-        self.validation, self.validation_tokens = store.split("validation"), store.tokens("validation")
+        self.validation = Validation(store.split("validation"), store.tokens("validation"))
+        self._seconds_between_checkpoints = 60 * store.manifest()["settings"]["checkpoint_minutes"]
 
-    def run(self, method: str, params: Params, seed: int, confirm: bool = False, keep_weights: bool = False) -> Run:
+    def run(
+        self,
+        method: str,
+        params: Params,
+        seed: int,
+        confirm: bool = False,
+        keep_weights: bool = False,
+        check_at: Sequence[float] = (),
+    ) -> Run:
         """Get or build stage 1, pick the rows, and train again. Only with `confirm` is the test split read."""
         if METHODS[method].needs_stage1:
             self.stage1(seed, int(params["erm_epochs"]))
         plan = plan_stage2(self.store, self.recipe, self.train, method, params, seed, confirm)
         folder = self.store.stage2(plan.key)
-        with self.store.lock(plan.key):
+        with self._lock(plan.key):
             if not folder.exists() or (keep_weights and not self.store.weights(plan.key).exists()):
-                self._train_stage2(plan, keep_weights)
+                self._train_stage2(plan, keep_weights, check_at)
             else:
                 for evaluation in folder.run()["evaluations"]:
                     self.listener.evaluation(2, evaluation)
@@ -56,87 +61,72 @@ class Pipeline:
 
     def stage1(self, seed: int, epochs: int) -> Run:
         key = self.recipe.stage1_key(seed)
-        # A study's driver never hands out one training twice; the locks are for a user's own Tuner.
-        with self.store.lock(key):
+        with self._lock(key):
             if not self.store.stage1(key, epochs).exists():
-                settings = replace(self.recipe.stage1, epochs=max(epochs, self.recipe.stage1.epochs))
-                with self.store.stage1(key, settings.epochs).draft() as draft:
-                    self._train_stage1(_Fit(self, 1, settings, seed), draft)
+                self._train_stage1(
+                    key, replace(self.recipe.stage1, epochs=max(epochs, self.recipe.stage1.epochs)), seed
+                )
         return self.store.stage1(key, epochs).run()
 
-    def _train_stage1(self, fit: "_Fit", draft: RunFolder) -> None:
-        labels = self.train.labels
-        for evaluation, _ in fit.epochs(np.ones(len(labels))):
-            seen = predict(fit.model, self.train_tokens, fit.settings.batch_size, fit.runtime, embeddings=True)
+    def _lock(self, key: str) -> AbstractContextManager[object]:
+        return self.store.lock(key) if self._locking else nullcontext()
+
+    def _train_stage1(self, key: str, settings: Training, seed: int) -> None:
+        labels, folder = self.train.labels, self.store.stage1(key, settings.epochs)
+        checkpoints = self._checkpoints(folder.name)
+        trainer = self._trainer(settings, seed, np.ones(len(labels)))
+        fit = Fit(trainer, 1, self.validation, checkpoints, self.listener)
+        for evaluation, _ in fit.epochs():
+            seen = predict(trainer.model, self.train_tokens, settings.batch_size, trainer.runtime, embeddings=True)
             assert seen.embeddings is not None
             own_label = seen.probabilities[np.arange(len(labels)), labels]
             rows = Stage1Rows(seen.labels, own_label, *mahalanobis(seen.embeddings, labels))
-            draft.write_stage1_rows(evaluation["epoch"], rows)
-        draft.write_run(fit.record())
+            fit.kept[str(evaluation["epoch"])] = {name: torch.from_numpy(own) for name, own in vars(rows).items()}
+        with folder.draft() as draft:
+            for epoch, columns in fit.kept.items():
+                draft.write_stage1_rows(int(epoch), Stage1Rows(**{name: own.numpy() for name, own in columns.items()}))
+            draft.write_run(fit.record())
+        checkpoints.remove()
 
-    def _train_stage2(self, plan: Stage2Plan, keep_weights: bool) -> None:
-        fit = _Fit(self, 2, plan.training, plan.seed)
-        predictions = {}
-        for evaluation, on_validation in fit.epochs(plan.weighting.weights):
+    def _train_stage2(self, plan: Stage2Plan, keep_weights: bool, check_at: Sequence[float]) -> None:
+        checkpoints = self._checkpoints(plan.key)
+        trainer = self._trainer(plan.training, plan.seed, plan.weighting.weights)
+        fit, model = Fit(trainer, 2, self.validation, checkpoints, self.listener, check_at), trainer.model
+        for evaluation, on_validation in fit.epochs():
             if evaluation is chosen_epoch(fit.evaluations):
-                predictions["validation"] = on_validation
-                chosen = {name: value.to("cpu", copy=True) for name, value in fit.model.state_dict().items()}
-        fit.model.load_state_dict(chosen)
+                fit.kept["probabilities"] = {"validation": torch.from_numpy(on_validation)}
+                fit.kept["chosen"] = {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()}
+        model.load_state_dict(fit.kept["chosen"])
+        probabilities = {"validation": fit.kept["probabilities"]["validation"].numpy()}
 
         run = fit.record()
         if plan.meets_test:
             # In full precision, so that plain transformers reproduces the score from the exported weights.
-            exact = Runtime(fit.runtime.device, "fp32")
-            predictions["test"] = predict(fit.model, self.store.tokens("test"), plan.training.batch_size, exact)
-            run["test"] = score(self.store.split("test"), predictions["test"].labels)
+            exact = Runtime(trainer.runtime.device, "fp32")
+            on_test = predict(model, self.store.tokens("test"), plan.training.batch_size, exact)
+            probabilities["test"], run["test"] = on_test.probabilities, score(self.store.split("test"), on_test.labels)
 
         weights, folder = self.store.weights(plan.key), self.store.stage2(plan.key)
         if keep_weights and not weights.exists():
             with weights.draft() as draft:
-                save_classifier(fit.model, draft.path)
+                save_classifier(model, draft.path)
                 draft.write_run(run)
         if not folder.exists():
             with folder.draft() as draft:
-                for split, own in predictions.items():
-                    draft.write_probabilities(split, own.probabilities)
+                for split, own in probabilities.items():
+                    draft.write_probabilities(split, own)
                 draft.write_run(run)
+        checkpoints.remove()
 
+    def _checkpoints(self, name: str) -> Checkpoints:
+        return Checkpoints(self.store.checkpoints(name), self._seconds_between_checkpoints)
 
-class _Fit:
-    """One model, from its pretrained weights to its last epoch."""
+    def _trainer(self, settings: Training, seed: int, weights: Floats) -> Trainer:
+        runtime = Runtime.choose(self.device, settings.precision)
+        model = load_classifier(self._pretrained(), self.recipe.labels, seed).to(runtime.device)
+        return Trainer(model, self.train_tokens, self.train.labels, weights, settings, seed, runtime)
 
-    def __init__(self, pipeline: Pipeline, stage: int, settings: Training, seed: int) -> None:
-        self.started = time.monotonic()
-        self.pipeline, self.stage, self.settings, self.seed = pipeline, stage, settings, seed
-        self.runtime = Runtime.choose(pipeline.device, settings.precision)
-        self.model = load_classifier(pipeline.recipe.model, pipeline.recipe.labels, seed).to(self.runtime.device)
-        self.evaluations: list[Evaluation] = []
-
-    def epochs(self, weights: Floats) -> Iterator[tuple[Evaluation, Predictions]]:
-        data, listener = self.pipeline, self.pipeline.listener
-        losses = train(
-            self.model,
-            data.train_tokens,
-            data.train.labels,
-            weights,
-            self.settings,
-            self.seed,
-            self.runtime,
-            listener.progress,
-        )
-        for epoch, loss in enumerate(losses, start=1):
-            predictions = predict(self.model, data.validation_tokens, self.settings.batch_size, self.runtime)
-            scores = score(data.validation, predictions.labels)
-            self.evaluations.append(Evaluation(epoch=epoch, loss=loss, validation=scores, time=time.time()))
-            listener.evaluation(self.stage, self.evaluations[-1])
-            yield self.evaluations[-1], predictions
-
-    def record(self) -> Run:
-        return Run(
-            seed=self.seed,
-            evaluations=self.evaluations,
-            test=None,
-            seconds=time.monotonic() - self.started,
-            device=self.runtime.device_name,
-            precision=self.runtime.precision,
-        )
+    def _pretrained(self) -> ModelSpec:
+        """The store's own copy where it has one: a cluster's nodes may see neither the hub nor the user's folder."""
+        copy = self.store.pretrained()
+        return replace(self.recipe.model, name=str(copy.source), is_folder=True) if copy.exists() else self.recipe.model

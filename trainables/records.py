@@ -1,7 +1,7 @@
 """The shapes of the JSON files in a study folder."""
 
 import time
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from jttm.trainables.parameters import Params
 
@@ -27,20 +27,32 @@ class Evaluation(TypedDict):
     time: float
 
 
+class Check(TypedDict):
+    """A score for the pruner, at a fraction of a training's steps."""
+
+    fraction: float
+    validation: Scores
+    seconds: float  # that the training has taken by then
+    time: float
+
+
 class Run(TypedDict):
     """One finished training, of either stage."""
 
     seed: int
     evaluations: list[Evaluation]
+    checks: list[Check]
     test: Scores | None  # of a confirmation run, at its chosen epoch
     seconds: float
     device: str
     precision: str
+    borrowed: bool  # copied from the stage-1 cache, not trained by this study
 
 
 class Failure(TypedDict):
     message: str
     repeatable: bool  # a divergence would happen again; a lost worker or a lack of memory might not
+    stops_study: NotRequired[bool]  # the trial is not at fault, as when the disk is full
 
 
 class Tally(TypedDict):
@@ -55,12 +67,13 @@ class Trial(TypedDict):
     method: str
     number: int
     params: Params
-    state: Literal["running", "complete", "failed"]
+    state: Literal["running", "complete", "pruned", "failed"]
     seeds: list[int]
     runs: list[str]  # each seed's stage-2 key
     epochs: list[int]  # each seed's chosen epoch
     by_seed: list[Scores]  # and its validation scores
-    validation: Scores | None
+    checks: list[Check]  # of the first seed
+    validation: Scores | None  # of a complete trial alone
     test: Scores | None
     errors: Tally | None
     outliers: Tally | None
@@ -80,6 +93,7 @@ def new_trial(phase: Phase, method: str, number: int, params: Params, seeds: lis
         runs=[],
         epochs=[],
         by_seed=[],
+        checks=[],
         validation=None,
         test=None,
         errors=None,
@@ -112,8 +126,9 @@ class SearchPlan(TypedDict):
 
 class Manifest(TypedDict):
     format: int
+    id: str  # tells studies of one name apart on a shared MLflow or Optuna server; format 1 has none
     name: str
-    settings: dict[str, Any]  # the study file, with defaults filled in
+    settings: dict[str, Any]  # the study file, with defaults filled in and without secrets
     recipe: dict[str, Any]
     seeds: list[int]  # those of the search
     confirm_seeds: list[int]

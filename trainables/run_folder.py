@@ -9,40 +9,24 @@ import numpy as np
 import pyarrow as pa
 
 from jttm.trainables.corpus import Floats, Ints
-from jttm.trainables.files import published, read_json, write_json
+from jttm.trainables.files import json_bytes
 from jttm.trainables.outliers import Stage1Rows
-from jttm.trainables.parquet_files import read_table, write_table
+from jttm.trainables.parquet_files import write_table
 from jttm.trainables.records import Run
+from jttm.trainables.storage.bundle import Bundle
+
+RUN = "run.json"
 
 
-class RunFolder:
+class RunDraft:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def exists(self) -> bool:
-        return self.path.is_dir()
-
-    @contextmanager
-    def draft(self) -> Iterator["RunFolder"]:
-        with published(self.path) as path:
-            path.mkdir()
-            yield RunFolder(path)
-
-    def run(self) -> Run:
-        return cast(Run, read_json(self.path / "run.json"))
-
     def write_run(self, run: Run) -> None:
-        write_json(self.path / "run.json", run)
-
-    def stage1_rows(self, epoch: int) -> Stage1Rows:
-        table = read_table(self.path / f"epoch-{epoch}.parquet")
-        return Stage1Rows(**{name: table[name].to_numpy() for name in table.column_names})
+        (self.path / RUN).write_bytes(json_bytes(run))
 
     def write_stage1_rows(self, epoch: int, rows: Stage1Rows) -> None:
         write_table(self.path / f"epoch-{epoch}.parquet", vars(rows))
-
-    def predicted(self, split: str) -> Ints:
-        return np.asarray(read_table(self.path / f"{split}.parquet", ["predicted"])["predicted"].to_numpy())
 
     def write_probabilities(self, split: str, probabilities: Floats) -> None:
         columns = {
@@ -50,3 +34,20 @@ class RunFolder:
             "probabilities": pa.FixedSizeListArray.from_arrays(probabilities.ravel(), probabilities.shape[1]),
         }
         write_table(self.path / f"{split}.parquet", columns)
+
+
+class RunFolder(Bundle):
+    @contextmanager
+    def draft(self) -> Iterator[RunDraft]:
+        with self.drafted() as path:
+            yield RunDraft(path)
+
+    def run(self) -> Run:
+        return cast(Run, {"checks": [], "borrowed": False} | self.read_json(RUN))  # format 1 lacks these
+
+    def stage1_rows(self, epoch: int) -> Stage1Rows:
+        table = self.read_table(f"epoch-{epoch}.parquet")
+        return Stage1Rows(**{name: table[name].to_numpy() for name in table.column_names})
+
+    def predicted(self, split: str) -> Ints:
+        return np.asarray(self.read_table(f"{split}.parquet", ["predicted"])["predicted"].to_numpy())

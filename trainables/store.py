@@ -3,92 +3,126 @@
 import json
 import os
 from collections.abc import Collection, Sequence
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 import safetensors.numpy
-from filelock import FileLock, Timeout
 
 from jttm.trainables.corpus import Split
-from jttm.trainables.errors import InputError
-from jttm.trainables.files import draft_beside, published, read_json, remove, remove_drafts, user_path, write_json
-from jttm.trainables.parquet_files import read_table, write_table
-from jttm.trainables.recipe import Recipe
+from jttm.trainables.errors import Damaged, InputError
+from jttm.trainables.files import cache_home
+from jttm.trainables.parquet_files import write_table
+from jttm.trainables.recipe import Recipe, digest
 from jttm.trainables.records import Activity, Manifest, Phase, Trial, activity
 from jttm.trainables.run_folder import RunFolder
+from jttm.trainables.storage import place_at
+from jttm.trainables.storage.bundle import Bundle
+from jttm.trainables.storage.place import LocalPlace, Place, Stamp
 from jttm.trainables.tokens import Tokens
 
-FORMAT = 1
-MANIFEST = "study.json"
+FORMAT = 2
+MANIFEST, SPARE_MANIFEST = "study.json", "study.spare.json"
 TRIAL_FOLDERS = {"search": "trials", "confirm": "confirmations"}
-OWN_NAMES = (
-    *(MANIFEST, "activity.json", "corpus", "tokenizer", "stage1", "stage2", "weights", *TRIAL_FOLDERS.values()),
-    *("mlflow.db", "optuna.db", "report.html", "tables"),
-)
+RUN_FOLDERS = ("stage1", "stage2", "weights")
+OWN_FOLDERS = ("corpus", "tokenizer", "pretrained", "checkpoints", *RUN_FOLDERS, *TRIAL_FOLDERS.values(), "tables")
+OWN_NAMES = (MANIFEST, "activity.json", "budget.json", *OWN_FOLDERS, "mlflow.db", "optuna.db", "report.html")
+READERS = 8  # on S3, reading many small files is mostly waiting
 
 
 class Store:
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = user_path(folder).resolve()
+    def __init__(self, address: str | os.PathLike[str], node_cache: Path | None = None) -> None:
+        """What every training reads is copied to `node_cache` once."""
+        self.root, self._node_cache = place_at(address), node_cache
+        self._read_trials: dict[tuple[Phase, str], tuple[Stamp, Trial | None]] = {}
+
+    def __str__(self) -> str:
+        return str(self.root)
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.root, LocalPlace)
+
+    @cached_property
+    def folder(self) -> Path:
+        """For what must be a file on this machine: the log and the SQLite mirrors. Off S3, the study folder itself."""
+        if isinstance(self.root, LocalPlace):
+            return self.root.path
+        return cache_home() / "jttm" / digest([str(self), self.manifest()["id"]])
+
+    @property
+    def _cache(self) -> Path | None:
+        return self._node_cache or (None if self.is_local else self.folder / "fetched")
 
     # The study
 
     def exists(self) -> bool:
-        return (self.folder / MANIFEST).is_file()
+        return any((self.root / name).exists() for name in (MANIFEST, SPARE_MANIFEST))
 
     def manifest(self) -> Manifest:
-        manifest = read_json(self.folder / MANIFEST) if self.exists() else None
+        manifest = self._read_manifest()
         if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int) or "recipe" not in manifest:
-            raise InputError(f"{self.folder} is not a study folder: it has no {MANIFEST} written by jttm")
+            raise InputError(f"{self} is not a study folder: it has no {MANIFEST} written by jttm")
         if manifest["format"] > FORMAT:
             raise InputError(
-                f"{self.folder} has format version {manifest['format']}, and this jttm reads up to {FORMAT}; "
-                "upgrade jttm"
+                f"{self} has format version {manifest['format']}, and this jttm reads up to {FORMAT}; upgrade jttm"
             )
         return cast(Manifest, manifest)
+
+    def _read_manifest(self) -> Any:
+        is_damaged = False
+        for name in (MANIFEST, SPARE_MANIFEST):
+            try:
+                return (self.root / name).read_json()
+            except Damaged:
+                is_damaged = True
+            except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                pass
+        if is_damaged:
+            raise InputError(f"{self.root / MANIFEST} is damaged, and there is no whole {SPARE_MANIFEST} beside it")
+        return None
 
     def recipe(self) -> Recipe:
         return Recipe.from_json(self.manifest()["recipe"])
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_json(self.folder / MANIFEST, manifest)
+        """Twice, since nothing else can tell which study this is."""
+        for name in (MANIFEST, SPARE_MANIFEST):
+            (self.root / name).write_json(manifest)
 
     def activity(self) -> Activity:
         """The last one written; but a study that nobody runs is not running."""
-        is_running = self._is_locked("run")
-        path = self.folder / "activity.json"
-        last: Activity = read_json(path) if path.exists() else activity("running")
+        is_running = (self.root / ".locks" / "run").is_locked()
+        try:
+            last: Activity = (self.root / "activity.json").read_json()
+        except (FileNotFoundError, Damaged):
+            last = activity("running")
         return activity("interrupted") if last["state"] == "running" and not is_running else last
 
     def write_activity(self, current: Activity) -> None:
-        write_json(self.folder / "activity.json", current)
+        (self.root / "activity.json").write_json(current)
 
-    def lock(self, name: str) -> FileLock:
-        """The system releases it when its holder dies."""
-        return FileLock(self.folder / ".locks" / name)
-
-    def _is_locked(self, name: str) -> bool:
-        try:
-            with self.lock(name).acquire(timeout=0.2):
-                return False
-        except Timeout:
-            return True
-        except OSError:  # a read-only copy
-            return False
+    def lock(self, name: str, seconds: float | None = None) -> AbstractContextManager[object]:
+        return (self.root / ".locks" / name).lock(seconds)
 
     def remove_drafts(self) -> None:
-        parts = [self.folder / name for name in ("corpus", "stage1", "stage2", "weights")]
-        methods = [path for name in TRIAL_FOLDERS.values() for path in (self.folder / name).glob("*")]
-        for folder in [self.folder, *parts, *methods]:
-            remove_drafts(folder)
+        for place in [self.root, *(self.root / name for name in ("checkpoints", *TRIAL_FOLDERS.values()))]:
+            place.remove_drafts()
 
-    # The corpus
+    # What every training reads
 
-    def has_split(self, name: str) -> bool:
-        return (self.folder / "corpus" / name).is_dir()
+    def corpus(self, split: str) -> Bundle:
+        return Bundle(self.root / "corpus" / split, self._cache)
+
+    def tokenizer(self) -> Bundle:
+        return Bundle(self.root / "tokenizer")
+
+    def pretrained(self) -> Bundle:
+        return Bundle(self.root / "pretrained", self._cache)
 
     def write_split(self, name: str, split: Split, texts: Sequence[Sequence[str]], tokens: Tokens) -> None:
         offsets = np.concatenate([[0], split.membership.sum(axis=1).cumsum()])
@@ -98,13 +132,12 @@ class Store:
             "label": split.labels,
             "groups": pa.LargeListArray.from_arrays(offsets, np.ascontiguousarray(split.membership.nonzero()[1])),
         }
-        with published(self.folder / "corpus" / name) as draft:
-            draft.mkdir()
+        with self.corpus(name).drafted() as draft:
             write_table(draft / "rows.parquet", columns, {"groups": json.dumps(split.groups)})
             (draft / "tokens.safetensors").write_bytes(safetensors.numpy.save(vars(tokens)))
 
     def split(self, name: str) -> Split:
-        table = read_table(self.folder / "corpus" / name / "rows.parquet", ["row", "label", "groups"])
+        table = self.corpus(name).read_table("rows.parquet", ["row", "label", "groups"])
         groups = json.loads(table.schema.metadata[b"groups"])
         members = table["groups"].combine_chunks()
         membership = np.zeros((len(table), len(groups)), bool)
@@ -112,46 +145,80 @@ class Store:
         return Split(table["row"].to_numpy(), table["label"].to_numpy(), groups, membership)
 
     def tokens(self, name: str) -> Tokens:
-        return Tokens(**safetensors.numpy.load_file(self.folder / "corpus" / name / "tokens.safetensors"))
+        corpus = self.corpus(name)
+        try:
+            return Tokens(**safetensors.numpy.load(corpus.read("tokens.safetensors")))
+        except safetensors.SafetensorError as error:
+            raise Damaged(corpus.place / "tokens.safetensors", "it is cut off") from error
 
     # Trainings
 
     def stage1(self, key: str, epochs: int) -> RunFolder:
-        """The shortest finished run of at least `epochs`; without one, where such a run belongs."""
-        stage = self.folder / "stage1"
-        lengths = [int(path.name.rpartition("-")[2]) for path in stage.glob(f"{key}-*")]
-        return RunFolder(stage / f"{key}-{min((length for length in lengths if length >= epochs), default=epochs)}")
+        return stage1_in(self.root / "stage1", key, epochs, self._cache)
 
     def stage2(self, key: str) -> RunFolder:
-        return RunFolder(self.folder / "stage2" / key)
-
-    def runs(self, stage: str) -> list[RunFolder]:
-        return [RunFolder(path) for path in sorted((self.folder / stage).glob("[!.]*"))]
+        return RunFolder(self.root / "stage2" / key)
 
     def weights(self, key: str) -> RunFolder:
-        return RunFolder(self.folder / "weights" / key)
+        return RunFolder(self.root / "weights" / key)
+
+    def checkpoints(self, key: str) -> Place:
+        return self.root / "checkpoints" / key
+
+    def runs(self, stage: str) -> list[RunFolder]:
+        names = {path.partition("/")[0] for path in (self.root / stage).stamps()}
+        return [RunFolder(self.root / stage / name) for name in sorted(names)]
 
     def keep_weights(self, keys: Collection[str]) -> None:
-        """Remove all others, each by a rename first, so that half of a folder is never taken for a whole one."""
-        for folder in self.runs("weights"):
-            if folder.path.name not in keys:
-                remove(folder.path.rename(draft_beside(folder.path)))
+        for name in (self.root / "weights").names():
+            if name not in keys:
+                self.weights(name).remove()
 
     # Trials
 
     def trials(self, phase: Phase = "search") -> list[Trial]:
-        trials: list[Trial] = []
-        for path in (self.folder / TRIAL_FOLDERS[phase]).glob("*/[!.]*.json"):
-            with suppress(FileNotFoundError):  # a driver that starts removes unfinished confirmations
-                trials.append(read_json(path))
+        """Those that can be read. A file is read again only once it has changed."""
+        trials = [trial for trial in self._trial_files(phase).values() if trial]
         return sorted(trials, key=lambda trial: (trial["method"], trial["number"], trial["seeds"]))
 
+    def damaged_trials(self) -> list[Place]:
+        return [
+            self.root / TRIAL_FOLDERS[phase] / name
+            for phase in ("search", "confirm")
+            for name, trial in self._trial_files(phase).items()
+            if trial is None
+        ]
+
+    def _trial_files(self, phase: Phase) -> dict[str, Trial | None]:
+        folder, known = self.root / TRIAL_FOLDERS[phase], self._read_trials
+        stamps = {name: stamp for name, stamp in folder.stamps().items() if name.endswith(".json")}
+
+        def read(name: str) -> None:
+            known.pop((phase, name), None)
+            with suppress(FileNotFoundError):  # a driver that starts removes unfinished confirmations
+                try:
+                    trial = cast(Trial, {"checks": []} | (folder / name).read_json())  # format 1 has no checks
+                    known[phase, name] = stamps[name], trial
+                except Damaged:
+                    known[phase, name] = stamps[name], None
+
+        with ThreadPoolExecutor(READERS) as readers:
+            list(readers.map(read, [name for name in stamps if known.get((phase, name), [None])[0] != stamps[name]]))
+        return {name: known[phase, name][1] for name in stamps if (phase, name) in known}
+
     def write_trial(self, trial: Trial) -> None:
-        write_json(self._trial_path(trial), trial)
+        self._trial_file(trial).write_json(trial)
 
     def remove_trial(self, trial: Trial) -> None:
-        self._trial_path(trial).unlink()
+        self._trial_file(trial).remove()
 
-    def _trial_path(self, trial: Trial) -> Path:
+    def _trial_file(self, trial: Trial) -> Place:
         name = trial["number"] if trial["phase"] == "search" else f"{trial['number']}-{trial['seeds'][0]}"
-        return self.folder / TRIAL_FOLDERS[trial["phase"]] / trial["method"] / f"{name}.json"
+        return self.root / TRIAL_FOLDERS[trial["phase"]] / trial["method"] / f"{name}.json"
+
+
+def stage1_in(folder: Place, key: str, epochs: int, cache: Path | None = None) -> RunFolder:
+    """The shortest finished run of at least `epochs`; without one, where such a run belongs."""
+    lengths = sorted(int(name.rpartition("-")[2]) for name in folder.names() if name.startswith(f"{key}-"))
+    runs = (RunFolder(folder / f"{key}-{length}", cache) for length in lengths if length >= epochs)
+    return next((run for run in runs if run.exists()), RunFolder(folder / f"{key}-{epochs}", cache))

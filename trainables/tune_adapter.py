@@ -1,33 +1,50 @@
 """The pipeline as Ray Tune trainables: one for a study's driver, one for a user's own Tuner."""
 
-import gc
+import os
+import tempfile
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import ray
-import torch
 from ray import tune
 
 from jttm.trainables.errors import InputError, unknown_name
-from jttm.trainables.job import do_job
+from jttm.trainables.job import claim_device, do_job
+from jttm.trainables.listener import Listener
 from jttm.trainables.methods import METHODS, all_rules
 from jttm.trainables.parameters import Number, check_values
-from jttm.trainables.pipeline import Listener, Pipeline
-from jttm.trainables.records import Evaluation
+from jttm.trainables.records import Check, Evaluation
 from jttm.trainables.scores import accuracy, chosen_epoch
 from jttm.trainables.store import Store
 
-SECONDS_BETWEEN_REPORTS = 2.0
+
+def run_job(address: str, cache_name: str | None, order: Mapping[str, Any]) -> None:
+    """`cache_name` names this study's folder among the node's temporary files."""
+    store, listener = Store(address, _private_folder(cache_name) if cache_name else None), _ToDriver(order["pace"])
+    device = _claim_resources()
+    if device == "cpu" and ray.get_gpu_ids():
+        listener.send("warning", "trials were given a GPU that torch cannot use, and trained on the CPU")
+    failure = do_job(store, order, device, listener)
+    listener.send("ended", failure)
+    # The driver stops the trial at that report, unless this process should not be reused: a CUDA error lasts.
+    raise RuntimeError("this worker is replaced after a failure")
 
 
-def run_job(folder: str, order: Mapping[str, Any]) -> None:
-    tune.report({"event": ("ended", do_job(Store(folder), order, _claim_resources(), _ToDriver()))})
+def _private_folder(name: str) -> Path:
+    folder = Path(tempfile.gettempdir(), name)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.lstat().st_uid != os.getuid():
+        raise PermissionError(f"{folder} belongs to another user")
+    return folder
 
 
-def user_trainable(folder: str) -> Callable[[dict[str, Any]], None]:
+def user_trainable(address: str) -> Callable[[dict[str, Any]], None]:
     def jttm_trial(config: dict[str, Any]) -> None:
-        store = Store(folder)
+        from jttm.trainables.pipeline import Pipeline
+
+        store = Store(address)
         manifest, recipe = store.manifest(), store.recipe()
         params = dict(config)
         method = params.pop("method", "jtt-m")
@@ -41,7 +58,7 @@ def user_trainable(folder: str) -> Callable[[dict[str, Any]], None]:
         if lacking := [name for name in METHODS[method].rules(scale) if name not in checked]:
             raise InputError(f"config: method {method} needs {', '.join(lacking)}")
 
-        run = Pipeline(store, recipe, _claim_resources(), _ToTuner()).run(method, checked, int(seed))
+        run = Pipeline(store, recipe, _claim_resources(), _ToTuner(), locking=True).run(method, checked, int(seed))
         # Tune ranks trials by their last report, so that one repeats the chosen epoch.
         tune.report(_metrics(chosen_epoch(run["evaluations"]), chosen=True))
 
@@ -49,28 +66,31 @@ def user_trainable(folder: str) -> Callable[[dict[str, Any]], None]:
 
 
 def _claim_resources() -> str:
-    """Use as many threads as the trial has CPUs, and return its device."""
-    gc.collect()  # a reused actor may still hold the last trial's model
-    torch.set_num_threads(max(1, int(tune.get_context().get_trial_resources().head_cpus)))
     # A trial without a GPU of its own still sees the node's GPUs.
-    return "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
+    return claim_device(tune.get_context().get_trial_resources().head_cpus, bool(ray.get_gpu_ids()))
 
 
 class _ToDriver(Listener):
-    """Events travel as tuples, which Tune passes on without flattening."""
+    """Events travel as tuples, which Tune passes on without flattening. Each carries the progress too."""
 
-    def __init__(self) -> None:
-        self.started = time.monotonic()
-        self.reported = -SECONDS_BETWEEN_REPORTS
+    def __init__(self, seconds_between_reports: float) -> None:
+        self._seconds_between_reports, self._reported = seconds_between_reports, time.monotonic()
+        self._progress = 0.0, 0.0
 
-    def progress(self, fraction: float) -> None:
-        seconds = time.monotonic() - self.started
-        if seconds - self.reported >= SECONDS_BETWEEN_REPORTS:
-            self.reported = seconds
-            tune.report({"event": ("progress", (fraction, seconds))})
+    def send(self, kind: str, content: object) -> None:
+        tune.report({"event": (kind, content, *self._progress)})
+        self._reported = time.monotonic()
+
+    def progress(self, fraction: float, seconds: float) -> None:
+        self._progress = fraction, seconds
+        if time.monotonic() - self._reported >= self._seconds_between_reports:
+            self.send("progress", None)
 
     def evaluation(self, stage: int, evaluation: Evaluation) -> None:
-        tune.report({"event": ("evaluation", evaluation)})
+        self.send("evaluation", evaluation)
+
+    def check(self, check: Check) -> None:
+        self.send("check", check)
 
 
 class _ToTuner(Listener):

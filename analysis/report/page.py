@@ -12,7 +12,7 @@ from jttm.analysis.report import figures, provenance, tables
 from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
 from jttm.analysis.report.wording import no_verdict, verdict_sentence
 from jttm.analysis.selection import Selection
-from jttm.trainables.files import published, remove
+from jttm.trainables.errors import Damaged
 from jttm.trainables.records import Trial
 from jttm.trainables.store import Store
 
@@ -36,7 +36,7 @@ def write_page(
         "drop": tables.drop_table(report),
         "front": tables.front_table(report),
         "trials": tables.trials_table("Validation accuracy (%) of every trial", report["trials"]),
-        "compute": provenance.compute_table(store),
+        "compute": provenance.compute_table(store, selection.trials),
         "data": provenance.data_table(manifest),
         "settings": provenance.settings_table(manifest),
     }
@@ -50,8 +50,14 @@ def write_page(
             drawings["slices"] = figures.slices(report, searched)
         if importances:
             drawings["importances"] = figures.importances(report, importances)
+    filtering = []
     for trial in filtering_winners(selection):
-        by_seed = distances_by_seed(store, trial)
+        try:
+            by_seed = distances_by_seed(store, trial)
+        except Damaged as damage:
+            report["warnings"].append(str(damage))
+            continue
+        filtering.append(trial["method"])
         all_tables[f"outliers-{trial['method']}"] = _outliers_table(trial, by_seed, labels)
         drawings[f"distances-{trial['method']}"] = figures.distances(by_seed[0], labels)
     all_tables = {name: table for name, table in all_tables.items() if table.rows}
@@ -68,7 +74,7 @@ def write_page(
             no_verdict=no_verdict(report["untested"]),
             tables=all_tables,
             figures={name: base64.b64encode(svg.encode()).decode() for name, svg in drawings.items()},
-            filtering=[trial["method"] for trial in filtering_winners(selection)],
+            filtering=filtering,
         )
     )
     _write_files(store, page, all_tables)
@@ -87,16 +93,15 @@ def _outliers_table(trial: Trial, by_seed: list[Distances], labels: list[str]) -
 
 
 def _write_files(store: Store, page: str, all_tables: Mapping[str, Table]) -> None:
-    contents = {store.folder / PAGE: page.encode()}
+    contents = {store.root / PAGE: page.encode()}
     for name, table in all_tables.items():
         for ending, write in FORMATS.items():
             # Spreadsheets need the byte-order mark to read UTF-8.
             encoding = "utf-8-sig" if ending == "csv" else "utf-8"
-            contents[store.folder / TABLES / f"{name}.{ending}"] = write(table).encode(encoding)
-    for path, content in contents.items():
-        with published(path) as draft:
-            draft.write_bytes(content)
+            contents[store.root / TABLES / f"{name}.{ending}"] = write(table).encode(encoding)
+    for place, content in contents.items():
+        place.write(content)
     for name in ("comparisons", "scores", "drop", "groups", "winners"):  # an extended study can lose these
         if name not in all_tables:
             for ending in FORMATS:
-                remove(store.folder / TABLES / f"{name}.{ending}")
+                (store.root / TABLES / f"{name}.{ending}").remove()

@@ -2,12 +2,16 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from jttm.analysis.report.formats import Table
 from jttm.analysis.report.wording import duration
-from jttm.trainables.records import Manifest
-from jttm.trainables.store import Store
+from jttm.trainables.errors import Damaged
+from jttm.trainables.records import Manifest, Run, Trial
+from jttm.trainables.run_folder import RunFolder
+from jttm.trainables.store import READERS, Store
 
 
 def model_name(manifest: Manifest) -> str:
@@ -15,16 +19,39 @@ def model_name(manifest: Manifest) -> str:
     return _without_folders(manifest["recipe"]["model"]["name"])
 
 
-def compute_table(store: Store) -> Table:
+def readable_runs(store: Store) -> tuple[dict[str, list[Run]], list[str]]:
+    """By stage, the trainings that this study has finished itself; and what kept any from being read."""
+
+    def read(folder: RunFolder) -> Run | str | None:
+        try:
+            return folder.run()
+        except Damaged as damage:
+            return str(damage) if folder.exists() else None
+
+    with ThreadPoolExecutor(READERS) as readers:
+        found = {stage: list(readers.map(read, store.runs(stage))) for stage in ("stage1", "stage2")}
+    runs = {
+        stage: [run for run in own if isinstance(run, dict) and not run["borrowed"]] for stage, own in found.items()
+    }
+    return runs, [damage for own in found.values() for damage in own if isinstance(damage, str)]
+
+
+def compute_table(store: Store, trials: Sequence[Trial]) -> Table:
     fresh = set(store.manifest()["confirm_seeds"])
     seconds = defaultdict(list)
-    for stage in ("stage1", "stage2"):
-        for run in (folder.run() for folder in store.runs(stage)):
+    for stage, runs in readable_runs(store)[0].items():
+        for run in runs:
             work = f"{'confirmation' if run['seed'] in fresh else 'search'}, stage {stage[-1]}"
             seconds[work, f"{run['device']} ({run['precision']})"].append(run["seconds"])
+    finished = {key for trial in trials if trial["state"] == "complete" for key in trial["runs"]}
+    pruned = {trial["runs"][0]: trial["checks"][-1]["seconds"] for trial in trials if trial["state"] == "pruned"}
+    for key in pruned.keys() - finished:
+        seconds["search, pruned", ""].append(pruned[key])
     rows = [[*kind, str(len(own)), duration(sum(own))] for kind, own in sorted(seconds.items(), reverse=True)]
     rows.append(["all", "", str(sum(map(len, seconds.values()))), duration(sum(map(sum, seconds.values())))])
-    return Table("Compute spent on finished trainings", ["work", "device", "trainings", "time"], rows, (0, 1))
+    return Table(
+        "Compute spent on finished and pruned trainings", ["work", "device", "trainings", "time"], rows, (0, 1)
+    )
 
 
 def data_table(manifest: Manifest) -> Table:

@@ -4,12 +4,16 @@ from typing import Any
 
 from jttm.analysis.confirmed import study_results, why_untested
 from jttm.analysis.report.cautions import cautions, guessing_level
+from jttm.analysis.report.provenance import readable_runs
 from jttm.analysis.report.wording import comparison_notes
 from jttm.analysis.selection import Selection, front
 from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.declared import all_pairs
+from jttm.trainables.errors import Damaged
 from jttm.trainables.records import Activity, Manifest, Trial
 from jttm.trainables.store import Store
+
+MOST_DAMAGES_NAMED = 3
 
 
 def summarise(store: Store, selection: Selection, activity: Activity) -> dict[str, Any]:
@@ -18,11 +22,22 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
     trials = sorted(selection.trials, key=lambda trial: order.index(trial["method"]))
     untested = why_untested(manifest, selection)
     compared: dict[str, Any] = {"comparisons": [], "scores": {}, "t_tests": []}
-    if untested is None:
-        results = study_results(store, selection)
-        pairs = declared_pairs(manifest, [own.method for own in results])
-        compared = compare(results, pairs, manifest["settings"]["confirm"]["metrics"])
-    warnings = [*cautions(manifest, selection), *comparison_notes(compared["comparisons"])]
+    try:
+        if untested is None:
+            results = study_results(store, selection)
+            pairs = declared_pairs(manifest, [own.method for own in results])
+            compared = compare(results, pairs, manifest["settings"]["confirm"]["metrics"])
+    except Damaged as damage:
+        untested = str(damage)
+    runs, damaged = readable_runs(store)
+    damaged += [str(Damaged(file, "it is cut off")) for file in store.damaged_trials()]
+    warnings = [
+        *damaged[:MOST_DAMAGES_NAMED],
+        *cautions(manifest, selection),
+        *comparison_notes(compared["comparisons"]),
+    ]
+    if manifest["recipe"]["training"]["precision"] == "fp16" and any(run["device"] == "cpu" for run in runs["stage2"]):
+        warnings.append("training.precision is fp16, but trainings on the CPU used fp32")
     return {
         "name": manifest["name"],
         "state": activity["state"],
@@ -30,7 +45,7 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
         "warnings": warnings + manifest["warnings"] + activity["warnings"],
         "groups": manifest["splits"]["validation"]["groups"],
         "guessing": guessing_level(manifest),
-        "work": {"stage1_runs": len(store.runs("stage1")), "stage2_runs": len(store.runs("stage2"))},
+        "work": {f"{stage}_runs": len(own) for stage, own in runs.items()},
         "trials": [_trial(trial) for trial in trials if trial["state"] != "running"],
         "front": [{"method": trial["method"], "number": trial["number"]} for trial in front(trials)],
         "methods": {method: _method(selection.winners.get(method), selection.confirmed(method)) for method in order},
@@ -52,6 +67,7 @@ def _trial(trial: Trial) -> dict[str, Any]:
         "state": trial["state"],
         "validation": trial["validation"],
         "epochs": trial["epochs"],
+        "checks": [{key: check[key] for key in ("fraction", "validation")} for check in trial["checks"]],
         "errors": trial["errors"]["total"] if trial["errors"] else None,
         "outliers": trial["outliers"]["total"] if trial["outliers"] else None,
         "failure": trial["failure"]["message"] if trial["failure"] else None,

@@ -120,11 +120,17 @@ def trials_table(title: str, trials: Sequence[Json]) -> Table:
             trial["method"],
             str(trial["number"]),
             *(percent(trial["validation"] and trial["validation"][metric]) for metric in HEADLINE_METRICS),
-            params_text(trial["params"]) + (f" (failed: {trial['failure']})" if trial["failure"] else ""),
+            params_text(trial["params"]) + _ending(trial),
         ]
         for trial in trials
     ]
     return Table(title, ["method", "trial", "worst group", "average", "parameters"], rows, text_columns=(0, 4))
+
+
+def _ending(trial: Json) -> str:
+    if trial["state"] == "pruned":
+        return f" (pruned at {trial['checks'][-1]['fraction']:.0%} of its training)"
+    return f" (failed: {trial['failure']})" if trial["failure"] else ""
 
 
 def front_table(report: Json) -> Table:

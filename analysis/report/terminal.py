@@ -26,7 +26,13 @@ def check_text(check: Json) -> str:
 
 def status_text(status: Json) -> str:
     rows = [
-        [method, f"{own['complete']} of {own['planned']}", str(own["failed"]), percent(own["best_worst_group"])]
+        [
+            method,
+            f"{own['complete']} of {own['planned']}",
+            str(own["pruned"]),
+            str(own["failed"]),
+            percent(own["best_worst_group"]),
+        ]
         for method, own in status["methods"].items()
     ]
     confirmation = status["confirmation"]
@@ -37,8 +43,8 @@ def status_text(status: Json) -> str:
         notes.append(f"Training: {', '.join(status['training'])}")
     if status["seconds_left"] is not None:
         notes.append(f"About {duration(status['seconds_left'])} left")
-    header = ["method", "trials complete", "failed", "best worst group (%)"]
-    return _paragraphs(_headline(status), Table("", header, rows), _lines(notes))
+    header = ["method", "trials complete", "pruned", "failed", "best worst group (%)"]
+    return _paragraphs(_headline(status), Table("", header, rows), _lines(notes), _warnings(status["warnings"]))
 
 
 def report_text(report: Json) -> str:

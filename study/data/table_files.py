@@ -21,7 +21,8 @@ def read_table(path: Path) -> Any:
     """Parquet by its name; otherwise JSON Lines or delimited text by its content, gzipped or not."""
     try:
         if path.suffix.lower() == ".parquet":
-            return _as_text(read_parquet(path))
+            with path.open("rb") as file:
+                return _as_text(read_parquet(file))
         for number, line in numbered_lines(path):
             if line.lstrip().startswith("{"):
                 return _read_json_lines(path)

@@ -1,11 +1,12 @@
 """The trainings that are waiting or under way, and how long they will take."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from jttm.trainables.parameters import Params
-from jttm.trainables.records import Evaluation
+from jttm.trainables.records import Check, Evaluation
 
 
 @dataclass
@@ -17,13 +18,18 @@ class Job:
     seed: int
     rows: float  # that it will train on, over all epochs
     confirm: bool = False
+    check_at: Sequence[float] = ()
+    for_weights: bool = False  # its trial has ended, and only the weights are missing
     fraction: float = 0.0
     seconds: float = 0.0
     evaluations: list[Evaluation] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    deaths: int = 0  # of its workers, since it last got further than before
+    furthest: float = 0.0
 
     def order(self) -> dict[str, Any]:
         """What a worker is told."""
-        return {"method": self.method, "params": self.params, "seed": self.seed, "confirm": self.confirm}
+        return {name: getattr(self, name) for name in ("method", "params", "seed", "confirm", "check_at")}
 
 
 class Jobs:
@@ -32,29 +38,35 @@ class Jobs:
         self._waiting: deque[Job] = deque()
         self._ended_rows = self._ended_seconds = 0.0
 
-    def add(self, job: Job) -> None:
+    def add(self, job: Job, first: bool = False) -> None:
         self.open[job.key] = job
-        self._waiting.append(job)
+        (self._waiting.appendleft if first else self._waiting.append)(job)
 
     def take(self) -> Job | None:
         return self._waiting.popleft() if self._waiting else None
 
+    def waiting(self) -> list[Job]:
+        return list(self._waiting)
+
     def end(self, key: str) -> Job:
         job = self.open.pop(key)
+        self._waiting = deque(other for other in self._waiting if other is not job)
         self._ended_rows += job.rows * job.fraction
         self._ended_seconds += job.seconds
         return job
 
-    def under_way(self) -> list[str]:
+    def handed_out(self) -> list[Job]:
         waiting = {job.key for job in self._waiting}
-        return [f"{job.title} {job.fraction:.0%}" for job in self.open.values() if job.key not in waiting]
+        return [job for job in self.open.values() if job.key not in waiting]
+
+    def seconds_per_row(self) -> float | None:
+        """As measured so far."""
+        rows = self._ended_rows + sum(job.rows * job.fraction for job in self.open.values())
+        seconds = self._ended_seconds + sum(job.seconds for job in self.open.values())
+        return seconds / rows if rows and seconds else None
 
     def seconds_left(self, unplanned_rows: float, slots: int) -> float | None:
-        """At the rate measured so far."""
-        jobs = self.open.values()
-        rows_done = self._ended_rows + sum(job.rows * job.fraction for job in jobs)
-        seconds = self._ended_seconds + sum(job.seconds for job in jobs)
-        if not rows_done or not seconds:
+        if (pace := self.seconds_per_row()) is None:
             return None
-        rows_left = [job.rows * (1 - job.fraction) for job in jobs]
-        return max([(sum(rows_left) + unplanned_rows) / slots, *rows_left]) * seconds / rows_done
+        rows_left = [job.rows * (1 - job.fraction) for job in self.open.values()]
+        return max([(sum(rows_left) + unplanned_rows) / slots, *rows_left]) * pace

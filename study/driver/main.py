@@ -1,93 +1,81 @@
-"""The driver's program: `python -m jttm.study.driver.main FOLDER SCRATCH GPUS`, started by launch.py."""
+"""The driver's program, started by launch.py with a socket for its standard input."""
 
+import io
 import os
 import shutil
 import signal
+import socket
 import sys
 import threading
 import time
 import traceback
-from pathlib import Path
+from collections.abc import Collection
+from contextlib import suppress
 
 from jttm.study.driver.launch import LOG, STOP_SECONDS
+from jttm.study.driver.orders import Orders, send_outcome
 from jttm.study.processes import end_session
-from jttm.trainables.errors import InputError, StudyFailed, brief
-from jttm.trainables.records import Activity, activity
+from jttm.trainables.records import activity
+from jttm.trainables.secrets import redacted, secrets_in
 from jttm.trainables.store import Store
 
 
-def main(folder: str, scratch: str, gpus: str) -> None:
+def main() -> None:
+    line = socket.socket(fileno=os.dup(sys.stdin.fileno()))
+    orders = Orders.receive(line)
+    secrets = {secret for uri in orders.tracking.values() if uri for secret in secrets_in(uri)}
+    sys.stdout = sys.stderr = _Log(secrets)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Thread(target=_stop_when_input_closes, args=[scratch], daemon=True).start()
-    store = Store(folder)
+    threading.Thread(target=_stop_when_line_closes, args=[line, orders.scratch], daemon=True).start()
     try:
+        store = Store(orders.store)
         # The driver of a run that was killed may still be winding down.
         with store.lock("driver"):
-            store.write_activity(activity("running"))
-            outcome = _drive(store, Path(scratch), int(gpus))
+            from jttm.study.driver.session import drive
+
+            with suppress(OSError):
+                store.write_activity(activity("running"))
+            outcome = drive(store, orders, store.folder / LOG)
+            outcome["error"] = outcome["error"] and redacted(outcome["error"], secrets)
+            outcome["warnings"] = [redacted(warning, secrets) for warning in outcome["warnings"]]
             end_session(os.getpid())
+            with suppress(OSError):
+                send_outcome(line, outcome)
             store.remove_drafts()
             store.write_activity(outcome)
-    finally:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        _clean_up(scratch)
-
-
-def _drive(store: Store, scratch: Path, gpus: int) -> Activity:
-    from jttm.study.driver.local_ray import local_ray
-    from jttm.study.driver.planner import Planner
-    from jttm.study.driver.tuner import run_tuner
-    from jttm.study.mirrors.background import Mirrors
-    from jttm.study.reporting import write_report
-
-    mirrors = Mirrors(store)
-    try:
-        planner = Planner(store, mirrors.trial_changed)
-        mirrors.open(planner.all_trials())
-        planner.resume()
-        if not planner.is_done():
-            with local_ray(scratch, gpus, keep_logs_in=store.folder / LOG.parent):
-                run_tuner(store, planner, scratch)
-        planner.require_result()
-        outcome = activity("finished")
-    except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into SystemExit
-        outcome = activity("interrupted")
-    except (InputError, StudyFailed) as error:
-        outcome = activity("failed", str(error))
-        outcome["bad_input"] = isinstance(error, InputError)
-    except Exception as error:
+    except BaseException:
         traceback.print_exc()
-        outcome = activity("failed", f"{brief(error)}; see {store.folder / LOG}")
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    outcome["warnings"] = _device_warnings(store)
-    report = None
-    try:
-        if outcome["state"] != "interrupted":
-            report = write_report(store, outcome)
-    finally:
-        outcome["warnings"] += mirrors.close(outcome["state"], report)
-    return outcome
+    _leave(orders.scratch)
 
 
-def _device_warnings(store: Store) -> list[str]:
-    if store.manifest()["recipe"]["training"]["precision"] != "fp16":
-        return []
-    on_cpu = any(folder.run()["device"] == "cpu" for folder in store.runs("stage2"))
-    return ["training.precision is fp16, but trainings on the CPU used fp32"] if on_cpu else []
+class _Log(io.TextIOWrapper):
+    """Libraries print URIs with their passwords. And a log that cannot be written must not end a study."""
+
+    def __init__(self, secrets: Collection[str]) -> None:
+        super().__init__(io.FileIO(1, "w", closefd=False), "utf-8", "backslashreplace", write_through=True)
+        self._secrets = secrets
+
+    def write(self, text: str) -> int:
+        with suppress(OSError):
+            super().write(redacted(text, self._secrets))
+        return len(text)
 
 
-def _stop_when_input_closes(scratch: str) -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _stop_when_line_closes(line: socket.socket, scratch: str) -> None:
+    with suppress(OSError):
+        line.recv(1)
     os.kill(os.getpid(), signal.SIGINT)
     time.sleep(STOP_SECONDS)
-    _clean_up(scratch)
-    os._exit(1)
+    _leave(scratch)
 
 
-def _clean_up(scratch: str) -> None:
+def _leave(scratch: str) -> None:
+    """At once: a thread may hang in a call to a tracking server."""
     end_session(os.getpid())
     shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,99 +1,99 @@
-"""Ray Tune as the planner's hands: one Tune trial for each training."""
+"""Ray Tune as the planner's hands: one Tune trial for each attempt at a training."""
 
-import time
+import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import ray
 from ray import tune
+from ray.tune.schedulers import FIFOScheduler
 
-from jttm.study.driver.planner import Planner
+from jttm.study.driver import on_node
+from jttm.study.driver.dispatcher import Dispatcher
 from jttm.study.driver.slots import Slots
-from jttm.trainables.records import Failure, activity
-from jttm.trainables.store import Store
 
-# Trainables report their own errors, so Tune retries only a worker that died.
-RETRIES = 2
-SECONDS_BETWEEN_WRITES = 1.0
-WORKER_DIED = Failure(
-    message=f"its worker process died {RETRIES + 1} times, perhaps for lack of memory; see logs/driver.log",
-    repeatable=False,
-)
+LONGEST_CAUSE = 400
 
 
-def run_tuner(store: Store, planner: Planner, scratch: Path) -> None:
+def run_tuner(dispatcher: Dispatcher, slots: Slots, address: str, cache_name: str | None, scratch: Path) -> None:
     """A fresh Tuner at each start: Tune's own restore repeats finished work, and cannot add trials."""
-    slots = Slots.fitting(planner.manifest["settings"]["resources"], ray.cluster_resources())
-    folder = str(store.folder)
+    # It would warn of each trial that Tune's own result files, which are switched off, are missing.
+    logging.getLogger("ray.tune.analysis.experiment_analysis").setLevel(logging.ERROR)
+    try:
+        tune.Tuner(
+            tune.with_resources(_trainable(address, cache_name), tune.PlacementGroupFactory([slots.request])),
+            tune_config=tune.TuneConfig(
+                search_alg=_Searcher(dispatcher),
+                scheduler=_Scheduler(dispatcher),
+                num_samples=-1,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(name="tune", storage_path=str(scratch), verbose=0),
+        ).fit()
+    except Exception:
+        if dispatcher.error is None:
+            raise
+    if dispatcher.error:  # Tune would wrap it
+        raise dispatcher.error
+
+
+def _trainable(address: str, cache_name: str | None) -> Callable[[dict[str, Any]], None]:
+    drivers = on_node.installation()
 
     def jttm_training(config: dict[str, Any]) -> None:
+        # A node that joined after the start has not been checked.
+        if cache_name and (difference := on_node.difference_from(drivers)):
+            failure = {"message": f"a node that joined {difference}", "repeatable": False, "stops_study": True}
+            tune.report({"event": ("ended", failure, 0.0, 0.0)})
+            return
         from jttm.trainables.tune_adapter import run_job  # the driver itself needs no torch
 
-        run_job(folder, config)
+        run_job(address, cache_name, config)
 
-    tune.Tuner(
-        tune.with_resources(jttm_training, {"cpu": slots.cpus, "gpu": slots.gpus}),
-        tune_config=tune.TuneConfig(
-            search_alg=_PlannerSearcher(store, planner, slots),
-            num_samples=-1,
-            max_concurrent_trials=slots.count,
-            reuse_actors=True,
-        ),
-        run_config=tune.RunConfig(
-            name="tune",
-            storage_path=str(scratch),
-            failure_config=tune.FailureConfig(max_failures=RETRIES),
-            verbose=0,
-        ),
-    ).fit()
-    if not planner.is_done():
-        raise RuntimeError("Ray Tune stopped before the study was done")
+    return jttm_training
 
 
-class _PlannerSearcher(tune.search.Searcher):
-    def __init__(self, store: Store, planner: Planner, slots: Slots) -> None:
-        super().__init__(metric="event", mode="max")
-        self._store, self._planner, self._slots = store, planner, slots
-        self._keys: dict[str, str] = {}
-        self._written = 0.0
-
-    def suggest(self, trial_id: str) -> Any:
-        job = self._planner.next_job(self._slots.window(len(self._planner.seeds)))
-        self._write_activity()
-        if job is None:
-            return self.FINISHED if self._planner.is_done() else None
-        self._keys[trial_id] = job.key
-        return job.order()
-
-    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
-        if trial_id not in self._keys:
-            return
-        kind, content = result["event"]
-        if kind == "progress":
-            job = self._planner.ledger.jobs.open[self._keys[trial_id]]
-            job.fraction, job.seconds = content
-        elif kind == "evaluation":
-            self._planner.ledger.evaluated(self._keys[trial_id], content)
-        else:
-            self._planner.ended(self._keys.pop(trial_id), content)
-        self._write_activity()
-
-    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
-        if trial_id in self._keys:
-            self._planner.ended(self._keys.pop(trial_id), WORKER_DIED)
-
-    def _write_activity(self) -> None:
-        if time.monotonic() - self._written >= SECONDS_BETWEEN_WRITES:
-            self._written = time.monotonic()
-            now = activity("running")
-            now["training"] = self._planner.ledger.jobs.under_way()
-            now["seconds_left"] = self._planner.seconds_left(self._slots.count)
-            self._store.write_activity(now)
-
-    # Tune pickles and saves its searcher. All state worth keeping is in the store.
+class _Stateless:
+    """Tune pickles and saves its searcher and scheduler. All state worth keeping is in the store."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
 
     def save(self, checkpoint_path: str) -> None:
         Path(checkpoint_path).touch()
+
+
+class _Searcher(_Stateless, tune.search.Searcher):
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        super().__init__(metric="event", mode="max")
+        self._dispatcher = dispatcher
+
+    def suggest(self, trial_id: str) -> Any:
+        """Tune asks at every turn of its loop."""
+        order = self._dispatcher.order_for(trial_id)
+        return self.FINISHED if order is None and self._dispatcher.is_done() else order
+
+    def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
+        pass
+
+
+class _Scheduler(_Stateless, FIFOScheduler):
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._dispatcher = dispatcher
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        goes_on = self._dispatcher.hear(trial.trial_id, *result["event"])
+        return self.CONTINUE if goes_on else self.STOP
+
+    def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
+        self._dispatcher.release(trial.trial_id, "it ended without a result")
+
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        lines = Path(trial.error_file).read_text().splitlines() if trial.error_file else []
+        last_words = " ".join(line.strip() for line in lines if line[:1].strip() and not line.startswith("Failure #"))
+        self._dispatcher.release(trial.trial_id, last_words[-LONGEST_CAUSE:])
+
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """Tune starts pending trials by itself. The stock choice would scan all ended ones at every turn."""

@@ -1,57 +1,65 @@
 """Keeps the mirrors off the driver's path: a slow or broken one costs no training."""
 
-import copy
-import traceback
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from jttm.study.mirrors.feed import Feed, UnderWay
+from jttm.study.mirrors.mlflow_database import ARTIFACTS, DATABASE
 from jttm.study.mirrors.mlflow_mirror import MlflowMirror
-from jttm.study.mirrors.optuna_mirror import OptunaMirror
+from jttm.study.mirrors.optuna_mirror import OPTUNA_DATABASE, OptunaMirror
 from jttm.trainables.errors import brief
-from jttm.trainables.records import Evaluation, StudyState, Trial
+from jttm.trainables.records import StudyState, Trial
+from jttm.trainables.secrets import public_address, redacted, secrets_in
+from jttm.trainables.storage.place import LocalPlace
 from jttm.trainables.store import Store
 
-
-class Mirror(Protocol):
-    def open(self, trials: Sequence[Trial]) -> None:
-        """Catch up with the trials that the store holds."""
-
-    def trial_changed(self, trial: Trial, under_way: Mapping[str, Sequence[Evaluation]]) -> None: ...
-
-    def close(self, state: StudyState, report: Mapping[str, Any] | None) -> None: ...
+# How long the end of a study waits for a mirror that makes no progress.
+PATIENCE_SECONDS, HURRIED_SECONDS = 60.0, 6.0
 
 
 class Mirrors:
-    def __init__(self, store: Store) -> None:
-        self._mirrors: dict[str, Mirror] = {"optuna.db": OptunaMirror(store), "mlflow.db": MlflowMirror(store)}
-        self._thread = ThreadPoolExecutor(max_workers=1)
-        self._errors: dict[str, str] = {}
+    def __init__(self, store: Store, tracking: Mapping[str, str | None]) -> None:
+        self._store, self._mlflow, self._optuna = store, tracking["mlflow"], tracking["optuna"]
+        self._secrets = {secret for uri in tracking.values() if uri for secret in secrets_in(uri)}
+        self._feeds: dict[str, Feed] = {}
 
     def open(self, trials: Sequence[Trial]) -> None:
-        snapshot = copy.deepcopy(trials)
-        self._for_each(lambda mirror: mirror.open(snapshot))
+        store, snapshot = self._store, [trial.copy() for trial in trials]
+        optuna = f"Optuna at {public_address(self._optuna)}" if self._optuna else OPTUNA_DATABASE
+        mlflow = f"MLflow at {public_address(self._mlflow)}" if self._mlflow else DATABASE
+        self._feeds[optuna] = Feed(lambda: OptunaMirror(store, self._optuna), snapshot)
+        self._feeds[mlflow] = Feed(lambda: MlflowMirror(store, self._mlflow), snapshot)
 
-    def trial_changed(self, trial: Trial, under_way: Mapping[str, Sequence[Evaluation]]) -> None:
-        snapshot = copy.deepcopy((trial, under_way))
-        self._for_each(lambda mirror: mirror.trial_changed(*snapshot))
+    def trial_changed(self, trial: Trial, under_way: UnderWay) -> None:
+        snapshot = trial.copy()  # the ledger replaces a trial's values, and never changes one in place
+        for feed in self._feeds.values():
+            feed.trial_changed(snapshot, under_way)
 
-    def close(self, state: StudyState, report: Mapping[str, Any] | None) -> list[str]:
-        """Wait for the mirrors, and return a warning for each that fell behind."""
-        self._for_each(lambda mirror: mirror.close(state, report))
-        self._thread.shutdown()
-        return [
-            f"{name} is incomplete ({error}); run the study again to fill it in, after deleting it if it is damaged"
-            for name, error in self._errors.items()
-        ]
+    def warnings(self) -> list[str]:
+        return [f"{name} is behind ({error}); the study goes on, and keeps trying" for name, error in self._errors()]
 
-    def _for_each(self, action: Callable[[Mirror], None]) -> None:
-        for name in self._mirrors:
-            self._thread.submit(self._attempt, name, action)
-
-    def _attempt(self, name: str, action: Callable[[Mirror], None]) -> None:
+    def close(self, state: StudyState, report: Mapping[str, Any] | None, in_a_hurry: bool = False) -> list[str]:
+        """Wait for the mirrors, and return a warning for each that is left behind."""
+        for feed in self._feeds.values():
+            feed.close(state, report, in_a_hurry)
+        for feed in self._feeds.values():
+            feed.wait(HURRIED_SECONDS if in_a_hurry else PATIENCE_SECONDS)
+        errors = self._errors()
         try:
-            action(self._mirrors[name])
-        except Exception as error:
-            traceback.print_exc()
-            self._errors.setdefault(name, brief(error))
+            self._upload()
+        except OSError as error:
+            errors.append((f"the copy of the mirrors in {self._store}", brief(error)))
+        return [f"{name} is incomplete ({error}); run the study again to fill it in" for name, error in errors]
+
+    def _errors(self) -> list[tuple[str, str]]:
+        return [(name, redacted(error, self._secrets)) for name, feed in self._feeds.items() if (error := feed.error)]
+
+    def _upload(self) -> None:
+        """SQLite cannot work on S3, so it works on this machine."""
+        if self._store.is_local:
+            return
+        names = [name for name in (OPTUNA_DATABASE, DATABASE) if name in self._feeds and not self._feeds[name].error]
+        if DATABASE in names:
+            names += [f"{ARTIFACTS}/{name}" for name in LocalPlace(self._store.folder / ARTIFACTS).stamps()]
+        for name in names:
+            (self._store.root / name).put(self._store.folder / name)

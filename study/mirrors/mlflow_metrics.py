@@ -55,15 +55,17 @@ def history_points(
 
 
 def result_points(trial: Trial, splits: Mapping[str, SplitSummary]) -> Iterator[Point]:
-    """Metrics of one value each: the UI's table shows a curve's last value, which need not be the chosen epoch's."""
-    values: list[tuple[str, float]] = []
+    """The scores stand apart from the curves, whose last value, which the UI shows, need not be the chosen epoch's."""
     for kind, tally in (("errors", trial["errors"]), ("outliers", trial["outliers"])):
         if tally:
-            values += [(kind, tally["total"])]
-            values += [(f"{kind}/{group_key(name)}", count) for name, count in tally["groups"].items()]
-    if trial["validation"]:
-        values += [("validation/epoch", fmean(trial["epochs"]))]
+            yield Point(kind, tally["total"], trial["started"], 0)
+            for name, count in tally["groups"].items():
+                yield Point(f"{kind}/{group_key(name)}", count, trial["started"], 0)
+    for check in trial["checks"]:
+        for name, value in score_values("check", check["validation"], splits["validation"]["groups"]):
+            yield Point(name, value, check["time"], round(100 * check["fraction"]))
+    values = [("validation/epoch", fmean(trial["epochs"]))] if trial["validation"] else []
     for split, scores in (("validation", trial["validation"]), ("test", trial["test"])):
         if scores:
             values += score_values(split, scores, splits[split]["groups"])
-    return (Point(name, value, trial["ended"] or trial["started"], 0) for name, value in values)
+    yield from (Point(name, value, trial["ended"] or trial["started"], 0) for name, value in values)

@@ -1,13 +1,13 @@
 """`jttm export`: a study's chosen weights as a transformers folder."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
 from jttm.analysis.report.model_card import model_card
 from jttm.analysis.selection import Selection, Trained
 from jttm.trainables.errors import InputError, unknown_name
-from jttm.trainables.files import published, write_json
+from jttm.trainables.files import json_bytes, published
+from jttm.trainables.run_folder import RUN
 from jttm.trainables.scores import chosen_epoch, merit
 from jttm.trainables.store import Store
 
@@ -20,8 +20,8 @@ def export_model(store: Store, target: Path, method: str | None) -> dict[str, An
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{target} exists and is not an empty folder; export overwrites nothing")
     weights = store.weights(chosen.key)
-    if not weights.exists():
-        raise InputError(f"the weights of {chosen.trial['method']} are not in {store.folder}; `jttm run` restores them")
+    if not weights.exists() or not store.tokenizer().exists():
+        raise InputError(f"the weights of {chosen.trial['method']} are not in {store}; `jttm run` restores them")
     run, data = weights.run(), manifest["settings"]["data"]
     description = {
         "format": EXPORT_FORMAT,
@@ -37,11 +37,10 @@ def export_model(store: Store, target: Path, method: str | None) -> dict[str, An
         "test": run["test"],
     }
     with published(target) as draft:
-        shutil.copytree(weights.path, draft, ignore=shutil.ignore_patterns("run.json"), copy_function=shutil.copyfile)
-        draft.chmod(0o755)  # the study may be a read-only copy
-        for path in (store.folder / "tokenizer").iterdir():
-            shutil.copyfile(path, draft / path.name)
-        write_json(draft / DESCRIPTION, description)
+        weights.fetch(draft)
+        (draft / RUN).unlink()
+        store.tokenizer().fetch(draft)
+        (draft / DESCRIPTION).write_bytes(json_bytes(description))
         (draft / "README.md").write_text(model_card(manifest, chosen.trial, run), encoding="utf-8")
     return description
 
@@ -52,6 +51,6 @@ def _choose(store: Store, method: str | None) -> Trained:
         raise InputError(f"--method: {unknown_name('method', method, methods)}")
     candidates = [run for name, run in exportable.items() if method in (None, name)]
     if not candidates:
-        raise InputError(f"the study in {store.folder} has no winner{f' for {method}' if method else ''} to export")
+        raise InputError(f"the study in {store} has no winner{f' for {method}' if method else ''} to export")
     # A search's score reads higher than a fresh seed's, so the two are not ranked together.
     return max(candidates, key=lambda run: (run.trial["phase"] == "confirm", merit(run.validation)))

@@ -13,10 +13,12 @@ from pydantic_core import ErrorDetails
 from jttm.analysis.significance.declared import check_pairs
 from jttm.search_spaces.presets import preset_names, preset_text
 from jttm.study.settings.schema import Section, Settings
+from jttm.study.settings.servers import check_servers
 from jttm.study.settings.yaml_text import parse_yaml
 from jttm.trainables.errors import InputError, unknown_name
 from jttm.trainables.files import user_path
 from jttm.trainables.methods import METHODS
+from jttm.trainables.storage import is_uri, place_at
 
 StudySource = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -88,7 +90,7 @@ def _validate(tree: dict[str, Any]) -> Settings:
     except ValidationError as error:
         # A misspelt key is also a missing one, and the spelling is the cause.
         problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        raise InputError(_explain(problems[0])) from error
+        raise InputError(_explain(problems[0])) from None  # pydantic's own text could show a password
 
 
 def _explain(problem: ErrorDetails) -> str:
@@ -126,6 +128,9 @@ def _resolve_paths(tree: dict[str, Any], folder: Path, overridden: set[str]) -> 
         if found or not may_be_on_hub or str(written).startswith((".", "/", "~")):
             tree[section][key] = str((found or paths)[0].resolve())
 
+    if (cache := tree.get("stage1_cache")) is not None and not is_uri(str(cache)):
+        base = Path.cwd() if "stage1_cache" in overridden else folder
+        tree["stage1_cache"] = str((base / user_path(str(cache))).resolve())
     resolve("model", "name", may_be_on_hub=True)
     resolve("data", "dataset", may_be_on_hub=True)
     if tree["data"].get("dataset") is None:
@@ -149,4 +154,10 @@ def _check_across_keys(settings: Settings) -> None:
         raise InputError(f"resources.gpus is {gpus:g}, but a trial trains on one GPU; more GPUs run more trials")
     if settings.search.max_average_drop is not None and "erm" not in settings.methods:
         raise InputError("search.max_average_drop is measured against ERM, so methods must list erm")
+    percentages = [round(100 * fraction, 6) for fraction in settings.search.prune_at]
+    if len(set(percentages)) < len(percentages) or any(percentage % 1 for percentage in percentages):
+        raise InputError("search.prune_at takes distinct fractions in whole hundredths, as in [0.25, 0.5, 0.75]")
+    if settings.stage1_cache:
+        place_at(settings.stage1_cache)
+    check_servers(settings.tracking)
     check_pairs(settings.confirm.comparisons or [], settings.methods, "confirm.comparisons")

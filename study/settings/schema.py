@@ -62,6 +62,10 @@ class Search(Section):
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     threshold_scale: ThresholdScale = "quantile"
     max_average_drop: float | None = Field(default=None, ge=0, lt=1)
+    pruner: Literal["none", "median"] = "none"
+    prune_at: Annotated[
+        list[Annotated[float, Field(ge=0.01, le=0.99)]], Field(min_length=1), BeforeValidator(_as_list)
+    ] = [0.25, 0.5, 0.75]
     space: dict[str, Any] = {}
 
 
@@ -74,6 +78,12 @@ class Confirm(Section):
 class Resources(Section):
     cpus: float = Field(default=1, ge=0.01)
     gpus: float | None = Field(default=None, ge=0)
+    slots: int | None = Field(default=None, ge=1)
+
+
+class Tracking(Section):
+    mlflow: Name | None = None
+    optuna: Name | None = None
 
 
 class Settings(Section):
@@ -89,3 +99,7 @@ class Settings(Section):
     search: Search = Search()
     confirm: Confirm = Confirm()
     resources: Resources = Resources()
+    tracking: Tracking = Tracking()
+    max_hours: float | None = Field(default=None, gt=0)
+    checkpoint_minutes: float = Field(default=10, gt=0)
+    stage1_cache: Name | None = None

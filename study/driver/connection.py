@@ -1,4 +1,4 @@
-"""A Ray of the study's own, on this machine."""
+"""Ray: a study's own on this machine, or a cluster that is there already."""
 
 import shutil
 from collections.abc import Iterator
@@ -6,6 +6,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import ray
+
+from jttm.trainables.errors import InputError, brief
 
 # Results travel as files. Left to itself, the object store would claim 30% of the memory.
 OBJECT_STORE_BYTES = 100 * 2**20
@@ -27,5 +29,20 @@ def local_ray(scratch: Path, gpus: int, keep_logs_in: Path) -> Iterator[None]:
         with suppress(OSError):
             shutil.copytree(scratch / "session_latest" / "logs", keep_logs_in / "ray", dirs_exist_ok=True)
         raise
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def cluster_ray(address: str) -> Iterator[None]:
+    try:
+        ray.init(address=address)
+    except Exception as error:  # Ray has a different class for each cause
+        raise InputError(
+            f"cannot join the Ray cluster at {address} ({brief(error)}); "
+            "run jttm on one of its nodes, with the cluster's token, Ray version and Python version"
+        ) from error
+    try:
+        yield
     finally:
         ray.shutdown()

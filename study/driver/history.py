@@ -1,0 +1,46 @@
+"""Which stored trials stand when a study starts again, and which are opened anew."""
+
+from jttm.search_spaces.proposer import Proposer
+from jttm.trainables.records import Manifest, Trial, new_trial
+from jttm.trainables.store import Store
+
+
+def proposer_for(manifest: Manifest, method: str) -> Proposer:
+    return Proposer(
+        method, manifest["searches"][method], manifest["settings"]["search"]["sampler"], manifest["seeds"][0]
+    )
+
+
+def reopened(trial: Trial) -> Trial:
+    return new_trial(trial["phase"], trial["method"], trial["number"], trial["params"], trial["seeds"])
+
+
+def stored_trials(store: Store, manifest: Manifest) -> tuple[dict[str, list[Trial]], list[Trial]]:
+    """Each method's trials, by number and without a gap; and the confirmations that stand."""
+    finished = set((store.root / "stage2").names())
+
+    def stands(trial: Trial) -> bool:
+        """Whether it has ended as it would end again, and its trainings are still there."""
+        if trial["state"] == "complete":
+            return set(trial["runs"]) <= finished
+        return trial["state"] == "pruned" or bool(trial["failure"] and trial["failure"]["repeatable"])
+
+    searched: dict[str, list[Trial]] = {method: [] for method in manifest["searches"]}
+    for trial in store.trials():
+        method, earlier = trial["method"], searched[trial["method"]]
+        while len(earlier) < trial["number"]:  # its file was lost, or never written
+            params = proposer_for(manifest, method).propose(earlier, None)
+            assert params is not None
+            earlier.append(new_trial("search", method, len(earlier), params, manifest["seeds"]))
+        earlier.append(trial if stands(trial) else reopened(trial))
+
+    # Any other confirmation is opened anew if its trial wins again.
+    confirmations = []
+    for trial in store.trials("confirm"):
+        own = searched[trial["method"]][trial["number"] : trial["number"] + 1]
+        is_current = trial["failure"] or bool(trial["test"]) == ("test" in manifest["splits"])
+        if stands(trial) and is_current and own and own[0]["params"] == trial["params"]:
+            confirmations.append(trial)
+        else:
+            store.remove_trial(trial)
+    return searched, confirmations

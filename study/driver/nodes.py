@@ -1,0 +1,114 @@
+"""A cluster's nodes: what they offer, and whether they can work on this study."""
+
+import json
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from jttm.study.driver import on_node
+from jttm.study.driver.slots import Resources, Slots
+from jttm.trainables.errors import InputError
+from jttm.trainables.store import Store
+
+ray.cloudpickle.register_pickle_by_value(on_node)
+
+PROBE = ".probe"
+PROBE_SECONDS = 300.0  # a node may have a runtime environment to build first
+CLEAN_UP_SECONDS = 5.0
+# An autoscaler looks at the demand every five seconds.
+SECONDS_FOR_AN_AUTOSCALER_TO_REACT = 20.0
+
+
+def node_resources() -> list[Resources]:
+    return [node["Resources"] for node in _alive()]
+
+
+def cache_name(store: Store) -> str:
+    return f"jttm-{store.manifest()['id']}"
+
+
+def require_a_slot(slots: Slots, on_waiting: Callable[[], None]) -> None:
+    """Ray does not tell which nodes an autoscaler could add, so ask for one, and wait as long as it is adding any."""
+    if any(map(slots.on, node_resources())):
+        return
+    if slots.is_cluster:
+        demand = ray.util.placement_group([slots.request])
+        try:
+            last_sign = time.monotonic()
+            while time.monotonic() - last_sign < SECONDS_FOR_AN_AUTOSCALER_TO_REACT:
+                time.sleep(1)
+                if any(map(slots.on, node_resources())):
+                    return
+                if _is_adding_nodes():
+                    last_sign = time.monotonic()
+                    on_waiting()
+        finally:
+            ray.util.remove_placement_group(demand)
+    raise InputError(slots.refusal(node_resources()))
+
+
+def require_fit_nodes(store: Store, slots: Slots) -> None:
+    """Each node that could take a training must have this jttm, and read and write the store."""
+    token, nodes = uuid.uuid4().hex, [node for node in _alive() if slots.on(node["Resources"])]
+    (store.root / PROBE / token).write(b"")
+    try:
+        arguments = on_node.installation(), str(store), PROBE, token
+        answers = _on_each(nodes, PROBE_SECONDS, on_node.objection, *arguments)
+    finally:
+        (store.root / PROBE).remove()
+    hosts: dict[str, list[str]] = {}
+    for node, objection in zip(nodes, answers, strict=True):
+        if objection:
+            hosts.setdefault(objection, []).append(node["NodeManagerAddress"])
+    if hosts:
+        raise InputError("; ".join(f"node {_some(names)} {objection}" for objection, names in hosts.items()))
+
+
+def remove_caches(store: Store, slots: Slots) -> None:
+    nodes = [node for node in _alive() if slots.on(node["Resources"])]
+    _on_each(nodes, CLEAN_UP_SECONDS, on_node.remove_cache, cache_name(store))
+
+
+def _alive() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def _on_each(nodes: Sequence[dict[str, Any]], seconds: float, function: Any, *arguments: object) -> list[str | None]:
+    """Each node's answer, or what went wrong. A node that dies meanwhile has none, and is no reason to stop."""
+    task = ray.remote(num_cpus=0, max_retries=0)(function)
+    calls = [
+        task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote(*arguments)
+        for node in nodes
+    ]
+    ready, _ = ray.wait(calls, num_returns=len(calls), timeout=seconds) if calls else ([], [])
+    answers: list[str | None] = []
+    for call in calls:
+        try:
+            answers.append(ray.get(call) if call in ready else f"did not answer within {seconds:g} seconds")
+        except RayTaskError as error:
+            answers.append(f"cannot run jttm: {error.cause!r}")
+        except RayError:
+            answers.append(None)
+    return answers
+
+
+def _is_adding_nodes() -> bool:
+    """Each generation of Ray's autoscaler reports in its own place."""
+    from ray.autoscaler.v2.sdk import get_cluster_status
+    from ray.autoscaler.v2.utils import is_autoscaler_v2
+    from ray.experimental import internal_kv
+
+    if is_autoscaler_v2():
+        status = get_cluster_status(ray.get_runtime_context().gcs_address)
+        return bool(status.pending_launches or status.pending_nodes or status.failed_launches)
+    report = json.loads(internal_kv._internal_kv_get("__autoscaling_status") or "{}").get("autoscaler_report", {})
+    return bool(report.get("pending_launches") or report.get("pending_nodes"))
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" (and {len(names) - 3} more)" if len(names) > 3 else "")

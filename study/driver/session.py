@@ -1,0 +1,88 @@
+"""One start of a study, from repairing its folder to its report."""
+
+import signal
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import optuna
+
+from jttm.study.driver import nodes
+from jttm.study.driver.connection import cluster_ray, local_ray
+from jttm.study.driver.dispatcher import Dispatcher, OutOfTime
+from jttm.study.driver.orders import Orders
+from jttm.study.driver.planner import Planner
+from jttm.study.driver.repair import remove_damaged
+from jttm.study.driver.slots import Slots
+from jttm.study.driver.tuner import run_tuner
+from jttm.study.mirrors.background import Mirrors
+from jttm.study.reporting import write_report
+from jttm.trainables.errors import Damaged, InputError, StudyFailed, brief, disk_trouble
+from jttm.trainables.records import Activity, activity
+from jttm.trainables.store import Store
+
+
+def drive(store: Store, orders: Orders, log: Path) -> Activity:
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    mirrors, warnings, planner = Mirrors(store, orders.tracking), list[str](), None
+    try:
+        warnings += remove_damaged(store)
+        planner = Planner(store, mirrors.trial_changed)
+        mirrors.open(planner.all_trials())
+        planner.resume()
+        if not planner.is_done():
+            _train(planner, orders, log, warnings, mirrors.warnings)
+        planner.require_result()
+        (store.root / "checkpoints").remove()
+        outcome = activity("finished")
+    except OutOfTime:
+        outcome = activity("interrupted", "max_hours ran out; raise it, and the same command goes on")
+    except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into SystemExit
+        outcome = activity("interrupted")
+    except Exception as error:
+        outcome = _failed(error, log)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    outcome["warnings"], report = warnings, None
+    try:
+        if planner:
+            planner.budget.save()
+            warnings += planner.warnings()
+        if outcome["state"] != "interrupted" or outcome["error"]:
+            report = write_report(store, outcome)
+    except Exception as error:
+        traceback.print_exc()
+        warnings.append(f"the report could not be written: {disk_trouble(error) or brief(error)}")
+    warnings += mirrors.close(outcome["state"], report, in_a_hurry=outcome["state"] == "interrupted" and not report)
+    return outcome
+
+
+def _train(planner: Planner, orders: Orders, log: Path, warnings: list[str], lagging: Callable[[], list[str]]) -> None:
+    if planner.budget.seconds_left <= 0:
+        raise OutOfTime
+    store, scratch, address = planner.store, Path(orders.scratch), orders.ray_address
+    with cluster_ray(address) if address else local_ray(scratch, orders.gpus, keep_logs_in=log.parent):
+        slots = Slots.of(planner.manifest["settings"]["resources"], nodes.node_resources(), bool(address))
+        waiting = activity("running") | {"warnings": ["no node can take a trial yet; waiting for the autoscaler"]}
+        nodes.require_a_slot(slots, lambda: store.write_activity(waiting))
+        if address:
+            nodes.require_fit_nodes(store, slots)
+        dispatcher = Dispatcher(planner, slots, nodes.node_resources, lambda: warnings + lagging())
+        try:
+            run_tuner(dispatcher, slots, str(store), nodes.cache_name(store) if address else None, scratch)
+        finally:
+            warnings += dispatcher.warnings
+        if not planner.is_done():
+            raise RuntimeError("Ray Tune stopped before the study was done")
+        if address:
+            with suppress(Exception):  # the results stand without it
+                nodes.remove_caches(store, slots)
+
+
+def _failed(error: Exception, log: Path) -> Activity:
+    if isinstance(error, InputError | StudyFailed):
+        is_bad_input = isinstance(error, InputError) and not isinstance(error, Damaged)
+        return activity("failed", str(error)) | {"bad_input": is_bad_input}
+    traceback.print_exc()
+    return activity("failed", disk_trouble(error) or f"{brief(error)}; see {log}")
