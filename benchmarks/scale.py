@@ -7,6 +7,7 @@ import argparse
 import tempfile
 import time
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -69,7 +70,7 @@ def main() -> None:
                 *((getattr(now, cost) - getattr(before, cost)) / (now.trials - before.trials) for cost in COSTS),
                 round(now.memory / 2**20),
             ]
-            for before, now in zip(samples, samples[1:], strict=False)
+            for before, now in pairwise(samples)
         ]
         print(tabulate(rows, ["trials", *COSTS.values(), "driver's memory (MiB)"], "github", floatfmt=".3f"))
         print(f"After the last trial, the report and the mirrors took {ending:.0f} s.")

@@ -60,4 +60,5 @@ def _choices(manifest: Manifest) -> dict[str, Any]:
         **{f"the trials of {method}": plan["trials"] for method, plan in manifest["searches"].items()},
         **{f"confirm.{key}": value for key, value in settings["confirm"].items()},
         "search.max_average_drop": settings["search"]["max_average_drop"],
+        "max_hours": settings.get("max_hours"),
     }

@@ -25,22 +25,28 @@ def stored_trials(store: Store, manifest: Manifest) -> tuple[dict[str, list[Tria
             return set(trial["runs"]) <= finished
         return trial["state"] == "pruned" or bool(trial["failure"] and trial["failure"]["repeatable"])
 
-    searched: dict[str, list[Trial]] = {method: [] for method in manifest["searches"]}
-    for trial in store.trials():
-        method, earlier = trial["method"], searched[trial["method"]]
-        while len(earlier) < trial["number"]:  # its file was lost, or never written
-            params = proposer_for(manifest, method).propose(earlier, None)
-            assert params is not None
-            earlier.append(new_trial("search", method, len(earlier), params, manifest["seeds"]))
-        earlier.append(trial if stands(trial) else reopened(trial))
-
-    # Any other confirmation is opened anew if its trial wins again.
     confirmations = []
     for trial in store.trials("confirm"):
-        own = searched[trial["method"]][trial["number"] : trial["number"] + 1]
-        is_current = trial["failure"] or bool(trial["test"]) == ("test" in manifest["splits"])
-        if stands(trial) and is_current and own and own[0]["params"] == trial["params"]:
+        # Any other is opened anew if its trial wins again.
+        if stands(trial) and (trial["failure"] or bool(trial["test"]) == ("test" in manifest["splits"])):
             confirmations.append(trial)
         else:
             store.remove_trial(trial)
+
+    # A trial whose file was lost gets its parameters from its confirmation, or else from a new proposal.
+    known = {
+        (trial["method"], trial["number"]): reopened(trial | {"phase": "search", "seeds": manifest["seeds"]})
+        for trial in confirmations
+    }
+    known |= {
+        (trial["method"], trial["number"]): trial if stands(trial) else reopened(trial) for trial in store.trials()
+    }
+    searched: dict[str, list[Trial]] = {method: [] for method in manifest["searches"]}
+    for (method, number), trial in sorted(known.items()):
+        earlier = searched[method]
+        while len(earlier) < number:
+            params = proposer_for(manifest, method).propose(earlier, None)
+            assert params is not None
+            earlier.append(new_trial("search", method, len(earlier), params, manifest["seeds"]))
+        earlier.append(trial)
     return searched, confirmations

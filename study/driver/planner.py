@@ -200,6 +200,8 @@ class Planner:
             for run in exportable:
                 self.ledger.need_weights(run.trial, run.seed)
         in_use = {key for trial in self.ledger.training for key in trial["runs"]} | set(self.ledger.jobs.open)
+        # While an extended search goes on, its former winner may yet win again.
+        in_use |= {key for trial in self._confirmations if self._is_searching(trial["method"]) for key in trial["runs"]}
         self.store.keep_weights(in_use | {run.key for run in exportable})
 
     def _confirm(self) -> None:

@@ -1,0 +1,98 @@
+"""A training that is stopped goes on from its checkpoint, and ends as if it had not been."""
+
+import os
+
+import pytest
+
+from jttm.trainables import fit
+from jttm.trainables.listener import Listener
+from jttm.trainables.loop import Trainer
+from jttm.trainables.pipeline import Pipeline
+from tests.support import prepare_folder
+from tests.test_models import needs_gpu
+
+POINT = {"erm_epochs": 2, "upweight": 2.5, "mahalanobis_threshold": 0.9}
+EVERY_STEP = {"checkpoint_minutes": 1e-9, "training.batch_size": 48}
+
+
+class Stopped(Exception):
+    pass
+
+
+class StopEvery(Listener):
+    def __init__(self, steps):
+        self.steps, self.seen = steps, 0
+
+    def progress(self, fraction, seconds):
+        if fraction < 1:
+            self.seen += 1
+            if self.seen % self.steps == 0:
+                raise Stopped
+
+
+@pytest.fixture
+def steps_taken(monkeypatch):
+    taken, step = [], Trainer._train_on
+    monkeypatch.setattr(fit, "STEPS_BETWEEN_CHECKS", 1)
+    monkeypatch.setattr(Trainer, "_train_on", lambda self, batch: (taken.append(self.step), step(self, batch)))
+    return taken
+
+
+def train(store, recipe, listener=None, device="cpu", check_at=(0.3, 0.6)):
+    while True:
+        try:
+            return Pipeline(store, recipe, device, listener).run("jtt-m", POINT, 0, True, True, check_at)
+        except Stopped:
+            assert len(list(store.folder.glob("checkpoints/*/*"))) == 1
+
+
+def results(store):
+    files = [*store.folder.glob("stage?/*/*.parquet"), *store.folder.glob("weights/*/*.safetensors")]
+    [run] = [folder.run() for folder in store.runs("stage2")]
+    return {path.relative_to(store.folder): path.read_bytes() for path in files} | {
+        "losses": [evaluation["loss"] for evaluation in run["evaluations"]],
+        "test": run["test"],
+    }
+
+
+@pytest.mark.parametrize(
+    "overrides", [{}, {"training.optimizer": "sgd", "training.warmup": 0.3, "model.head": "relu"}], ids=str
+)
+def test_stopping_after_any_step_changes_no_bit_and_repeats_no_step(toy, tmp_path, steps_taken, overrides):
+    plain, stopped = (prepare_folder(toy, tmp_path / name, EVERY_STEP | overrides) for name in ("plain", "stopped"))
+    expected = train(*plain)
+    once = steps_taken.copy()
+    steps_taken.clear()
+    run = train(*stopped, StopEvery(1))
+    assert steps_taken == once
+    assert results(stopped[0]) == results(plain[0])
+    assert [check["validation"] for check in run["checks"]] == [check["validation"] for check in expected["checks"]]
+    assert [check["fraction"] for check in run["checks"]] == [0.3, 0.6]
+    assert stopped[0].root.stamps().keys() == plain[0].root.stamps().keys()
+    assert not list(stopped[0].folder.glob("checkpoints/*"))
+
+
+def test_checks_for_a_pruner_leave_the_training_as_it_is(toy, tmp_path):
+    plain, checked = (prepare_folder(toy, tmp_path / name) for name in ("plain", "checked"))
+    train(*plain, check_at=())
+    train(*checked)
+    assert results(checked[0]) == results(plain[0])
+
+
+def test_a_cut_off_checkpoint_costs_its_steps_alone(toy, tmp_path, steps_taken):
+    plain, damaged = (prepare_folder(toy, tmp_path / name, EVERY_STEP) for name in ("plain", "damaged"))
+    train(*plain)
+    with pytest.raises(Stopped):
+        Pipeline(*damaged, listener=StopEvery(3)).stage1(0, 2)
+    os.truncate(next(damaged[0].folder.glob("checkpoints/*/3/optimizer.safetensors")), 100)
+    train(*damaged)
+    assert results(damaged[0]) == results(plain[0])
+
+
+@pytest.mark.parametrize("precision", [pytest.param(kind, marks=needs_gpu) for kind in ("bf16", "fp16")])
+def test_a_gpu_goes_on_from_a_checkpoint(toy, tmp_path, steps_taken, precision):
+    overrides = EVERY_STEP | {"training.precision": precision}
+    plain, stopped = (prepare_folder(toy, tmp_path / name, overrides) for name in ("plain", "stopped"))
+    train(*plain, device="cuda")
+    train(*stopped, StopEvery(3), device="cuda")
+    assert results(stopped[0])["losses"] == pytest.approx(results(plain[0])["losses"], rel=0.05)
