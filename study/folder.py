@@ -72,7 +72,7 @@ def _list_contents(store: Store, earlier: Manifest) -> None:
     """From format 1 to 2. The manifest is written after this, so a migration that is cut short is done again."""
     runs = [run for stage in RUN_FOLDERS for run in store.runs(stage)]
     for bundle in [store.tokenizer(), *map(store.corpus, earlier["splits"]), *runs]:
-        if bundle.exists():
+        if bundle.place.exists():
             bundle.list_contents()
 
 

@@ -1,6 +1,7 @@
 """Child processes that leave nothing behind."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import psutil
 
@@ -38,6 +39,11 @@ def python_child(
             yield child
         finally:
             end_session(child.pid)
+
+
+def on_stop_signals(handler: Any) -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, handler)
 
 
 def end_session(leader: int) -> None:

@@ -14,6 +14,14 @@ settings.load_profile("seeded")
 ODD_LABELS = ("=1+1 <script>50%_&", "=1+1 <script>50&_%")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests of the shared study stay in one process, so that it is run once."""
+    for item in items:
+        if "finished" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("finished"))
+
+
 @pytest.fixture(scope="session")
 def tiny_bert(tmp_path_factory):
     return save_tiny_model(tmp_path_factory.mktemp("bert"))

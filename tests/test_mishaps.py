@@ -2,12 +2,22 @@
 
 import signal
 
+import optuna
 import pytest
 
 import jttm
 from jttm.analysis.report.terminal import report_text
+from jttm.study.mirrors.sqlite import sqlite_url
 from jttm.trainables.store import Store
-from tests.support import Command, assert_stores_agree, mlflow_runs, run_jttm, wait_until, write_study
+from tests.support import (
+    Command,
+    assert_stores_agree,
+    mlflow_runs,
+    run_jttm,
+    stand_in_environment,
+    wait_until,
+    write_study,
+)
 
 
 def test_a_nan_loss_fails_its_trial_alone(toy, tmp_path):
@@ -76,4 +86,35 @@ def test_a_study_survives_ctrl_c_a_kill_and_a_dead_worker(toy, tmp_path):
     assert [trial["state"] for trial in jttm.report(store.folder)["trials"]] == ["complete"] * 8
     assert kept.items() <= {run.name: run.run() for run in store.runs("stage2")}.items()
     assert list(store.folder.glob("**/.draft-*")) == []
+    assert_stores_agree(store.folder)
+
+
+def test_a_pruned_study_survives_sigterm_and_running_out_of_time(toy, tmp_path):
+    search = {"trials": 40, "sampler": "random", "pruner": "median"}
+    study = toy | {"methods": "jtt-m", "search": search, "resources": {"cpus": 0.25, "slots": 3}}
+    file, store = write_study(tmp_path / "study.yaml", study), Store(tmp_path / "out")
+
+    def start(seconds, *more):
+        return Command("run", file, "--out", store.folder, *more, env=stand_in_environment(seconds))
+
+    def assert_nothing_runs():
+        assert jttm.status(store.folder)["state"] == "interrupted"
+        assert "RUNNING" not in {run.info.status for run in mlflow_runs(store.folder).values()}
+        mirrored = optuna.load_study(study_name="jtt-m", storage=sqlite_url(store.folder / "optuna.db")).trials
+        assert {trial.state.name for trial in mirrored} == {"COMPLETE", "PRUNED", "WAITING"}
+
+    command = start(1)
+    wait_until(lambda: any(trial["state"] == "pruned" for trial in store.trials()))
+    command.process.terminate()
+    assert (command.wait().status, command.processes()) == (130, [])
+    assert_nothing_runs()
+
+    spent = (store.root / "budget.json").read_json()["seconds"]
+    command = start(1000, "--set", f"max_hours={(spent + 20) / 3600}").wait()
+    assert (command.status, command.processes()) == (0, [])
+    assert "interrupted (max_hours ran out" in command.stdout and (store.folder / "report.html").exists()
+    assert_nothing_runs()
+
+    command = start(0.2).wait()
+    assert command.status == 0 and "40/40 trials (" in command.stderr and " pruned)" in command.stderr
     assert_stores_agree(store.folder)

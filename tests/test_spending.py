@@ -11,7 +11,7 @@ from benchmarks.stand_in import stand_in_job
 from jttm.analysis.report.provenance import compute_table
 from jttm.search_spaces.pruner import Pruner
 from jttm.study.driver import budget
-from jttm.study.driver.dispatcher import Dispatcher, OutOfTime
+from jttm.study.driver.dispatcher import Dispatcher
 from jttm.study.driver.planner import Planner
 from jttm.study.driver.slots import Slots
 from jttm.trainables import pipeline
@@ -117,7 +117,7 @@ def test_a_budget_counts_every_start_and_stops_what_is_under_way(toy, tmp_path, 
     planner, dispatcher = dispatcher_for(store, [{"CPU": 1}])
     assert planner.budget.seconds_left == 1600
     clock.now += 1600
-    with pytest.raises(OutOfTime):
+    with pytest.raises(budget.OutOfTime):
         dispatcher.order_for("b")
 
 

@@ -23,6 +23,10 @@ class Damaged(InputError):
         super().__init__(piece if cause is None else f"{piece} is damaged ({cause}); `jttm run` rebuilds it")
 
 
+class Unreachable(OSError):
+    """A store's server did not answer, or refused."""
+
+
 class StudyFailed(RuntimeError):
     """A study could not give a result. What it finished stays in its folder."""
 

@@ -1,13 +1,14 @@
 """One of the driver's jobs, as a worker does it."""
 
 import gc
+import socket
 import traceback
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 
-from jttm.trainables.errors import Damaged, Diverged, brief, disk_trouble
+from jttm.trainables.errors import Diverged, InputError, Unreachable, brief, disk_trouble
 from jttm.trainables.listener import Listener
 from jttm.trainables.pipeline import Pipeline
 from jttm.trainables.records import Failure
@@ -35,8 +36,8 @@ def do_job(
         return Failure(message=str(error), repeatable=True)
     except Exception as error:
         traceback.print_exc()
-        if trouble := str(error) if isinstance(error, Damaged) else disk_trouble(error):
-            return Failure(message=trouble, repeatable=False, stops_study=True)
+        if trouble := disk_trouble(error) or (str(error) if isinstance(error, InputError | Unreachable) else None):
+            return Failure(message=f"{trouble} (seen on {socket.gethostname()})", repeatable=False, stops_study=True)
         is_memory = isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error)
         advice = "out of memory; lower training.batch_size, or raise resources so that fewer trials share a node: "
         return Failure(message=(advice if is_memory else "") + brief(error), repeatable=False)

@@ -52,7 +52,7 @@ class Store:
         """For what must be a file on this machine: the log and the SQLite mirrors. Off S3, the study folder itself."""
         if isinstance(self.root, LocalPlace):
             return self.root.path
-        return cache_home() / "jttm" / digest([str(self), self.manifest()["id"]])
+        return cache_home() / "jttm" / digest([str(self), self.manifest().get("id")])
 
     @property
     def _cache(self) -> Path | None:

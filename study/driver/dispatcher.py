@@ -17,10 +17,6 @@ SECONDS_BETWEEN_REPORTS = 2.0
 MOST_REPORTS_A_SECOND = 4.0
 
 
-class OutOfTime(Exception):
-    """`max_hours` have passed."""
-
-
 class Dispatcher:
     def __init__(
         self,
@@ -89,8 +85,8 @@ class Dispatcher:
 
     def _keep_time(self) -> None:
         now, planner = time.monotonic(), self._planner
-        if planner.budget.seconds_left <= 0 and not planner.is_done():
-            raise OutOfTime
+        if not planner.is_done():
+            planner.budget.require_time()
         if now - self._counted >= SECONDS_BETWEEN_COUNTS:
             self._counted, self._count = now, self._slots.count(self._nodes())
             planner.budget.save()

@@ -36,6 +36,7 @@ MLFLOW_CLIENT = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
+RAY_CLIENT = {"RAY_NUM_REDIS_GET_RETRIES": "3"}  # two minutes for a head that does not answer, not fourteen
 # Files in the user's HOME that servers' clients read, by the variable that names another place for each.
 CREDENTIALS = {
     "AWS_CONFIG_FILE": ".aws/config",
@@ -95,7 +96,7 @@ def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
 
 def _cluster_environment() -> dict[str, str]:
     """No head is started, so HOME can stay: the cluster's token is there."""
-    return MLFLOW_CLIENT | dict(os.environ) | offline.HUB | offline.MLFLOW | offline.RAY | TUNE
+    return MLFLOW_CLIENT | RAY_CLIENT | dict(os.environ) | offline.HUB | offline.MLFLOW | offline.RAY | TUNE
 
 
 def private_environment(scratch: Path) -> dict[str, str]:

@@ -14,7 +14,7 @@ from contextlib import suppress
 
 from jttm.study.driver.launch import LOG, STOP_SECONDS
 from jttm.study.driver.orders import Orders, send_outcome
-from jttm.study.processes import end_session
+from jttm.study.processes import end_session, on_stop_signals
 from jttm.trainables.records import activity
 from jttm.trainables.secrets import redacted, secrets_in
 from jttm.trainables.store import Store
@@ -25,7 +25,7 @@ def main() -> None:
     orders = Orders.receive(line)
     secrets = {secret for uri in orders.tracking.values() if uri for secret in secrets_in(uri)}
     sys.stdout = sys.stderr = _Log(secrets)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    on_stop_signals(signal.default_int_handler)
     threading.Thread(target=_stop_when_line_closes, args=[line, orders.scratch], daemon=True).start()
     try:
         store = Store(orders.store)
@@ -45,7 +45,7 @@ def main() -> None:
             store.write_activity(outcome)
     except BaseException:
         traceback.print_exc()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    on_stop_signals(signal.SIG_IGN)
     _leave(orders.scratch)
 
 

@@ -105,7 +105,7 @@ def _is_adding_nodes() -> bool:
 
     if is_autoscaler_v2():
         status = get_cluster_status(ray.get_runtime_context().gcs_address)
-        return bool(status.pending_launches or status.pending_nodes or status.failed_launches)
+        return bool(status.pending_launches or status.pending_nodes)
     report = json.loads(internal_kv._internal_kv_get("__autoscaling_status") or "{}").get("autoscaler_report", {})
     return bool(report.get("pending_launches") or report.get("pending_nodes"))
 

@@ -9,16 +9,18 @@ from pathlib import Path
 import optuna
 
 from jttm.study.driver import nodes
+from jttm.study.driver.budget import OutOfTime
 from jttm.study.driver.connection import cluster_ray, local_ray
-from jttm.study.driver.dispatcher import Dispatcher, OutOfTime
+from jttm.study.driver.dispatcher import Dispatcher
 from jttm.study.driver.orders import Orders
 from jttm.study.driver.planner import Planner
 from jttm.study.driver.repair import remove_damaged
 from jttm.study.driver.slots import Slots
 from jttm.study.driver.tuner import run_tuner
 from jttm.study.mirrors.background import Mirrors
+from jttm.study.processes import on_stop_signals
 from jttm.study.reporting import write_report
-from jttm.trainables.errors import Damaged, InputError, StudyFailed, brief, disk_trouble
+from jttm.trainables.errors import Damaged, InputError, StudyFailed, Unreachable, brief, disk_trouble
 from jttm.trainables.records import Activity, activity
 from jttm.trainables.store import Store
 
@@ -42,7 +44,7 @@ def drive(store: Store, orders: Orders, log: Path) -> Activity:
         outcome = activity("interrupted")
     except Exception as error:
         outcome = _failed(error, log)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    on_stop_signals(signal.SIG_IGN)
 
     outcome["warnings"], report = warnings, None
     try:
@@ -59,13 +61,11 @@ def drive(store: Store, orders: Orders, log: Path) -> Activity:
 
 
 def _train(planner: Planner, orders: Orders, log: Path, warnings: list[str], lagging: Callable[[], list[str]]) -> None:
-    if planner.budget.seconds_left <= 0:
-        raise OutOfTime
+    planner.budget.require_time()
     store, scratch, address = planner.store, Path(orders.scratch), orders.ray_address
     with cluster_ray(address) if address else local_ray(scratch, orders.gpus, keep_logs_in=log.parent):
         slots = Slots.of(planner.manifest["settings"]["resources"], nodes.node_resources(), bool(address))
-        waiting = activity("running") | {"warnings": ["no node can take a trial yet; waiting for the autoscaler"]}
-        nodes.require_a_slot(slots, lambda: store.write_activity(waiting))
+        nodes.require_a_slot(slots, lambda: _wait_for_autoscaler(planner))
         if address:
             nodes.require_fit_nodes(store, slots)
         dispatcher = Dispatcher(planner, slots, nodes.node_resources, lambda: warnings + lagging())
@@ -80,8 +80,14 @@ def _train(planner: Planner, orders: Orders, log: Path, warnings: list[str], lag
                 nodes.remove_caches(store, slots)
 
 
+def _wait_for_autoscaler(planner: Planner) -> None:
+    planner.budget.require_time()
+    notice = "no node can take a trial yet; waiting for the autoscaler"
+    planner.store.write_activity(activity("running") | {"warnings": [notice]})
+
+
 def _failed(error: Exception, log: Path) -> Activity:
-    if isinstance(error, InputError | StudyFailed):
+    if isinstance(error, InputError | StudyFailed | Unreachable):
         is_bad_input = isinstance(error, InputError) and not isinstance(error, Damaged)
         return activity("failed", str(error)) | {"bad_input": is_bad_input}
     traceback.print_exc()

@@ -95,7 +95,7 @@ def through_mishaps(machines, head_gpus, workers, gpus, trials, seeds, hang_seco
     once(lambda: len(store.runs("stage2")) > before and "MLflow" in str(jttm.status(OUT)["warnings"]))
     machines.start_mlflow()
     say("trainings finished meanwhile; MLflow starts again")
-    assert command.wait(1200).status == 0, command.stderr
+    assert command.wait().status == 0, command.stderr
     log = (store.root / "logs/driver.log").read().decode()
     assert "Warning: MLflow at http://10.77.0.1:5000 is behind" in command.stderr and "Trial task failed" in log
     assert "given a GPU that torch cannot use" in command.stdout
@@ -168,19 +168,26 @@ def submitted_job(machines):
 def autoscaler(machines, version):
     """Ray's own autoscaler, with its provider for tests, starts the only node that can take a trial."""
     kinds = {
-        "head": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+        "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
         "gpu": {"resources": {"CPU": 1, "GPU": 1, "object_store_memory": 10**8}, "node_config": {}, "max_workers": 2},
     }
     head_id = "fffffffffffffffffffffffffffffffffffffffffffffffffff00000"
     provider = {
-        "type": "fake_multinode",
+        "type": "external",
+        "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
         "use_node_id_as_ip": True,
         "head_node_id": head_id,
         "launch_multiple": version == 2,
     }
     provider |= {"disable_node_updaters": True, "disable_launch_config_check": True}
     config = {"cluster_name": "test", "max_workers": 2, "provider": provider, "available_node_types": kinds}
-    config |= {"head_node_type": "head", "auth": {}, "docker": {}, "file_mounts": {}, "cluster_synced_files": []}
+    config |= {
+        "head_node_type": "ray.head.default",
+        "auth": {},
+        "docker": {},
+        "file_mounts": {},
+        "cluster_synced_files": [],
+    }
     commands = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
     config |= {f"{name}_commands": [] for name in commands} | {"idle_timeout_minutes": 5, "upscaling_speed": 1.0}
     (machines.root / "autoscaler.yaml").write_text(json.dumps(config))
@@ -234,7 +241,7 @@ def run_isolated(name):
     env |= {"HF_HOME": constants.HF_HOME, "HF_HUB_CACHE": constants.HF_HUB_CACHE, "HF_HUB_OFFLINE": "1"}
     with tempfile.TemporaryDirectory(dir="/tmp") as root:
         command = [*ISOLATED, sys.executable, "-m", "tests.cluster.scenarios", name, root]
-        status = subprocess.run(command, env=env, cwd=ROOT, timeout=1800, check=False).returncode
+        status = subprocess.run(command, env=env, cwd=ROOT, timeout=900, check=False).returncode
         for log in Path(root).glob("**/logs/driver.log") if status else []:
             print(log.read_text()[-6000:])
         for log in Path(root, "logs").iterdir() if status else []:

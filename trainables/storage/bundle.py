@@ -67,7 +67,7 @@ class Bundle:
     @cached_property
     def source(self) -> Place:
         """Where its files are read from."""
-        if self._cache is None:
+        if self._cache is None or not (self.place / CONTENTS).exists():
             return self.place
         with self._reading(CONTENTS):
             copy = self._cache / hashlib.sha256((self.place / CONTENTS).read()).hexdigest()[:20]

@@ -105,7 +105,7 @@ class LocalPlace(Place):
         return str(self.path)
 
     def exists(self) -> bool:
-        return self.path.exists()
+        return self.path.exists() or self._afresh().exists()
 
     def names(self) -> list[str]:
         return sorted(path.name for path in self.path.glob("[!.]*"))
@@ -123,7 +123,10 @@ class LocalPlace(Place):
         return stamps
 
     def open(self) -> IO[bytes]:
-        return self.path.open("rb")
+        try:
+            return self.path.open("rb")
+        except FileNotFoundError:
+            return self._afresh().open("rb")
 
     def write(self, content: bytes) -> None:
         with published(self.path) as draft:
@@ -147,7 +150,7 @@ class LocalPlace(Place):
             yield draft
 
     def is_published(self, last: str) -> bool:
-        return self.path.is_dir()
+        return self.exists()
 
     def remove_drafts(self) -> None:
         for draft in [*self.path.glob(f"{DRAFT_PREFIX}*"), *self.path.glob(f"*/{DRAFT_PREFIX}*")]:
@@ -173,3 +176,10 @@ class LocalPlace(Place):
             return True
         except OSError:  # a read-only copy
             return False
+
+    def _afresh(self) -> Path:
+        """NFS remembers for a while that a name was missing, unless its folder is opened."""
+        for folder in reversed(self.path.parents[:2]):
+            with suppress(OSError):
+                os.close(os.open(folder, os.O_RDONLY))
+        return self.path

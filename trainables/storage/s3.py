@@ -12,7 +12,7 @@ from typing import IO, Any, Self
 
 from pyarrow import fs
 
-from jttm.trainables.errors import InputError
+from jttm.trainables.errors import InputError, Unreachable
 from jttm.trainables.storage import lease
 from jttm.trainables.storage.place import Place, Stamp
 
@@ -128,4 +128,4 @@ def _explained(place: object) -> Iterator[None]:
     except FileNotFoundError:
         raise
     except OSError as error:
-        raise OSError(f"cannot reach {place}: {str(error).rpartition('AWS Error ')[2]}") from error
+        raise Unreachable(f"cannot reach {place}: {str(error).rpartition('AWS Error ')[2]}") from error

@@ -1,0 +1,36 @@
+# kubectl apply -f kuberay.yaml
+# The image holds jttm, the study file and its data. The secret holds AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: jttm
+spec:
+  entrypoint: jttm run /study/study.yaml --out s3://BUCKET/studies/mine --set resources.gpus=1
+  backoffLimit: 3 # if the head is lost, a new cluster resumes the study
+  shutdownAfterJobFinishes: true
+  rayClusterSpec:
+    enableInTreeAutoscaling: true
+    headGroupSpec:
+      rayStartParams: {num-cpus: "0"} # the driver runs here, and no trial does
+      template:
+        spec:
+          containers:
+            - name: head
+              image: IMAGE
+              envFrom: [{secretRef: {name: s3}}]
+              resources:
+                limits: {cpu: "4", memory: 16Gi}
+    workerGroupSpecs:
+      - groupName: gpu
+        replicas: 1
+        minReplicas: 0
+        maxReplicas: 16
+        rayStartParams: {}
+        template:
+          spec:
+            containers:
+              - name: worker
+                image: IMAGE
+                envFrom: [{secretRef: {name: s3}}]
+                resources:
+                  limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
