@@ -18,7 +18,11 @@ def why_untested(manifest: Manifest, selection: Selection) -> str | None:
         return "it has no test split (data.test)"
     if not manifest["confirm_seeds"] and not any(selection.confirmations.values()):
         return "confirm.seeds is 0, so no winner has met the test split"
-    for trials in selection.confirmations.values():
+    # One method can be confirmed while another has no winner yet.
+    searching: dict[str, list[Trial]] = {
+        trial["method"]: [] for trial in selection.trials if trial["state"] == "running"
+    }
+    for trials in (searching | selection.confirmations).values():
         if not set(manifest["confirm_seeds"]) <= {trial["seeds"][0] for trial in trials if trial["ended"]}:
             return "its winners have not been confirmed on every fresh seed yet"
     return None if any(map(selection.confirmed, selection.winners)) else "no winner has been confirmed"

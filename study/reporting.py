@@ -20,7 +20,8 @@ def write_report(store: Store, activity: Activity | None = None) -> dict[str, An
     """Return the report's JSON, and write its page and tables. A folder that is read-only gets the JSON alone."""
     searches = store.manifest()["searches"]
     selection = Selection.read(store)
-    report = summarise(store, selection, activity or store.activity())
+    activity = activity or store.activity()
+    report = summarise(store, selection, activity)
     searched: Space = {}
     importances = {}
     for method, plan in searches.items():
@@ -32,7 +33,9 @@ def write_report(store: Store, activity: Activity | None = None) -> dict[str, An
     try:
         write_page(store, selection, report, searched, importances)
     except OSError as error:
-        report["warnings"].append(f"{PAGE} could not be written: {error.strerror or error}")
+        warning = f"{PAGE} could not be written: {error.strerror or error}"
+        report["warnings"].append(warning)
+        activity["warnings"].append(warning)  # from which `run` makes its own report
     return report
 
 

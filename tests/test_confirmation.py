@@ -7,6 +7,7 @@ import pytest
 import jttm
 from jttm.analysis.selection import Selection, front
 from jttm.analysis.status import status
+from jttm.study.driver.history import reopened
 from jttm.trainables.files import remove
 from jttm.trainables.records import new_trial
 from tests.support import generated_rows, prepare_folder, summary, work_through, write_jsonl
@@ -67,6 +68,14 @@ def test_studies_on_the_same_rows_are_compared_across_folders(toy, tmp_path):
     ] * 2
     mixed = jttm.compare(tmp_path / "slow", jttm.predictions(tmp_path / "fast"))
     assert [own["interval"] for own in mixed["comparisons"]] == [own["interval"] for own in compared["comparisons"]]
+
+
+def test_a_method_that_is_confirmed_early_gives_no_verdict_alone(toy, tmp_path):
+    store, _ = studied(toy, tmp_path / "out", {"methods": ["erm", "jtt"], "search.trials": 1, "confirm.seeds": 1})
+    store.remove_trial(store.trials("confirm")[1])
+    store.write_trial(reopened(store.trials()[1]))
+    report = summary(store)
+    assert report["methods"]["erm"]["test"] and "not been confirmed" in report["untested"]
 
 
 def test_half_a_confirmation_gives_no_verdict_but_a_page(toy, tmp_path):

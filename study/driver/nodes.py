@@ -12,7 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from jttm.study.driver import on_node
 from jttm.study.driver.slots import Resources, Slots
-from jttm.trainables.errors import InputError
+from jttm.trainables.errors import InputError, StudyFailed
 from jttm.trainables.store import Store
 
 ray.cloudpickle.register_pickle_by_value(on_node)
@@ -22,6 +22,7 @@ PROBE_SECONDS = 300.0  # a node may have a runtime environment to build first
 CLEAN_UP_SECONDS = 5.0
 # An autoscaler looks at the demand every five seconds.
 SECONDS_FOR_AN_AUTOSCALER_TO_REACT = 20.0
+MOST_MINUTES_FOR_AN_AUTOSCALER = 30
 
 
 def node_resources() -> list[Resources]:
@@ -39,7 +40,7 @@ def require_a_slot(slots: Slots, on_waiting: Callable[[], None]) -> None:
     if slots.is_cluster:
         demand = ray.util.placement_group([slots.request])
         try:
-            last_sign = time.monotonic()
+            asked = last_sign = time.monotonic()
             while time.monotonic() - last_sign < SECONDS_FOR_AN_AUTOSCALER_TO_REACT:
                 time.sleep(1)
                 if any(map(slots.on, node_resources())):
@@ -47,6 +48,11 @@ def require_a_slot(slots: Slots, on_waiting: Callable[[], None]) -> None:
                 if _is_adding_nodes():
                     last_sign = time.monotonic()
                     on_waiting()
+                if last_sign - asked > 60 * MOST_MINUTES_FOR_AN_AUTOSCALER:
+                    raise StudyFailed(
+                        f"the autoscaler has added no node for a trial in {MOST_MINUTES_FOR_AN_AUTOSCALER} minutes; "
+                        "see `ray status`"
+                    )
         finally:
             ray.util.remove_placement_group(demand)
     raise InputError(slots.refusal(node_resources()))

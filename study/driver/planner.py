@@ -154,9 +154,8 @@ class Planner:
         for method, trials in sorted(self._trials.items(), key=lambda entry: len(entry[1])):
             if not self._trials_to_come(method) or not self.ledger.has_input(method, self.seeds):
                 continue
-            if window is not None and self._waits_for_erm(
-                method
-            ):  # a search that repeats exactly needs its final value
+            # A search that repeats exactly needs the limit's final value. Any other takes it as it stands.
+            if window is not None and self._waits_for_erm(method):
                 continue
             if trials and not self._has_time_for(method, slots):
                 self.budget.end_search()

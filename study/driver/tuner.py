@@ -89,6 +89,9 @@ class _Scheduler(_Stateless, FIFOScheduler):
 
     def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
         self._dispatcher.release(trial.trial_id, "it ended without a result")
+        # Tune keeps every trial to the end, and these statistics of its own timings are the bulk of one.
+        trial.metric_analysis.clear()
+        trial.metric_n_steps.clear()
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         lines = Path(trial.error_file).read_text().splitlines() if trial.error_file else []
