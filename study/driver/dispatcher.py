@@ -81,6 +81,7 @@ class Dispatcher:
         key = self._keys.pop(attempt, None)
         if key is not None and self.error is None:
             with self._keeping_errors():
+                print(f"{self._planner.ledger.jobs.open[key].title} lost its worker: {cause}")
                 self._planner.lost(key, cause)
 
     def _keep_time(self) -> None:

@@ -5,6 +5,7 @@ It needs `ip`, PostgreSQL and `minio`. `two-nodes` is part of the system tests; 
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -20,6 +21,7 @@ from huggingface_hub import constants, snapshot_download
 from mlflow import MlflowClient
 
 import jttm
+from jttm.study.driver.mishaps import NODE_DIED
 from jttm.trainables.store import Store
 from tests.cluster.machines import HEAD, ISOLATED, MLFLOW, PASSWORD, RAY_ADDRESS, Machines, answers, database
 from tests.support import (
@@ -97,7 +99,9 @@ def through_mishaps(machines, head_gpus, workers, gpus, trials, seeds, hang_seco
     say("trainings finished meanwhile; MLflow starts again")
     assert command.wait().status == 0, command.stderr
     log = (store.root / "logs/driver.log").read().decode()
-    assert "Warning: MLflow at http://10.77.0.1:5000 is behind" in command.stderr and "Trial task failed" in log
+    assert "Warning: MLflow at http://10.77.0.1:5000 is behind" in command.stderr
+    causes = re.findall("lost its worker: (.*)", log)
+    assert causes and all(map(NODE_DIED.search, causes)), causes
     assert "given a GPU that torch cannot use" in command.stdout
     if "is incomplete" in command.stdout:
         say("the study ended before MLflow was back; the same command fills it in")
