@@ -109,8 +109,8 @@ def test_a_disk_that_really_fills_gives_a_clear_message_and_loses_nothing(whole,
     disk.mkdir()
     fill_and_copy = f"""
         mount -t tmpfs -o size=20m none {disk} || exit
-        (until ls {disk}/out/trials/jtt-m/1.json; do sleep 0.05; done
-         while :; do cat /dev/zero >> {disk}/filler; sleep 0.02; done) >&- 2>&- &
+        (until [ -e {disk}/out/trials/jtt-m/1.json ]; do sleep 0.05; done
+         while :; do cat /dev/zero >> {disk}/filler; sleep 0.02; done) >/dev/null 2>&1 &
         "$@"; status=$?; kill $!; cp -a {disk}/out {tmp_path}/out; exit $status
     """
     command = run_jttm(

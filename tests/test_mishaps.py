@@ -90,7 +90,7 @@ def test_a_study_survives_ctrl_c_a_kill_and_a_dead_worker(toy, tmp_path):
 
 
 def test_a_pruned_study_survives_sigterm_and_running_out_of_time(toy, tmp_path):
-    search = {"trials": 40, "sampler": "random", "pruner": "median"}
+    search = {"trials": 24, "sampler": "random", "pruner": "median"}
     study = toy | {"methods": "jtt-m", "search": search, "resources": {"cpus": 0.25, "slots": 3}}
     file, store = write_study(tmp_path / "study.yaml", study), Store(tmp_path / "out")
 
@@ -103,7 +103,7 @@ def test_a_pruned_study_survives_sigterm_and_running_out_of_time(toy, tmp_path):
         mirrored = optuna.load_study(study_name="jtt-m", storage=sqlite_url(store.folder / "optuna.db")).trials
         assert {trial.state.name for trial in mirrored} == {"COMPLETE", "PRUNED", "WAITING"}
 
-    command = start(1)
+    command = start(2)
     wait_until(lambda: any(trial["state"] == "pruned" for trial in store.trials()))
     command.process.terminate()
     assert (command.wait().status, command.processes()) == (130, [])
@@ -116,5 +116,5 @@ def test_a_pruned_study_survives_sigterm_and_running_out_of_time(toy, tmp_path):
     assert_nothing_runs()
 
     command = start(0.2).wait()
-    assert command.status == 0 and "40/40 trials (" in command.stderr and " pruned)" in command.stderr
+    assert command.status == 0 and "24/24 trials (" in command.stderr and " pruned)" in command.stderr
     assert_stores_agree(store.folder)

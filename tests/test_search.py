@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from jttm.search_spaces.plans import parse_space, plan_search
 from jttm.search_spaces.proposer import Proposer
 from jttm.study.driver.slots import Slots
-from jttm.trainables.errors import InputError
 from jttm.trainables.recipe import Training
+from jttm.trainables.records import new_trial
 
 
 def plan(method="jtt-m", sampler="tpe", trials=None, **space):
@@ -30,7 +30,7 @@ def search(own_plan, sampler, seed=0, window=1, order=None, restart=False, floor
             proposer = Proposer("jtt-m", own_plan, sampler, seed)
         params = proposer.propose(trials, window, floor)
         if params is not None:
-            trials.append({"number": len(trials), "params": params, "state": "running", "validation": None})
+            trials.append(new_trial("search", "jtt-m", len(trials), params, [seed]))
         running = [trial for trial in trials if trial["state"] == "running"]
         if params is None or order.random() < 0.6:
             ended = order.choice(running)
@@ -121,18 +121,19 @@ def test_without_a_window_tpe_never_waits():
 @pytest.mark.parametrize(
     ("wanted", "available", "slots"),
     [
-        ({"cpus": 1, "gpus": None}, {"CPU": 8}, Slots(8, 1, 0)),
-        ({"cpus": 1, "gpus": None}, {"CPU": 8, "GPU": 2}, Slots(2, 1, 1)),
-        ({"cpus": 1, "gpus": 0}, {"CPU": 8, "GPU": 2}, Slots(8, 1, 0)),
-        ({"cpus": 1, "gpus": 0.4}, {"CPU": 8, "GPU": 2}, Slots(4, 1, 0.4)),
-        ({"cpus": 3, "gpus": 0.1}, {"CPU": 8, "GPU": 2}, Slots(2, 3, 0.1)),
+        ({"cpus": 1, "gpus": None}, {"CPU": 8}, (8, 1, 0)),
+        ({"cpus": 1, "gpus": None}, {"CPU": 8, "GPU": 2}, (2, 1, 1)),
+        ({"cpus": 1, "gpus": 0}, {"CPU": 8, "GPU": 2}, (8, 1, 0)),
+        ({"cpus": 1, "gpus": 0.4}, {"CPU": 8, "GPU": 2}, (4, 1, 0.4)),
+        ({"cpus": 3, "gpus": 0.1}, {"CPU": 8, "GPU": 2}, (2, 3, 0.1)),
     ],
 )
 def test_slots_use_the_gpus_that_are_found(wanted, available, slots):
-    assert Slots.fitting(wanted, available) == slots
+    found = Slots.of(wanted | {"slots": None}, [available], is_cluster=False)
+    assert (found.count([available]), found.cpus, found.gpus) == slots
 
 
 @pytest.mark.parametrize(("wanted", "cause"), [({"cpus": 9, "gpus": 0}, "9 CPUs"), ({"cpus": 1, "gpus": 1}, "a GPU")])
 def test_a_request_that_cannot_be_met_is_refused(wanted, cause):
-    with pytest.raises(InputError, match=f"asks for {cause}"):
-        Slots.fitting(wanted, {"CPU": 8})
+    slots = Slots(**wanted)
+    assert slots.on({"CPU": 8}) == 0 and f"asks for {cause}" in slots.refusal([{"CPU": 8}])

@@ -180,15 +180,10 @@ def test_a_study_in_which_every_trial_diverges_has_no_result(toy, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("cause", "fractions", "fails"),
-    [
-        ("its worker process has died", [0.1, 0.1, 0.1], True),
-        ("its worker process has died", [0.1, 0.2, 0.3, 0.3, 0.4, 0.4], False),
-        ("The actor died because its node has died", [0.0] * 9, False),
-        ("The actor died because its node has died", [0.0] * 10, True),
-    ],
+    ("fractions", "fails"), [([0.1] * 4, False), ([0.1] * 5, True), ([0.1, 0.1, 0.2, 0.2, 0.2, 0.3, 0.3], False)]
 )
-def test_a_training_is_given_up_only_if_it_keeps_dying_in_one_place(toy, tmp_path, cause, fractions, fails):
+def test_a_training_is_given_up_only_if_it_keeps_dying_in_one_place(toy, tmp_path, fractions, fails):
+    cause = "its worker process has died"
     store, _ = prepare_folder(toy, tmp_path / "out", {"methods": "erm"})
     _, dispatcher = dispatcher_for(store, [{"CPU": 1}])
     for attempt, fraction in enumerate(fractions):

@@ -1,21 +1,18 @@
 """When a lost training is given up, and when failures stop a study."""
 
-import re
-
 from jttm.study.driver.jobs import Job
 from jttm.trainables.records import Failure
 
 MOST_FAILURES_IN_A_ROW = 5
-MOST_DEATHS = 3
-MOST_DEATHS_WITH_THE_NODE = 10  # pre-emption is not the training's fault, but it could be what kills the nodes
-NODE_DIED = re.compile(r"its node|node (has )?died|node was terminated|preempt", re.IGNORECASE)
+# Ray reports a pre-empted node and a killed process in the same words, so both count.
+MOST_DEATHS = 5
 
 
 def failure_after_death(job: Job, cause: str) -> Failure | None:
     """None while the job deserves another worker. Getting further than before clears its record."""
     job.deaths = 1 if job.fraction > job.furthest else job.deaths + 1
     job.furthest = max(job.furthest, job.fraction)
-    if job.deaths < (MOST_DEATHS_WITH_THE_NODE if NODE_DIED.search(cause) else MOST_DEATHS):
+    if job.deaths < MOST_DEATHS:
         return None
     return Failure(
         message=f"its worker died {job.deaths} times in a row, perhaps for lack of memory: {cause}", repeatable=False
