@@ -71,6 +71,17 @@ def test_a_shared_training_goes_on_for_the_trial_that_is_not_pruned(toy, tmp_pat
     assert [trial["state"] for trial in store.trials()] == ["pruned", "complete"]
 
 
+def test_a_resumed_trial_is_not_judged_again_on_a_check_that_it_passed(toy, tmp_path):
+    store, _ = prepare_folder(toy, tmp_path / "out", {"methods": "erm", "search.pruner": "median"})
+    for reported, is_strict, state in [(2, False, "running"), (2, True, "running"), (3, True, "pruned")]:
+        planner, _ = dispatcher_for(store, [{"CPU": 1}])
+        planner.ledger._is_hopeless = lambda method, checks, is_strict=is_strict: is_strict
+        job = planner.next_job(None)
+        for check in checks(0.1, 0.2, 0.3)[:reported]:
+            planner.ledger.checked(job.key, check)
+        assert [(trial["state"], len(trial["checks"])) for trial in store.trials()] == [(state, reported)]
+
+
 class Clock:
     """Time passes only as trainings take it: a second for a hundred rows."""
 

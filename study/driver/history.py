@@ -12,7 +12,9 @@ def proposer_for(manifest: Manifest, method: str) -> Proposer:
 
 
 def reopened(trial: Trial) -> Trial:
-    return new_trial(trial["phase"], trial["method"], trial["number"], trial["params"], trial["seeds"])
+    """One that was interrupted keeps the pruner's checks that it has passed."""
+    fresh = new_trial(trial["phase"], trial["method"], trial["number"], trial["params"], trial["seeds"])
+    return fresh | {"checks": trial["checks"] if trial["state"] == "running" else []}
 
 
 def stored_trials(store: Store, manifest: Manifest) -> tuple[dict[str, list[Trial]], list[Trial]]:

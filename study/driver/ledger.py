@@ -90,10 +90,13 @@ class Ledger:
         job = self.jobs.open[key]
         job.checks = [*(own for own in job.checks if own["fraction"] < check["fraction"]), check]
         for trial in self._trials_of(key):
+            if trial["checks"] and check["fraction"] <= trial["checks"][-1]["fraction"]:
+                continue  # it passed this one before its training was interrupted
             trial["checks"] = job.checks
             if self._is_hopeless(trial["method"], job.checks):
                 self._prune(trial)
             else:
+                self.store.write_trial(trial)
                 self._announce(trial)
 
     def is_wanted(self, key: str) -> bool:
@@ -151,8 +154,8 @@ class Ledger:
         trial["outliers"] = self._tally([plan.weighting.outliers for plan in plans])
         self.training.append(trial)
         self.planned_rows[trial["method"]] += [plan.rows for plan in plans]
-        checks = self._pruned_checks.get(plans[0].key)
-        if checks and self._check_at and self._is_hopeless(trial["method"], checks):
+        checks = self._pruned_checks.get(plans[0].key, [])
+        if len(checks) > len(trial["checks"]) and self._check_at and self._is_hopeless(trial["method"], checks):
             trial["checks"] = checks
             self._prune(trial)
             return
