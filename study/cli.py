@@ -12,6 +12,7 @@ from importlib.metadata import version
 from typing import Any
 
 from jttm.study import api
+from jttm.study.processes import on_stop_signals
 from jttm.trainables.errors import InputError, StudyFailed
 
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
@@ -23,8 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may lie outside the terminal's encoding
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
+    on_stop_signals(signal.default_int_handler)
     try:
         arguments.command(arguments)
         sys.stdout.flush()

@@ -71,16 +71,16 @@ def run_driver(
                 # The driver stops when the line closes, which also happens if this process is killed.
                 line.shutdown(socket.SHUT_WR)
                 _ends_within(driver, STOP_SECONDS)
+                if not store.is_local:
+                    with suppress(OSError):
+                        (store.root / LOG.as_posix()).put(log_path)
         outcome = received_outcome(line)
     watch()
 
-    with suppress(OSError):  # the store may be what failed
-        if outcome is None:
-            outcome = activity("failed", f"the driver ended with status {driver.returncode}; see {log_path}")
+    if outcome is None:
+        outcome = activity("failed", f"the driver ended with status {driver.returncode}; see {log_path}")
+        with suppress(OSError):  # the store may be what failed
             store.write_activity(outcome)
-        if not store.is_local:
-            (store.root / LOG.as_posix()).put(log_path)
-    assert outcome
     if outcome["state"] == "interrupted" and not outcome["error"]:
         raise KeyboardInterrupt
     if outcome["state"] == "failed":

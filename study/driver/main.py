@@ -27,6 +27,7 @@ def main() -> None:
     sys.stdout = sys.stderr = _Log(secrets)
     on_stop_signals(signal.default_int_handler)
     threading.Thread(target=_stop_when_line_closes, args=[line, orders.scratch], daemon=True).start()
+    status = 0
     try:
         store = Store(orders.store)
         # The driver of a run that was killed may still be winding down.
@@ -45,8 +46,9 @@ def main() -> None:
             store.write_activity(outcome)
     except BaseException:
         traceback.print_exc()
+        status = 1
     on_stop_signals(signal.SIG_IGN)
-    _leave(orders.scratch)
+    _leave(orders.scratch, status)
 
 
 class _Log(io.TextIOWrapper):
@@ -67,14 +69,14 @@ def _stop_when_line_closes(line: socket.socket, scratch: str) -> None:
         line.recv(1)
     os.kill(os.getpid(), signal.SIGINT)
     time.sleep(STOP_SECONDS)
-    _leave(scratch)
+    _leave(scratch, 1)
 
 
-def _leave(scratch: str) -> None:
+def _leave(scratch: str, status: int) -> None:
     """At once: a thread may hang in a call to a tracking server."""
     end_session(os.getpid())
     shutil.rmtree(scratch, ignore_errors=True)
-    os._exit(0)
+    os._exit(status)
 
 
 if __name__ == "__main__":

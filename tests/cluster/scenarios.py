@@ -1,6 +1,6 @@
 """Studies on a cluster of network namespaces: `python -m tests.cluster.scenarios NAME`, as root.
 
-It needs `ip`, PostgreSQL and `minio`. `two-nodes` is part of the system tests; the others take longer.
+It needs `ip`, PostgreSQL and `minio`. `two-nodes` and `s3-rewrites` are system tests; the others take longer.
 """
 
 import json
@@ -11,6 +11,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -225,6 +227,27 @@ def s3_without_cluster(machines):
     say("the study on S3 resumed and was repaired, and its copy opens as a folder")
 
 
+def s3_rewrites(machines):
+    """A file is read while it is rewritten and removed, as a lease is."""
+    machines.start_s3()
+    file, values = Store(OUT).root / "changing.json", [["x" * length] for length in (1, 30, 900)]
+
+    def change():
+        for _ in range(100):
+            for value in values:
+                file.write_json(value)
+            file.remove()
+
+    seen = []
+    with ThreadPoolExecutor() as pool:
+        changing = pool.submit(change)
+        while not changing.done():
+            with suppress(FileNotFoundError):
+                seen.append(file.read_json())
+    changing.result()
+    assert seen and all(value in values for value in seen)
+
+
 SCENARIOS = {
     "two-nodes": two_nodes,
     "three-nodes": three_nodes,
@@ -232,6 +255,7 @@ SCENARIOS = {
     "autoscaler-1": lambda machines: autoscaler(machines, 1),
     "autoscaler-2": lambda machines: autoscaler(machines, 2),
     "s3-without-cluster": s3_without_cluster,
+    "s3-rewrites": s3_rewrites,
 }
 
 

@@ -85,10 +85,16 @@ class Place(ABC):
             shutil.copyfileobj(source, copy, 2**23)
 
     def read_json(self) -> Any:
-        try:
-            return json.loads(self.read())
-        except ValueError as error:
-            raise Damaged(self, "it is not whole JSON") from error
+        """On S3, a file that grows during a read is cut to its old size. So damage must be seen twice alike."""
+        before = None
+        while True:
+            content = self.read()
+            try:
+                return json.loads(content)
+            except ValueError as error:
+                if content == before:
+                    raise Damaged(self, "it is not whole JSON") from error
+            before = content
 
     def write_json(self, value: object) -> None:
         self.write(json_bytes(value))

@@ -1,5 +1,6 @@
 """A store on S3, through pyarrow. S3 has no rename, so a folder counts once its last file is there."""
 
+import errno
 import io
 import os
 import shutil
@@ -128,4 +129,6 @@ def _explained(place: object) -> Iterator[None]:
     except FileNotFoundError:
         raise
     except OSError as error:
+        if "NO_SUCH_KEY" in str(error):  # removed between the request for its size and that for its bytes
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(place)) from error
         raise Unreachable(f"cannot reach {place}: {str(error).rpartition('AWS Error ')[2]}") from error
