@@ -1,6 +1,5 @@
 """A store on S3, through pyarrow. S3 has no rename, so a folder counts once its last file is there."""
 
-import errno
 import io
 import os
 import shutil
@@ -67,12 +66,17 @@ class S3Place(Place):
         return {name[1:]: (entry.size, entry.mtime_ns) for name, entry in files.items() if "/." not in name}
 
     def open(self) -> IO[bytes]:
+        """One request gives the size and another the bytes. If the file goes between them, a new start says so."""
+        attempts = 0
         with _explained(self):
-            stream = self.system.open_input_file(self.key)
-            if stream.size() > CHUNK_BYTES:
-                return stream  # type: ignore[no-any-return]
-            with stream:  # each read of a stream is a request
-                return io.BytesIO(stream.read())
+            while (stream := self.system.open_input_file(self.key)).size() <= CHUNK_BYTES:
+                try:
+                    with stream:  # each read of a stream is a request
+                        return io.BytesIO(stream.read())
+                except OSError:
+                    if (attempts := attempts + 1) == ATTEMPTS:
+                        raise
+        return stream  # type: ignore[no-any-return]
 
     def write(self, content: bytes) -> None:
         self._upload(io.BytesIO(content))
@@ -129,6 +133,4 @@ def _explained(place: object) -> Iterator[None]:
     except FileNotFoundError:
         raise
     except OSError as error:
-        if "NO_SUCH_KEY" in str(error):  # removed between the request for its size and that for its bytes
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(place)) from error
         raise Unreachable(f"cannot reach {place}: {str(error).rpartition('AWS Error ')[2]}") from error
