@@ -230,13 +230,13 @@ def s3_without_cluster(machines):
 def s3_rewrites(machines):
     """A file is read while it is rewritten and removed, as a lease is."""
     machines.start_s3()
-    file, values = Store(OUT).root / "changing.json", [["x" * length] for length in (1, 30, 900)]
+    file, values = Store(OUT).root / "changing.json", [[beat, "x" * 30 ** (beat % 3)] for beat in range(300)]
 
     def change():
-        for _ in range(100):
-            for value in values:
-                file.write_json(value)
-            file.remove()
+        for value in values:
+            file.write_json(value)
+            if value[0] % 3 == 2:
+                file.remove()
 
     seen = []
     with ThreadPoolExecutor() as pool:
