@@ -34,7 +34,7 @@ def study_results(store: Store, selection: Selection) -> list[Results]:
     ids = test.rows.astype(str)
     filled = np.flatnonzero(test.membership.any(axis=0))
     groups = [test.groups[index] for index in filled]
-    rows = ScoredRows(ids, groups, test.membership[:, filled], store.recipe().fingerprints["test"])
+    rows = ScoredRows(ids, groups, test.membership[:, filled], store.recipe().fingerprints["test"], test.min_group_size)
     return [
         Results.of_predictions(
             method,

@@ -6,7 +6,7 @@ from jttm.analysis.selection import Selection
 from jttm.trainables.corpus import Flags, Floats, Ints
 from jttm.trainables.outliers import cutoffs
 from jttm.trainables.records import Scores, Trial
-from jttm.trainables.scores import accuracy
+from jttm.trainables.scores import accuracy, counted_groups
 from jttm.trainables.store import Store
 
 # The filter "falls on" a group when it takes this much of its errors, and this many times as much as of the others'.
@@ -62,4 +62,4 @@ def filter_warnings(selection: Selection) -> list[str]:
 
 
 def _worst_group(scores: Scores) -> str:
-    return min(scores["groups"], key=lambda name: accuracy(scores["groups"][name]))
+    return min(counted_groups(scores), key=lambda name: accuracy(scores["groups"][name]))

@@ -13,24 +13,33 @@ Study = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any]
 
 
-def check(study: Study, *, overrides: Overrides = ()) -> dict[str, Any]:
-    """Read and validate a study's settings, data and model, train nothing, and return what `check --json` prints.
+def init(
+    train: Folder,
+    *,
+    validation: Folder | None = None,
+    test: Folder | None = None,
+    text: str | Sequence[str] | None = None,
+    label: str | None = None,
+) -> str:
+    """Return a commented study file for these files, with the text, label and attribute columns guessed."""
+    switch_off_hub_telemetry()
+    from jttm.study.starter.study_file import starter_study
 
-    `study` is a study file, a preset's name, or a mapping with a study file's keys. `overrides` is
-    `{"search.trials": 4}` or `["search.trials=4"]`. Bad input raises InputError.
+    return starter_study({"train": train, "validation": validation, "test": test}, text, label)
+
+
+def check(study: Study, *, overrides: Overrides = (), estimate: bool = False) -> dict[str, Any]:
+    """Read and validate a study's settings, data and model, store nothing, and return what `check --json` prints.
+
+    `study` is a study file, a preset's name, or a mapping with a study file's keys, in which a split may be a DataFrame
+    or a `datasets.Dataset`. `overrides` is `{"search.trials": 4}` or `["search.trials=4"]`. `estimate` times a few
+    steps, for the study's time and disk. Bad input raises InputError.
     """
     switch_off_hub_telemetry()
-    from jttm.study.preparation import prepare
+    from jttm.study.checking import check_study
     from jttm.study.settings.loading import load_settings
 
-    manifest = prepare(load_settings(study, overrides)).manifest
-    return {
-        "labels": manifest["recipe"]["labels"],
-        "warnings": manifest["warnings"],
-        "splits": manifest["splits"],
-        "model": {key: manifest["recipe"]["model"][key] for key in ("name", "revision")},
-        "trials": {method: plan["trials"] for method, plan in manifest["searches"].items()},
-    }
+    return check_study(load_settings(study, overrides), estimate)
 
 
 def run(
@@ -97,16 +106,21 @@ def report(folder: Folder) -> dict[str, Any]:
 
 
 def compare(
-    *sources: Any, pairs: Sequence[Sequence[str]] | None = None, metrics: Sequence[str] | None = None, seed: int = 0
+    *sources: Any,
+    pairs: Sequence[Sequence[str]] | None = None,
+    metrics: Sequence[str] | None = None,
+    seed: int = 0,
+    min_group_size: int | None = None,
 ) -> dict[str, Any]:
     """Test which methods differ, and return what `compare --json` prints.
 
-    A source is a study folder, a table's file, or a table in memory: a list of dicts, a DataFrame or an Arrow table.
+    A source is a study folder, a table's file, or a table in memory: dicts, a DataFrame, a Dataset or Arrow's.
     `pairs` such as `[("jtt-m", "jtt")]` and `metrics` declare the comparisons; `seed` seeds the resampling.
+    `min_group_size` keeps smaller groups out of the worst group; by default it is the studies' own.
     """
     from jttm.study.comparing import compare_sources
 
-    return compare_sources(sources, pairs, metrics, seed)
+    return compare_sources(sources, pairs, metrics, seed, min_group_size)
 
 
 def predictions(folder: Folder) -> Any:
@@ -129,16 +143,24 @@ def export(folder: Folder, to: Folder, *, method: str | None = None) -> dict[str
     return export_model(Store(folder), user_path(to).resolve(), method)
 
 
-def predict(model: Folder, file: Folder, out: Folder | None = None, *, progress: bool = True) -> int:
-    """Label the rows of a JSON Lines file with an exported model, and return their number.
+def predict(
+    model: Folder, file: Any, out: Folder | None = None, *, progress: bool = True, trust_remote_code: bool = False
+) -> int:
+    """Label the rows of a file, or of a table in memory, with an exported model, and return their number.
 
     The rows are written in order, with a column `prediction`, to `out` (.jsonl or .csv) or to standard output.
+    `trust_remote_code` lets a model that brings its own code run it.
     """
     switch_off_hub_telemetry()
-    from jttm.study.models.predict import predict_file
+    from jttm.study.models.predict import predict_table
+    from jttm.study.tables.in_memory import InMemory
     from jttm.trainables.files import user_path
 
-    return predict_file(user_path(model).resolve(), user_path(file), user_path(out) if out else None, progress)
+    is_path = isinstance(file, str | os.PathLike)
+    source = str(user_path(file)) if is_path else InMemory(file, f"the {type(file).__name__}")
+    return predict_table(
+        user_path(model).resolve(), source, user_path(out) if out else None, progress, trust_remote_code
+    )
 
 
 def ui(folder: Folder, *, port: int | None = None) -> None:

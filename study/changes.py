@@ -7,6 +7,8 @@ from jttm.trainables.errors import InputError
 from jttm.trainables.records import Manifest
 from jttm.trainables.store import Store
 
+MODEL_KEYS = ("revision", "max_length", "head", "trust_remote_code")
+
 
 def require_same_study(store: Store, earlier: Manifest, now: Manifest) -> None:
     """A study can be extended, but not changed in what its finished trainings and proposals depend on."""
@@ -33,13 +35,13 @@ def _identity(manifest: Manifest) -> dict[str, Any]:
     training = recipe["training"]
     sections: dict[str, Mapping[str, Any]] = {
         "the fingerprint of data.": recipe["fingerprints"],
-        "model.": {key: recipe["model"][key] for key in ("revision", "max_length", "head")},
+        "model.": {key: recipe["model"].get(key, False) for key in MODEL_KEYS},
         "training.": training,
         "stage1.": {key: value for key, value in recipe["stage1"].items() if key != "epochs"},
         "search.": {key: settings["search"][key] for key in ("seeds", "sampler", "threshold_scale")},
         "search.space.": {name: own for plan in manifest["searches"].values() for name, own in plan["space"].items()},
         "method ": dict.fromkeys(manifest["searches"], "listed"),
-        "": {"seed": settings["seed"]},
+        "": {"seed": settings["seed"], "min_group_size": recipe.get("min_group_size", 1)},
     }
     return {prefix + key: value for prefix, section in sections.items() for key, value in section.items()}
 

@@ -47,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="jttm",
         description="Search for the JTT-m settings that give a text classifier its best worst-group accuracy.",
-        epilog="New here? Try `jttm demo`.",
+        epilog="New here? Try `jttm demo`, or `jttm init FILE > study.yaml` with your own data.",
     )
     parser.add_argument("--version", action="version", version=f"jttm {version('jttm')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -61,7 +61,14 @@ def _parser() -> argparse.ArgumentParser:
 
     demo = add("demo", _demo, "run a small study on generated data")
     demo.add_argument("--out", metavar="DIR", default="jttm-demo", help="the study folder (default: %(default)s)")
-    add("check", _check, "validate a study and show its groups, without training", _study_options, _json_option)
+    init = add("init", _init, "print a commented study file for your data")
+    init.add_argument("train", metavar="TRAIN", help="a table (CSV, TSV, JSON, Parquet, xlsx), or a glob in quotes")
+    init.add_argument("--validation", metavar="FILE", help="default: rows of TRAIN")
+    init.add_argument("--test", metavar="FILE", help="default: rows of TRAIN, unless --validation is given")
+    init.add_argument("--text", metavar="COLUMN", action="append", help="in place of a guess; twice for a pair")
+    init.add_argument("--label", metavar="COLUMN", help="in place of a guess")
+    check = add("check", _check, "validate a study and show its groups, without training", _study_options, _json_option)
+    check.add_argument("--estimate", action="store_true", help="time a few steps, and give the study's time and disk")
     run = add("run", _run, "run a study; the same command resumes or extends it", _study_options)
     run.add_argument("--out", metavar="DIR", required=True, help="the study folder, or an s3:// URI")
     run.add_argument(
@@ -74,13 +81,15 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("--pair", nargs=2, metavar=("A", "B"), action="append", help="test A minus B; repeatable")
     compare.add_argument("--metric", action="append", help="worst_group, average or a group; repeatable")
     compare.add_argument("--seed", type=int, default=0, help="for the resampling (default: %(default)s)")
+    compare.add_argument("--min-group-size", type=int, metavar="N", help="smaller groups are never the worst")
     export = add("export", _export, "write the chosen model as a transformers folder", _folder_option)
     export.add_argument("--to", metavar="FOLDER", required=True, help="a new folder for the model")
     export.add_argument("--method", metavar="NAME", help="default: the one whose model is best on validation")
     predict = add("predict", _predict, "label a file's rows with an exported model")
     predict.add_argument("model", metavar="FOLDER", help="a folder written by `jttm export`")
-    predict.add_argument("file", metavar="FILE", help="JSON Lines, with the study's text columns")
+    predict.add_argument("file", metavar="FILE", help="a table with the study's text columns")
     predict.add_argument("--out", metavar="FILE", help="a .jsonl or .csv file (default: standard output)")
+    predict.add_argument("--trust-remote-code", action="store_true", help="run the code that the model brings")
     ui = add("ui", _ui, "serve the MLflow UI for a study", _folder_option)
     ui.add_argument("--port", type=int, help="default: 5000, or a free one")
     return parser
@@ -108,7 +117,7 @@ def _json_option(parser: argparse.ArgumentParser) -> None:
 
 def _demo(arguments: argparse.Namespace) -> None:
     _show_ending(api.demo(arguments.out), arguments.out)
-    print(f"\nThe data is generated. For your own, adapt {arguments.out}/generated-data/study.yaml.")
+    print("\nThe data is generated. For your own: jttm init FILE > study.yaml")
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -116,10 +125,26 @@ def _run(arguments: argparse.Namespace) -> None:
     _show_ending(report, arguments.out)
 
 
+def _init(arguments: argparse.Namespace) -> None:
+    options = {name: getattr(arguments, name) for name in ("validation", "test", "text", "label")}
+    study = api.init(arguments.train, **options)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # it is going to be a file
+    print(study, end="")
+    if not sys.stdout.isatty():
+        for line in study.partition("\n\n")[0].splitlines():
+            print(line.removeprefix("# "), file=sys.stderr)
+        print("Read the study file, then give it to `jttm check`.", file=sys.stderr)
+
+
 def _check(arguments: argparse.Namespace) -> None:
     from jttm.analysis.report.terminal import check_text
 
-    _show(api.check(arguments.study, overrides=arguments.overrides), check_text, arguments.json)
+    _show(
+        api.check(arguments.study, overrides=arguments.overrides, estimate=arguments.estimate),
+        check_text,
+        arguments.json,
+    )
 
 
 def _status(arguments: argparse.Namespace) -> None:
@@ -137,7 +162,8 @@ def _report(arguments: argparse.Namespace) -> None:
 def _compare(arguments: argparse.Namespace) -> None:
     from jttm.analysis.report.terminal import compare_text
 
-    compared = api.compare(*arguments.sources, pairs=arguments.pair, metrics=arguments.metric, seed=arguments.seed)
+    options = {"seed": arguments.seed, "min_group_size": arguments.min_group_size}
+    compared = api.compare(*arguments.sources, pairs=arguments.pair, metrics=arguments.metric, **options)
     _show(compared, compare_text, arguments.json)
 
 
@@ -151,7 +177,7 @@ def _export(arguments: argparse.Namespace) -> None:
 
 
 def _predict(arguments: argparse.Namespace) -> None:
-    api.predict(arguments.model, arguments.file, arguments.out)
+    api.predict(arguments.model, arguments.file, arguments.out, trust_remote_code=arguments.trust_remote_code)
 
 
 def _ui(arguments: argparse.Namespace) -> None:

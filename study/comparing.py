@@ -16,7 +16,8 @@ from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.declared import Pairs
 from jttm.analysis.significance.results import Results
 from jttm.study.data.result_table import table_results
-from jttm.study.data.table_files import read_table, table_of
+from jttm.study.tables.in_memory import InMemory
+from jttm.study.tables.objects import is_saved_dataset
 from jttm.trainables.errors import InputError
 from jttm.trainables.files import user_path
 from jttm.trainables.records import Manifest
@@ -33,7 +34,7 @@ class _Source:
 
 
 def compare_sources(
-    given: Sequence[Any], pairs: Pairs | None, metrics: Sequence[str] | None, seed: int
+    given: Sequence[Any], pairs: Pairs | None, metrics: Sequence[str] | None, seed: int, min_group_size: int | None
 ) -> dict[str, Any]:
     if not given:
         raise InputError("compare needs a study folder or a table")
@@ -48,6 +49,7 @@ def compare_sources(
         for name, source in zip(names, sources, strict=True)
         for own in source.results
     ]
+    results = _with_min_group_size(results, sources, min_group_size)
     if len(results) < 2:
         raise InputError(f"there is nothing to compare {results[0].method} with; give another method or source")
     if len(sources) == 1 and (manifest := sources[0].manifest):
@@ -65,15 +67,27 @@ def compare_sources(
 def _read(source: Any, number: int) -> _Source:
     if not isinstance(source, str | os.PathLike):
         name = f"table {number}"
-        return _Source(Path(name), *table_results(table_of(source, name), name))
+        return _Source(Path(name), *table_results(InMemory(source, name)))
     path = Path(str(source).partition("://")[2]) if is_uri(source) else user_path(source).resolve()
-    if not is_uri(source) and not path.is_dir():
-        return _Source(path, *table_results(read_table(path), str(path)))
+    if not is_uri(source) and (not path.is_dir() or is_saved_dataset(path)):
+        return _Source(path, *table_results(str(path)))
     store = Store(source)
     manifest, selection = store.manifest(), Selection.read(store)
     return _Source(
         path, study_results(store, selection), [*cautions(manifest, selection), *manifest["warnings"]], manifest
     )
+
+
+def _with_min_group_size(results: list[Results], sources: Sequence[_Source], size: int | None) -> list[Results]:
+    """One for all, or their worst groups would not be the same measure."""
+    if size is None:
+        sizes = {own.manifest["recipe"].get("min_group_size", 1) for own in sources if own.manifest}
+        if len(sizes) > 1:
+            raise InputError(f"the studies differ in min_group_size, {sorted(sizes)}; choose one with --min-group-size")
+        size = max(sizes, default=1)
+    elif not isinstance(size, int) or size < 1:
+        raise InputError(f"min_group_size must be a whole number of at least 1, not {size!r}")
+    return [own.with_min_group_size(size) for own in results]
 
 
 def _source_names(paths: Sequence[Path]) -> list[str]:

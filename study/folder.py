@@ -86,8 +86,8 @@ def _write(store: Store, prepared: Prepared, for_cluster: bool) -> None:
             prepared.tokenizer.save_pretrained(draft)
     for name, part in prepared.corpus.splits.items():
         if _cleared(store.corpus(name)):
-            tokens = Tokens.from_texts(prepared.tokenizer, part.texts, model.max_length)
-            store.write_split(name, part.split, part.texts, tokens)
+            tokens = Tokens.from_texts(prepared.tokenizer, part.rows.texts, model.max_length)
+            store.write_split(name, prepared.corpus.split(name), part.rows.texts, tokens)
     if _cleared(store.pretrained()) and for_cluster:
         from jttm.study.models.staging import copy_pretrained
 

@@ -11,9 +11,10 @@ from jttm.analysis.significance.results import HEADLINE_METRICS, group_metric
 from jttm.search_spaces.dimensions import largest
 from jttm.search_spaces.plans import grid_cells, parse_space, plan_search
 from jttm.study.data.corpus import Corpus, read_corpus
-from jttm.study.data.warnings import corpus_warnings, small_class_warnings
+from jttm.study.data.findings import share_cut
+from jttm.study.data.warnings import corpus_warnings, length_warnings, small_class_warnings
 from jttm.study.settings.schema import Settings
-from jttm.study.settings.training import stage_settings
+from jttm.study.settings.training import check_stage_settings, stage_settings
 from jttm.trainables.recipe import Recipe
 from jttm.trainables.records import Manifest
 from jttm.trainables.secrets import public_address
@@ -28,6 +29,7 @@ class Prepared:
     manifest: Manifest
     corpus: Corpus
     tokenizer: Any
+    shares_cut: dict[str, float]  # of each split's rows, at max_length
 
 
 def prepare(settings: Settings, earlier: Manifest | None = None) -> Prepared:
@@ -35,7 +37,7 @@ def prepare(settings: Settings, earlier: Manifest | None = None) -> Prepared:
     search, scale = settings.search, settings.search.threshold_scale
     space = parse_space(search.space, settings.methods, scale)
     stage1_epochs = int(largest(space["erm_epochs"]))
-    stage_settings(settings, 1, stage1_epochs)
+    check_stage_settings(settings)
     corpus = read_corpus(settings)
     if "test" in corpus.splits:
         groups = [group_metric(name) for name, size in corpus.splits["test"].summary["groups"].items() if size]
@@ -50,7 +52,9 @@ def prepare(settings: Settings, earlier: Manifest | None = None) -> Prepared:
         for method in settings.methods
     }
 
-    warnings = list(corpus_warnings(corpus))
+    max_length = settings.model.max_length
+    shares_cut = {name: share_cut(part.rows, encoder.tokenizer, max_length) for name, part in corpus.splits.items()}
+    warnings = [*corpus_warnings(corpus), *length_warnings(shares_cut, max_length)]
     if "jtt-m" in searches:
         warnings += small_class_warnings(corpus, encoder.width)
     if search.sampler == "grid":
@@ -68,7 +72,9 @@ def prepare(settings: Settings, earlier: Manifest | None = None) -> Prepared:
         id=uuid.uuid4().hex,
         name=settings.name,
         settings=settings.model_dump() | {"training": asdict(training), "tracking": servers},
-        recipe=asdict(Recipe(corpus.labels, fingerprints, encoder.spec, training, stage1, scale)),
+        recipe=asdict(
+            Recipe(corpus.labels, fingerprints, encoder.spec, training, stage1, scale, settings.min_group_size)
+        ),
         seeds=[settings.seed + index for index in range(search.seeds)],
         confirm_seeds=[settings.seed + FRESH_SEEDS_FROM + index for index in range(settings.confirm.seeds)],
         late_changes=[],
@@ -77,7 +83,7 @@ def prepare(settings: Settings, earlier: Manifest | None = None) -> Prepared:
         warnings=warnings,
         versions={"python": python_version()} | {package: version(package) for package in PACKAGES},
     )
-    return Prepared(manifest, corpus, encoder.tokenizer)
+    return Prepared(manifest, corpus, encoder.tokenizer, shares_cut)
 
 
 def _pinned(settings: Settings, earlier: Manifest | None) -> str | None:

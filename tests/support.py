@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import string
 import subprocess
 import sys
 import time
@@ -129,13 +130,19 @@ def save_tiny_model(folder, family="bert", seed=0):
     if family == "distilbert":
         sizes = {"dim": 16, "n_layers": 2, "n_heads": 2, "hidden_dim": 24}
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
+    if family == "roberta":  # bytes, of which Ġ is the space
+        vocabulary = ["<pad>", "<unk>", "<s>", "</s>", "<mask>", "Ġ", *string.ascii_lowercase]
     config = transformers.AutoConfig.for_model(
         family, vocab_size=len(vocabulary), max_position_embeddings=64, pad_token_id=0, initializer_range=0.2, **sizes
     )
     torch.manual_seed(seed)
     transformers.AutoModel.from_config(config).save_pretrained(folder)
-    tokenizer = transformers.BertTokenizer if family == "bert" else transformers.DistilBertTokenizer
-    tokenizer(vocab={word: index for index, word in enumerate(vocabulary)}).save_pretrained(folder)
+    vocab = {word: index for index, word in enumerate(vocabulary)}
+    if family == "roberta":
+        transformers.RobertaTokenizer(vocab=vocab, merges=[]).save_pretrained(folder)
+    else:
+        tokenizer = transformers.BertTokenizer if family == "bert" else transformers.DistilBertTokenizer
+        tokenizer(vocab=vocab).save_pretrained(folder)
     return folder
 
 

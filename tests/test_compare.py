@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import io
 import json
 import re
 
@@ -14,6 +13,7 @@ import jttm
 from benchmarks.verdicts import World, generate
 from jttm.analysis.significance.comparison import compare
 from tests.support import run_jttm, write_jsonl
+from tests.table_forms import FORMS, delimited, saved
 
 RESULTS = generate(World(sizes=(12, 20), accuracies=(0.3, 0.8), seeds=3), [0, 0.4], np.random.default_rng(0))
 LINES = [
@@ -25,17 +25,8 @@ LINES = [
 METRICS = "method,seed,worst_group,average\na,0,0.41,0.8\na,1,0.45,0.82\nb,1,0.61,0.79\nb,0,0.52,0.785\n"
 
 
-def delimited(lines, delimiter=",", **options):
-    text = io.StringIO()
-    writer = csv.DictWriter(text, lines[0], delimiter=delimiter, **options)
-    writer.writeheader()
-    writer.writerows(lines)
-    return text.getvalue()
-
-
 def compare_text(tmp_path, text, name="table.csv", **options):
-    (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return jttm.compare(tmp_path / name, **options)
+    return jttm.compare(saved(tmp_path / name, text), **options)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +46,7 @@ def compare_text(tmp_path, text, name="table.csv", **options):
             "t.jsonl",
             "".join(json.dumps(line | {"row": str(line["row"])} if line["seed"] else line) + "\n" for line in LINES),
         ),
-        ("t.parquet", pd.DataFrame(LINES).to_parquet()),
+        *((name, FORMS[name](LINES)) for name in ("table.parquet", "book.xlsx", "unicode.txt", "rows.json.zst")),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 12 else "",
 )
@@ -101,7 +92,7 @@ def test_sources_are_paired_on_the_same_rows_only(tmp_path):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("", {}, "has no header"),
+        ("", {}, "holds no rows"),
         ("method,seed,worst_group\n", {}, "holds no rows"),
         ("method,seed,row,correct\na,0,0,1", {}, "no column 'group'; its columns are method, seed, row, correct"),
         (delimited(LINES[:-1]), {}, "method 1, seed 2 has 0 lines for row 31 of group group 1"),
@@ -109,8 +100,8 @@ def test_sources_are_paired_on_the_same_rows_only(tmp_path):
         (delimited([LINES[0] | {"correct": 0.7}, *LINES[1:]]), {}, "correct holds '0.7'"),
         (METRICS + "a,0,0.5,0.5", {}, "has a, seed 0 twice"),
         (METRICS + "a,2,nan,0.5", {}, "worst_group of a, seed 2 is 'nan'"),
-        (METRICS + "a,,0.5,0.5", {}, "seed is empty in data row 5"),
-        (METRICS + "a,2,0.5", {}, "Expected 4 columns, got 3"),
+        (METRICS + "a,,0.5,0.5", {}, "line 6: seed is empty"),
+        (METRICS + "a,2,0.5", {}, "line 6: the header has 4 fields, this row 3"),
         (METRICS + "A,2,0.5,0.5", {}, "spelt differently: a, A"),
         (METRICS + "a,mean,0.43,0.81", {}, "the seed 'mean' is not a whole number"),
         (METRICS.replace("\nb,0", "\na,2").replace("\nb,1", "\na,3"), {}, "nothing to compare a with"),

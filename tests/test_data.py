@@ -1,5 +1,3 @@
-import gzip
-import json
 import re
 
 import pytest
@@ -10,7 +8,7 @@ from jttm import InputError
 from jttm.study.data.attributes import WORD_LISTS, words_of
 from jttm.study.data.corpus import read_corpus
 from jttm.study.data.groups import all_groups, group_names
-from jttm.study.data.values import clean_fever
+from jttm.study.data.texts import clean_fever
 from jttm.study.data.warnings import corpus_warnings
 from jttm.study.settings.loading import load_settings
 from tests.support import write_jsonl
@@ -25,8 +23,7 @@ NEGATION = {"negation": {"words": "negation"}}
 
 def corpus_of(tmp_path, train=ROWS, validation=ROWS, groups=None, **data):
     for name, rows in {"train": train, "validation": validation}.items():
-        data[name] = tmp_path / f"{name}.jsonl"
-        data[name].write_bytes(rows) if isinstance(rows, bytes) else write_jsonl(data[name], rows)
+        data[name] = write_jsonl(tmp_path / f"{name}.jsonl", rows)
     return read_corpus(load_settings({"data": data, "groups": groups}))
 
 
@@ -74,25 +71,9 @@ def test_a_name_keeps_its_slashes_unless_two_would_meet():
     assert list(group_names([("a/b", "c"), ("a", "b/c")]).values()) == ["a\\/b/c", "a/b\\/c"]
 
 
-LINES = [json.dumps(row, ensure_ascii=False) for row in ROWS]
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        gzip.compress("\n".join(LINES).encode()),
-        "\r\n".join(LINES).encode("utf-8-sig"),
-        "\r".join(LINES).encode(),
-        ("\n" + "\n \n".join(LINES) + "\n\n").encode(),
-        [{"id": 1, **dict(reversed(row.items())), "label": f" {row['label']} "} for row in ROWS],
-        [row | {"text": row["text"].split(" ")} for row in ROWS],
-    ],
-)
-def test_the_fingerprint_ignores_the_files_form(tmp_path, content):
-    clean, other = train_of(tmp_path), train_of(tmp_path, content)
-    assert other.summary == clean.summary
-    assert other.texts == [[row["text"] for row in ROWS]]
-    assert other.split.rows.tolist() == [0, 1, 2]
+def test_the_fingerprint_ignores_other_columns_and_how_sentences_are_listed(tmp_path):
+    rows = [{"id": 1, "label": f" {row['label']} ", "text": row["text"].split(" ")} for row in ROWS]
+    assert train_of(tmp_path, rows).summary == train_of(tmp_path).summary
 
 
 @pytest.mark.parametrize("change", [{"text": "other"}, {"label": "a"}, {"genre": "y"}])
@@ -110,27 +91,26 @@ def test_the_fingerprint_follows_texts_labels_and_attributes(tmp_path, change):
         ([10, -1, 2.0, "-", None, "", "2"], {}, ["2", "10"], [0, 2, 6]),
         ([-1, 1, None], {}, ["-1", "1"], [0, 1]),
         ([-1, 0, 1, "?"], {"unlabelled": ["?"]}, ["-1", "0", "1"], [0, 1, 2]),
-        ([True, False], {}, ["false", "true"], [0, 1]),
+        ([True, "FALSE", "1.0", "1"], {}, ["1", "false", "true"], [0, 1, 2, 3]),
+        (["NA", "null", "007", "7", " "], {}, ["007", "7", "NA", "null"], [0, 1, 2, 3]),
+        ([0, "no", 1, -1, 2], {"label_map": {0: "no", 1: "yes", 2: None}}, ["no", "yes"], [0, 1, 2]),
+        ([-1, 0, 1], {"label_map": {-1: "bad"}}, ["0", "1", "bad"], [0, 1, 2]),
+        (["A", "a"], {"label_map": {"A": "major", "a": "minor"}}, ["major", "minor"], [0, 1]),
+        ([0.5, 0.2, -1, None], {"label_threshold": 0.5}, ["0", "1"], [0, 1]),
+        ([0.5, -0.2, -1], {"label_threshold": 0}, ["0", "1"], [0, 1, 2]),
     ],
 )
 def test_unlabelled_rows_are_dropped_and_counted(tmp_path, written, options, labels, kept):
     rows = [{"text": "t", "label": label} for label in written]
     corpus = corpus_of(tmp_path, rows, rows, **options)
     assert corpus.labels == labels
-    assert corpus.splits["train"].split.rows.tolist() == kept
+    assert corpus.split("train").rows.tolist() == kept
     assert corpus.splits["train"].summary["dropped"] == len(written) - len(kept)
 
 
 @pytest.mark.parametrize(
     ("splits", "message"),
     [
-        ({"train": b""}, "holds no rows"),
-        ({"train": b'{"text": "a", "label": 1}\n\n{"text": "cut'}, "train.jsonl, line 3, character 10"),
-        ({"train": b"text,label\na,1"}, "should be JSON Lines"),
-        ({"train": b"[1, 2]"}, "line 1 holds '[1, 2]'"),
-        ({"train": b"[" * 100_000}, "nested too deeply"),
-        ({"train": LINES[0].encode("utf-16")}, "save it as UTF-8"),
-        ({"train": gzip.compress("\n".join(LINES).encode())[:-9]}, "cut-off gzip"),
         (
             {"train": [{"sentence": "a", "label": 1}]},
             "no column 'text' (data.text); its columns are 'sentence', 'label'",
@@ -161,11 +141,30 @@ def test_labels_that_read_the_same_are_one_and_those_that_look_alike_are_pointed
     assert "these names look alike, but count as different: Yes, yes." in corpus_warnings(corpus)
 
 
+def test_spellings_of_a_label_are_merged_into_the_commonest_of_training_with_a_warning(tmp_path):
+    train, validation = (
+        [{"text": "t", "label": label} for label in labels] for labels in (["Yes", "no", "yes ", "yes"], ["NO", "YES"])
+    )
+    corpus = corpus_of(tmp_path, train, validation, label_map={"maybe": "no"})
+    assert (corpus.labels, corpus.split("validation").labels.tolist()) == (["no", "yes"], [0, 1])
+    assert corpus.warnings == [
+        "labels that differ only in case or spaces were merged: 'Yes' and 'yes ' and 'YES' as 'yes', 'NO' as 'no'",
+        "data.label_map: no row has the label 'maybe'",
+    ]
+
+
+def test_dropped_rows_are_pointed_at(tmp_path):
+    rows = [{"text": "t", "label": label} for label in (0, 1, -1, None)]
+    assert corpus_of(tmp_path, rows, rows[:2]).warnings == [
+        "train: rows without a label were dropped: 2, the first in line 3; if -1 is a class, set data.unlabelled: []"
+    ]
+
+
 def test_fever_tokens_become_punctuation(tmp_path):
     assert clean_fever("Ed -LRB- 1950 -- 2000 -RRB- -COLON- ``hi''") == 'Ed ( 1950 - 2000 ) : "hi"'
     rows = [row | {"text": "-LSB-1-RSB-"} for row in ROWS]
-    assert train_of(tmp_path, rows, clean="fever").texts == [["[1]"] * 3]
-    assert train_of(tmp_path, rows).texts == [["-LSB-1-RSB-"] * 3]
+    assert train_of(tmp_path, rows, clean="fever").rows.texts == [["[1]"] * 3]
+    assert train_of(tmp_path, rows).rows.texts == [["-LSB-1-RSB-"] * 3]
 
 
 def test_hub_splits_read_as_their_files_do(tmp_path, monkeypatch):

@@ -1,4 +1,5 @@
 import csv
+import datetime
 import json
 import os
 import subprocess
@@ -6,11 +7,13 @@ import sys
 import tracemalloc
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import jttm
-from jttm.study.models import predict
+from jttm.study.tables import chunks
 from tests.support import generated_rows, prepare_folder, run_jttm, save_tiny_model, work_through, write_jsonl
+from tests.table_forms import FORMS, saved
 
 PLAIN_TRANSFORMERS = """
 import json, sys
@@ -98,7 +101,7 @@ def test_without_a_method_the_run_that_is_best_on_validation_is_exported(finishe
 
 
 def test_predictions_keep_order_and_columns_and_texts_stay_text(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(predict, "ROWS_AT_A_TIME", 2)
+    monkeypatch.setattr(chunks, "ROWS_AT_A_TIME", 2)
     claims = ["=1+1", '50%_& "quoted",\nline', "<script>", "-2+3", "é " * 500]
     rows = [{"id": -index, "claim": claim, "evidence": ["a", "b"]} for index, claim in enumerate(claims)]
     rows[-1]["@late"] = {"x": 1}
@@ -113,8 +116,30 @@ def test_predictions_keep_order_and_columns_and_texts_stay_text(model, tmp_path,
     assert (sheet[4]["id"], sheet[4]["'@late"]) == ("-4", '{"x": 1}')
 
 
+def test_predict_reads_any_table_and_keeps_its_other_columns(model, tmp_path):
+    rows, out = [row | {"id": "007"} for row in generated_rows(5, 0)], tmp_path / "out.jsonl"
+    jttm.predict(model, rows, out, progress=False)
+    expected = read_jsonl(out)
+    assert [{key: row[key] for key in rows[0]} for row in expected] == rows
+    for name in ("excel.csv", "unicode.txt", "book.xlsx", "rows.parquet.xz", "indented.json"):
+        jttm.predict(model, saved(tmp_path / name, FORMS[name](rows)), out, progress=False)
+        assert read_jsonl(out) == expected, name
+    frame = pd.DataFrame(
+        [["a", "b", datetime.date(2024, 2, 1), float("nan")]], columns=["Claim ", "EVIDENCE", "x", "x"]
+    )
+    jttm.predict(model, frame, out, progress=False)
+    assert list(read_jsonl(out)[0].items())[:4] == [
+        ("Claim ", "a"),
+        ("EVIDENCE", "b"),
+        ("x", "2024-02-01"),
+        ("x (4)", None),
+    ]
+    with pytest.raises(jttm.InputError, match="is the input file"):
+        jttm.predict(model, tmp_path / "*.jsonl", out)
+
+
 def test_memory_does_not_grow_with_the_file(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(predict, "ROWS_AT_A_TIME", 50)
+    monkeypatch.setattr(chunks, "ROWS_AT_A_TIME", 50)
 
     def peak(count):
         rows = [row | {"ballast": "x" * 20_000} for row in generated_rows(count, 0)]

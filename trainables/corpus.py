@@ -16,6 +16,7 @@ class Split:
     labels: Ints
     groups: list[str]
     membership: Flags  # [rows, groups]; a row may belong to several groups
+    min_group_size: int = 1  # a smaller group is scored, but is never the worst
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -51,6 +51,7 @@ class ModelSpec:
     is_folder: bool
     max_length: int
     head: Head = "stock"
+    trust_remote_code: bool = False
 
     @property
     def hub_revision(self) -> str | None:
@@ -58,7 +59,8 @@ class ModelSpec:
 
     def identity(self) -> dict[str, Any]:
         """What results depend on. The name is left out, so that a model's folder can move."""
-        return {"revision": self.revision, "max_length": self.max_length, "head": self.head}
+        own_code = {"trust_remote_code": True} if self.trust_remote_code else {}
+        return {"revision": self.revision, "max_length": self.max_length, "head": self.head, **own_code}
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class Recipe:
     training: Training
     stage1: Training  # its `epochs` is the largest `erm_epochs` of the search space
     threshold_scale: ThresholdScale
+    min_group_size: int = 1
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
@@ -89,7 +92,8 @@ class Recipe:
         return self._key(seed, {**asdict(training), "weights": hashlib.sha256(weights).hexdigest(), **test})
 
     def _key(self, seed: int, settings: Mapping[str, Any]) -> str:
-        data = [self.fingerprints["train"], self.fingerprints["validation"]]
+        data: list[object] = [self.fingerprints["train"], self.fingerprints["validation"]]
+        data += [self.min_group_size] * (self.min_group_size > 1)  # it decides scores, and so the chosen epoch
         return digest([data, self.model.identity(), settings, seed])
 
 

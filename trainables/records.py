@@ -18,6 +18,7 @@ class Scores(TypedDict):
     worst_group: float
     average: float
     groups: dict[str, Count]  # a group without rows is left out
+    too_small: NotRequired[list[str]]  # groups that min_group_size keeps out of `worst_group`, if there are any
 
 
 class Evaluation(TypedDict):

@@ -13,7 +13,15 @@ def score(split: Split, predicted: Ints) -> Scores:
     groups = {
         name: Count(correct=correct[name], total=total) for name, total in split.count_by_group().items() if total
     }
-    return Scores(worst_group=min(map(accuracy, groups.values())), average=float(right.mean()), groups=groups)
+    worst = min(accuracy(count) for count in groups.values() if count["total"] >= split.min_group_size)
+    scores = Scores(worst_group=worst, average=float(right.mean()), groups=groups)
+    if too_small := [name for name, count in groups.items() if count["total"] < split.min_group_size]:
+        scores["too_small"] = too_small
+    return scores
+
+
+def counted_groups(scores: Scores) -> list[str]:
+    return [name for name in scores["groups"] if name not in scores.get("too_small", ())]
 
 
 def accuracy(count: Count) -> float:
@@ -22,7 +30,7 @@ def accuracy(count: Count) -> float:
 
 def mean_scores(seeds: Sequence[Scores]) -> Scores:
     """Over several seeds the two accuracies are means and the counts are sums."""
-    return Scores(
+    mean = Scores(
         worst_group=fmean(scores["worst_group"] for scores in seeds),
         average=fmean(scores["average"] for scores in seeds),
         groups={
@@ -33,6 +41,9 @@ def mean_scores(seeds: Sequence[Scores]) -> Scores:
             for name in seeds[0]["groups"]
         },
     )
+    if "too_small" in seeds[0]:
+        mean["too_small"] = seeds[0]["too_small"]
+    return mean
 
 
 def merit(scores: Scores) -> tuple[float, float]:

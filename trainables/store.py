@@ -133,7 +133,8 @@ class Store:
             "groups": pa.LargeListArray.from_arrays(offsets, np.ascontiguousarray(split.membership.nonzero()[1])),
         }
         with self.corpus(name).drafted() as draft:
-            write_table(draft / "rows.parquet", columns, {"groups": json.dumps(split.groups)})
+            notes = {"groups": json.dumps(split.groups), "min_group_size": str(split.min_group_size)}
+            write_table(draft / "rows.parquet", columns, notes)
             (draft / "tokens.safetensors").write_bytes(safetensors.numpy.save(vars(tokens)))
 
     def split(self, name: str) -> Split:
@@ -142,7 +143,8 @@ class Store:
         members = table["groups"].combine_chunks()
         membership = np.zeros((len(table), len(groups)), bool)
         membership[members.value_parent_indices().to_numpy(), members.flatten().to_numpy()] = True
-        return Split(table["row"].to_numpy(), table["label"].to_numpy(), groups, membership)
+        min_group_size = int(table.schema.metadata.get(b"min_group_size", 1))  # format 1 has none
+        return Split(table["row"].to_numpy(), table["label"].to_numpy(), groups, membership, min_group_size)
 
     def tokens(self, name: str) -> Tokens:
         corpus = self.corpus(name)

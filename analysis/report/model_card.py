@@ -1,6 +1,8 @@
 """The README.md of an exported model."""
 
 import json
+from collections.abc import Mapping
+from typing import Any
 
 from jttm.analysis.report.formats import Table, as_markdown, markdown_text
 from jttm.analysis.report.provenance import model_name
@@ -27,7 +29,7 @@ def model_card(manifest: Manifest, trial: Trial, run: Run) -> str:
         f"# {markdown_text(manifest['name'])}",
         f"Model: {markdown_text(summary)}",
         "## Use",
-        *_usage(len(data["text"]), model["head"] == "relu", data["clean"]),
+        *_usage(len(data["text"]), model, data["clean"]),
         "## Scores",
         as_markdown(_scores_table(scores)).rstrip(),
         "This run was chosen on validation, so its validation scores read high. "
@@ -38,9 +40,9 @@ def model_card(manifest: Manifest, trial: Trial, run: Run) -> str:
     return "\n\n".join(sections) + "\n"
 
 
-def _usage(text_columns: int, has_own_code: bool, clean: str | None) -> list[str]:
+def _usage(text_columns: int, model: Mapping[str, Any], clean: str | None) -> list[str]:
     example = '{"text": "the first text", "text_pair": "the second text"}' if text_columns == 2 else '"a text"'
-    trust = ", trust_remote_code=True" if has_own_code else ""
+    trust = ", trust_remote_code=True" if model["head"] == "relu" or model.get("trust_remote_code") else ""
     code = [
         "```python",
         "from transformers import pipeline",
@@ -50,7 +52,9 @@ def _usage(text_columns: int, has_own_code: bool, clean: str | None) -> list[str
         "```",
     ]
     notes = ["`truncation=True` cuts long texts as they were cut in training."]
-    if has_own_code:
+    if model.get("trust_remote_code"):
+        notes.append("The base model brings its own code, which `trust_remote_code=True` runs.")
+    if model["head"] == "relu":
         notes.append(
             "No stock class holds the ReLU head of Chen, Kruengkrai and Yamagishi, so this folder carries "
             "`modeling_relu_head.py`, and transformers needs `trust_remote_code=True` to run it."
@@ -63,7 +67,8 @@ def _usage(text_columns: int, has_own_code: bool, clean: str | None) -> list[str
 def _scores_table(scores: dict[str, Scores]) -> Table:
     def cell(own: Scores, group: str) -> str:
         count = own["groups"].get(group)
-        return f"{percent(accuracy(count))} ({count['correct']:,} of {count['total']:,})" if count else MISSING
+        note = ", too small to count" if group in own.get("too_small", ()) else ""
+        return f"{percent(accuracy(count))} ({count['correct']:,} of {count['total']:,}{note})" if count else MISSING
 
     groups = dict.fromkeys(name for own in scores.values() for name in own["groups"])
     rows = [[group, *(cell(own, group) for own in scores.values())] for group in groups]

@@ -57,7 +57,13 @@ def compute_table(store: Store, trials: Sequence[Trial]) -> Table:
 def data_table(manifest: Manifest) -> Table:
     sources = manifest["settings"]["data"]
     rows = [
-        [name, _without_folders(sources[name]), f"{split['rows']:,}", f"{split['dropped']:,}", split["fingerprint"]]
+        [
+            name,
+            _without_folders(sources[name] or "") or f"part of {_without_folders(sources['train'])}",
+            f"{split['rows']:,}",
+            f"{split['dropped']:,}",
+            split["fingerprint"],
+        ]
         for name, split in manifest["splits"].items()
     ]
     return Table("Data", ["split", "source", "rows", "dropped", "fingerprint"], rows, (0, 1, 4))
@@ -67,24 +73,25 @@ def settings_table(manifest: Manifest) -> Table:
     recipe, settings = manifest["recipe"], manifest["settings"]
     space = {name: own for plan in manifest["searches"].values() for name, own in plan["space"].items()}
     sections = {
-        **{key: settings[key] for key in ("data", "groups")},
-        "model": settings["model"] | {"revision": recipe["model"]["revision"]},
-        "training": recipe["training"],
-        "stage1": recipe["stage1"],
-        "search": settings["search"] | {"space": None, "seeds": manifest["seeds"]},
-        "search.space": space,
-        "confirm": settings["confirm"] | {"seeds": manifest["confirm_seeds"]},
-        "resources": settings["resources"],
-        "version": manifest["versions"],
+        **{f"{key}.": settings[key] for key in ("data", "groups")},
+        "": {"min_group_size": recipe.get("min_group_size")},
+        "model.": settings["model"] | {"revision": recipe["model"]["revision"]},
+        "training.": recipe["training"],
+        "stage1.": recipe["stage1"],
+        "search.": settings["search"] | {"space": None, "seeds": manifest["seeds"]},
+        "search.space.": space,
+        "confirm.": settings["confirm"] | {"seeds": manifest["confirm_seeds"]},
+        "resources.": settings["resources"],
+        "version.": manifest["versions"],
     }
     rows = [
         [
-            f"{section}.{key}",
+            section + key,
             _without_folders(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
         ]
         for section, values in sections.items()
         for key, value in values.items()
-        if value is not None
+        if value not in (None, {})
     ]
     return Table("Settings and versions", ["key", "value"], rows, (0, 1))
 

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from jttm.analysis.report.formats import Table
-from jttm.analysis.report.wording import MISSING, metric_title, p_text, params_text, percent, points
+from jttm.analysis.report.wording import MISSING, group_title, metric_title, p_text, params_text, percent, points
 from jttm.analysis.significance.inference import ALPHA, wilson_interval
 from jttm.analysis.significance.results import HEADLINE_METRICS
 from jttm.trainables.records import Scores
@@ -82,7 +82,10 @@ def groups_table(report: Json, intervals: bool = True) -> Table:
         low, high = wilson_interval(value, sizes[group])
         return percent(value) + (f" [{percent(low)}, {percent(high)}]" if intervals else "")
 
-    rows = [[group, f"{size:,}", *(cell(own, group) for own in scores.values())] for group, size in sizes.items()]
+    rows = [
+        [group_title(group, scores.values()), f"{size:,}", *(cell(own, group) for own in scores.values())]
+        for group, size in sizes.items()
+    ]
     rows += [["worst group", "", *(percent(own["worst_group"]) for own in scores.values())]]
     rows += [["average", "", *(percent(own["average"]) for own in scores.values())]]
     title = f"{evidence} (%){', with 95% intervals for the rows' if intervals else ''}{_guessing(report['guessing'])}"

@@ -5,23 +5,26 @@ import textwrap
 from collections.abc import Iterable
 
 from jttm.analysis.report import tables
+from jttm.analysis.report.checked import attribute_sentence, estimate_sentences, sizes_table
 from jttm.analysis.report.formats import Table, as_text
 from jttm.analysis.report.tables import Json
 from jttm.analysis.report.wording import duration, no_verdict, percent, printable, verdict_sentence
+from jttm.trainables.errors import some
 
 
 def check_text(check: Json) -> str:
-    splits = check["splits"]
-    groups = dict.fromkeys(name for split in splits.values() for name in split["groups"])
-    rows = [[name, *(f"{split['groups'].get(name, 0):,}" for split in splits.values())] for name in groups]
-    for title, key in (("all rows", "rows"), ("dropped (no label)", "dropped")):
-        rows.append([title, *(f"{split[key]:,}" for split in splits.values())])
     lines = [
-        f"Labels: {', '.join(check['labels'])}",
+        f"Labels: {some(check['labels'], 30)}",
         f"Model: {check['model']['name']} (revision {check['model']['revision'][:12]})",
         f"Trials: {', '.join(f'{method} {count}' for method, count in check['trials'].items())}",
     ]
-    return _paragraphs(_lines(lines), Table("", ["group", *splits], rows), _warnings(check["warnings"]))
+    return _paragraphs(
+        _lines(lines),
+        sizes_table(check),
+        _lines(attribute_sentence(name, own) for name, own in check["attributes"].items()),
+        _lines(estimate_sentences(check["estimate"]) if check["estimate"] else ()),
+        _warnings(check["warnings"]),
+    )
 
 
 def status_text(status: Json) -> str:

@@ -1,6 +1,6 @@
 """Numbers and verdicts in words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 MISSING = "-"
@@ -33,6 +33,15 @@ def duration(seconds: float) -> str:
 
 def metric_title(metric: str) -> str:
     return METRIC_TITLES.get(metric, metric)
+
+
+def group_title(group: str, scores: Iterable[Mapping[str, Any]]) -> str:
+    """A group below the worst group's score needs its reason beside it."""
+    return f"{group} (too small to count)" if all(group in own.get("too_small", ()) for own in scores) else group
+
+
+def size_text(size: float) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 
 def params_text(params: Mapping[str, Any]) -> str:

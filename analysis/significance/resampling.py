@@ -11,7 +11,12 @@ CELLS_PER_BLOCK = 2_000_000
 
 
 def resample_rows(
-    correct: Flags, membership: Flags, groups: Sequence[int], generator: np.random.Generator, draws: int = DRAWS
+    correct: Flags,
+    membership: Flags,
+    groups: Sequence[int],
+    generator: np.random.Generator,
+    draws: int = DRAWS,
+    min_group_size: int = 1,
 ) -> Floats:
     """[runs, rows] -> [2 + len(groups), draws, runs]: worst group, average, then the accuracy of each of `groups`.
 
@@ -32,7 +37,8 @@ def resample_rows(
             by_group[pattern] += right
             overall += right
         by_group /= sizes
-        result[:, start : start + count] = [by_group.min(axis=0), overall / rows, *by_group[list(groups)]]
+        worst = by_group[sizes.ravel() >= min_group_size].min(axis=0)
+        result[:, start : start + count] = [worst, overall / rows, *by_group[list(groups)]]
     return result
 
 

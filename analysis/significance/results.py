@@ -1,12 +1,13 @@
 """One method's test results over its seeds, from a study or from any other trainer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jttm.trainables.corpus import Flags, Floats
+from jttm.trainables.errors import InputError
 
 HEADLINE_METRICS = ("worst_group", "average")
 
@@ -24,6 +25,12 @@ class ScoredRows:
     groups: list[str]
     membership: Flags  # [rows, groups]
     fingerprint: str | None = None
+    min_group_size: int = 1
+
+    @property
+    def counted(self) -> Flags:
+        """The groups that can be the worst."""
+        return np.asarray(self.membership.sum(axis=0) >= self.min_group_size)
 
     def same_as(self, other: Self) -> bool:
         if self.fingerprint and other.fingerprint:
@@ -44,15 +51,24 @@ class Results:
     @classmethod
     def of_predictions(cls, method: str, seeds: list[str], rows: ScoredRows, correct: Flags) -> Self:
         by_group = np.stack([correct[:, members].mean(axis=1) for members in rows.membership.T])
-        metrics = {"worst_group": by_group.min(axis=0), "average": correct.mean(axis=1)}
+        metrics = {"worst_group": by_group[rows.counted].min(axis=0), "average": correct.mean(axis=1)}
         return cls(
             method, seeds, metrics | dict(zip(map(group_metric, rows.groups), by_group, strict=True)), rows, correct
         )
+
+    def with_min_group_size(self, size: int) -> Self:
+        """Metrics that came without their rows stay as they are."""
+        if self.rows is None or self.correct is None or size == self.rows.min_group_size:
+            return self
+        if not (rows := replace(self.rows, min_group_size=size)).counted.any():
+            raise InputError(f"min_group_size is {size:,}, but no group of {self.method} has that many rows")
+        return self.of_predictions(self.method, self.seeds, rows, self.correct)
 
     def rows_behind(self, metric: str) -> int:
         """How many rows the metric rests on; for the worst group, the fewest of any group that is a seed's worst."""
         assert self.rows is not None
         sizes = dict(zip(map(group_metric, self.rows.groups), self.rows.membership.sum(axis=0).tolist(), strict=True))
         if metric == "worst_group":
-            return int(min(size for name, size in sizes.items() if (self.metrics[name] == self.metrics[metric]).any()))
+            worst = [size for name, size in sizes.items() if (self.metrics[name] == self.metrics[metric]).any()]
+            return int(min(size for size in worst if size >= self.rows.min_group_size))
         return int(sizes.get(metric, len(self.rows.ids)))

@@ -1,12 +1,16 @@
 """The attributes that, crossed with the label, make groups."""
 
 import string
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
-from jttm.study.data.columns import Columns
-from jttm.study.data.values import categories, in_order, texts
+import numpy as np
+
+from jttm.study.data.categories import Coded, Spellings, categories, in_order, numbers
+from jttm.study.data.groups import MOST_GROUPS
+from jttm.study.data.texts import is_null, texts
 from jttm.study.settings.schema import Attribute, Settings
+from jttm.study.tables.columns import Columns
 from jttm.trainables.errors import InputError
 
 WORD_LISTS = {
@@ -16,6 +20,7 @@ WORD_LISTS = {
     )
 }
 MISSING = "(missing)"
+DEFAULT_THRESHOLD = 0.5
 
 _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
@@ -28,37 +33,75 @@ def words_of(text: str) -> list[str]:
 @dataclass(frozen=True)
 class WordAttribute:
     name: str
-    words: frozenset[str]
     columns: list[str]
+    words: frozenset[str]
+    key = "in"
 
-    def values(self, columns: Columns, rows: Sequence[int], is_train: bool) -> list[str]:
-        columns.require(self.columns, f"groups.{self.name}.in")
+    def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
+        filled = np.ones(len(rows), bool)
+        for name in self.columns:
+            values = columns.values[name]
+            filled &= np.fromiter((not is_null(values[row]) for row in rows), bool)
+        rows = rows if filled.all() else np.array(rows)[filled].tolist()
         joined = map(" ".join, zip(*(texts(columns, name, rows) for name in self.columns), strict=True))
-        absent, present = self.levels(set())
-        return [absent if self.words.isdisjoint(words_of(text)) else present for text in joined]
+        codes = np.full(len(filled), 2)
+        codes[filled] = np.fromiter((not self.words.isdisjoint(words_of(text)) for text in joined), bool)
+        return Coded([*self.levels(()), MISSING], codes)
 
-    def levels(self, seen: set[str]) -> list[str]:
-        return [f"no {self.name}", self.name]
+    def levels(self, seen: Collection[str]) -> list[str]:
+        return _with_missing([f"no {self.name}", self.name], seen)
 
 
 @dataclass(frozen=True)
 class ColumnAttribute:
     name: str
     columns: list[str]
+    spellings: Spellings = field(default_factory=Spellings)
+    key = "column"
 
-    def values(self, columns: Columns, rows: Sequence[int], is_train: bool) -> list[str]:
-        # No method reads the training rows' groups.
-        if is_train and self.columns[0] not in columns.values:
-            return [MISSING] * len(rows)
-        columns.require(self.columns, f"groups.{self.name}.column")
-        names = categories(columns, self.columns[0])
-        return [names[row] or MISSING for row in rows]
+    def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
+        written = categories(columns, self.columns[0], rows)
+        if len(written.values) > 10 * MOST_GROUPS:  # no merging of spellings would bring it within the limit
+            raise InputError(
+                f"{columns.source}: {self.columns[0]!r} has {len(written.values):,} different values, and the limit "
+                f"for groups is {MOST_GROUPS:,}; is it an id or free text?"
+            )
+        return self.spellings.unify(written).mapped(lambda name: name or MISSING)
 
-    def levels(self, seen: set[str]) -> list[str]:
+    def levels(self, seen: Collection[str]) -> list[str]:
         return in_order(seen)
 
 
-GroupAttribute = WordAttribute | ColumnAttribute
+@dataclass(frozen=True)
+class IdentityAttribute:
+    """A row's value is a tuple: every column that reaches the threshold. So its groups overlap."""
+
+    name: str
+    columns: list[str]
+    threshold: float
+    key = "columns"
+
+    def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
+        flags = np.ones((len(rows), len(self.columns) + 1), bool)  # the last says that no column has a number
+        for index, name in enumerate(self.columns):
+            scores = numbers(columns, name, rows)
+            flags[:, index] = scores >= self.threshold
+            flags[:, -1] &= np.isnan(scores)
+        return Coded.of(map(bytes, flags)).mapped(self._named)
+
+    def _named(self, flags: bytes) -> tuple[str, ...] | str:
+        named = tuple(name for name, flag in zip(self.columns, flags, strict=False) if flag)
+        return MISSING if flags[-1] else named or f"no {self.name}"
+
+    def levels(self, seen: Collection[str]) -> list[str]:
+        return _with_missing([*self.columns, f"no {self.name}"], seen)
+
+
+GroupAttribute = WordAttribute | ColumnAttribute | IdentityAttribute
+
+
+def _with_missing(levels: list[str], seen: Collection[str]) -> list[str]:
+    return [MISSING] if set(seen) == {MISSING} else levels + [MISSING] * (MISSING in seen)
 
 
 def parse_attributes(settings: Settings) -> list[GroupAttribute]:
@@ -67,10 +110,16 @@ def parse_attributes(settings: Settings) -> list[GroupAttribute]:
 
 def _parse(name: str, written: Attribute, text_columns: list[str]) -> GroupAttribute:
     where = f"groups.{name}"
-    if (written.words is None) == (written.column is None) or (written.column and written.within):
-        raise InputError(f"{where} takes either `words` (with `in`) or `column`")
+    keys = set(written.model_dump(exclude_none=True))
+    if keys not in ({"words"}, {"words", "in"}, {"column"}, {"columns"}, {"columns", "threshold"}):
+        raise InputError(f"{where} takes either `words` (with `in`), or `column`, or `columns` (with `threshold`)")
     if written.column is not None:
         return ColumnAttribute(name, [written.column])
+    if written.columns is not None:
+        if len({*written.columns, f"no {name}", MISSING}) < len(written.columns) + 2:
+            raise InputError(f"{where}.columns must differ from each other, from 'no {name}' and from '{MISSING}'")
+        threshold = DEFAULT_THRESHOLD if written.threshold is None else written.threshold
+        return IdentityAttribute(name, written.columns, threshold)
     listed = WORD_LISTS.get(written.words) if isinstance(written.words, str) else written.words
     if not isinstance(listed, list | tuple) or not listed:
         raise InputError(f"{where}.words must be a list of words or `negation`, not {written.words!r}")
@@ -80,4 +129,4 @@ def _parse(name: str, written: Attribute, text_columns: list[str]) -> GroupAttri
         if isinstance(word, bool) or not isinstance(word, str | int) or len(parts) != 1 or not parts[0]:
             raise InputError(f"{where}.words: {word!r} is not one word")
         words.add(parts[0])
-    return WordAttribute(name, frozenset(words), written.within or text_columns)
+    return WordAttribute(name, written.within or text_columns, frozenset(words))

@@ -1,91 +1,118 @@
-"""Read every split that the settings name, and validate them against each other."""
+"""Every split that the settings name or ask to be drawn, validated against the others."""
 
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jttm.study.data.attributes import GroupAttribute, parse_attributes
-from jttm.study.data.groups import Group, all_groups, group_names, membership
-from jttm.study.data.hub import read_hub_split
-from jttm.study.data.jsonl import read_jsonl
-from jttm.study.data.labels import label_names, require_known, unlabelled_marks
-from jttm.study.data.values import categories, texts
-from jttm.study.settings.schema import Settings
+from jttm.study.data.attributes import parse_attributes
+from jttm.study.data.division import divide, sample
+from jttm.study.data.groups import Grouping, Levels
+from jttm.study.data.labels import label_names, require_known
+from jttm.study.data.rows import RowReader, Rows
+from jttm.study.settings.schema import SPLITS, Data, Settings
 from jttm.trainables.corpus import Split
 from jttm.trainables.errors import InputError
 from jttm.trainables.records import SplitSummary
 
+DEFAULT_SHARE = 0.15
+NOTABLE_FACTOR = 1.5
+
 
 @dataclass(frozen=True)
 class CorpusSplit:
-    split: Split
-    texts: list[list[str]]  # by column
+    rows: Rows
+    grouping: Grouping
     summary: SplitSummary
 
 
 @dataclass(frozen=True)
 class Corpus:
     labels: list[str]
+    attributes: list[str]
+    min_group_size: int
     splits: dict[str, CorpusSplit]
+    warnings: list[str]  # of how it was read
 
-
-@dataclass(frozen=True)
-class _LabelledRows:
-    rows: list[int]
-    dropped: int
-    texts: list[list[str]]
-    groups: list[Group]  # each row's label, then its attribute values
+    def split(self, name: str) -> Split:
+        """Built on demand: with many groups, its membership matrix is large."""
+        part = self.splits[name]
+        written = part.rows.parts[0]
+        labels = np.array(list(map(self.labels.index, written.values)), np.int64)[written.codes]
+        return Split(part.rows.rows, labels, part.grouping.names, part.grouping.membership(), self.min_group_size)
 
 
 def read_corpus(settings: Settings) -> Corpus:
     data, attributes = settings.data, parse_attributes(settings)
-    wanted = [*data.text, data.label, *(column for attribute in attributes for column in attribute.columns)]
-    read: dict[str, _LabelledRows] = {}
-    for name, source in data.sources().items():
-        columns = read_hub_split(data, source, wanted) if data.dataset else read_jsonl(Path(source), wanted)
-        columns.require(data.text, "data.text")
-        columns.require([data.label], "data.label")
-        written = categories(columns, data.label)
-        if name == "train":
-            marks = unlabelled_marks(written, data.unlabelled)
-        rows = [row for row, label in enumerate(written) if label not in marks]
-        if not rows:
-            raise InputError(f"{columns.source}: no row has a label in {data.label!r}")
-        row_labels = [str(written[row]) for row in rows]
-        if name == "train":
-            labels = label_names(row_labels, columns.source, data.label)
-        require_known(row_labels, rows, labels, columns)
-        values = [attribute.values(columns, rows, name == "train") for attribute in attributes]
-        groups = list(zip(row_labels, *values, strict=True))
-        row_texts = [texts(columns, column, rows, data.clean) for column in data.text]
-        read[name] = _LabelledRows(rows, len(written) - len(rows), row_texts, groups)
-    return Corpus(labels, {name: _with_groups(rows, labels, attributes) for name, rows in read.items()})
+    reader = RowReader(data, attributes)
+    splits = reader.splits()
+    warnings = list(reader.warnings())
+    labels = label_names(splits["train"].parts[0], splits["train"].source, data.label)
+    # A split's groups come from its own rows, so that the test split cannot shape the search.
+    levels: list[Levels] = [lambda seen: labels, *(attribute.levels for attribute in attributes)]
+    splits |= _drawn(splits["train"], _shares(data, list(splits)), levels, data, warnings)
+    for name, rows in splits.items():
+        require_known(rows.parts[0], splits["train"].parts[0].values, rows.place)
+        if len(rows) > (limit := data.limit.get(name, len(rows))):
+            splits[name] = rows.take(sample(Grouping.of(rows.parts, levels).smallest_group(), limit, data.seed))
+            warnings.append(f"{name}: data.limit keeps a sample of {limit:,} of the {len(rows):,} rows")
+        if len(splits["train"].parts[0].values) < len(labels) and "train" in data.limit:
+            raise InputError(f"data.limit leaves {len(splits['train'])} training rows, too few to hold every label")
+    parts = {name: _summarised(splits[name], levels) for name in SPLITS if name in splits}
+    for name, part in parts.items():
+        if name != "train" and (largest := max(part.summary["groups"].values())) < settings.min_group_size:
+            raise InputError(
+                f"min_group_size is {settings.min_group_size:,}, but the largest group of {name} has {largest:,} rows"
+            )
+    return Corpus(labels, list(settings.groups), settings.min_group_size, parts, warnings)
 
 
-def _with_groups(read: _LabelledRows, labels: list[str], attributes: Sequence[GroupAttribute]) -> CorpusSplit:
-    """A split's groups come from its own rows, so that the test split cannot shape the search."""
-    seen = set(read.groups)
-    levels = [attribute.levels({group[place] for group in seen}) for place, attribute in enumerate(attributes, 1)]
-    groups = all_groups([labels, *levels])
-    label_index = {label: index for index, label in enumerate(labels)}
-    split = Split(
-        rows=np.array(read.rows, np.int64),
-        labels=np.array([label_index[group[0]] for group in read.groups], np.int64),
-        groups=list(group_names(groups).values()),
-        membership=membership(read.groups, groups),
-    )
-    summary = SplitSummary(
-        rows=len(split), dropped=read.dropped, groups=split.count_by_group(), fingerprint=_fingerprint(read)
-    )
-    return CorpusSplit(split, read.texts, summary)
+def _shares(data: Data, given: Sequence[str]) -> dict[str, float]:
+    """Of the training rows, for each split that is drawn from them."""
+    asked = {"validation": data.split.validation, "test": data.split.test}
+    for name in given:
+        if asked.get(name):
+            raise InputError(f"data.split.{name} draws {name} rows from the training rows, but the study has its own")
+    usual = {"validation": DEFAULT_SHARE, "test": 0 if "validation" in given else DEFAULT_SHARE}
+    shares = {name: usual[name] if share is None else share for name, share in asked.items() if name not in given}
+    if sum(shares.values()) >= 1:
+        raise InputError("data.split.validation and data.split.test leave no rows to train on")
+    if data.split.keep_together and not any(shares.values()):
+        raise InputError("data.split.keep_together is for splits that are drawn, but this study has its own")
+    return {name: share for name, share in shares.items() if share}
 
 
-def _fingerprint(read: _LabelledRows) -> str:
-    digest = hashlib.sha256()
-    for row in zip(read.groups, *read.texts, strict=True):
+def _drawn(
+    pool: Rows, shares: dict[str, float], levels: Sequence[Levels], data: Data, warnings: list[str]
+) -> dict[str, Rows]:
+    if not shares:
+        return {}
+    shares = {"train": 1 - sum(shares.values())} | shares
+    strata = Grouping.of(pool.parts, levels).smallest_group()
+    part_of = divide(strata, pool.keys, pool.ties, list(shares.values()), data.seed)
+    tied = "duplicates" + (" and rows of one data.split.keep_together" if pool.ties else "")
+    drawn = {}
+    for index, (name, share) in enumerate(shares.items()):
+        rows = pool.take(np.flatnonzero(part_of == index))
+        if not len(rows):
+            raise InputError(f"{pool.source}: its {len(pool):,} rows leave none for {name}, since {tied} stay together")
+        if not 1 / NOTABLE_FACTOR < len(rows) / (share * len(pool)) < NOTABLE_FACTOR:
+            warnings.append(
+                f"{name} has {len(rows) / len(pool):.0%} of the rows, not {share:.0%}: each group is divided, and "
+                f"{tied} stay together"
+            )
+        drawn[name] = rows if name == "train" else replace(rows, dropped=0)
+    return drawn
+
+
+def _summarised(rows: Rows, levels: Sequence[Levels]) -> CorpusSplit:
+    grouping = Grouping.of(rows.parts, levels)
+    digest, kinds = hashlib.sha256(), map(grouping.kinds.values.__getitem__, grouping.kinds.codes.tolist())
+    for row in zip(kinds, *rows.texts, strict=True):
         digest.update(json.dumps(row).encode())
-    return digest.hexdigest()[:20]
+    summary = SplitSummary(
+        rows=len(rows), dropped=rows.dropped, groups=grouping.sizes(), fingerprint=digest.hexdigest()[:20]
+    )
+    return CorpusSplit(rows, grouping, summary)

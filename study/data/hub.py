@@ -1,29 +1,25 @@
-"""Splits of a data set on the Hugging Face hub, or of a folder laid out like one."""
+"""Splits of a data set on the Hugging Face hub, or of a folder laid out like one or written by `save_to_disk`."""
 
-from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
 
-from jttm.study.data.columns import Columns
 from jttm.study.settings.schema import Data
-from jttm.trainables.errors import InputError, brief
+from jttm.study.tables.in_memory import InMemory
+from jttm.study.tables.objects import saved_dataset
+from jttm.trainables.errors import InputError, brief, unknown_name
 
 
-def read_hub_split(data: Data, split: str, wanted: Sequence[str]) -> Columns:
+def hub_split(data: Data, split: str) -> InMemory:
     import datasets
 
-    source = f"{data.dataset} (split {split})"
+    source, folder = f"{data.dataset} (split {split})", Path(str(data.dataset))
+    if (folder / "dataset_info.json").is_file() and (folder / "state.json").is_file():
+        raise InputError(f"data.dataset: {folder} holds one split; name it in data.train, without data.dataset")
+    if (folder / "dataset_dict.json").is_file():
+        splits = saved_dataset(folder)
+        if split not in splits:
+            raise InputError(f"{folder}: {unknown_name('split', split, splits)}")
+        return InMemory(splits[split], source)
     try:
-        rows = datasets.load_dataset(data.dataset, data.subset, split=split, revision=data.revision)
+        return InMemory(datasets.load_dataset(data.dataset, data.subset, split=split, revision=data.revision), source)
     except Exception as error:  # the loaders of `datasets` share no error class
         raise InputError(f"cannot load the data set {source}: {brief(error)}") from error
-    if not len(rows):
-        raise InputError(f"{source} holds no rows")
-
-    def column(name: str) -> list[Any]:
-        values: list[Any] = rows.select_columns(name).to_dict()[name]
-        feature = rows.features[name]
-        if isinstance(feature, datasets.ClassLabel):
-            return [None if value is None or value < 0 else feature.names[value] for value in values]
-        return values
-
-    return Columns(source, {name: column(name) for name in wanted if name in rows.column_names}, rows.column_names)

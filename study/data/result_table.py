@@ -1,21 +1,24 @@
 """Another trainer's results: a line for each prediction, or a line for each seed with its metrics."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import compute
 
 from jttm.analysis.significance.results import HEADLINE_METRICS, Results, ScoredRows
+from jttm.study.data.categories import Coded, in_order, look_alike, plain_name, spelling
 from jttm.study.data.groups import MOST_GROUPS
-from jttm.study.data.values import in_order, look_alike, plain_name
+from jttm.study.tables.chunks import Chunk, Request, column_key
+from jttm.study.tables.columns import Columns, Places
+from jttm.study.tables.in_memory import Source
+from jttm.study.tables.reading import read_chunks
 from jttm.trainables.corpus import Floats, Ints
-from jttm.trainables.errors import InputError
+from jttm.trainables.errors import InputError, some
 
+REQUIRED = dict.fromkeys(("method", "seed"), "every table of results has it")
 PREDICTION_COLUMNS = ("row", "group", "correct")
-OWN_COLUMNS = ("method", "seed", *PREDICTION_COLUMNS, *HEADLINE_METRICS)
+OWN_COLUMNS = {column_key(name): name for name in (*REQUIRED, *PREDICTION_COLUMNS, *HEADLINE_METRICS)}
 TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
@@ -28,49 +31,59 @@ class _Column:
         return self.names[int(self.codes[line])]
 
 
-def table_results(table: Any, source: str) -> tuple[list[Results], list[str]]:
+def table_results(table: Source) -> tuple[list[Results], list[str]]:
     """Each method's results, and warnings."""
-    columns = _columns(table, source)
+    source, request = str(table), Request(list(REQUIRED))
+    columns, places = _columns(read_chunks(table, request))
     is_by_row = any(name in columns for name in PREDICTION_COLUMNS)
-    for name in ("method", "seed", *(PREDICTION_COLUMNS if is_by_row else ())):
+    for name in (*REQUIRED, *(PREDICTION_COLUMNS if is_by_row else ())):
         if name not in columns:
-            raise InputError(f"{source} has no column {name!r}; its columns are {', '.join(columns) or 'none'}")
+            raise InputError(f"{source} has no column {name!r}; its columns are {some(list(columns), 30)}")
         if "" in columns[name].names:
             line = int(np.argmax(columns[name].codes == columns[name].names.index("")))
-            raise InputError(f"{source}: {name} is empty in data row {line + 1}")
+            raise InputError(f"{places(line)}: {name} is empty")
     if alike := look_alike(columns["method"].names):
-        raise InputError(f"{source}: these methods look alike, but are spelt differently: {', '.join(alike)}")
+        raise InputError(f"{source}: these methods look alike, but are spelt differently: {some(alike)}")
     if odd := [seed for seed in columns["seed"].names if not seed.removeprefix("-").isdecimal()]:
         raise InputError(f"{source}: the seed {odd[0]!r} is not a whole number; leave out rows of totals or means")
     if is_by_row:
-        return [_by_row(columns, method, source) for method in columns["method"].names], []
-    return _by_seed(columns, source)
+        return [_by_row(columns, method, source) for method in columns["method"].names], request.warnings
+    results, warnings = _by_seed(columns, source)
+    return results, request.warnings + warnings
 
 
-def _columns(table: Any, source: str) -> dict[str, _Column]:
+def _columns(chunks: Iterable[Chunk]) -> tuple[dict[str, _Column], Places]:
+    """Cells are numbered a chunk at a time, since a table of predictions can have many millions."""
+    places = Places()
+    indices: dict[str, dict[str, int]] = {}
+    pieces: dict[str, list[tuple[int, Ints]]] = {}
+    for chunk in chunks:
+        titles = [OWN_COLUMNS.get(column_key(title), title.strip()) for title in chunk.names]
+        wanted = [title for title in titles if title and not title.startswith(("Unnamed:", "__index_level"))]
+        start, values = len(places.numbers), Columns.of(chunk.source, [chunk], REQUIRED, wanted).values
+        places.add(chunk)
+        for name, cells in values.items():
+            index, own = indices.setdefault(name, {}), Coded.of(["" if cell is None else str(cell) for cell in cells])
+            numbers = np.array([index.setdefault(value, len(index)) for value in own.values])
+            pieces.setdefault(name, []).append((start, numbers[own.codes]))
     columns = {}
-    for title, cells in zip(table.column_names, table.columns, strict=True):
-        spelt = title.strip().lower().replace(" ", "_").replace("-", "_")
-        name = spelt if spelt in OWN_COLUMNS else title.strip()
-        if name in columns:
-            raise InputError(f"{source} has two columns named {name!r}")
-        if name and not name.startswith("Unnamed:"):  # a DataFrame's index
-            columns[name] = compute.utf8_trim_whitespace(cells.fill_null(""))
-    filled = np.any([np.asarray(compute.not_equal(cells, "")) for cells in columns.values()], axis=0)
-    if not filled.any():
-        raise InputError(f"{source} holds no rows")
-    return {name: _encode(cells.filter(pa.array(filled)), name) for name, cells in columns.items()}
+    for name, index in indices.items():
+        is_whole = sum(len(piece) for _, piece in pieces[name]) == len(places.numbers)
+        codes = np.full(len(places.numbers), 0 if is_whole else index.setdefault("", len(index)))
+        for start, piece in pieces.pop(name):
+            codes[start : start + len(piece)] = piece
+        columns[name] = _encode(Coded(list(index), codes), name)
+    return columns, places
 
 
-def _encode(cells: Any, name: str) -> _Column:
+def _encode(cells: Coded, name: str) -> _Column:
     """Methods and groups keep the table's order; seeds and rows get one that all tables share."""
-    distinct = compute.unique(cells)
-    plain = list(map(plain_name, distinct.to_pylist()))
-    if name in ("seed", "row", "correct"):
-        plain = [value.removesuffix(".0") for value in plain]
-    names = in_order(set(plain)) if name in ("seed", "row") else list(dict.fromkeys(plain))
+    plain = cells.mapped(
+        lambda value: plain_name(str(spelling(value) if name in ("seed", "row", "correct") else value))
+    )
+    names = in_order(plain.values) if name in ("seed", "row") else plain.values
     index = {value: code for code, value in enumerate(names)}
-    return _Column(names, np.array([index[value] for value in plain])[compute.index_in(cells, distinct).to_numpy()])
+    return _Column(names, np.array([index[value] for value in plain.values])[plain.codes])
 
 
 def _by_row(columns: dict[str, _Column], method: str, source: str) -> Results:

@@ -6,7 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.errors import (
+    GatedRepoError,
+    HfHubHTTPError,
+    HFValidationError,
+    LocalEntryNotFoundError,
+    RevisionNotFoundError,
+)
 
 from jttm.study.settings.schema import Model
 from jttm.trainables.errors import InputError, brief
@@ -30,18 +36,36 @@ def open_encoder(model: Model, labels: list[str], text_columns: int, pinned: str
     """`pinned` is the hub commit that a resumed study began with."""
     is_folder = Path(model.name).is_absolute()
     try:
-        revision = _folder_digest(Path(model.name)) if is_folder else _hub_commit(model.name, pinned or model.revision)
-        spec = ModelSpec(model.name, revision, is_folder, model.max_length, model.head)
+        revision = _folder_digest(model) if is_folder else _hub_commit(model.name, pinned or model.revision)
+        spec = ModelSpec(model.name, revision, is_folder, model.max_length, model.head, model.trust_remote_code)
         return _try_out(spec, labels, text_columns)
     except InputError:
         raise
-    except LocalEntryNotFoundError as error:
-        raise InputError(
-            f"model {model.name!r} is no folder and is not in the cache, and the hub did not supply it: "
-            f"{brief(error.__cause__ or error)}"
-        ) from error
     except Exception as error:  # the hub, transformers, tokenizers and safetensors share no error class
-        raise InputError(f"cannot use the model {model.name!r} (model.name): {brief(error)}") from error
+        raise InputError(f"cannot use the model {model.name!r} (model.name): {_cause(error, model)}") from error
+
+
+def _cause(error: Exception, model: Model) -> str:
+    cause = error.__cause__ if isinstance(error, LocalEntryNotFoundError) and error.__cause__ else error
+    if isinstance(cause, HFValidationError):
+        return "it is no folder, and no name of the hub's form OWNER/NAME"
+    if isinstance(cause, RevisionNotFoundError):
+        return f"the hub has no revision {model.revision!r} of it"
+    if isinstance(cause, GatedRepoError):
+        return "it is gated: accept its terms on the hub, and set HF_TOKEN"
+    if isinstance(cause, HfHubHTTPError) and (status := cause.response.status_code) in (401, 403, 404):
+        return (
+            f"it is no folder, and the hub has no such transformers model, or keeps it from you (HTTP {status}); "
+            "check the spelling, or set HF_TOKEN for a private one"
+        )
+    if isinstance(error, LocalEntryNotFoundError):
+        return (
+            f"it is no folder and is not in the cache, and the hub is out of reach or switched off ({brief(cause)}); "
+            "download it on another machine, and name its folder"
+        )
+    if "trust_remote_code" in str(error) and not model.trust_remote_code:
+        return "it needs its own code to run; if you trust that code, set model.trust_remote_code: true"
+    return brief(error)
 
 
 def _hub_commit(name: str, revision: str | None) -> str:
@@ -49,12 +73,13 @@ def _hub_commit(name: str, revision: str | None) -> str:
     return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
 
 
-def _folder_digest(folder: Path) -> str:
+def _folder_digest(model: Model) -> str:
+    folder, endings = Path(model.name), MODEL_FILE_ENDINGS | ({".py"} if model.trust_remote_code else set())
     if not (folder / "config.json").is_file():
         raise InputError(f"model.name: {folder} is not a model folder: it has no config.json")
     digests = {}
     for path in folder.iterdir():
-        if path.suffix in MODEL_FILE_ENDINGS and path.is_file():
+        if path.suffix in endings and path.is_file():
             with path.open("rb") as file:
                 digests[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
     return digest(digests)

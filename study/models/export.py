@@ -33,6 +33,7 @@ def export_model(store: Store, target: Path, method: str | None) -> dict[str, An
         "text": data["text"],
         "clean": data["clean"],
         "max_length": manifest["recipe"]["model"]["max_length"],
+        "trust_remote_code": manifest["recipe"]["model"].get("trust_remote_code", False),
         "validation": chosen_epoch(run["evaluations"])["validation"],
         "test": run["test"],
     }

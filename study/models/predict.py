@@ -1,53 +1,60 @@
 """`jttm predict`: label a file's rows with an exported model, a few thousand at a time."""
 
-import csv
-import itertools
-import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
 
 from rich.console import Console
 from rich.progress import Progress
 
-from jttm.analysis.report.formats import spreadsheet_text
-from jttm.study.data.columns import Columns
-from jttm.study.data.jsonl import records
-from jttm.study.data.values import texts
+from jttm.analysis.report.wording import printable
+from jttm.study.data.texts import cleaned, texts
 from jttm.study.models.export import DESCRIPTION, EXPORT_FORMAT
+from jttm.study.models.labelled_rows import ENDINGS, row_writer
+from jttm.study.tables.chunks import Record, Request
+from jttm.study.tables.columns import Columns
+from jttm.study.tables.in_memory import Source
+from jttm.study.tables.paths import named_files
+from jttm.study.tables.reading import read_chunks
 from jttm.trainables.errors import InputError, brief
-from jttm.trainables.files import published, read_json
+from jttm.trainables.files import read_json
 
-ROWS_AT_A_TIME = 2048
 BATCH_SIZE = 32
 PREDICTION, PROBABILITY = "prediction", "prediction_probability"
 
-Record = dict[str, Any]
 
-
-def predict_file(folder: Path, file: Path, out: Path | None, progress: bool) -> int:
-    """Return the number of rows. The file is read twice, so that a bad row stops it before any output."""
+def predict_table(folder: Path, source: Source, out: Path | None, progress: bool, trust_remote_code: bool) -> int:
+    """Return the number of rows. They are read twice, so that a bad row stops it before any output."""
     description = _description(folder)
-    if out and (out.is_dir() or out.suffix.lower() not in (".jsonl", ".json", ".csv")):
-        raise InputError(f"--out must name a .jsonl or a .csv file, not {out}")
-    if out and out.exists() and file.exists() and out.samefile(file):
-        raise InputError(f"--out is the input file, {file}")
-    total, names = 0, {}
-    for rows, _ in _chunks(file, description):
+    if description.get("trust_remote_code") and not trust_remote_code:
+        raise InputError(f"the model in {folder} needs its own code to run; if you trust it, add --trust-remote-code")
+    if out:
+        _check_out(out, source)
+    total, names, request = 0, dict[str, None](), Request(description["text"])
+    for rows, _ in _chunks(source, request, description["clean"]):
         total += len(rows)
-        names.update(dict.fromkeys(itertools.chain.from_iterable(rows)))
+        names |= dict.fromkeys(name for row in rows for name in row)
     if taken := [name for name in (PREDICTION, PROBABILITY) if name in names]:
-        raise InputError(f"{file} already has a column {taken[0]!r}, which predict would overwrite")
+        raise InputError(f"{source} already has a column {taken[0]!r}, which predict would overwrite")
+    for warning in request.warnings if progress else ():
+        print(printable(f"Warning: {warning}"), file=sys.stderr)
 
-    classify = _classifier(folder, description["max_length"])
-    with _writer(out, [*names, PREDICTION, PROBABILITY]) as write, _progress(total, progress) as advance:
-        for rows, columns in _chunks(file, description):
+    classify = _classifier(folder, description["max_length"], trust_remote_code)
+    with row_writer(out, [*names, PREDICTION, PROBABILITY]) as write, _progress(total, progress) as advance:
+        for rows, columns in _chunks(source, request, description["clean"]):
             for row, (label, probability) in zip(rows, classify(columns), strict=True):
                 write(row | {PREDICTION: label, PROBABILITY: round(probability, 6)})
             advance(len(rows))
     return total
+
+
+def _check_out(out: Path, source: Source) -> None:
+    if out.is_dir() or out.suffix.lower() not in ENDINGS:
+        raise InputError(f"--out must name a .jsonl or a .csv file, not {out}")
+    for file, _ in named_files(Path(source)) if isinstance(source, str) and out.exists() else ():
+        if out.samefile(file):
+            raise InputError(f"--out is the input file, {file}")
 
 
 def _description(folder: Path) -> Record:
@@ -62,20 +69,16 @@ def _description(folder: Path) -> Record:
     return description
 
 
-def _chunks(file: Path, description: Record) -> Iterator[tuple[list[Record], list[list[str]]]]:
+def _chunks(source: Source, request: Request, clean: str | None) -> Iterator[tuple[list[Record], list[list[str]]]]:
     """Rows, and their texts by column."""
-    numbered, wanted = records(file), description["text"]
-    while chunk := list(itertools.islice(numbered, ROWS_AT_A_TIME)):
-        lines, rows = [line for line, _ in chunk], [row for _, row in chunk]
-        found = list(dict.fromkeys(itertools.chain.from_iterable(rows)))
-        columns = Columns(
-            str(file), {name: [row.get(name) for row in rows] for name in wanted if name in found}, found, lines
-        )
-        columns.require(wanted, "the model reads it")
-        yield rows, [texts(columns, name, range(len(rows)), description["clean"]) for name in wanted]
+    for chunk in read_chunks(source, request):
+        columns = Columns.of(chunk.source, [chunk], dict.fromkeys(request.expected, "the model reads it"))
+        yield chunk.records(), [cleaned(texts(columns, name, range(len(columns))), clean) for name in request.expected]
 
 
-def _classifier(folder: Path, max_length: int) -> Callable[[list[list[str]]], Iterator[tuple[str, float]]]:
+def _classifier(
+    folder: Path, max_length: int, trust_remote_code: bool
+) -> Callable[[list[list[str]]], Iterator[tuple[str, float]]]:
     import torch
 
     from jttm.trainables.loop import predict
@@ -85,7 +88,7 @@ def _classifier(folder: Path, max_length: int) -> Callable[[list[list[str]]], It
 
     runtime = Runtime.choose("cuda" if torch.cuda.is_available() else "cpu", "fp32")
     try:
-        model, tokenizer = load_saved(folder)
+        model, tokenizer = load_saved(folder, trust_remote_code)
     except Exception as error:  # transformers, tokenizers and safetensors share no error class
         raise InputError(f"cannot load the model in {folder}: {brief(error)}") from error
     labels = model.to(runtime.device).network.config.id2label
@@ -95,28 +98,6 @@ def _classifier(folder: Path, max_length: int) -> Callable[[list[list[str]]], It
         return zip(map(labels.get, result.labels.tolist()), result.probabilities.max(axis=1).tolist(), strict=True)
 
     return classify
-
-
-@contextmanager
-def _writer(out: Path | None, names: list[str]) -> Iterator[Callable[[Record], object]]:
-    if out is None:
-        yield lambda row: print(json.dumps(row))
-        return
-    is_csv = out.suffix.lower() == ".csv"
-    encoding = "utf-8-sig" if is_csv else "utf-8"
-    with published(out) as draft, draft.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
-        yield _csv_writer(file, names) if is_csv else lambda row: print(json.dumps(row, ensure_ascii=False), file=file)
-
-
-def _csv_writer(file: TextIO, names: list[str]) -> Callable[[Record], object]:
-    def cell(value: object) -> str:
-        if isinstance(value, str):
-            return spreadsheet_text(value)
-        return "" if value is None else json.dumps(value, ensure_ascii=False)
-
-    writer = csv.writer(file)
-    writer.writerow(map(cell, names))
-    return lambda row: writer.writerow(cell(row.get(name)) for name in names)
 
 
 @contextmanager

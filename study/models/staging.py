@@ -18,7 +18,7 @@ def copy_pretrained(spec: ModelSpec, target: Path) -> None:
         config if spec.is_folder else Path(hf_hub_download(spec.name, config.name, revision=spec.revision))
     ).parent
     weights = [*source.glob("model*.safetensors"), *source.glob("model.safetensors.index.json")]
-    for path in [source / config.name, *weights]:
+    for path in [source / config.name, *weights, *(source.glob("*.py") if spec.trust_remote_code else ())]:
         shutil.copyfile(path, target / path.name)
     if not weights:  # the store holds no pickle
         shards = [torch.load(path, "cpu", weights_only=True) for path in source.glob("pytorch_model*.bin")]

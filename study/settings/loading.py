@@ -12,9 +12,12 @@ from pydantic_core import ErrorDetails
 
 from jttm.analysis.significance.declared import check_pairs
 from jttm.search_spaces.presets import preset_names, preset_text
-from jttm.study.settings.schema import Section, Settings
+from jttm.study.settings.schema import SPLITS, Section, Settings
 from jttm.study.settings.servers import check_servers
-from jttm.study.settings.yaml_text import parse_yaml
+from jttm.study.settings.yaml_text import parse_yaml, read_yaml
+from jttm.study.tables.chunks import column_key
+from jttm.study.tables.in_memory import InMemory
+from jttm.study.tables.paths import named_files
 from jttm.trainables.errors import InputError, unknown_name
 from jttm.trainables.files import user_path
 from jttm.trainables.methods import METHODS
@@ -46,20 +49,32 @@ def _read(study: StudySource) -> tuple[dict[str, Any], Path, str]:
     if not path.is_file() and str(study) in preset_names():
         return parse_yaml(preset_text(str(study)), str(study)), Path.cwd(), str(study)
     try:
-        tree = parse_yaml(path.read_bytes(), str(path))
+        tree = read_yaml(path)
     except OSError as error:
         presets = ", ".join(preset_names())
         raise InputError(f"cannot read the study file {path}: {error.strerror}. The presets are {presets}") from error
     if not isinstance(tree, dict):
-        raise InputError(f"{path} is not a study file: it should hold keys such as `data:`")
+        cause = "it is empty" if tree is None else "it should hold keys such as `data:`"
+        raise InputError(f"{path} is not a study file: {cause}. `jttm init DATA > study.yaml` writes one")
     return tree, path.absolute().parent, path.stem
 
 
-def _copy(value: object) -> Any:
+def _copy(value: object, key: str = "") -> Any:
+    """Plain data, but for a table that stands in place of a split's path."""
+    if key in [f"data.{split}" for split in SPLITS] and _is_table(value):
+        return InMemory(value, f"the {type(value).__name__} in {key}")
+    if isinstance(value, Mapping) and key in ("", "data"):
+        return {str(name): _copy(own, f"{key}.{name}".lstrip(".")) for name, own in value.items()}
     try:
         return json.loads(json.dumps(value, default=os.fspath))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"settings may hold only text, paths, numbers, lists and dicts: {error}") from error
+
+
+def _is_table(value: object) -> bool:
+    if isinstance(value, list):
+        return all(isinstance(row, Mapping) for row in value)
+    return not isinstance(value, str | int | float | os.PathLike | None)
 
 
 def _pairs(overrides: Overrides) -> Iterator[tuple[str, Any]]:
@@ -103,7 +118,7 @@ def _explain(problem: ErrorDetails) -> str:
         return f"{where} is required"
     if problem["type"] in ("model_type", "dict_type"):
         return f"{where} should hold keys and values, not {problem['input']!r}"
-    message = problem["msg"].removeprefix("Input ")
+    message = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
     return f"{where}: {message[0].lower()}{message[1:]} (it is {problem['input']!r})"
 
 
@@ -120,11 +135,13 @@ def _resolve_paths(tree: dict[str, Any], folder: Path, overridden: set[str]) -> 
 
     def resolve(section: str, key: str, may_be_on_hub: bool) -> None:
         written = tree.get(section, {}).get(key)
-        if written is None:
+        if written is None or isinstance(written, InMemory):
             return
+        if "\0" in str(written):
+            raise InputError(f"{section}.{key} holds a NUL character; in double quotes, write each \\ of a path twice")
         bases = [Path.cwd(), folder] if f"{section}.{key}" in overridden else [folder]
         paths = [base / user_path(str(written)) for base in bases]
-        found = [path for path in paths if (path.is_dir() if may_be_on_hub else path.exists())]
+        found = [path for path in paths if (os.path.isdir(path) if may_be_on_hub else named_files(path))]  # noqa: PTH112
         if found or not may_be_on_hub or str(written).startswith((".", "/", "~")):
             tree[section][key] = str((found or paths)[0].resolve())
 
@@ -134,7 +151,7 @@ def _resolve_paths(tree: dict[str, Any], folder: Path, overridden: set[str]) -> 
     resolve("model", "name", may_be_on_hub=True)
     resolve("data", "dataset", may_be_on_hub=True)
     if tree["data"].get("dataset") is None:
-        for split in ("train", "validation", "test"):
+        for split in SPLITS:
             resolve("data", split, may_be_on_hub=False)
 
 
@@ -147,7 +164,15 @@ def _check_across_keys(settings: Settings) -> None:
     data = settings.data
     if data.dataset is None and (data.subset or data.revision):
         raise InputError("data.subset and data.revision belong to a hub data set, but data.dataset names none")
-    if data.label in data.text:
+    if data.dataset and any(isinstance(source, InMemory) for source in data.sources().values()):
+        raise InputError("with data.dataset, each split is given by its name there, not as a table")
+    if data.split.values and not data.split.column:
+        raise InputError("data.split.values belongs to a split column, but data.split.column names none")
+    for split in data.limit.keys() - SPLITS:
+        raise InputError(f"data.limit: {unknown_name('split', split, SPLITS)}")
+    if settings.model.trust_remote_code and settings.model.head == "relu":
+        raise InputError("model.head: relu works with the encoders of transformers, not with model.trust_remote_code")
+    if column_key(data.label) in map(column_key, data.text):
         raise InputError(f"data.label ({data.label!r}) is also in data.text, so the model would read the answer")
     gpus = settings.resources.gpus
     if gpus and gpus > 1:

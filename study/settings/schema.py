@@ -2,14 +2,36 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from jttm.search_spaces.plans import MOST_TRIALS
+from jttm.study.tables.in_memory import InMemory, Source
 from jttm.trainables.recipe import Head, ThresholdScale
+
+SplitName = Literal["train", "validation", "test"]
+SPLITS: tuple[str, ...] = ("train", "validation", "test")
 
 
 def _as_text(value: object) -> object:
     return str(value) if isinstance(value, int) and not isinstance(value, bool) else value
+
+
+def _as_label(value: object) -> object:
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _as_source(value: object) -> Source:
+    if not (value := _as_text(value)) or not isinstance(value, str | InMemory):
+        raise ValueError("should be one path, a glob such as part-*.csv, or a split's name")
+    return value
+
+
+def _as_label_map(value: object) -> object:
+    return {str(number): name for number, name in enumerate(value)} if isinstance(value, list) else value
+
+
+def _for_each_split(value: object) -> object:
+    return {} if value is None else value if isinstance(value, dict) else dict.fromkeys(SPLITS, value)
 
 
 def _as_list(value: object) -> object:
@@ -17,7 +39,8 @@ def _as_list(value: object) -> object:
 
 
 # YAML reads a name such as 2024 as a number.
-Text = Annotated[str, BeforeValidator(_as_text)]
+Label = Annotated[str, BeforeValidator(_as_label)]
+Table = Annotated[Source, PlainValidator(_as_source), PlainSerializer(str)]
 Name = Annotated[str, Field(min_length=1), BeforeValidator(_as_text)]
 Names = Annotated[list[Name], Field(min_length=1), BeforeValidator(_as_list)]
 
@@ -26,27 +49,42 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False, serialize_by_alias=True)
 
 
+class Division(Section):
+    column: Name | None = None
+    values: dict[str, SplitName | None] = {}
+    validation: float | None = Field(default=None, gt=0, lt=1)
+    test: float | None = Field(default=None, ge=0, lt=1)
+    keep_together: Annotated[list[Name], BeforeValidator(_as_list)] = []
+
+
 class Data(Section):
-    train: Name
-    validation: Name
-    test: Name | None = None
+    train: Table
+    validation: Table | None = None
+    test: Table | None = None
     dataset: Name | None = None
     subset: Name | None = None
     revision: Name | None = None
     text: Annotated[Names, Field(max_length=2)] = ["text"]
     label: Name = "label"
-    unlabelled: list[Text] | None = None
+    label_map: Annotated[dict[str, Annotated[Label, Field(pattern=r"\S")] | None], BeforeValidator(_as_label_map)] = {}
+    label_threshold: float | None = None
+    unlabelled: Annotated[list[Label], BeforeValidator(_as_list)] | None = None
     clean: Literal["fever"] | None = None
+    split: Division = Division()
+    limit: Annotated[dict[str, Annotated[int, Field(ge=1)]], BeforeValidator(_for_each_split)] = {}
+    seed: int = Field(default=0, ge=0, lt=2**31)
 
-    def sources(self) -> dict[str, str]:
-        """Each split's file, or its name on the hub."""
-        return {"train": self.train, "validation": self.validation} | ({"test": self.test} if self.test else {})
+    def sources(self) -> dict[str, Source]:
+        """Of the splits that have one of their own. With `dataset`, their names there."""
+        return {name: source for name in SPLITS if (source := getattr(self, name)) is not None}
 
 
 class Attribute(Section):
     words: Any = None
     within: Names | None = Field(default=None, alias="in")
     column: Name | None = None
+    columns: Names | None = None
+    threshold: float | None = None
 
 
 class Model(Section):
@@ -54,6 +92,7 @@ class Model(Section):
     revision: Name | None = None
     max_length: int = Field(default=128, ge=8)
     head: Head = "stock"
+    trust_remote_code: bool = False
 
 
 class Search(Section):
@@ -91,6 +130,7 @@ class Settings(Section):
     seed: int = Field(default=0, ge=0, lt=2**31)
     data: Data
     groups: dict[Name, Attribute] = {}
+    min_group_size: int = Field(default=1, ge=1)
     model: Model = Model()
     # These two, and the search space, are checked by the rules in jttm.trainables, which a user's Tuner shares.
     training: dict[str, Any] = {}

@@ -4,16 +4,22 @@ from dataclasses import replace
 
 from jttm.study.settings.schema import Settings
 from jttm.trainables.errors import InputError
-from jttm.trainables.parameters import check_values
+from jttm.trainables.parameters import Params, check_values
 from jttm.trainables.recipe import TRAINING_RULES, Training
 
-CONSTANT_RATE = {"schedule": "constant", "warmup": 0.0}
+CONSTANT_RATE: Params = {"schedule": "constant", "warmup": 0.0}
 
 
 def stage_settings(settings: Settings, model_width: int, stage1_epochs: int) -> tuple[Training, Training]:
     """Stage 2's settings, and stage 1's."""
-    defaults = Training(learning_rate=_default_learning_rate(model_width))
-    training = defaults.updated(check_values(settings.training, TRAINING_RULES, "training"))
+    written, differences = check_stage_settings(settings)
+    training = Training(learning_rate=_default_learning_rate(model_width)).updated(written)
+    return training, replace(training.updated(differences | CONSTANT_RATE), epochs=stage1_epochs)
+
+
+def check_stage_settings(settings: Settings) -> tuple[Params, Params]:
+    """The values that `training` and `stage1` give."""
+    written = check_values(settings.training, TRAINING_RULES, "training")
     differences = check_values(settings.stage1, TRAINING_RULES, "stage1")
     if "epochs" in differences:
         raise InputError("stage1.epochs is searched: set search.space.erm_epochs instead")
@@ -23,7 +29,7 @@ def stage_settings(settings: Settings, model_width: int, stage1_epochs: int) -> 
                 f"stage1.{name} cannot be set: stage 1 keeps a constant learning rate, so that one run "
                 "serves every erm_epochs"
             )
-    return training, replace(training.updated(differences | CONSTANT_RATE), epochs=stage1_epochs)
+    return written, differences
 
 
 def _default_learning_rate(width: int) -> float:

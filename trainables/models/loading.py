@@ -17,7 +17,9 @@ from jttm.trainables.recipe import ModelSpec
 
 def load_tokenizer(spec: ModelSpec) -> Any:
     with quiet_transformers():
-        return AutoTokenizer.from_pretrained(spec.name, revision=spec.hub_revision, trust_remote_code=False)
+        return AutoTokenizer.from_pretrained(
+            spec.name, revision=spec.hub_revision, trust_remote_code=spec.trust_remote_code
+        )
 
 
 def has_vocabulary(tokenizer: Any) -> bool:
@@ -38,7 +40,7 @@ def load_classifier(spec: ModelSpec, labels: Sequence[str], seed: int) -> Classi
             dtype=torch.float32,
             ignore_mismatched_sizes=True,  # a fine-tuned model's head may have other classes
             output_loading_info=True,
-            trust_remote_code=False,
+            trust_remote_code=spec.trust_remote_code,
         )
     _require_pretrained_encoder(spec, network, loading)
     if spec.head == "relu":
@@ -47,7 +49,9 @@ def load_classifier(spec: ModelSpec, labels: Sequence[str], seed: int) -> Classi
 
 
 def as_classifier(network: Any) -> Classifier:
-    return PackedBert(network) if PackedBert.supports(network.config) else Classifier(network)
+    # A model's own code may compute anything, whatever its configuration calls it.
+    is_stock = isinstance(network, ReluHeadClassifier) or type(network).__module__.startswith("transformers.")
+    return PackedBert(network) if is_stock and PackedBert.supports(network.config) else Classifier(network)
 
 
 def _require_pretrained_encoder(spec: ModelSpec, network: Any, loading: dict[str, Any]) -> None:

@@ -34,17 +34,17 @@ def save_classifier(model: Classifier, folder: Path) -> None:
     )
 
 
-def load_saved(folder: Path) -> tuple[Classifier, Any]:
-    """The classifier and its tokenizer. No code from the folder is run."""
+def load_saved(folder: Path, trust_remote_code: bool) -> tuple[Classifier, Any]:
+    """The classifier and its tokenizer. The ReLU head's code is jttm's own, not the folder's copy."""
     with quiet_transformers():
-        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
         network: Any
         if config.architectures == [ReluHeadClassifier.__name__]:
             network = ReluHeadClassifier(config)
             network.load_state_dict(load_file(folder / WEIGHTS))
         else:
-            network = AutoModelForSequenceClassification.from_pretrained(folder, trust_remote_code=False)
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            network = AutoModelForSequenceClassification.from_pretrained(folder, trust_remote_code=trust_remote_code)
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
     if not has_vocabulary(tokenizer):
         raise ValueError("its tokenizer files are missing")
     return as_classifier(network), tokenizer

@@ -1,0 +1,1 @@
+"""What a study will cost: `jttm check --estimate`."""

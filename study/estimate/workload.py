@@ -1,0 +1,40 @@
+"""How many rows a study trains on and predicts, if nothing is pruned or shared."""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from jttm.search_spaces.dimensions import Dimension, grid_size, grid_value
+from jttm.trainables.methods import METHODS
+from jttm.trainables.records import Manifest, SearchPlan
+
+
+@dataclass(frozen=True)
+class Trainings:
+    count: int
+    trained_rows: float  # by each
+    predicted_rows: float
+
+
+def stage1_trainings(manifest: Manifest, seeds: int) -> Trainings:
+    rows, epochs = _rows(manifest), manifest["recipe"]["stage1"]["epochs"]
+    is_needed = any(METHODS[method].needs_stage1 for method in manifest["searches"])
+    return Trainings(seeds * is_needed, epochs * rows["train"], epochs * (rows["train"] + rows["validation"]))
+
+
+def stage2_trainings(manifest: Manifest, plan: SearchPlan, error_share: float, confirm: bool) -> Trainings:
+    """`error_share` of the training rows are stage 1's errors, and so are seen `upweight` times."""
+    rows, space = _rows(manifest), plan["space"]
+    epochs = _typical(space.get("epochs", [manifest["recipe"]["training"]["epochs"]]))
+    repeats = 1 + error_share * (_typical(space.get("upweight", [1])) - 1)
+    count = len(manifest["confirm_seeds"]) if confirm else plan["trials"] * len(manifest["seeds"])
+    predicted = epochs * rows["validation"] + (rows.get("test", 0) if confirm else 0)
+    return Trainings(count, epochs * repeats * rows["train"], predicted)
+
+
+def _rows(manifest: Manifest) -> dict[str, int]:
+    return {name: split["rows"] for name, split in manifest["splits"].items()}
+
+
+def _typical(dimension: Dimension) -> float:
+    size = grid_size(dimension)
+    return fmean(float(grid_value(dimension, index)) for index in range(0, size, 1 + size // 100))

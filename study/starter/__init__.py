@@ -1,0 +1,1 @@
+"""`jttm init`: a study file from a look at the data."""

@@ -1,0 +1,92 @@
+"""What `jttm check` measures."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from transformers import AutoTokenizer
+
+import jttm
+from jttm.analysis.report.terminal import check_text
+from jttm.study.estimate import speed, study_cost
+from tests.support import generated_rows, prepare_folder, work_through
+
+
+def frame_of(study, split):
+    return pd.read_json(study["data"][split], lines=True)
+
+
+def test_margins_ties_and_cut_rows_equal_an_independent_calculation(toy, tiny_bert):
+    checked, train = jttm.check(toy, overrides={"model.max_length": 12}), frame_of(toy, "train")
+    for group, size in checked["splits"]["test"]["groups"].items():
+        assert checked["splits"]["test"]["margins"][group] == pytest.approx(0.98 / np.sqrt(size + 1.96**2), rel=1e-3)
+
+    negated = train.claim.str.endswith("not")
+    tie = checked["attributes"]["negation"]
+    assert tie["cramers_v"] == pytest.approx(
+        stats.contingency.association(pd.crosstab(negated, train.label).to_numpy())
+    )
+    rows = train[negated == (tie["value"] == "negation")]
+    assert (
+        tie["share"] == pytest.approx((rows.label == tie["label"]).mean())
+        and tie["share"] > tie["share_overall"] == 0.5
+    )
+
+    ids = AutoTokenizer.from_pretrained(tiny_bert)(list(train.claim), list(train.evidence))["input_ids"]
+    assert checked["splits"]["train"]["cut"] == np.mean([len(own) > 12 for own in ids]) > 0.25
+    assert any("model.max_length cuts about" in warning for warning in checked["warnings"])
+    text = check_text(checked)
+    assert f"{checked['splits']['train']['cut']:.1%}" in text and "±" in text and "predicts the label" in text
+
+
+def test_shared_rows_and_conflicting_labels_are_counted_and_the_same_rows_come_first(tiny_bert):
+    def rows(*texts):
+        return [{"text": text, "label": "ab"[index % 2]} for index, text in enumerate(texts)]
+
+    validation = rows("one", "five", "six", "")
+    data = {"train": rows("One", "two", "three", "one ", "three", "four"), "validation": validation}
+    checked = jttm.check({"data": data | {"test": validation[::-1]}, "model": {"name": tiny_bert, "max_length": 8}})
+    assert [own["rows"] for own in checked["shared"]] == [1, 1, 4]
+    assert [own["conflicts"] for own in checked["splits"].values()] == [2, 0, 0]
+    assert checked["warnings"][0].startswith("VALIDATION AND TEST ARE THE SAME ROWS")
+    assert {
+        "validation: rows whose texts are in train too, and so may score high: 1 of 4",
+        "train: rows that are duplicates with conflicting labels: 2, such as row 0 and row 3",
+        "test: rows without any text: 1",
+    } <= set(checked["warnings"])
+    assert json.loads(json.dumps(checked, allow_nan=False)) == checked
+
+
+def test_a_tie_is_measured_in_validation_where_training_lacks_the_attribute(toy):
+    validation = [row | {"source": row["label"], "same": 1} for row in generated_rows(20, 0)]
+    groups = {name: {"column": name} for name in ("source", "same")}
+    checked = jttm.check(toy, overrides={"data.validation": validation, "data.test": None, "groups": groups})
+    assert checked["attributes"]["source"].items() >= {"split": "validation", "cramers_v": 1, "share": 1}.items()
+    assert checked["attributes"]["same"] is None and "same has one value" in check_text(checked)
+
+
+def test_the_estimate_counts_the_work_of_a_worked_case(toy, monkeypatch):
+    monkeypatch.setattr(study_cost, "measure", lambda *given: speed.Speed("cpu", 10, 40, 2, 10**9))
+    search = {"trials": 3, "space": {"erm_epochs": 1, "upweight": [2, 4]}}
+    study = toy | {"methods": ["erm", "jtt"], "search": search, "confirm": {"seeds": 1}, "resources": {"slots": 1}}
+    estimate = jttm.check(study, estimate=True)["estimate"]
+    # 2 of stage 1, and 2 of ERM and 4 of JTT with two epochs each; 160, 80 and 60 rows; 10% or 50% errors.
+    trained = [2 * 160 + 2 * 320 + 4 * 320 * repeats for repeats in (1.2, 2)]
+    predicted = 2 * 240 + 6 * 160 + 2 * 60
+    assert estimate["slot_seconds"] == pytest.approx([8 * 2 + rows / 10 + predicted / 40 for rows in trained])
+    assert (estimate["trainings"], estimate["bytes"] // 10**9, estimate["peak_bytes"] // 10**9) == (8, 2, 10)
+
+
+def test_the_estimate_times_real_steps_and_is_near_a_real_studys_trainings(toy, tmp_path, monkeypatch):
+    monkeypatch.setattr(speed, "SECONDS_TIMED", 1)
+    study = toy | {"methods": ["erm"], "confirm": {"seeds": 1}}
+    study["training"]["epochs"] = 10
+    checked = jttm.check(study, estimate=True)
+    store, _ = prepare_folder(study, tmp_path / "out")
+    work_through(store)
+    seconds = [folder.run()["seconds"] for folder in store.runs("stage2")]
+    assert checked["estimate"]["trainings"] == len(seconds)
+    assert 1 / 20 < checked["estimate"]["slot_seconds"][0] / sum(seconds) < 20  # other tests share the cores
+    assert "rows a second" in check_text(checked) and "Disk: about" in check_text(checked)

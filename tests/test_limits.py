@@ -1,0 +1,136 @@
+"""Files beyond the limits, and damaged at random."""
+
+import gzip
+import io
+import itertools
+import json
+import random
+import subprocess
+import sys
+import zipfile
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pyarrow import parquet
+
+import jttm
+from jttm.study.data.corpus import read_corpus
+from jttm.study.settings.loading import load_settings
+from jttm.study.tables.limits import MOST_CHARACTERS, MOST_NESTING
+from tests.table_forms import FORMS, cells, saved, workbook, zipped
+
+ROWS = [{"text": f'row {n}, "é"\n{n}', "label": "ab"[n % 2], "genre": "xy"[n // 2 % 2]} for n in range(16)]
+MOST_SECONDS, MOST_BYTES = 15, 2**30
+
+# The caps are on processor time and on allocated memory, so that a busy machine does not matter.
+CAPPED = f"""
+import json, resource, sys, time
+import jttm, jttm.study.checking
+
+resource.setrlimit(resource.RLIMIT_DATA, ({MOST_BYTES}, {MOST_BYTES}))
+for study in sys.argv[1:]:
+    started = time.process_time()
+    try:
+        jttm.check(study if study.endswith(("yaml", "zero")) else {{"data": {{"train": study}}}})
+    except jttm.InputError as error:
+        print(json.dumps([str(error), time.process_time() - started]))
+"""
+
+
+def repeated_text(text, rows):
+    file, indices = io.BytesIO(), pa.repeat(pa.scalar(0, pa.int32()), rows)
+    table = pa.table({"text": pa.DictionaryArray.from_arrays(indices, [text]), "label": indices})
+    parquet.write_table(table, file, compression="zstd", dictionary_pagesize_limit=2**30, store_schema=False)
+    return file.getvalue()
+
+
+def swollen_workbook():
+    book = zipfile.ZipFile(io.BytesIO(workbook(data=cells(ROWS))))
+    return zipped(**{name: book.read(name) + b" " * (2**28 if "sheet1" in name else 0) for name in book.namelist()})
+
+
+def excesses():
+    huge, ids = "x" * (MOST_CHARACTERS + 1), "".join(f"a text,{number}\n" for number in range(300_000))
+    aliases = "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
+    return {
+        "line.csv": (f"text,label\n{huge},a\n", "line 2: the line is longer than the limit of 10,000,000"),
+        "quote.csv": ('text,label\n"' + "never closed,a\n" * 800_000, "line 2: a field, perhaps from a quote"),
+        "row.json": (f'[{{"text": "{huge * 3}"}}]', "line 1: a row is longer than the limit"),
+        "cell.parquet": (repeated_text(huge, 1), "row 0: 'text' is longer than the limit"),
+        "deep.jsonl": ('{"text": ' + "[" * 1_000_000, "line 1 is nested too deeply"),
+        "deeper.jsonl": ('{"a": ' * (MOST_NESTING + 1) + "1" + "}" * (MOST_NESTING + 1), "nested too deeply"),
+        "wide.csv": ("text,label" + ",c" * 1_000_000 + "\na,b", "more columns than the limit of 20,000"),
+        "keys.jsonl": ("".join(f'{{"k{n}": 1}}\n' for n in range(50_000)), "more columns than the limit"),
+        "bomb.csv.gz": (gzip.compress(b"text,label\n" * 2**20) * 1000, "unpacks to more than the limit"),
+        "bomb.parquet": (repeated_text("x" * 1_000_000, 100_000), "unpacks to more than the limit"),
+        "bomb.xlsx": (swollen_workbook(), "unpacks to more than the limit"),
+        "ids.csv": (f"text,label\n{ids}", "'label' has 300,000 different values, and the limit for labels is 1,000"),
+        "groups.yaml": ("data: {train: named.csv}\ngroups: {g: {column: id}}", "the limit for groups is 2,000"),
+        "large.yaml": ("# " + "x" * 2**20, "larger than the limit of 512 KiB"),
+        "deep.yaml": ("data: " + "[" * 100_000, "nested too deeply"),
+        "aliases.yaml": (f"a0: &a0 [x]\n{aliases}", "more than 100,000 values"),
+    }
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps allocated memory")
+def test_what_is_past_a_limit_is_refused_within_caps_on_memory_and_time(tmp_path):
+    saved(tmp_path / "named.csv", "text,label,id\n" + "".join(f"t,{n % 2},{n}\n" for n in range(300_000)))
+    expected = {saved(tmp_path / name, content): message for name, (content, message) in excesses().items()}
+    expected["/dev/zero"] = "larger than the limit"
+    output = subprocess.check_output([sys.executable, "-c", CAPPED, *expected], text=True, timeout=600)
+    for (file, message), line in zip(expected.items(), output.splitlines(), strict=True):
+        refusal, seconds = json.loads(line)
+        assert message in refusal and len(refusal) < 1000 and seconds < MOST_SECONDS, (file, refusal, seconds)
+
+
+def outcome(file):
+    """Anything but a result or an InputError fails the test."""
+    try:
+        corpus = read_corpus(load_settings({"data": {"train": file}, "groups": {"genre": {"column": "genre"}}}))
+        assert all(sum(own.summary["groups"].values()) == own.summary["rows"] > 0 for own in corpus.splits.values())
+        assert jttm.init(file).startswith("# Guessed")
+        return "read"
+    except jttm.InputError as error:
+        assert str(error)
+        return "refused"
+
+
+def damaged(content, generator):
+    pieces = [b"", b'"', b",", b";", b"\t", b"\n", b"\r", b"\0", b"\xff", b"[", b"]", b"{", b"}", b"\\", b"-1", b"null"]
+    for _ in range(generator.randint(1, 3)):
+        start = generator.randrange(len(content) + 1)
+        end = start + generator.choice([0, 1, 1, 5, len(content)])
+        content = content[:start] + generator.choice([*pieces, generator.randbytes(1), content[:start]]) + content[end:]
+    return content
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_file_damaged_at_random_is_read_or_refused(tmp_path, name, rounds=40):
+    content, generator = saved(tmp_path / name, FORMS[name](ROWS)).read_bytes(), random.Random(name)
+    assert outcome(tmp_path / name) == "read"
+    assert "refused" in {outcome(saved(tmp_path / name, damaged(content, generator))) for _ in range(rounds)}
+
+
+PIECES = ["text", "label", "genre", "a", "b", "1", *',;\t|"\n\r {}[]:\x1a\ufeff', "sep=", "\n\n", '{"text":', "null"]
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join), st.sampled_from(["csv", "json"]))
+def test_any_jumble_of_a_tables_pieces_is_read_or_refused(tmp_path_factory, text, ending):
+    assert outcome(saved(tmp_path_factory.getbasetemp() / f"jumble.{ending}", text)) in ("read", "refused")
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=3),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("ab"), inner, max_size=2),
+    max_leaves=3,
+)
+
+
+@settings(max_examples=150)
+@given(st.lists(st.tuples(st.sampled_from(["text", "label", "genre", "other"]), VALUES), max_size=3))
+def test_any_json_value_in_any_column_is_read_or_refused(tmp_path_factory, changes):
+    rows = [row | dict([change] if change else []) for row, change in itertools.zip_longest(ROWS, changes)]
+    assert outcome(saved(tmp_path_factory.getbasetemp() / "values.json", json.dumps(rows))) in ("read", "refused")

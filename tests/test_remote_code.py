@@ -1,0 +1,60 @@
+"""A model that brings its own code, which runs only when the user asks."""
+
+import json
+import shutil
+
+import pytest
+from transformers import dynamic_module_utils
+
+import jttm
+from jttm.study.folder import opened
+from jttm.study.settings.loading import load_settings
+from jttm.trainables.store import Store
+from tests.support import work_through
+
+CODE = """
+from pathlib import Path
+
+from transformers import BertConfig, BertForSequenceClassification
+
+Path({mark!r}).touch()
+
+
+class OwnConfig(BertConfig):
+    model_type = "own-bert"
+
+
+class OwnClassifier(BertForSequenceClassification):
+    config_class = OwnConfig
+"""
+
+
+def test_a_models_own_code_runs_only_when_asked_for_in_the_study_and_again_in_predict(
+    toy, tiny_bert, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path / "modules"))
+    monkeypatch.syspath_prepend(tmp_path / "modules")
+    folder, mark = shutil.copytree(tiny_bert, tmp_path / "own"), tmp_path / "code has run"
+    (folder / "own.py").write_text(CODE.format(mark=str(mark)))
+    config = json.loads((folder / "config.json").read_text())
+    config["auto_map"] = {"AutoConfig": "own.OwnConfig", "AutoModelForSequenceClassification": "own.OwnClassifier"}
+    study = toy | {"model": {"name": folder, "max_length": 32}, "methods": "erm", "confirm": {"seeds": 1}}
+
+    (folder / "config.json").write_text(json.dumps(config))
+    assert jttm.check(study)["labels"]  # as the stock BERT that its configuration names
+    (folder / "config.json").write_text(json.dumps(config | {"model_type": "own-bert"}))
+    with pytest.raises(jttm.InputError, match=r"needs its own code to run; .* set model\.trust_remote_code: true"):
+        jttm.check(study)
+    assert not mark.exists()
+
+    store = Store(tmp_path / "out")
+    with opened(store, load_settings(study, {"model.trust_remote_code": True}), for_cluster=True):
+        assert mark.exists()
+    shutil.rmtree(folder)  # a cluster's nodes have the store's copy alone
+    work_through(store)
+    jttm.export(store.folder, tmp_path / "model")
+    with pytest.raises(jttm.InputError, match="add --trust-remote-code"):
+        jttm.predict(tmp_path / "model", toy["data"]["test"])
+    jttm.predict(tmp_path / "model", toy["data"]["test"], tmp_path / "out.jsonl", trust_remote_code=True)
+    predicted = [json.loads(line)["prediction"] for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    assert predicted == jttm.predictions(store.folder)["predicted"].to_pylist()
