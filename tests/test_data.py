@@ -1,3 +1,5 @@
+import hashlib
+import json
 import re
 
 import pytest
@@ -69,6 +71,12 @@ def test_groups_never_share_a_name(levels):
 def test_a_name_keeps_its_slashes_unless_two_would_meet():
     assert list(group_names([("and/or", "x")]).values()) == ["and/or/x"]
     assert list(group_names([("a/b", "c"), ("a", "b/c")]).values()) == ["a\\/b/c", "a/b\\/c"]
+
+
+def test_the_fingerprint_is_a_digest_of_each_rows_json(tmp_path):
+    rows = "".join(json.dumps([[row["label"], row["genre"]], row["text"]]) for row in ROWS)
+    summary = train_of(tmp_path, groups={"genre": {"column": "genre"}}).summary
+    assert summary["fingerprint"] == hashlib.sha256(rows.encode()).hexdigest()[:20]
 
 
 def test_the_fingerprint_ignores_other_columns_and_how_sentences_are_listed(tmp_path):

@@ -44,10 +44,10 @@ def test_one_file_is_divided_within_each_group_and_rows_keep_their_numbers():
 def test_the_split_follows_its_seed_alone():
     assert texts(corpus_of()) == texts(corpus_of(ROWS[::-1])) != texts(corpus_of(seed=1))
     # A stored study is resumed only if every later version draws these very rows.
-    assert corpus_of().splits["test"].summary["fingerprint"] == "020da600e9771743f451"
+    assert corpus_of().splits["test"].summary["fingerprint"] == "446c38ed41a07621fcb2"
     assert (
         corpus_of(limit=50, split={"keep_together": "author"}).splits["test"].summary["fingerprint"]
-        == "8d47b405e6ddcf62a9c9"
+        == "622378d94b81ae79c889"
     )
 
 

@@ -74,6 +74,14 @@ def test_texts_stay_as_they_are_across_chunks_and_windows(tmp_path, monkeypatch,
     assert summary_of(saved(tmp_path / name, FORMS[name](ROWS))) == (summary_of(ROWS)[0], [TEXTS], list(range(8)))
 
 
+@pytest.mark.parametrize("block", [16, 100, 10_000])
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+def test_a_json_row_is_known_by_its_line_whatever_the_window(tmp_path, monkeypatch, block, gap):
+    monkeypatch.setattr(json_rows, "BLOCK", block)
+    columns = read_columns(str(saved(tmp_path / "t.jsonl", json_lines(ROWS).replace("\n", gap))), REQUIRED, (), [])
+    assert list(columns.place.numbers) == [1 + len(gap) * row for row in range(8)]
+
+
 def test_windows_1252_is_read_and_named_even_when_only_the_last_line_shows_it(tmp_path):
     rows, warnings = read(tmp_path, ("text;label\n" + "plain;a\n" * 50_000 + "café €5;b\n").encode("cp1252"))
     assert (rows[-1], warnings) == (("café €5", "b"), ["table.csv is not UTF-8, and was read as Windows-1252"])

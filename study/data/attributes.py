@@ -22,12 +22,12 @@ WORD_LISTS = {
 MISSING = "(missing)"
 DEFAULT_THRESHOLD = 0.5
 
-_WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_PUNCTUATION = string.punctuation.encode()  # bytes drop it several times as fast as text does
 
 
 def words_of(text: str) -> list[str]:
     """As the benchmarks split them, so "isn't" is one word, and not "not"."""
-    return text.lower().translate(_WITHOUT_PUNCTUATION).split(" ")
+    return text.lower().encode(errors="replace").translate(None, _PUNCTUATION).decode().split(" ")
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,11 @@ class WordAttribute:
     def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
         filled = np.ones(len(rows), bool)
         for name in self.columns:
-            values = columns.values[name]
-            filled &= np.fromiter((not is_null(values[row]) for row in rows), bool)
+            filled &= ~np.fromiter(map(is_null, columns.cells(name, rows)), bool)
         rows = rows if filled.all() else np.array(rows)[filled].tolist()
         joined = map(" ".join, zip(*(texts(columns, name, rows) for name in self.columns), strict=True))
         codes = np.full(len(filled), 2)
-        codes[filled] = np.fromiter((not self.words.isdisjoint(words_of(text)) for text in joined), bool)
+        codes[filled] = ~np.fromiter(map(self.words.isdisjoint, map(words_of, joined)), bool)
         return Coded([*self.levels(()), MISSING], codes)
 
     def levels(self, seen: Collection[str]) -> list[str]:

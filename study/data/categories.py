@@ -1,5 +1,6 @@
 """A column's values as the names of categories."""
 
+import itertools
 import math
 import re
 import unicodedata
@@ -27,9 +28,9 @@ class Coded:
 
     @classmethod
     def of(cls, cells: Iterable[Hashable]) -> "Coded":
-        index: dict[Hashable, int] = {}
-        codes = np.fromiter((index.setdefault(cell, len(index)) for cell in cells), np.int64)
-        return cls(list(index), codes)
+        cells = list(cells)
+        index = dict(zip(dict.fromkeys(cells), itertools.count()))
+        return cls(list(index), np.fromiter(map(index.__getitem__, cells), np.int64, len(cells)))
 
     def mapped(self, change: Callable[[Any], Hashable]) -> "Coded":
         changed = Coded.of(map(change, self.values))
@@ -48,14 +49,14 @@ class Coded:
 
 def categories(columns: Columns, name: str, rows: Sequence[int]) -> Coded:
     """As they are spelt, and None where a row has no value."""
-    values = columns.values[name]
-    for row in rows:
-        if isinstance(value := values[row], str):
-            if not value.isascii():
-                require_whole(value, columns.place(row), name)
-        elif value is not None and not isinstance(value, SCALARS):
-            raise InputError(f"{columns.place(row)}: {name!r} holds {str(value)[:60]}, not one name or number")
-    return Coded.of(values[row] for row in rows).mapped(spelling)
+    cells = columns.cells(name, rows)
+    if odd := {kind for kind in set(map(type, cells)) if not issubclass(kind, (str, type(None), *SCALARS))}:
+        row, value = next((row, value) for row, value in zip(rows, cells, strict=True) if type(value) in odd)
+        raise InputError(f"{columns.place(row)}: {name!r} holds {str(value)[:60]}, not one name or number")
+    written = Coded.of(cells)
+    names = [value if isinstance(value, str) else "" for value in written.values]
+    require_whole(names, name, lambda code: columns.place(rows[int(np.argmax(written.codes == code))]))
+    return written.mapped(spelling)
 
 
 def spelling(value: object) -> str | None:
@@ -81,7 +82,7 @@ def numbers(columns: Columns, name: str, rows: Sequence[int]) -> np.ndarray[Any,
 
 def as_number(name: str | None) -> float | None:
     key = name_key(name or "")
-    if key in ("", "-", "na", "n/a", "null"):
+    if key in ("", "-", "na", "n/a", "#n/a", "null"):
         return math.nan
     try:
         number = float({"true": "1", "yes": "1", "false": "0", "no": "0"}.get(key, key).replace(",", ".").rstrip("%"))
@@ -104,7 +105,7 @@ class Spellings:
                 counts[plain_name(own)] += count
                 self._written[name_key(own)][own] = None
         for name in sorted(counts, key=lambda name: (-counts[name], name)):
-            self._names.setdefault(name.casefold(), name)
+            self._names.setdefault(name_key(name), name)
         return written.mapped(lambda own: None if own is None else self._names[name_key(own)])
 
     def merged(self) -> list[str]:
@@ -122,11 +123,11 @@ def plain_name(name: str) -> str:
 
 
 def name_key(name: str) -> str:
-    return plain_name(name).casefold()
+    return unicodedata.normalize("NFKC", plain_name(name)).casefold()
 
 
 def look_alike(names: Sequence[str]) -> list[str]:
-    plain = {name: unicodedata.normalize("NFKC", name).casefold().rstrip(".") for name in names}
+    plain = {name: name_key(name).rstrip(".") for name in names}
     spellings = Counter(plain.values())
     return [name for name in names if spellings[plain[name]] > 1]
 

@@ -109,10 +109,16 @@ def _drawn(
 
 def _summarised(rows: Rows, levels: Sequence[Levels]) -> CorpusSplit:
     grouping = Grouping.of(rows.parts, levels)
-    digest, kinds = hashlib.sha256(), map(grouping.kinds.values.__getitem__, grouping.kinds.codes.tolist())
-    for row in zip(kinds, *rows.texts, strict=True):
-        digest.update(json.dumps(row).encode())
     summary = SplitSummary(
-        rows=len(rows), dropped=rows.dropped, groups=grouping.sizes(), fingerprint=digest.hexdigest()[:20]
+        rows=len(rows), dropped=rows.dropped, groups=grouping.sizes(), fingerprint=_fingerprint(rows, grouping)
     )
     return CorpusSplit(rows, grouping, summary)
+
+
+def _fingerprint(rows: Rows, grouping: Grouping) -> str:
+    """Of each row as the JSON `[[label, attributes...], texts...]`, put together from pieces for speed."""
+    digest, kinds = hashlib.sha256(), list(map(json.dumps, grouping.kinds.values))
+    quoted = (map(json.encoder.encode_basestring_ascii, column) for column in rows.texts)
+    for row in map(", ".join, zip(map(kinds.__getitem__, grouping.kinds.codes.tolist()), *quoted, strict=True)):
+        digest.update(f"[{row}]".encode())
+    return digest.hexdigest()[:20]

@@ -19,6 +19,9 @@ class LabelReader:
     def __init__(self, data: Data) -> None:
         self._data, self._spellings = data, Spellings()
         self._map = {plain_name(str(spelling(key))): spelling(name) for key, name in data.label_map.items()}
+        self._keys_like: dict[str, list[str]] = {}
+        for key in self._map:
+            self._keys_like.setdefault(name_key(key), []).append(key)
         self._used_keys: set[str] = set()
         self._marks = None if data.unlabelled is None else {name_key(str(spelling(own))) for own in data.unlabelled}
 
@@ -51,8 +54,9 @@ class LabelReader:
         assert self._marks is not None
         if written is None:
             return None
-        alike = [key for key in self._map if key.casefold() == name_key(written)]
-        if alike:  # an exact key first, so that a map can keep `A` and `a` apart
+        if alike := self._keys_like.get(
+            name_key(written)
+        ):  # an exact key first, so that a map can keep `A` and `a` apart
             key = plain_name(written) if plain_name(written) in alike else alike[0]
             self._used_keys.add(key)
             return self._map[key]

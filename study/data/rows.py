@@ -1,17 +1,16 @@
 """From a study's sources to each split's labelled rows."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from jttm.study.data.attributes import MISSING, ColumnAttribute, GroupAttribute
-from jttm.study.data.categories import Coded, categories, name_key
+from jttm.study.data.categories import Coded, spelling
 from jttm.study.data.hub import hub_split
 from jttm.study.data.labels import LabelReader
 from jttm.study.data.split_column import rows_by_split
-from jttm.study.data.texts import Keys, cleaned, text_keys, texts
+from jttm.study.data.texts import Keys, cleaned, is_null, text_keys, texts
 from jttm.study.settings.schema import Data
 from jttm.study.tables.chunks import column_key
 from jttm.study.tables.columns import Columns, Places, read_columns
@@ -97,10 +96,8 @@ class RowReader:
             raise InputError(f"{columns.source}: no row has a label in {data.label!r}")
         if dropped := len(rows) - int(is_labelled.sum()):
             unlabelled = np.array(rows)[~is_labelled].tolist()
-            marks = Counter(
-                name_key(str(own)) if (own := columns.values[data.label][row]) else "" for row in unlabelled
-            )
-            hint = "; if -1 is a class, set data.unlabelled: []" if marks["-1"] + marks["-1.0"] else ""
+            marks = set(map(spelling, set(columns.cells(data.label, unlabelled))))
+            hint = "; if -1 is a class, set data.unlabelled: []" if "-1" in marks else ""
             self._warnings.append(
                 f"{split}: rows without a label were dropped: {dropped:,}, the first in "
                 f"{columns.place(unlabelled[0]).rpartition(', ')[2]}{hint}"
@@ -129,10 +126,7 @@ def _values(attribute: GroupAttribute, columns: Columns, rows: Sequence[int]) ->
 
 def _tie(columns: Columns, name: str, rows: Sequence[int]) -> Ints:
     """A row without a value is tied to no other."""
-    values = columns.values[name]
-    if any(isinstance(values[row], list) for row in rows):
-        written = Coded.of(texts(columns, name, rows))
-    else:
-        written = categories(columns, name, rows)
-    keys = written.mapped(lambda own: name_key(own or ""))
+    cells = columns.cells(name, rows)
+    written = cells if set(map(type, cells)) == {str} else ["" if is_null(cell) else str(cell) for cell in cells]
+    keys = Coded.of(map(str.strip, map(str.casefold, written)))
     return np.where(keys.where(bool), keys.codes, len(keys.values) + np.arange(len(rows)))

@@ -2,10 +2,12 @@
 
 import datetime
 import hashlib
+import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,16 +38,15 @@ _FEVER_TOKEN = re.compile("|".join(map(re.escape, _FEVER_TOKENS)))
 
 
 def texts(columns: Columns, name: str, rows: Sequence[int]) -> list[str]:
-    values, result = columns.values[name], []
-    for row in rows:
-        if (text := as_text(value := values[row])) is None:
-            cause = "is missing or null" if is_null(value) else f"holds {str(value)[:60]}, which is not text"
-            raise InputError(f"{columns.place(row)}: {name!r} {cause}")
-        if len(text) > MOST_CHARACTERS:
-            raise too_long(columns.place(row), repr(name))
-        if not text.isascii():
-            require_whole(text, columns.place(row), name)
-        result.append(text)
+    cells = columns.cells(name, rows)
+    result: list[Any] = cells if set(map(type, cells)) == {str} else list(map(as_text, cells))
+    if result is not cells and None in result:
+        value = cells[index := result.index(None)]
+        cause = "is missing or null" if is_null(value) else f"holds {str(value)[:60]}, which is not text"
+        raise InputError(f"{columns.place(rows[index])}: {name!r} {cause}")
+    if len(longest := max(result, key=len, default="")) > MOST_CHARACTERS:
+        raise too_long(columns.place(rows[result.index(longest)]), repr(name))
+    require_whole(result, name, lambda index: columns.place(rows[index]))
     return result
 
 
@@ -62,9 +63,11 @@ def is_null(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-def require_whole(text: str, place: str, name: str) -> None:
-    if _HALF_A_CHARACTER.search(text):
-        raise InputError(f"{place}: {name!r} holds half of a Unicode character (a lone surrogate)")
+def require_whole(column: list[str], name: str, place: Callable[[int], str]) -> None:
+    if broken := next(filter(_HALF_A_CHARACTER.search, itertools.filterfalse(str.isascii, column)), None):
+        raise InputError(
+            f"{place(column.index(broken))}: {name!r} holds half of a Unicode character (a lone surrogate)"
+        )
 
 
 def cleaned(column: list[str], clean: str | None) -> list[str]:
@@ -79,7 +82,6 @@ def clean_fever(text: str) -> str:
 def text_keys(columns: Sequence[Sequence[str]]) -> Keys:
     """A number for each row, which is equal for duplicates: texts that differ in case and spacing at most."""
     keys = bytearray()
-    for row in zip(*columns, strict=True):
-        plain = " ".join(" \0 ".join(row).casefold().split())
-        keys += hashlib.blake2b(plain.encode(), digest_size=8).digest()
+    for text in map("\0".join, zip(*columns, strict=True)):
+        keys += hashlib.blake2b(text.casefold().encode().translate(None, b" \t\r\n"), digest_size=8).digest()
     return np.frombuffer(keys, "<u8").astype(np.uint64)

@@ -3,7 +3,7 @@
 import bisect
 import itertools
 from array import array
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -59,6 +59,9 @@ class Columns:
             found |= names
         present = set(map(column_key, found))
         return cls(source, {name: own for name, own in values.items() if column_key(name) in present}, [*found], places)
+
+    def cells(self, name: str, rows: Sequence[int]) -> list[Any]:
+        return list(map(self.values[name].__getitem__, rows))
 
     def __len__(self) -> int:
         return len(self.place.numbers)

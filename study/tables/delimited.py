@@ -45,8 +45,8 @@ class _Layout:
     @property
     def is_spaced(self) -> bool:
         """As people type it: `text, label`."""
-        rows = [self.header, *self.below[:1]]
-        return len(self.header) > 1 and all(cell.startswith(" ") for row in rows for cell in row[1:])
+        spaced = [cell.startswith(" ") for row in self.below for cell in row[1:]]
+        return all(cell.startswith(" ") for cell in self.header[1:]) and 2 * sum(spaced) > len(spaced)
 
 
 def delimited_chunks(file: TextFile, request: Request) -> Iterator[Chunk]:

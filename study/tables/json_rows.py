@@ -44,12 +44,13 @@ def _table_within(only: Record, request: Request) -> list[Record] | None:
 
 
 class _Scanner:
-    """Moves a window over the text, and lets the json module decode one row at a time."""
+    """Moves a window over the text, and lets the json module decode the rows in it."""
 
     def __init__(self, text: TextIO, source: str) -> None:
         self._text, self._source = text, source
         self._window, self._at = "", 0
         self._line = 1  # of `_at`
+        self._is_tried = False
         self._cut_from_line = 0  # characters of the window's first line that lie before the window
 
     def objects(self) -> Iterator[tuple[int, Record]]:
@@ -58,6 +59,8 @@ class _Scanner:
             if mark == ("]" if in_array else "["):
                 in_array = not in_array
                 self._at += 1
+            elif rows := self._plain_lines():
+                yield from enumerate(rows, start=self._line - len(rows))
             else:
                 yield self._line, self._object(decode)
         if in_array:
@@ -74,6 +77,24 @@ class _Scanner:
                 return ""
         self._move_to(found.start())
         return found[0]
+
+    def _plain_lines(self) -> list[Record]:
+        """The window's whole lines in one call, if each is a row, as in most files. Tried once for each window."""
+        if self._is_tried:
+            return []
+        self._is_tried, end = True, self._window.rfind("\n", self._at)
+        lines = self._window[self._at : max(end, 0)].split("\n")
+        brackets = sum(max(map(str.count, lines, itertools.repeat(bracket))) for bracket in "[{")
+        if brackets > MOST_NESTING or end - self._at > MOST_CHARACTERS:
+            return []
+        try:
+            rows: list[Record] = json.loads(f"[{','.join(lines)}]")
+        except (ValueError, RecursionError):
+            return []
+        if len(rows) != len(lines) or set(map(type, rows)) != {dict}:
+            return []
+        self._move_to(end + 1)
+        return rows
 
     def _object(self, decode: Any) -> Record:
         while True:
@@ -114,6 +135,7 @@ class _Scanner:
         if more:
             self._cut_from_line = self._character(self._at)
             self._window, self._at = self._window[self._at :] + more, 0
+            self._is_tried = False
         return bool(more)
 
     def _explained(self, error: json.JSONDecodeError) -> InputError:
