@@ -55,7 +55,7 @@ def test_every_form_of_a_table_gives_the_result_of_its_arrays(tmp_path, name, co
 
 
 def test_tables_in_memory_work_too():
-    assert jttm.compare(LINES) == jttm.compare(pd.DataFrame(LINES)) == compare(RESULTS) | {"warnings": []}
+    assert jttm.compare([{}, *LINES]) == jttm.compare(pd.DataFrame(LINES)) == compare(RESULTS) | {"warnings": []}
 
 
 def test_metric_tables_are_paired_by_seed_in_fractions_or_percentages(tmp_path):

@@ -98,6 +98,18 @@ def test_attributes_come_from_validation_and_must_be_in_test(tmp_path):
     assert study["groups"] == {"site": {"column": "site"}} and "split" not in study["data"]
 
 
+def test_a_study_that_needs_a_key_of_the_users_is_printed_with_the_reason(tmp_path):
+    text = guessed(tmp_path, table(text=str, label="ab", split=["train", "dev", "spare"]))["text"]
+    assert re.search(r"^# NOT READY: .*line 4: 'split' holds 'spare'.*data\.split\.values$", text, re.MULTILINE)
+    settings = load_settings(saved(tmp_path / "study.yaml", text), {"data.split.values": {"spare": "test"}})
+    assert [len(part.rows) for part in read_corpus(settings).splits.values()] == [40, 40, 40]
+
+
+def test_tiny_groups_beside_large_ones_switch_min_group_size_on(tmp_path):
+    assert guessed(tmp_path, table(600, text=str, label="ab", genre=["rare", *"x" * 20]))["min_group_size"] == 10
+    assert "min_group_size" not in guessed(tmp_path, table(600, text=str, label="ab", genre="xyz"))
+
+
 def test_a_folder_of_splits_gives_them_all(tmp_path):
     import datasets
 

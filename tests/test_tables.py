@@ -125,8 +125,8 @@ def test_quotes_that_may_be_either_are_kept_and_pointed_out(tmp_path, texts):
 
 
 def test_a_file_of_one_column_is_not_divided_at_its_commas(tmp_path):
-    content = 'text\nOne, two; three\n"Two\nlines"\n\nlast, one\n'
-    assert read(tmp_path, content, required={"text": ""})[0] == [("One, two; three",), ("Two\nlines",), ("last, one",)]
+    content = 'text\n One, two; three\n"Two\nlines"\n\nlast, one\n'
+    assert read(tmp_path, content, required={"text": ""})[0] == [(" One, two; three",), ("Two\nlines",), ("last, one",)]
 
 
 def test_a_long_field_is_read_and_the_callers_csv_limit_is_left_alone(tmp_path):
@@ -148,6 +148,9 @@ def test_a_glob_joins_its_files_in_natural_order_and_a_real_name_is_no_pattern(t
     saved(folder / "part-9.csv", delimited(ROWS[:5]))
     saved(folder / "part-1.csv", "text,label,genre\n")
     assert summary_of(folder / "part-*") == summary_of(saved(folder / "[all].csv", delimited(ROWS))) == summary_of(ROWS)
+    saved(folder / "part-1.csv", "text,label,genre\nunlabelled,,x\n")
+    warning = read_corpus(load_settings({"data": {"train": folder / "part-*"}})).warnings[0]
+    assert warning == "train: rows without a label were dropped: 1, the first in part-1.csv, line 2"
     saved(folder / "part-11.jsonl", json_lines([{"text": "unlabelled"}]))
     with pytest.raises(InputError, match=r"part-11\.jsonl has no column 'label'"):
         summary_of(folder / "part-*")
@@ -167,6 +170,7 @@ def test_a_data_sets_class_names_and_order_count_in_memory_on_disk_and_in_parque
     expected = summary_of(ROWS, label_map=["b", "a"])
     assert summary_of(rows) == summary_of(tmp_path / "rows.parquet") == summary_of(tmp_path / "set/dev") == expected
     assert summary_of("train", dataset=tmp_path / "set") == summary_of(rows.to_iterable_dataset()) == expected
+    assert summary_of(rows.to_iterable_dataset().map(dict, features=None), label_map=["b", "a"]) == expected
     with pytest.raises(InputError, match="holds the splits train, dev"):
         summary_of(tmp_path / "set")
     with pytest.raises(InputError, match="unknown split 'valid'"):

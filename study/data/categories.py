@@ -40,8 +40,8 @@ class Coded:
         used, codes = np.unique(self.codes[rows], return_inverse=True)
         return Coded([self.values[code] for code in used.tolist()], codes)
 
-    def where(self, holds: Callable[[Any], bool]) -> Flags:
-        return np.array(list(map(holds, self.values)), bool)[self.codes]
+    def where(self, holds: Callable[[Any], object]) -> Flags:
+        return np.array([bool(holds(value)) for value in self.values], bool)[self.codes]
 
     def counts(self) -> dict[Any, int]:
         return dict(zip(self.values, np.bincount(self.codes, minlength=len(self.values)).tolist(), strict=True))

@@ -54,9 +54,8 @@ class LabelReader:
         assert self._marks is not None
         if written is None:
             return None
-        if alike := self._keys_like.get(
-            name_key(written)
-        ):  # an exact key first, so that a map can keep `A` and `a` apart
+        if alike := self._keys_like.get(name_key(written)):
+            # An exact key first, so that a map can keep `A` and `a` apart.
             key = plain_name(written) if plain_name(written) in alike else alike[0]
             self._used_keys.add(key)
             return self._map[key]

@@ -1,7 +1,7 @@
 """Another trainer's results: a line for each prediction, or a line for each seed with its metrics."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,14 +34,14 @@ class _Column:
 def table_results(table: Source) -> tuple[list[Results], list[str]]:
     """Each method's results, and warnings."""
     source, request = str(table), Request(list(REQUIRED))
-    columns, places = _columns(read_chunks(table, request))
+    columns, place = _columns(read_chunks(table, request), source)
     is_by_row = any(name in columns for name in PREDICTION_COLUMNS)
     for name in (*REQUIRED, *(PREDICTION_COLUMNS if is_by_row else ())):
         if name not in columns:
             raise InputError(f"{source} has no column {name!r}; its columns are {some(list(columns), 30)}")
         if "" in columns[name].names:
             line = int(np.argmax(columns[name].codes == columns[name].names.index("")))
-            raise InputError(f"{places(line)}: {name} is empty")
+            raise InputError(f"{place(line)}: {name} is empty")
     if alike := look_alike(columns["method"].names):
         raise InputError(f"{source}: these methods look alike, but are spelt differently: {some(alike)}")
     if odd := [seed for seed in columns["seed"].names if not seed.removeprefix("-").isdecimal()]:
@@ -52,7 +52,7 @@ def table_results(table: Source) -> tuple[list[Results], list[str]]:
     return results, request.warnings + warnings
 
 
-def _columns(chunks: Iterable[Chunk]) -> tuple[dict[str, _Column], Places]:
+def _columns(chunks: Iterable[Chunk], source: str) -> tuple[dict[str, _Column], Callable[[int], str]]:
     """Cells are numbered a chunk at a time, since a table of predictions can have many millions."""
     places = Places()
     indices: dict[str, dict[str, int]] = {}
@@ -72,8 +72,13 @@ def _columns(chunks: Iterable[Chunk]) -> tuple[dict[str, _Column], Places]:
         codes = np.full(len(places.numbers), 0 if is_whole else index.setdefault("", len(index)))
         for start, piece in pieces.pop(name):
             codes[start : start + len(piece)] = piece
-        columns[name] = _encode(Coded(list(index), codes), name)
-    return columns, places
+        columns[name] = Coded(list(index), codes)
+    filled = np.flatnonzero(np.any([cells.where(str.strip) for cells in columns.values()], axis=0))
+    if not filled.size:
+        raise InputError(f"{source} holds no rows")
+    if len(filled) < len(places.numbers):  # only delimited text and sheets come without their empty rows
+        columns = {name: cells.take(filled) for name, cells in columns.items()}
+    return {name: _encode(cells, name) for name, cells in columns.items()}, lambda line: places(int(filled[line]))
 
 
 def _encode(cells: Coded, name: str) -> _Column:

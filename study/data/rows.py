@@ -100,7 +100,7 @@ class RowReader:
             hint = "; if -1 is a class, set data.unlabelled: []" if "-1" in marks else ""
             self._warnings.append(
                 f"{split}: rows without a label were dropped: {dropped:,}, the first in "
-                f"{columns.place(unlabelled[0]).rpartition(', ')[2]}{hint}"
+                f"{columns.place.briefly(unlabelled[0])}{hint}"
             )
             rows = np.array(rows)[is_labelled].tolist()
         row_texts = [cleaned(texts(columns, name, rows), data.clean) for name in data.text]

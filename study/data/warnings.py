@@ -47,7 +47,7 @@ def _overlaps(corpus: Corpus) -> Iterator[str]:
 def _of_texts(part: CorpusSplit) -> Iterator[str]:
     rows = part.rows
     if (found := conflicts(rows))["rows"]:
-        example = " and ".join(rows.places(row).rpartition(", ")[2] for row in found["example"])
+        example = " and ".join(map(rows.places.briefly, found["example"]))
         yield f"rows that are duplicates with conflicting labels: {found['rows']:,}, such as {example}"
     if empty := int((rows.keys == text_keys([[""]] * len(rows.texts))).sum()):
         yield f"rows without any text: {empty:,}"

@@ -12,7 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from jttm.study.driver import on_node
 from jttm.study.driver.slots import Resources, Slots
-from jttm.trainables.errors import InputError, StudyFailed
+from jttm.trainables.errors import InputError, StudyFailed, some
 from jttm.trainables.store import Store
 
 ray.cloudpickle.register_pickle_by_value(on_node)
@@ -60,7 +60,7 @@ def require_a_slot(slots: Slots, on_waiting: Callable[[], None]) -> None:
 
 def require_fit_nodes(store: Store, slots: Slots) -> None:
     """Each node that could take a training must have this jttm, and read and write the store."""
-    token, nodes = uuid.uuid4().hex, [node for node in _alive() if slots.on(node["Resources"])]
+    token, nodes = uuid.uuid4().hex, _fitting(slots)
     (store.root / PROBE / token).write(b"")
     try:
         arguments = on_node.installation(), str(store), PROBE, token
@@ -72,16 +72,19 @@ def require_fit_nodes(store: Store, slots: Slots) -> None:
         if objection:
             hosts.setdefault(objection, []).append(node["NodeManagerAddress"])
     if hosts:
-        raise InputError("; ".join(f"node {_some(names)} {objection}" for objection, names in hosts.items()))
+        raise InputError("; ".join(f"node {some(names, 3)} {objection}" for objection, names in hosts.items()))
 
 
 def remove_caches(store: Store, slots: Slots) -> None:
-    nodes = [node for node in _alive() if slots.on(node["Resources"])]
-    _on_each(nodes, CLEAN_UP_SECONDS, on_node.remove_cache, cache_name(store))
+    _on_each(_fitting(slots), CLEAN_UP_SECONDS, on_node.remove_cache, cache_name(store))
 
 
 def _alive() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
+
+
+def _fitting(slots: Slots) -> list[dict[str, Any]]:
+    return [node for node in _alive() if slots.on(node["Resources"])]
 
 
 def _on_each(nodes: Sequence[dict[str, Any]], seconds: float, function: Any, *arguments: object) -> list[str | None]:
@@ -114,7 +117,3 @@ def _is_adding_nodes() -> bool:
         return bool(status.pending_launches or status.pending_nodes)
     report = json.loads(internal_kv._internal_kv_get("__autoscaling_status") or "{}").get("autoscaler_report", {})
     return bool(report.get("pending_launches") or report.get("pending_nodes"))
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" (and {len(names) - 3} more)" if len(names) > 3 else "")

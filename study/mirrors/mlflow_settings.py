@@ -56,6 +56,7 @@ def _shared_params(recipe: Recipe, seeds: Sequence[int]) -> dict[str, Any]:
         "seeds": ", ".join(map(str, seeds)),
         "model.max_length": recipe.model.max_length,
         "model.head": recipe.model.head,
+        **({"min_group_size": recipe.min_group_size} if recipe.min_group_size > 1 else {}),
     } | _prefixed("stage1", stage1)
 
 

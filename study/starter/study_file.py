@@ -17,9 +17,9 @@ from jttm.study.starter.yaml_writing import flow, line
 from jttm.study.tables.objects import saved_dataset
 from jttm.trainables.errors import InputError, some
 from jttm.trainables.files import user_path
-from jttm.trainables.records import SplitSummary
 
 TINY_GROUP = 10
+TINY_GROUP_RULE = "smaller groups are reported, but are never the worst"
 ENDING = """
 # A small model, for trying things out on a CPU. With a GPU, take a larger one: google-bert/bert-base-uncased.
 model: {{name: {model.name}, max_length: {model.max_length}}}
@@ -30,7 +30,7 @@ confirm: {{seeds: 5}}                     # fresh seeds, on which each winner me
 
 
 def starter_study(given: dict[str, Any], text: str | Sequence[str] | None, label: str | None) -> str:
-    """`given` holds each split's path or None. The study is read once before it is returned."""
+    """`given` holds each split's path or None. The study's data is read once, to say what came of the guesses."""
     paths = {split: os.fspath(path) for split, path in given.items() if path is not None}
     data, tables = _sources(paths)
     expected = [*USUAL_NAMES, *([text] if isinstance(text, str) else text or ()), *([label] if label else ())]
@@ -46,13 +46,11 @@ def starter_study(given: dict[str, Any], text: str | Sequence[str] | None, label
     in_test = {column.key for column in profile(tables["test"], expected)} if "test" in tables else None
     groups = guesser.attributes(data["text"].value, labels, taken, in_test)
 
-    study = {"data": _used(data) | {"split": _used(split)}, "groups": _used(groups)}
-    summary = f"text {flow(data['text'].value)}, label {flow(data['label'].value)}"
     try:
-        corpus = read_corpus(load_settings(study))
-    except InputError as error:
-        raise InputError(f"{error} (with {summary}; --text and --label choose others)") from error
-    return _written(data, split, groups, corpus, summary)
+        corpus = read_corpus(load_settings({"data": _used(data) | {"split": _used(split)}, "groups": _used(groups)}))
+    except InputError as error:  # the remedy is often a key of this very file
+        return _written(data, split, groups, f"NOT READY: {error}", Guess(TINY_GROUP, TINY_GROUP_RULE, is_used=False))
+    return _written(data, split, groups, _overview(corpus), _min_group_size(corpus))
 
 
 def _sources(paths: dict[str, str]) -> tuple[dict[str, Guess], dict[str, str]]:
@@ -114,15 +112,25 @@ def _lines(guesses: dict[str, Guess], depth: int) -> list[str]:
     return [line(key, guess.value, guess.reason, depth, guess.is_used) for key, guess in guesses.items()]
 
 
-def _written(
-    data: dict[str, Guess], split: dict[str, Guess], groups: dict[str, Guess], corpus: Corpus, summary: str
-) -> str:
-    sizes = [size for name, part in corpus.splits.items() if name != "train" for size in _sizes(part.summary)]
-    largest = min(max(_sizes(part.summary)) for part in corpus.splits.values())
+def _overview(corpus: Corpus) -> str:
     rows = ", ".join(f"{name} {len(part.rows):,}" for name, part in corpus.splits.items())
+    return f"Labels: {some([label[:40] for label in corpus.labels], 10)}. Rows: {rows}."
+
+
+def _min_group_size(corpus: Corpus) -> Guess:
+    """Used where a few rows would decide the search, and much larger groups exist."""
+    scored = [part.summary["groups"].values() for name, part in corpus.splits.items() if name != "train"]
+    smallest, largest = min(size for sizes in scored for size in sizes if size), min(map(max, scored))
+    return Guess(TINY_GROUP, f"{TINY_GROUP_RULE}; the smallest has {smallest:,}", smallest < TINY_GROUP <= largest / 3)
+
+
+def _written(
+    data: dict[str, Guess], split: dict[str, Guess], groups: dict[str, Guess], overview: str, min_group_size: Guess
+) -> str:
+    grouping = " and ".join(["label", *map(flow, _used(groups))])
     lines = [
-        f"# Guessed: {summary}, groups by {' and '.join(['label', *map(flow, _used(groups))])}.",
-        printable(f"# Labels: {some([label[:40] for label in corpus.labels], 10)}. Rows: {rows}."),
+        f"# Guessed: text {flow(data['text'].value)}, label {flow(data['label'].value)}, groups by {grouping}.",
+        f"# {printable(overview)}",
         "",
         line("data", None),
         *_lines(data, 1),
@@ -132,15 +140,6 @@ def _written(
         "# A group is a label and one value of every attribute; with no attribute, a label alone.",
         line("groups", None),
         *_lines(groups, 1),
-        line(
-            "min_group_size",
-            TINY_GROUP,
-            f"smaller groups are reported, but are never the worst; the smallest has {min(sizes):,}",
-            is_used=min(sizes) < TINY_GROUP <= largest / 3,
-        ),
+        *_lines({"min_group_size": min_group_size}, 0),
     ]
     return "\n".join(lines) + "\n" + ENDING.format(model=Model())
-
-
-def _sizes(summary: SplitSummary) -> list[int]:
-    return [size for size in summary["groups"].values() if size]

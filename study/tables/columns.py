@@ -5,6 +5,7 @@ import itertools
 from array import array
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 from jttm.study.tables.chunks import Chunk, Request, column_key
@@ -28,6 +29,10 @@ class Places:
 
     def __call__(self, row: int) -> str:
         return f"{self.prefixes[bisect.bisect_right(self.first_rows, row) - 1]} {self.numbers[row]}"
+
+    def briefly(self, row: int) -> str:
+        """For warnings, which end up in reports: without folders, and without the file if there is only one."""
+        return Path(self(row)).name if len(set(self.prefixes)) > 1 else self(row).rpartition(", ")[2]
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ class _Layout:
     def is_spaced(self) -> bool:
         """As people type it: `text, label`."""
         spaced = [cell.startswith(" ") for row in self.below for cell in row[1:]]
-        return all(cell.startswith(" ") for cell in self.header[1:]) and 2 * sum(spaced) > len(spaced)
+        return {cell[:1] for cell in self.header[1:]} == {" "} and 2 * sum(spaced) > len(spaced)
 
 
 def delimited_chunks(file: TextFile, request: Request) -> Iterator[Chunk]:

@@ -1,5 +1,6 @@
 """Which of a sheet's first rows is its header, and the rows below it."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -31,12 +32,12 @@ def find_header(rows: Sequence[Row], expected: Sequence[str]) -> tuple[int, int]
         return named.index(max(named)), max(named)
     filled = [sum(not is_blank(cell) for cell in row) for row in rows]
     usual = max(Counter(filled).items(), key=lambda entry: entry[::-1])[0]
-    # An index column has no name.
+    # A header is one cell short if an index column has no name; but so may a title be, above a row of names.
     full = [index for index, count in enumerate(filled) if count >= usual or count >= max(2, usual - 1)]
-    for index, following in zip(full, [*full[1:], None], strict=True):
-        if following is None or filled[index] >= usual or not _are_names(rows[following]):
+    for index, following in itertools.pairwise(full):
+        if filled[index] >= usual or not _are_names(rows[following]):
             return index, 0
-    raise AssertionError("a row of the usual shape is always found")
+    return full[-1], 0
 
 
 def header_names(header: Row) -> list[str]:

@@ -19,7 +19,8 @@ def table_chunks(table: Any, source: str) -> Iterator[Chunk]:
     if hasattr(table, "with_format"):
         if isinstance(table, Mapping):
             raise InputError(f"{source} holds the splits {some(list(map(str, table)))}; name one of them")
-        table = table if table.features else table._resolve_features()
+        if table.features is None:  # a stream that does not know its columns yet
+            return object_chunks(source, "row", enumerate(table))
         return arrow_chunks(source, table.features.arrow_schema, table.with_format("arrow").iter(chunks.ROWS_AT_A_TIME))
     if isinstance(table, Sequence) and all(isinstance(row, Mapping) for row in table):
         return object_chunks(source, "row", enumerate(table))
