@@ -102,6 +102,7 @@ def test_sources_are_paired_on_the_same_rows_only(tmp_path):
         (METRICS + "a,2,nan,0.5", {}, "worst_group of a, seed 2 is 'nan'"),
         (METRICS + "a,,0.5,0.5", {}, "line 6: seed is empty"),
         (METRICS + "a,2,0.5", {}, "line 6: the header has 4 fields, this row 3"),
+        (METRICS + "Total,2,1.99,3.195", {}, "line 6 looks like a row of totals"),
         (METRICS + "A,2,0.5,0.5", {}, "spelt differently: a, A"),
         (METRICS + "a,mean,0.43,0.81", {}, "the seed 'mean' is not a whole number"),
         (METRICS.replace("\nb,0", "\na,2").replace("\nb,1", "\na,3"), {}, "nothing to compare a with"),

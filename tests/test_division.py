@@ -55,6 +55,7 @@ def test_the_split_follows_its_seed_alone():
     ("data", "rows"),
     [
         ({"split": {"validation": 0.5, "test": 0}}, {"train": 411, "validation": 412}),
+        ({"split": None, "limit": None}, {"train": 575, "validation": 124, "test": 124}),
         ({"test": ROWS[595:625]}, {"train": 699, "validation": 124, "test": 30}),
         ({"validation": ROWS[595:625]}, {"train": 823, "validation": 30}),
         ({"validation": ROWS[595:625], "split": {"test": 0.1}}, {"train": 740, "validation": 30, "test": 83}),

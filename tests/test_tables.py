@@ -82,6 +82,13 @@ def test_a_json_row_is_known_by_its_line_whatever_the_window(tmp_path, monkeypat
     assert list(columns.place.numbers) == [1 + len(gap) * row for row in range(8)]
 
 
+@pytest.mark.parametrize("at_a_time", [1, 2, 3, 100])
+def test_a_csv_row_is_known_by_its_first_line_whatever_the_chunk(tmp_path, monkeypatch, at_a_time):
+    monkeypatch.setattr(chunks, "ROWS_AT_A_TIME", at_a_time)
+    file = saved(tmp_path / "t.csv", 'Title\ntext,label\na,x\nb,x\n"c\n\nd",x\ne,x\n,\ntext,label\nf,x\ng,x\n')
+    assert list(read_columns(str(file), REQUIRED, (), []).place.numbers) == [3, 4, 5, 8, 11, 12]
+
+
 def test_windows_1252_is_read_and_named_even_when_only_the_last_line_shows_it(tmp_path):
     rows, warnings = read(tmp_path, ("text;label\n" + "plain;a\n" * 50_000 + "café €5;b\n").encode("cp1252"))
     assert (rows[-1], warnings) == (("café €5", "b"), ["table.csv is not UTF-8, and was read as Windows-1252"])

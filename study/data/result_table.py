@@ -1,6 +1,8 @@
 """Another trainer's results: a line for each prediction, or a line for each seed with its metrics."""
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -19,6 +21,7 @@ from jttm.trainables.errors import InputError, some
 REQUIRED = dict.fromkeys(("method", "seed"), "every table of results has it")
 PREDICTION_COLUMNS = ("row", "group", "correct")
 OWN_COLUMNS = {column_key(name): name for name in (*REQUIRED, *PREDICTION_COLUMNS, *HEADLINE_METRICS)}
+TOTALS = ("total", "totals", "grand total", "sum")
 TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
@@ -46,6 +49,12 @@ def table_results(table: Source) -> tuple[list[Results], list[str]]:
         raise InputError(f"{source}: these methods look alike, but are spelt differently: {some(alike)}")
     if odd := [seed for seed in columns["seed"].names if not seed.removeprefix("-").isdecimal()]:
         raise InputError(f"{source}: the seed {odd[0]!r} is not a whole number; leave out rows of totals or means")
+    last = len(columns["method"].codes) - 1
+    if (
+        columns["method"].value(last).casefold() in TOTALS
+        and columns["method"].value(last - 1).casefold() not in TOTALS
+    ):
+        raise InputError(f"{place(last)} looks like a row of totals; leave it out")
     if is_by_row:
         return [_by_row(columns, method, source) for method in columns["method"].names], request.warnings
     results, warnings = _by_seed(columns, source)
@@ -63,13 +72,13 @@ def _columns(chunks: Iterable[Chunk], source: str) -> tuple[dict[str, _Column], 
         start, values = len(places.numbers), Columns.of(chunk.source, [chunk], REQUIRED, wanted).values
         places.add(chunk)
         for name, cells in values.items():
-            index, own = indices.setdefault(name, {}), Coded.of(["" if cell is None else str(cell) for cell in cells])
-            numbers = np.array([index.setdefault(value, len(index)) for value in own.values])
-            pieces.setdefault(name, []).append((start, numbers[own.codes]))
+            index = indices.setdefault(name, defaultdict(itertools.count().__next__))
+            texts = cells if set(map(type, cells)) == {str} else ["" if cell is None else str(cell) for cell in cells]
+            pieces.setdefault(name, []).append((start, np.fromiter(map(index.__getitem__, texts), np.int64)))
     columns = {}
     for name, index in indices.items():
         is_whole = sum(len(piece) for _, piece in pieces[name]) == len(places.numbers)
-        codes = np.full(len(places.numbers), 0 if is_whole else index.setdefault("", len(index)))
+        codes = np.full(len(places.numbers), 0 if is_whole else index[""])
         for start, piece in pieces.pop(name):
             codes[start : start + len(piece)] = piece
         columns[name] = Coded(list(index), codes)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
 
 from jttm.search_spaces.plans import MOST_TRIALS
 from jttm.study.tables.in_memory import InMemory, Source
@@ -31,7 +31,7 @@ def _as_label_map(value: object) -> object:
 
 
 def _for_each_split(value: object) -> object:
-    return {} if value is None else value if isinstance(value, dict) else dict.fromkeys(SPLITS, value)
+    return value if isinstance(value, dict) else dict.fromkeys(SPLITS, value)
 
 
 def _as_list(value: object) -> object:
@@ -49,7 +49,17 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False, serialize_by_alias=True)
 
 
-class Division(Section):
+class DataSection(Section):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_keys(cls, keys: object) -> object:
+        """As when the lines below a key are commented out."""
+        if not isinstance(keys, dict):
+            return keys
+        return {key: value for key, value in keys.items() if value is not None or key not in cls.model_fields}
+
+
+class Division(DataSection):
     column: Name | None = None
     values: dict[str, SplitName | None] = {}
     validation: float | None = Field(default=None, gt=0, lt=1)
@@ -57,7 +67,7 @@ class Division(Section):
     keep_together: Annotated[list[Name], BeforeValidator(_as_list)] = []
 
 
-class Data(Section):
+class Data(DataSection):
     train: Table
     validation: Table | None = None
     test: Table | None = None

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, Literal
 
 ROWS_AT_A_TIME = 2048
@@ -47,7 +48,7 @@ def column_key(name: str) -> str:
 def cell_chunks(source: str, unit: Unit, names: list[str], rows: Iterable[tuple[int, Any]]) -> Iterator[Chunk]:
     """From numbered rows that have a cell for each name."""
     for numbers, cells in _batches(rows):
-        yield _of_cells(source, unit, numbers, names, cells)
+        yield cell_chunk(source, unit, numbers, names, cells)
 
 
 def object_chunks(source: str, unit: Unit, rows: Iterable[tuple[int, Any]]) -> Iterator[Chunk]:
@@ -56,8 +57,8 @@ def object_chunks(source: str, unit: Unit, rows: Iterable[tuple[int, Any]]) -> I
         yield _of_objects(source, unit, numbers, objects)
 
 
-def _of_cells(source: str, unit: Unit, numbers: Sequence[int], names: list[str], cells: Sequence[Any]) -> Chunk:
-    return Chunk(source, unit, numbers, names, lambda index: [row[index] for row in cells])
+def cell_chunk(source: str, unit: Unit, numbers: Sequence[int], names: list[str], cells: Sequence[Any]) -> Chunk:
+    return Chunk(source, unit, numbers, names, lambda index: list(map(itemgetter(index), cells)))
 
 
 def _of_objects(source: str, unit: Unit, numbers: Sequence[int], objects: Sequence[Any]) -> Chunk:
@@ -67,9 +68,15 @@ def _of_objects(source: str, unit: Unit, numbers: Sequence[int], objects: Sequen
 
 
 def _batches(rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[Sequence[int], Sequence[Any]]]:
+    """The pairs are not kept: the garbage collector would walk them again and again."""
     rows = iter(rows)
-    while batch := list(itertools.islice(rows, ROWS_AT_A_TIME)):
-        numbers, values = zip(*batch, strict=True)
+    while True:
+        numbers, values = [], []
+        for number, value in itertools.islice(rows, ROWS_AT_A_TIME):
+            numbers.append(number)
+            values.append(value)
+        if not values:
+            return
         yield numbers, values
 
 

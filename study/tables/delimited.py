@@ -1,128 +1,93 @@
-"""CSV, TSV and their kin. The content tells the delimiter, since `.csv` and `.txt` do not."""
+"""The rows of CSV, TSV and their kin."""
 
 import csv
 import itertools
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any
 
-from jttm.study.tables.chunks import Chunk, Request, cell_chunks
-from jttm.study.tables.header import ROWS_SEARCHED, Row, body, find_header, header_names, is_blank
+from jttm.study.tables import chunks
+from jttm.study.tables.chunks import Chunk, Request, cell_chunk, cell_chunks
+from jttm.study.tables.header import Row, body, header_names, is_blank
+from jttm.study.tables.layout import find_layout
 from jttm.study.tables.limits import MOST_CHARACTERS, require_columns, too_long
 from jttm.study.tables.quoting import is_quoted
 from jttm.study.tables.text_file import TextFile
 from jttm.trainables.errors import InputError
 
-DELIMITERS = "\t,;|"
 NO_DELIMITER = "\ud800"  # no decoded text holds it
-CHARACTERS_SEARCHED = 1_000_000
-
-_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*[\r\n]*', re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class _Layout:
-    delimiter: str
-    lines_above: int
-    header: Row
-    below: list[Row]  # the first rows
-    named: int  # how many of the expected names the header holds
-
-    @property
-    def fit(self) -> tuple[int, bool, float, int]:
-        width = len(self.header)
-        regular = sum(len(row) == width for row in self.below) / max(1, len(self.below))
-        return self.named, width > 1, 1.0 if self.has_row_names else regular, width
-
-    @property
-    def has_row_names(self) -> bool:
-        """R numbers its rows in a column for which the header has no cell."""
-        numbers = {row[0] for row in self.below if len(row) == len(self.header) + 1 and row[0].isdigit() and row[-1]}
-        return len(numbers) == len(self.below) > 1
-
-    @property
-    def is_spaced(self) -> bool:
-        """As people type it: `text, label`."""
-        spaced = [cell.startswith(" ") for row in self.below for cell in row[1:]]
-        return {cell[:1] for cell in self.header[1:]} == {" "} and 2 * sum(spaced) > len(spaced)
 
 
 def delimited_chunks(file: TextFile, request: Request) -> Iterator[Chunk]:
     with _long_fields():
-        layout = _layout(file, request)
+        layout = find_layout(file, request)
     if layout is None:
         return
     require_columns(len(layout.header), file.source)
     delimiter = layout.delimiter if len(layout.header) > 1 else NO_DELIMITER
     has_quoting = delimiter != "\t" or is_quoted(file, layout.lines_above, request.warnings)
-    options = {"delimiter": delimiter, "skipinitialspace": layout.is_spaced, "strict": True}
-    rows = _rows(file, layout.lines_above, options | {"quoting": csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE})
-    with _long_fields():
-        header = [""] * layout.has_row_names + next(rows)[1]
-    chunks = cell_chunks(file.source, "line", header_names(header), body(rows, header, file.source, "line"))
-    while True:
-        with _long_fields():
-            chunk = next(chunks, None)
-        if chunk is None:
-            return
-        yield chunk
-
-
-def _layout(file: TextFile, request: Request) -> _Layout | None:
-    """None for a file that holds nothing."""
-    start: list[str] = []
-    size = skipped = 0
-    for line in file.lines():
-        if start or not is_blank(line):
-            start.append(line)
-            size += len(line)
+    quoting = csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE
+    parser = _Parser(file, layout.lines_above, delimiter=delimiter, skipinitialspace=layout.is_spaced, quoting=quoting)
+    header = [""] * layout.has_row_names + parser.numbered_rows(parser.take(1))[0][1]
+    names = header_names(header)
+    while lines := parser.take(chunks.ROWS_AT_A_TIME):
+        if rows := parser.regular_rows(lines, header, len(names) - 1):
+            yield cell_chunk(file.source, "line", range(parser.done - len(rows) + 1, parser.done + 1), names, rows)
         else:
-            skipped += 1
-        if len(start) > 1 and (len(start) >= ROWS_SEARCHED or size > CHARACTERS_SEARCHED):
-            break
-    delimiters = DELIMITERS
-    if start and (declared := _SEP_LINE.fullmatch(start[0])) and declared[1] not in '"\r\n':
-        delimiters, start, skipped = declared[1], start[1:], skipped + 1
-    layouts = [own for delimiter in delimiters if (own := _try(start, skipped, delimiter, request))]
-    # A line of bare delimiters is no one-column header under another delimiter.
-    return max(layouts, key=lambda layout: layout.fit) if len(layouts) == len(delimiters) else None
+            yield from cell_chunks(
+                file.source, "line", names, body(parser.numbered_rows(lines), header, file.source, "line")
+            )
 
 
-def _try(start: list[str], skipped: int, delimiter: str, request: Request) -> _Layout | None:
-    reader, above, rows, lines_read = csv.reader(start, delimiter=delimiter), [], [], 0
-    with suppress(csv.Error):  # the real reading names it
-        for row in reader:
-            if not all(map(is_blank, row)):
-                above.append(skipped + lines_read)
-                rows.append(row)
-            lines_read = reader.line_num
-    if not rows:
-        return None
-    unquoted = [[cell.strip(' "') for cell in row] for row in rows]
-    index, named = find_header(unquoted, request.expected)
-    return _Layout(delimiter, above[index], rows[index], rows[index + 1 :], named)
+class _Parser:
+    def __init__(self, file: TextFile, lines_above: int, **options: Any) -> None:
+        self._source = file.source
+        self._options: dict[str, Any] = {**options, "strict": True}
+        self._lines = itertools.islice(file.lines(), lines_above, None)
+        self.done = lines_above  # lines that have been parsed
+
+    def take(self, count: int) -> list[str]:
+        return list(itertools.islice(self._lines, count))
+
+    def regular_rows(self, lines: list[str], header: Row, column: int) -> list[Row]:
+        """All in one call, if each line is a whole row, and `column` shows none to be empty or the header again."""
+        try:
+            with _long_fields():
+                rows = list(csv.reader(lines, **self._options))
+        except csv.Error:
+            return []
+        if len(rows) != len(lines) or set(map(len, rows)) != {len(header)}:
+            return []
+        cells = set(map(itemgetter(column), rows))
+        if header[column] in cells or any(map(is_blank, cells)):
+            return []
+        self.done += len(lines)
+        return rows
+
+    def numbered_rows(self, lines: list[str]) -> list[tuple[int, Row]]:
+        """Those that start in `lines`, each with the line in which it does."""
+        reader, above = csv.reader(itertools.chain(lines, self._lines), **self._options), self.done
+        rows = []
+        try:
+            with _long_fields():
+                while reader.line_num < len(lines):
+                    rows.append((self.done + 1, next(reader)))
+                    self.done = above + reader.line_num
+        except csv.Error as error:
+            raise _explained(error, f"{self._source}, line {self.done + 1}", above + reader.line_num) from error
+        return rows
 
 
-def _rows(file: TextFile, lines_above: int, options: dict[str, Any]) -> Iterator[tuple[int, Row]]:
-    """Each with the line on which it starts."""
-    lines: Iterable[str] = itertools.islice(file.lines(), lines_above, None)
-    reader, number = csv.reader(lines, **options), lines_above + 1
-    try:
-        for row in reader:
-            yield number, row
-            number = lines_above + reader.line_num + 1
-    except csv.Error as error:
-        place = f"{file.source}, line {number}"
-        if "field limit" in str(error):
-            raise too_long(place, "a field, perhaps from a quote that is never closed,") from error
-        if "end of data" in str(error):
-            raise InputError(f"{place}: a quote is opened and never closed; is the file cut off?") from error
-        raise InputError(
-            f"{place}: a quoted field goes on after its closing quote in line {lines_above + reader.line_num}; "
-            'a quote inside a field is written ""'
-        ) from error
+def _explained(error: csv.Error, place: str, line_reached: int) -> InputError:
+    if "field limit" in str(error):
+        return too_long(place, "a field, perhaps from a quote that is never closed,")
+    if "end of data" in str(error):
+        return InputError(f"{place}: a quote is opened and never closed; is the file cut off?")
+    return InputError(
+        f"{place}: a quoted field goes on after its closing quote in line {line_reached}; "
+        'a quote inside a field is written ""'
+    )
 
 
 @contextmanager

@@ -50,9 +50,6 @@ def body(rows: Iterable[tuple[int, Row]], header: Row, source: str, unit: Unit) 
     """Without empty rows, and without the header again, as where files were joined."""
     width, rest = len(header_names(header)), header[1:]
     for number, row in rows:
-        if len(row) == len(header) and (last := row[width - 1]) != header[width - 1] and str(last).strip() > " ":
-            yield number, row  # most rows, at little cost
-            continue
         if not row or (is_blank(row[0]) and all(map(is_blank, row))):
             continue
         if len(row) < width or (len(row) > len(header) and not all(map(is_blank, row[len(header) :]))):
