@@ -125,6 +125,8 @@ def test_what_cannot_be_guessed_is_asked_for_and_then_taken(tmp_path):
     with pytest.raises(jttm.InputError, match="name it with --label"):
         guessed(tmp_path, rows, text="Word")
     assert guessed(tmp_path, table(word=range(120), genre="xy"), text="Word", label="genre")["data"]["text"] == ["word"]
+    with pytest.raises(jttm.InputError, match="a study file names files"):
+        jttm.init(rows)
     with pytest.raises(jttm.InputError, match="does the file lack a header"):
         guessed(tmp_path, table(**{"ham": ["ham", "spam"], "See you at the station": str}))
 

@@ -4,6 +4,7 @@ import gzip
 import io
 import itertools
 import json
+import os
 import random
 import subprocess
 import sys
@@ -79,7 +80,8 @@ def test_what_is_past_a_limit_is_refused_within_caps_on_memory_and_time(tmp_path
     saved(tmp_path / "named.csv", "text,label,id\n" + "".join(f"t,{n % 2},{n}\n" for n in range(300_000)))
     expected = {saved(tmp_path / name, content): message for name, (content, message) in excesses().items()}
     expected["/dev/zero"] = "larger than the limit"
-    output = subprocess.check_output([sys.executable, "-c", CAPPED, *expected], text=True, timeout=600)
+    env = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # each thread's buffers count
+    output = subprocess.check_output([sys.executable, "-c", CAPPED, *expected], text=True, timeout=600, env=env)
     for (file, message), line in zip(expected.items(), output.splitlines(), strict=True):
         refusal, seconds = json.loads(line)
         assert message in refusal and len(refusal) < 1000 and seconds < MOST_SECONDS, (file, refusal, seconds)

@@ -102,7 +102,7 @@ def test_windows_1252_is_read_and_named_even_when_only_the_last_line_shows_it(tm
         ('text\tlabel\n"No," he said\ta\n5" nail\tb\n"Quoted"\ta\n', ['"No," he said', '5" nail', '"Quoted"']),
         ('text\tlabel\n"He said ""no"""\ta\nplain\tb\n', ['He said "no"', "plain"]),
         ('text\tlabel\n"two\nlines"\ta\n"a\ttab"\tb\n', ["two\nlines", "a\ttab"]),
-        ('text\tlabel\n"as Excel, wraps"\ta\nplain\tb\n', ["as Excel, wraps", "plain"]),
+        ('text\tlabel\r\n"as Excel, wraps"\ta\r\nplain\tb\r\n', ["as Excel, wraps", "plain"]),
         ('text\tlabel\n"all"\ta\n"wrapped"\tb\n', ["all", "wrapped"]),
         ('label, text\na, "typed, by hand"\nb, plain\n', ["typed, by hand", "plain"]),
         ('"text" "label"\n'.replace(" ", "\t") + '"1"\t"from R"\t"a"\n"2"\t"too"\t"b"\n', ["from R", "too"]),
@@ -125,7 +125,9 @@ def test_a_tsv_from_a_csv_writer_reads_back(tmp_path_factory, texts):
     assert read(tmp_path_factory.getbasetemp(), delimited(rows, "\t"))[0] == [(text, "a") for text in texts]
 
 
-@pytest.mark.parametrize("texts", [["plain", '"Hello"'], ["plain", '"Stop', "he said", 'now."']])
+@pytest.mark.parametrize(
+    "texts", [["plain", '"Hello"'], ["plain", '"Yes, sir."'], ["plain", '"Stop', "he said", 'now."']]
+)
 def test_quotes_that_may_be_either_are_kept_and_pointed_out(tmp_path, texts):
     rows, [warning] = read(tmp_path, "text\tlabel\n" + "".join(f"{text}\ta\n" for text in texts))
     assert [text for text, _ in rows] == texts and "table.csv, line 3: quotes are kept" in warning

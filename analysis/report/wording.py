@@ -37,7 +37,7 @@ def metric_title(metric: str) -> str:
 
 def group_title(group: str, scores: Iterable[Mapping[str, Any]]) -> str:
     """A group below the worst group's score needs its reason beside it."""
-    return f"{group} (too small to count)" if all(group in own.get("too_small", ()) for own in scores) else group
+    return f"{group} (too small to count)" if any(group in own.get("too_small", ()) for own in scores) else group
 
 
 def size_text(size: float) -> str:

@@ -31,6 +31,8 @@ confirm: {{seeds: 5}}                     # fresh seeds, on which each winner me
 
 def starter_study(given: dict[str, Any], text: str | Sequence[str] | None, label: str | None) -> str:
     """`given` holds each split's path or None. The study's data is read once, to say what came of the guesses."""
+    if not all(isinstance(path, str | os.PathLike | None) for path in given.values()):
+        raise InputError("a study file names files; a table in memory goes into the dict that check and run take")
     paths = {split: os.fspath(path) for split, path in given.items() if path is not None}
     data, tables = _sources(paths)
     expected = [*USUAL_NAMES, *([text] if isinstance(text, str) else text or ()), *([label] if label else ())]

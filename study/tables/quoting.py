@@ -8,7 +8,7 @@ from jttm.study.tables.header import is_blank
 from jttm.study.tables.text_file import TextFile
 
 _WRAPPED = re.compile(r'"(?:[^"]++|"")*+"')
-_WORTH_WRAPPING = re.compile(r'[,;]|^" | "$')
+_WRAPPED_BY_EXCEL = re.compile(r'[,;]|^" | "$')
 
 
 @dataclass
@@ -23,10 +23,11 @@ class _Signs:
     closed: int = 0  # fields that close one
     needless: list[int] = field(default_factory=list)  # lines with a field wrapped for no reason that a writer has
 
-    def note(self, text: str, line: int) -> None:
+    def note(self, text: str, line: int, may_be_excel: bool) -> None:
         if _WRAPPED.fullmatch(text):
             self.doubled += '""' in text[1:-1]
-            if text != '""' and not _WORTH_WRAPPING.search(text) and self.needless[-1:] != [line]:
+            has_reason = text == '""' or (may_be_excel and _WRAPPED_BY_EXCEL.search(text))
+            if not has_reason and self.needless[-1:] != [line]:
                 self.needless.append(line)
         elif '"' in text.strip('"').replace('""', ""):
             self.stray += 1
@@ -48,7 +49,7 @@ def is_quoted(file: TextFile, lines_above: int, warnings: list[str]) -> bool:
             signs.ragged += line.count("\t") < fewest_tabs or line.rstrip().count("\t") > most_tabs
             for text in line.rstrip("\r\n").split("\t") if '"' in line else ():
                 if '"' in text:
-                    signs.note(text, number)
+                    signs.note(text, number, may_be_excel=header.endswith("\r\n"))
     if signs.stray or len(signs.opened) > signs.closed + signs.doubled or (signs.closed and not signs.opened):
         return False
     if signs.ragged or signs.doubled or (not signs.opened and len(signs.needless) in (0, signs.rows)):
