@@ -30,7 +30,7 @@ class Distances:
 
 
 def filtering_winners(selection: Selection) -> list[Trial]:
-    return [trial for trial in selection.winners.values() if "mahalanobis_threshold" in trial["params"]]
+    return [trial for method, trial in selection.winners.items() if method == "jtt-m"]
 
 
 def distances_by_seed(store: Store, trial: Trial) -> list[Distances]:

@@ -10,9 +10,15 @@ class Default(NamedTuple):
     first: float
 
 
-_TWO_STAGE = {
+_ON_ANY_SCALE = {
     "erm_epochs": Default({"low": 1, "high": 2}, first=2),
     "upweight": Default({"low": 1.5, "high": 8, "log": True}, first=4),
+    "plus_length": Default({"low": 1, "high": 2}, first=2),
+    "plus_penalty": Default({"low": 0.01, "high": 0.5, "log": True}, first=0.1),
+    "dro_step": Default({"low": 0.001, "high": 0.1, "log": True}, first=0.01),
+    "dfr_c": Default({"low": 0.01, "high": 1.0, "log": True}, first=0.3),
+    "afr_gamma": Default({"low": 0, "high": 12}, first=4),
+    "afr_penalty": Default({"low": 0.0001, "high": 0.3, "log": True}, first=0.01),
 }
 
 # A raw distance has none: its size depends on the model's width.
@@ -23,4 +29,4 @@ _THRESHOLDS = {
 
 
 def defaults(scale: ThresholdScale) -> dict[str, Default]:
-    return _TWO_STAGE | ({"mahalanobis_threshold": _THRESHOLDS[scale]} if scale in _THRESHOLDS else {})
+    return _ON_ANY_SCALE | ({"mahalanobis_threshold": _THRESHOLDS[scale]} if scale in _THRESHOLDS else {})

@@ -134,6 +134,29 @@ def predictions(folder: Folder) -> Any:
     return prediction_table(Store(folder))
 
 
+def audit(
+    folder: Folder,
+    out: Folder | None = None,
+    *,
+    seed: int | None = None,
+    epoch: int | None = None,
+    threshold: float | None = None,
+    sample: Folder | None = None,
+    review: Folder | None = None,
+) -> dict[str, Any]:
+    """Rank stage 1's errors, likeliest wrong label first, and return what `audit --json` prints.
+
+    `out` (.jsonl or .csv) gets them all. `sample` gets a blind sheet of outliers and other errors, and `review`
+    reads that sheet back once it is filled in.
+    """
+    from jttm.study.auditing import audit_study
+    from jttm.trainables.files import user_path
+    from jttm.trainables.store import Store
+
+    out, sample, review = (None if path is None else user_path(path) for path in (out, sample, review))
+    return audit_study(Store(folder), out, sample, review, {"seed": seed, "epoch": epoch, "threshold": threshold})
+
+
 def export(folder: Folder, to: Folder, *, method: str | None = None) -> dict[str, Any]:
     """Write the study's model that is best on validation, or `method`'s, as a transformers folder, and describe it."""
     from jttm.study.models.export import export_model

@@ -82,6 +82,15 @@ def _parser() -> argparse.ArgumentParser:
     compare.add_argument("--metric", action="append", help="worst_group, average or a group; repeatable")
     compare.add_argument("--seed", type=int, default=0, help="for the resampling (default: %(default)s)")
     compare.add_argument("--min-group-size", type=int, metavar="N", help="smaller groups are never the worst")
+    audit = add(
+        "audit", _audit, "list the training rows whose labels are likeliest wrong", _folder_option, _json_option
+    )
+    audit.add_argument("--out", metavar="FILE", help="a .jsonl or .csv file for all of stage 1's errors")
+    audit.add_argument("--seed", type=int, help="whose stage 1 (default: the first)")
+    audit.add_argument("--epoch", type=int, help="of stage 1 (default: the last)")
+    audit.add_argument("--threshold", type=float, help="for outliers (default: that of jtt-m's winner)")
+    audit.add_argument("--sample", metavar="FILE", help="write a blind sheet of 100 outliers and 100 other errors")
+    audit.add_argument("--review", metavar="FILE", help="read that sheet back, filled in, and compare the two")
     export = add("export", _export, "write the chosen model as a transformers folder", _folder_option)
     export.add_argument("--to", metavar="FOLDER", required=True, help="a new folder for the model")
     export.add_argument("--method", metavar="NAME", help="default: the one whose model is best on validation")
@@ -165,6 +174,13 @@ def _compare(arguments: argparse.Namespace) -> None:
     options = {"seed": arguments.seed, "min_group_size": arguments.min_group_size}
     compared = api.compare(*arguments.sources, pairs=arguments.pair, metrics=arguments.metric, **options)
     _show(compared, compare_text, arguments.json)
+
+
+def _audit(arguments: argparse.Namespace) -> None:
+    from jttm.analysis.report.terminal import audit_text
+
+    options = {name: getattr(arguments, name) for name in ("seed", "epoch", "threshold", "sample", "review")}
+    _show(api.audit(arguments.folder, arguments.out, **options), audit_text, arguments.json)
 
 
 def _export(arguments: argparse.Namespace) -> None:

@@ -12,7 +12,8 @@ from jttm.search_spaces.dimensions import largest
 from jttm.search_spaces.plans import grid_cells, parse_space, plan_search
 from jttm.study.data.corpus import Corpus, read_corpus
 from jttm.study.data.findings import share_cut
-from jttm.study.data.warnings import corpus_warnings, length_warnings, small_class_warnings
+from jttm.study.data.warnings import corpus_warnings, length_warnings
+from jttm.study.method_needs import check_needs
 from jttm.study.settings.schema import Settings
 from jttm.study.settings.training import check_stage_settings, stage_settings
 from jttm.trainables.recipe import Recipe
@@ -55,8 +56,7 @@ def prepare(settings: Settings, earlier: Manifest | None = None) -> Prepared:
     max_length = settings.model.max_length
     shares_cut = {name: share_cut(part.rows, encoder.tokenizer, max_length) for name, part in corpus.splits.items()}
     warnings = [*corpus_warnings(corpus), *length_warnings(shares_cut, max_length)]
-    if "jtt-m" in searches:
-        warnings += small_class_warnings(corpus, encoder.width)
+    warnings += check_needs(searches, corpus, encoder.width, encoder.has_last_bias)
     if search.sampler == "grid":
         warnings += [
             f"{method}: search.trials covers {plan['trials']} of the grid's {cells} cells"

@@ -11,10 +11,10 @@ from huggingface_hub import hf_hub_download
 import jttm
 from jttm.study.models import encoder
 from jttm.trainables.batch import Batch
-from jttm.trainables.loop import predict
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.loading import load_classifier, load_tokenizer
-from jttm.trainables.models.packed_bert import PackedBert
+from jttm.trainables.models.packed import PackedClassifier
+from jttm.trainables.prediction import predict
 from jttm.trainables.recipe import ModelSpec
 from jttm.trainables.runtime import Runtime
 from jttm.trainables.tokens import Tokens
@@ -38,15 +38,22 @@ def outputs_and_gradients(model, tokens, runtime):
         logits, embeddings = model(Batch.of(tokens, np.arange(len(tokens)), runtime))
     torch.nn.functional.cross_entropy(logits.float(), torch.arange(len(tokens), device=runtime.device) % 3).backward()
     gradients = {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
+    # Softmax ignores the key's bias.
+    gradients = {name: own for name, own in gradients.items() if not name.endswith(("key.bias", "k_lin.bias"))}
     return logits.float(), embeddings.float(), gradients
 
 
 @pytest.mark.parametrize("head", ["stock", "relu"])
 @pytest.mark.parametrize("text_columns", [1, 2])
+@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-def test_the_packed_path_equals_the_plain_one(head, text_columns, device):
-    packed, _, tokens = load(BERT_TINY, head, COLUMNS[:text_columns])
-    assert isinstance(packed, PackedBert) and len(set(tokens.lengths)) > 2
+def test_the_packed_path_equals_the_plain_one(tmp_path, head, text_columns, family, device):
+    name = BERT_TINY if family == "bert" else save_tiny_model(tmp_path, family)
+    packed, _, tokens = load(name, head, [[*column, "<pad>a", "[PAD]", "a"] for column in COLUMNS[:text_columns]])
+    for parameter_name, bias in packed.named_parameters():
+        if family != "bert" and parameter_name.endswith("bias"):  # a new model's are 0, which hides mistakes
+            torch.nn.init.normal_(bias, std=0.2)
+    assert isinstance(packed, PackedClassifier) and len(set(tokens.lengths)) > 2
     runtime = Runtime.choose(device, "fp32")
     fast = outputs_and_gradients(packed.to(device), tokens, runtime)
     plain = outputs_and_gradients(Classifier(packed.network), tokens, runtime)
@@ -75,9 +82,9 @@ def test_linear_layers_see_no_padding_and_the_last_sees_cls_alone(tiny_bert):
     model, _, tokens = load(tiny_bert)
     seen = []
     for layer in model.network.bert.encoder.layer:
-        layer.intermediate.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].shape[:-1].numel()))
+        layer.output.LayerNorm.register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
     model(Batch.of(tokens, np.arange(len(tokens)), CPU))
-    assert seen == [tokens.lengths.sum(), tokens.lengths.sum(), len(tokens)]
+    assert tokens.lengths.sum() <= seen[0] == seen[1] < tokens.lengths.sum() * 17 / 16 and seen[2] == len(tokens)
 
 
 @pytest.mark.parametrize("head", ["stock", "relu"])

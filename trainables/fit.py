@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from jttm.trainables.checkpoints import Checkpoints, Tensors
 from jttm.trainables.corpus import Floats, Split
 from jttm.trainables.listener import Listener
-from jttm.trainables.loop import STEPS_BETWEEN_CHECKS, Predictions, Trainer, predict
+from jttm.trainables.loop import STEPS_BETWEEN_CHECKS, Trainer
 from jttm.trainables.records import Check, Evaluation, Run
 from jttm.trainables.scores import score
 from jttm.trainables.tokens import Tokens
@@ -45,7 +45,7 @@ class Fit:
     def epochs(self) -> Iterator[tuple[Evaluation, Floats]]:
         """Each remaining epoch's scores and class probabilities on validation."""
         for loss in self.trainer.epochs(self._after_step):
-            predictions = self._predict()
+            predictions = self.trainer.predict(self._validation.tokens)
             scores = score(self._validation.split, predictions.labels)
             evaluation = Evaluation(epoch=len(self.evaluations) + 1, loss=loss, validation=scores, time=time.time())
             self.evaluations.append(evaluation)
@@ -69,14 +69,10 @@ class Fit:
     def _seconds(self) -> float:
         return time.monotonic() - self._started
 
-    def _predict(self) -> Predictions:
-        trainer = self.trainer
-        return predict(trainer.model, self._validation.tokens, trainer.settings.batch_size, trainer.runtime)
-
     def _after_step(self) -> None:
         step = self.trainer.step
         if step in self._check_steps:
-            scores = score(self._validation.split, self._predict().labels)
+            scores = score(self._validation.split, self.trainer.predict(self._validation.tokens).labels)
             self._checks.append(
                 Check(fraction=self._check_steps[step], validation=scores, seconds=self._seconds, time=time.time())
             )

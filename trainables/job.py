@@ -30,6 +30,8 @@ def do_job(
         pipeline = Pipeline(store, store.recipe(), device, listener)
         if order["method"] is None:
             pipeline.stage1(order["seed"], pipeline.recipe.stage1.epochs)
+        elif order["encoder_only"]:
+            pipeline.encoder(order["method"], order["params"], order["seed"], order["confirm"])
         else:
             pipeline.run(order["method"], order["params"], order["seed"], order["confirm"], True, order["check_at"])
     except Diverged as error:

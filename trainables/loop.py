@@ -1,9 +1,9 @@
-"""The one training loop, and prediction."""
+"""The one training loop."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,18 @@ from torch.nn import functional
 from jttm.trainables.batch import Batch
 from jttm.trainables.corpus import Floats, Ints
 from jttm.trainables.errors import Diverged
+from jttm.trainables.methods.base import GroupLoss
 from jttm.trainables.models.classifier import Classifier
+from jttm.trainables.models.packed import PackedClassifier
+from jttm.trainables.prediction import Predictions, predict
 from jttm.trainables.recipe import Training
 from jttm.trainables.runtime import Runtime
-from jttm.trainables.sampling import epoch_rows, shuffled_batches, sorted_batches
+from jttm.trainables.sampling import epoch_rows, shuffled_batches
 from jttm.trainables.tokens import Tokens
+from jttm.trainables.word_optimizer import WordOptimizer
 
 # Reading the loss makes the host wait for the GPU, so it is not done at every step.
 STEPS_BETWEEN_CHECKS = 25
-PREDICTION_BATCH_FACTOR = {"cpu": 1, "cuda": 4}
 
 
 class Trainer:
@@ -40,20 +43,27 @@ class Trainer:
         settings: Training,
         seed: int,
         runtime: Runtime,
+        group_loss: GroupLoss | None = None,
     ) -> None:
         self.model, self.settings, self.seed, self.runtime = model, settings, seed, runtime
-        self._tokens, self._labels = tokens, labels
+        self._tokens, self._labels, self._group_loss = tokens, labels, group_loss
+        self._group_state = torch.zeros(group_loss.membership.shape[1] if group_loss else 0, device=runtime.device)
         self._generators = [np.random.default_rng([seed, epoch]) for epoch in range(settings.epochs)]
         self._rows = [epoch_rows(weights, generator) for generator in self._generators]
         self.steps = sum(math.ceil(len(rows) / settings.batch_size) for rows in self._rows)
         self._parameters, self._optimizer = list(model.parameters()), _optimizer(model, settings)
+        self._words: WordOptimizer | None = None
+        # A GPU updates the whole table in no time.
+        is_plain_adamw = settings.optimizer == "adamw" and runtime.device.type == "cpu" and runtime.precision != "fp16"
+        if is_plain_adamw and isinstance(model, PackedClassifier):
+            self._words = WordOptimizer(model.words, settings.weight_decay)
         self._scaler = torch.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
         model.train()
         self.step = self._epochs_done = self._batches_done = 0
         self._summed_loss = torch.zeros((), device=runtime.device)
 
     def epochs(self, after_step: Callable[[], None] = lambda: None) -> Iterator[float]:
-        """Yield each remaining epoch's mean loss at its end. `after_step` may predict, and take the `state`."""
+        """Yield each remaining epoch's mean loss at its end. `after_step` may `predict`, and take the `state`."""
         for rows, generator in list(zip(self._rows, self._generators, strict=True))[self._epochs_done :]:
             dropout_seed = int(generator.integers(2**62))
             if not self._batches_done:
@@ -65,12 +75,21 @@ class Trainer:
             mean_loss = self._finite_loss() / len(rows)
             self._epochs_done, self._batches_done = self._epochs_done + 1, 0
             self._summed_loss.zero_()
+            self._update_model()
             yield mean_loss
+
+    def predict(self, tokens: Tokens, embeddings: bool = False) -> Predictions:
+        if self._batches_done:
+            self._update_model()
+        return predict(self.model, tokens, self.settings.batch_size, self.runtime, embeddings)
 
     def state(self) -> tuple[dict[str, Any], dict[str, dict[str, torch.Tensor]]]:
         """Where it stands, as JSON and named tensors."""
         position = {"step": self.step, "epochs": self._epochs_done, "batches": self._batches_done}
+        self._update_model()
         moments = self._optimizer.state_dict()["state"]
+        if self._words:  # for a device that goes on without it
+            moments[self._place_of_words()] = self._words.dense_state()
         randomness = {"cpu": torch.get_rng_state()}
         if self.runtime.device.type == "cuda":
             randomness["cuda"] = torch.cuda.get_rng_state(self.runtime.device)
@@ -83,6 +102,8 @@ class Trainer:
                 if value is not None
             },
             "randomness": randomness,
+            **({"groups": {"state": self._group_state}} if self._group_loss else {}),
+            **({"words": self._words.state()} if self._words else {}),
         }
 
     def restore(self, position: Mapping[str, Any], tensors: Mapping[str, dict[str, torch.Tensor]]) -> None:
@@ -90,10 +111,14 @@ class Trainer:
         self.step, self._epochs_done, self._batches_done = position["step"], position["epochs"], position["batches"]
         self._summed_loss.fill_(position["loss"])
         self.model.load_state_dict(tensors["model"])
+        if self._group_loss:
+            self._group_state.copy_(tensors["groups"]["state"])
         moments: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
         for key, value in tensors["optimizer"].items():
             index, _, name = key.partition(".")
             moments[int(index)][name] = value
+        if self._words:
+            self._words.restore(self.step, tensors.get("words"), moments.pop(self._place_of_words()))
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": dict(moments)})
         if position["scaler"]:
             self._scaler.load_state_dict(position["scaler"])
@@ -101,26 +126,52 @@ class Trainer:
         if self.runtime.device.type == "cuda" and "cuda" in tensors["randomness"]:
             torch.cuda.set_rng_state(tensors["randomness"]["cuda"], self.runtime.device)
 
+    def _update_model(self) -> None:
+        if self._words:
+            self._words.write_table()
+
+    def _place_of_words(self) -> int:
+        table = self.model.network.base_model.get_input_embeddings().weight
+        return next(place for place, own in enumerate(self._optimizer.param_groups[0]["params"]) if own is table)
+
     def _train_on(self, batch: Ints) -> None:
         settings, runtime, optimizer, scaler = self.settings, self.runtime, self._optimizer, self._scaler
         if not self.model.training:
             self.model.train()
+        rate, inputs, words = (
+            learning_rate(settings, self.step, self.steps),
+            Batch.of(self._tokens, batch, runtime),
+            self._words,
+        )
         for group in optimizer.param_groups:
-            group["lr"] = learning_rate(settings, self.step, self.steps)
+            group["lr"] = rate
         with runtime.autocast():
-            logits, _ = self.model(Batch.of(self._tokens, batch, runtime))
-        loss = functional.cross_entropy(logits.float(), runtime.tensor(self._labels[batch]))
+            logits = self.model.logits(replace(inputs, words=words.look_up(inputs.ids)) if words else inputs)
+        loss = self._loss(logits.float(), batch)
         scaler.scale(loss).backward()
         if settings.max_grad_norm:
             scaler.unscale_(optimizer)
-            torch.nn.utils.clip_grad_norm_(self._parameters, settings.max_grad_norm, foreach=True)
+            torch.nn.utils.clip_grad_norm_(
+                [*self._parameters, *([words.in_batch] if words else [])], settings.max_grad_norm, foreach=True
+            )
         scaler.step(optimizer)
+        if words:
+            words.step(rate)
         scaler.update()
         optimizer.zero_grad()
         self._summed_loss += loss.detach() * len(batch)
         self.step, self._batches_done = self.step + 1, self._batches_done + 1
         if self.step % STEPS_BETWEEN_CHECKS == 0:
             self._finite_loss()
+
+    def _loss(self, logits: torch.Tensor, batch: Ints) -> torch.Tensor:
+        labels = self.runtime.tensor(self._labels[batch])
+        if self._group_loss is None:
+            return functional.cross_entropy(logits, labels)
+        losses = functional.cross_entropy(logits, labels, reduction="none")
+        members = self.runtime.tensor(self._group_loss.membership[batch]).float()
+        loss: torch.Tensor = self._group_loss(losses, members, self._group_state)
+        return loss
 
     def _finite_loss(self) -> float:
         loss = self._summed_loss.item()
@@ -150,32 +201,3 @@ def _optimizer(model: Classifier, settings: Training) -> torch.optim.Optimizer:
     if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, lr=settings.learning_rate, momentum=settings.momentum, foreach=True)
     return torch.optim.AdamW(groups, lr=settings.learning_rate, fused=True)
-
-
-@dataclass(frozen=True)
-class Predictions:
-    probabilities: Floats  # [rows, classes]
-    embeddings: Floats | None  # [rows, width]
-
-    @property
-    def labels(self) -> Ints:
-        return np.asarray(self.probabilities.argmax(axis=1), dtype=np.int64)
-
-
-@torch.inference_mode()
-def predict(
-    model: Classifier, tokens: Tokens, batch_size: int, runtime: Runtime, embeddings: bool = False
-) -> Predictions:
-    model.eval()
-    last = model.last_layer
-    probabilities = np.empty((len(tokens), last.out_features), np.float32)
-    embedded = np.empty((len(tokens), last.in_features), np.float32) if embeddings else None
-    for rows in sorted_batches(tokens.lengths, batch_size * PREDICTION_BATCH_FACTOR[runtime.device.type]):
-        with runtime.autocast():
-            logits, embedding = model(Batch.of(tokens, rows, runtime))
-        probabilities[rows] = logits.float().softmax(dim=1).cpu().numpy()
-        if embedded is not None:
-            embedded[rows] = embedding.float().cpu().numpy()
-    if not np.isfinite(probabilities).all():
-        raise Diverged("the model's outputs became NaN or infinite; try a lower learning rate")
-    return Predictions(probabilities, embedded)

@@ -86,10 +86,15 @@ class Recipe:
         """Leaves out the length: at a constant rate, epoch k of a longer run is the k-epoch run."""
         return self._key(seed, {name: value for name, value in asdict(self.stage1).items() if name != "epochs"})
 
-    def stage2_key(self, seed: int, training: Training, weights: bytes, meets_test: bool) -> str:
-        """Leaves out the method and its parameters: proposals with the same rows and weights share a training."""
+    def stage2_key(
+        self, seed: int, training: Training, weights: bytes, meets_test: bool, manner: Mapping[str, Any]
+    ) -> str:
+        """Leaves out the method and its parameters: proposals with the same rows and weights share a training.
+
+        `manner` holds whatever else sets it apart from an ordinary one.
+        """
         test = {"test": self.fingerprints["test"]} if meets_test else {}
-        return self._key(seed, {**asdict(training), "weights": hashlib.sha256(weights).hexdigest(), **test})
+        return self._key(seed, {**asdict(training), "weights": hashlib.sha256(weights).hexdigest(), **test, **manner})
 
     def _key(self, seed: int, settings: Mapping[str, Any]) -> str:
         data: list[object] = [self.fingerprints["train"], self.fingerprints["validation"]]

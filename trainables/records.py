@@ -38,7 +38,7 @@ class Check(TypedDict):
 
 
 class Run(TypedDict):
-    """One finished training, of either stage."""
+    """One finished training of either stage, or a refitted last layer."""
 
     seed: int
     evaluations: list[Evaluation]
@@ -48,6 +48,7 @@ class Run(TypedDict):
     device: str
     precision: str
     borrowed: bool  # copied from the stage-1 cache, not trained by this study
+    encoder: NotRequired[str]  # of a refitted last layer: the key of the training under it
 
 
 class Failure(TypedDict):

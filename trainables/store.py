@@ -29,7 +29,8 @@ FORMAT = 2
 MANIFEST, SPARE_MANIFEST = "study.json", "study.spare.json"
 TRIAL_FOLDERS = {"search": "trials", "confirm": "confirmations"}
 RUN_FOLDERS = ("stage1", "stage2", "weights")
-OWN_FOLDERS = ("corpus", "tokenizer", "pretrained", "checkpoints", *RUN_FOLDERS, *TRIAL_FOLDERS.values(), "tables")
+WORKING_FOLDERS = ("checkpoints", "embeddings")  # of no use to a finished study
+OWN_FOLDERS = ("corpus", "tokenizer", "pretrained", *WORKING_FOLDERS, *RUN_FOLDERS, *TRIAL_FOLDERS.values(), "tables")
 OWN_NAMES = (MANIFEST, "activity.json", "budget.json", *OWN_FOLDERS, "mlflow.db", "optuna.db", "report.html")
 READERS = 8  # on S3, reading many small files is mostly waiting
 
@@ -110,7 +111,7 @@ class Store:
         return (self.root / ".locks" / name).lock(seconds)
 
     def remove_drafts(self) -> None:
-        for place in [self.root, *(self.root / name for name in ("checkpoints", *TRIAL_FOLDERS.values()))]:
+        for place in [self.root, *(self.root / name for name in (*WORKING_FOLDERS, *TRIAL_FOLDERS.values()))]:
             place.remove_drafts()
 
     # What every training reads
@@ -146,6 +147,11 @@ class Store:
         min_group_size = int(table.schema.metadata.get(b"min_group_size", 1))  # format 1 has none
         return Split(table["row"].to_numpy(), table["label"].to_numpy(), groups, membership, min_group_size)
 
+    def texts(self, name: str) -> Any:
+        """An Arrow table with a column for each text."""
+        columns = [f"text_{index}" for index in range(len(self.manifest()["settings"]["data"]["text"]))]
+        return self.corpus(name).read_table("rows.parquet", columns)
+
     def tokens(self, name: str) -> Tokens:
         corpus = self.corpus(name)
         try:
@@ -164,6 +170,10 @@ class Store:
     def weights(self, key: str) -> RunFolder:
         return RunFolder(self.root / "weights" / key)
 
+    def embeddings(self, key: str, split: str) -> Bundle:
+        """By the weights of that key."""
+        return Bundle(self.root / "embeddings" / f"{key}-{split}")
+
     def checkpoints(self, key: str) -> Place:
         return self.root / "checkpoints" / key
 
@@ -175,6 +185,9 @@ class Store:
         for name in (self.root / "weights").names():
             if name not in keys:
                 self.weights(name).remove()
+        for name in (self.root / "embeddings").names():
+            if name.partition("-")[0] not in keys:
+                Bundle(self.root / "embeddings" / name).remove()
 
     # Trials
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from jttm.trainables.corpus import Ints
+from jttm.trainables.corpus import Flags, Ints
 
 ROWS_PER_CALL = 4096
 
@@ -25,6 +25,11 @@ class Tokens:
     @property
     def lengths(self) -> Ints:
         return np.diff(self.offsets)
+
+    def take(self, chosen: Flags) -> Self:
+        places = np.repeat(chosen, self.lengths)
+        segments = self.segments[places] if len(self.segments) else self.segments
+        return type(self)(self.ids[places], segments, np.concatenate([[0], self.lengths[chosen].cumsum()]))
 
     @classmethod
     def from_texts(cls, tokenizer: Any, columns: Sequence[Sequence[str]], max_length: int) -> Self:

@@ -31,8 +31,9 @@ COLOURS = (
     "#e69f00",
     "#56b4e9",
     "#000000",
+    "#882255",
 )  # after Okabe and Ito
-MARKERS = "osD^vP*X"
+MARKERS = "osD^vP*Xh"
 WORST_GROUP = "validation worst group (%)"
 STYLE: Any = {
     "svg.fonttype": "none",

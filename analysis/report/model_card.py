@@ -7,8 +7,13 @@ from typing import Any
 from jttm.analysis.report.formats import Table, as_markdown, markdown_text
 from jttm.analysis.report.provenance import model_name
 from jttm.analysis.report.wording import MISSING, params_text, percent
+from jttm.trainables.methods import METHODS
 from jttm.trainables.records import Manifest, Run, Scores, Trial
 from jttm.trainables.scores import accuracy, chosen_epoch
+
+FITTED_ON_VALIDATION = (
+    "Its last layer is fitted on all validation rows; their scores come from layers that were fitted on other folds. "
+)
 
 
 def model_card(manifest: Manifest, trial: Trial, run: Run) -> str:
@@ -33,6 +38,7 @@ def model_card(manifest: Manifest, trial: Trial, run: Run) -> str:
         "## Scores",
         as_markdown(_scores_table(scores)).rstrip(),
         "This run was chosen on validation, so its validation scores read high. "
+        + (FITTED_ON_VALIDATION if METHODS[trial["method"]].validation_folds else "")
         + ("The test rows had no part in the choice." if run["test"] else "It has not met a test split.")
         + f" Guessing scores {percent(1 / len(manifest['recipe']['labels']))}% on every group.",
         f"Trained with jttm {manifest['versions']['jttm']}. Data fingerprints: {fingerprints}.",

@@ -7,10 +7,12 @@ from importlib.resources import files
 import jinja2
 import numpy as np
 
+from jttm.analysis.audit.errors import Audit, NothingToAudit, Viewpoint
 from jttm.analysis.filtering import Distances, distances_by_seed, filtering_winners
 from jttm.analysis.report import figures, provenance, tables
+from jttm.analysis.report.audited import ROWS_SHOWN, errors_table
 from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
-from jttm.analysis.report.wording import no_verdict, verdict_sentence
+from jttm.analysis.report.wording import cross_fitting_note, no_verdict, verdict_sentence
 from jttm.analysis.selection import Selection
 from jttm.trainables.errors import Damaged
 from jttm.trainables.records import Trial
@@ -37,6 +39,7 @@ def write_page(
         "front": tables.front_table(report),
         "trials": tables.trials_table("Validation accuracy (%) of every trial", report["trials"]),
         "compute": provenance.compute_table(store, selection.trials),
+        "compute-by-method": provenance.method_compute_table(store, selection),
         "data": provenance.data_table(manifest),
         "settings": provenance.settings_table(manifest),
     }
@@ -60,6 +63,15 @@ def write_page(
         filtering.append(trial["method"])
         all_tables[f"outliers-{trial['method']}"] = _outliers_table(trial, by_seed, labels)
         drawings[f"distances-{trial['method']}"] = figures.distances(by_seed[0], labels)
+    try:
+        audit = Audit.of(store, Viewpoint.of(store))
+        top = list(audit.records(audit.ranked()[:ROWS_SHOWN]))
+        all_tables["audit"] = errors_table(audit.viewpoint._asdict(), top)
+    except NothingToAudit:
+        pass
+    except Damaged as damage:
+        if str(damage) not in report["warnings"]:
+            report["warnings"].append(str(damage))
     all_tables = {name: table for name, table in all_tables.items() if table.rows}
 
     template = (files(__package__) / "page.html.jinja").read_text(encoding="utf-8")
@@ -75,6 +87,7 @@ def write_page(
             tables=all_tables,
             figures={name: base64.b64encode(svg.encode()).decode() for name, svg in drawings.items()},
             filtering=filtering,
+            cross_fitting=cross_fitting_note(report["methods"]),
         )
     )
     _write_files(store, page, all_tables)

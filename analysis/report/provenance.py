@@ -4,11 +4,14 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from jttm.analysis.report.formats import Table
 from jttm.analysis.report.wording import duration
+from jttm.analysis.selection import Selection
 from jttm.trainables.errors import Damaged
+from jttm.trainables.methods import METHODS
 from jttm.trainables.records import Manifest, Run, Trial
 from jttm.trainables.run_folder import RunFolder
 from jttm.trainables.store import READERS, Store
@@ -41,7 +44,8 @@ def compute_table(store: Store, trials: Sequence[Trial]) -> Table:
     seconds = defaultdict(list)
     for stage, runs in readable_runs(store)[0].items():
         for run in runs:
-            work = f"{'confirmation' if run['seed'] in fresh else 'search'}, stage {stage[-1]}"
+            kind = "last layers" if "encoder" in run else f"stage {stage[-1]}"
+            work = f"{'confirmation' if run['seed'] in fresh else 'search'}, {kind}"
             seconds[work, f"{run['device']} ({run['precision']})"].append(run["seconds"])
     finished = {key for trial in trials if trial["state"] == "complete" for key in trial["runs"]}
     pruned = {trial["runs"][0]: trial["checks"][-1]["seconds"] for trial in trials if trial["state"] == "pruned"}
@@ -52,6 +56,38 @@ def compute_table(store: Store, trials: Sequence[Trial]) -> Table:
     return Table(
         "Compute spent on finished and pruned trainings", ["work", "device", "trainings", "time"], rows, (0, 1)
     )
+
+
+def method_seconds(store: Store, trials: Sequence[Trial]) -> float:
+    """Of all that these trials of one method rest on, whoever else shares it."""
+    recipe, seconds = store.recipe(), {}
+    folders = {key: store.stage2(key) for trial in trials if trial["state"] == "complete" for key in trial["runs"]}
+    for trial in trials:
+        if trial["state"] == "pruned":
+            seconds[trial["runs"][0]] = trial["checks"][-1]["seconds"]
+    if trials and METHODS[trials[0]["method"]].needs_stage1:
+        keys = map(recipe.stage1_key, {seed for trial in trials for seed in trial["seeds"]})
+        folders |= {key: store.stage1(key, recipe.stage1.epochs) for key in keys}
+    while folders:
+        key, folder = folders.popitem()
+        with suppress(Damaged):  # the report says so elsewhere
+            run = folder.run()
+            seconds[key] = run["seconds"]
+            if "encoder" in run and run["encoder"] not in seconds:
+                folders[run["encoder"]] = store.stage2(run["encoder"])
+    return sum(seconds.values())
+
+
+def method_compute_table(store: Store, selection: Selection) -> Table:
+    rows = [
+        [
+            method,
+            duration(method_seconds(store, [trial for trial in selection.trials if trial["method"] == method])),
+            duration(method_seconds(store, selection.confirmed(method))),
+        ]
+        for method in selection.winners
+    ]
+    return Table("Compute by method; a shared training counts for each", ["method", "search", "confirmation"], rows)
 
 
 def data_table(manifest: Manifest) -> Table:

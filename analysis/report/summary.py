@@ -10,6 +10,7 @@ from jttm.analysis.selection import Selection, front
 from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.declared import all_pairs
 from jttm.trainables.errors import Damaged
+from jttm.trainables.methods import METHODS
 from jttm.trainables.records import Activity, Manifest, Trial
 from jttm.trainables.store import Store
 
@@ -45,10 +46,10 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
         "warnings": warnings + manifest["warnings"] + activity["warnings"],
         "groups": manifest["splits"]["validation"]["groups"],
         "guessing": guessing_level(manifest),
-        "work": {f"{stage}_runs": len(own) for stage, own in runs.items()},
+        "work": {f"{stage}_runs": sum("encoder" not in run for run in own) for stage, own in runs.items()},
         "trials": [_trial(trial) for trial in trials if trial["state"] != "running"],
         "front": [{"method": trial["method"], "number": trial["number"]} for trial in front(trials)],
-        "methods": {method: _method(selection.winners.get(method), selection.confirmed(method)) for method in order},
+        "methods": {method: _method(method, selection) for method in order},
         "untested": untested,
         **compared,
     }
@@ -74,8 +75,11 @@ def _trial(trial: Trial) -> dict[str, Any]:
     }
 
 
-def _method(winner: Trial | None, confirmed: list[Trial]) -> dict[str, Any]:
+def _method(name: str, selection: Selection) -> dict[str, Any]:
+    winner, confirmed = selection.winners.get(name), selection.confirmed(name)
     return {
+        "group_labels": METHODS[name].group_labels(),
+        "validation_folds": METHODS[name].validation_folds,
         "trial": winner["number"] if winner else None,
         "params": winner["params"] if winner else None,
         "validation": winner["validation"] if winner else None,

@@ -5,7 +5,16 @@ from statistics import fmean
 from typing import Any
 
 from jttm.analysis.report.formats import Table
-from jttm.analysis.report.wording import MISSING, group_title, metric_title, p_text, params_text, percent, points
+from jttm.analysis.report.wording import (
+    MISSING,
+    group_labels_text,
+    group_title,
+    metric_title,
+    p_text,
+    params_text,
+    percent,
+    points,
+)
 from jttm.analysis.significance.inference import ALPHA, wilson_interval
 from jttm.analysis.significance.results import HEADLINE_METRICS
 from jttm.trainables.records import Scores
@@ -94,11 +103,12 @@ def groups_table(report: Json, intervals: bool = True) -> Table:
 
 def winners_table(report: Json) -> Table:
     rows = [
-        [name, str(own["trial"]), params_text(own["params"]) or MISSING]
+        [name, str(own["trial"]), params_text(own["params"]) or MISSING, group_labels_text(own["group_labels"])]
         for name, own in report["methods"].items()
         if own["validation"]
     ]
-    return Table("Each method's best trial on validation", ["method", "trial", "parameters"], rows, text_columns=(0, 2))
+    header = ["method", "trial", "parameters", "group labels"]
+    return Table("Each method's best trial on validation", header, rows, text_columns=(0, 2, 3))
 
 
 def drop_table(report: Json) -> Table:

@@ -5,11 +5,14 @@ import textwrap
 from collections.abc import Iterable
 
 from jttm.analysis.report import tables
+from jttm.analysis.report.audited import review_table, shortened
 from jttm.analysis.report.checked import attribute_sentence, estimate_sentences, sizes_table
 from jttm.analysis.report.formats import Table, as_text
 from jttm.analysis.report.tables import Json
-from jttm.analysis.report.wording import duration, no_verdict, percent, printable, verdict_sentence
+from jttm.analysis.report.wording import cross_fitting_note, duration, no_verdict, percent, printable, verdict_sentence
 from jttm.trainables.errors import some
+
+ERRORS_IN_THE_TERMINAL = 10
 
 
 def check_text(check: Json) -> str:
@@ -61,6 +64,7 @@ def report_text(report: Json) -> str:
         _headline(report),
         tables.groups_table(report, intervals=False) if winners.rows else "",
         winners,
+        _lines(filter(None, [cross_fitting_note(report["methods"])])),
         tables.drop_table(report),
         _lines(failures),
         _lines(map(verdict_sentence, report["comparisons"])) or _lines([no_verdict(report["untested"])]),
@@ -74,6 +78,34 @@ def compare_text(compared: Json) -> str:
         tables.comparisons_table(compared["comparisons"]),
         tables.scores_table(compared),
         _warnings(compared["warnings"]),
+    )
+
+
+def audit_text(audit: Json) -> str:
+    errors = audit["errors"]
+    summary = (
+        f"Stage 1 (seed {audit['seed']}, epoch {audit['epoch']}) gets {len(errors):,} of {audit['rows']:,} training "
+        f"rows wrong. {audit['outliers']:,} of them are outliers ({audit['threshold_scale']} {audit['threshold']:.4g})."
+    )
+    if audit["review"]:
+        return _paragraphs(_lines([summary]), review_table(audit["review"]), _warnings(audit["warnings"]))
+    if audit["sampled"]:  # no row is shown, since the review is blind
+        advice = (
+            f"The sheet has {audit['sampled']} rows. Write yes or no in its column `wrong`, then give it to --review."
+        )
+        return _lines([summary, advice])
+    shown = [
+        _lines(
+            [
+                f"Row {own['row']}: labelled {own['label']}, predicted {own['predicted']} ({own['group']}, distance "
+                f"{own['distance']:.1f}{', outlier' if own['outlier'] else ''})",
+                *(f"  {name}: {shortened(own[name])}" for name in list(own)[1:-5]),
+            ]
+        )
+        for own in errors[:ERRORS_IN_THE_TERMINAL]
+    ]
+    return _paragraphs(
+        _lines([summary + " Likeliest wrong label first; --out writes them all." * bool(errors)]), *shown
     )
 
 

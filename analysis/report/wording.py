@@ -50,6 +50,16 @@ def params_text(params: Mapping[str, Any]) -> str:
     )
 
 
+def group_labels_text(uses: Mapping[str, str]) -> str:
+    return ", ".join(f"{split}: {'fitted on' if use == 'fit' else 'to select'}" for split, use in uses.items())
+
+
+def cross_fitting_note(methods: Mapping[str, Any]) -> str | None:
+    names = [name for name, own in methods.items() if own["validation_folds"] and own["validation"]]
+    note = "each validation row is scored by a last layer that was fitted on other rows."
+    return f"Validation scores are cross-fitted for {' and '.join(names)}: {note}" if names else None
+
+
 def verdict_sentence(comparison: Mapping[str, Any]) -> str:
     a, b, interval, detectable = (comparison[key] for key in ("a", "b", "interval", "detectable"))
     subject = {"worst_group": "Worst group", "average": "Average"}.get(comparison["metric"], comparison["metric"])

@@ -9,7 +9,7 @@ from jttm.trainables.parameters import Params
 from jttm.trainables.records import Check, Evaluation
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
     key: str
     title: str
@@ -20,6 +20,8 @@ class Job:
     confirm: bool = False
     check_at: Sequence[float] = ()
     for_weights: bool = False  # its trial has ended, and only the weights are missing
+    encoder_only: bool = False  # it trains the encoder of its method, and leaves the last layer to others
+    encoder: str | None = None  # the key of the training that it refits, and waits for
     fraction: float = 0.0
     seconds: float = 0.0
     evaluations: list[Evaluation] = field(default_factory=list)
@@ -29,7 +31,8 @@ class Job:
 
     def order(self) -> dict[str, Any]:
         """What a worker is told."""
-        return {name: getattr(self, name) for name in ("method", "params", "seed", "confirm", "check_at")}
+        told = ("method", "params", "seed", "confirm", "check_at", "encoder_only")
+        return {name: getattr(self, name) for name in told}
 
 
 class Jobs:
@@ -43,7 +46,12 @@ class Jobs:
         (self._waiting.appendleft if first else self._waiting.append)(job)
 
     def take(self) -> Job | None:
-        return self._waiting.popleft() if self._waiting else None
+        if job := next((job for job in self._waiting if job.encoder not in self.open), None):
+            self._waiting.remove(job)
+        return job
+
+    def refits_of(self, key: str) -> list[Job]:
+        return [job for job in self.open.values() if job.encoder == key]
 
     def waiting(self) -> list[Job]:
         return list(self._waiting)

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from jttm.study.driver.history import reopened
@@ -56,6 +57,11 @@ class Ledger:
         keys = map(self.recipe.stage1_key, seeds)
         return not METHODS[method].needs_stage1 or not any(key in self.jobs.open for key in keys)
 
+    def waits_for_encoder(self, method: str) -> bool:
+        """Whether several of its trials wait for one encoder, so that one more would be no work for a slot."""
+        awaited = [job.encoder for job in self.jobs.waiting() if job.method == method and job.encoder in self.jobs.open]
+        return len(set(awaited)) < len(awaited)
+
     def stage1_failure(self, seeds: Sequence[int]) -> Failure | None:
         failure = self._first_failure([self.recipe.stage1_key(seed) for seed in seeds])
         return Failure(message=f"stage 1 failed: {failure['message']}", repeatable=False) if failure else None
@@ -74,7 +80,7 @@ class Ledger:
         if METHODS[trial["method"]].needs_stage1 and self.stage1_failure([seed]):
             return
         if (plan := self._stage2_plan(trial, seed)).key == key:
-            self._queue(trial, plan).for_weights = True
+            self._queue(trial, plan, for_weights=True)
         else:  # its stage 1 was built again, and on a GPU that gives other rows
             trial.update(reopened(trial))
             self.open(trial)
@@ -102,7 +108,7 @@ class Ledger:
     def is_wanted(self, key: str) -> bool:
         """A training that several trials share goes on until the last of them is pruned."""
         job = self.jobs.open[key]
-        return job.method is None or job.for_weights or bool(self._trials_of(key))
+        return job.method is None or job.for_weights or bool(self._trials_of(key) or self.jobs.refits_of(key))
 
     def ended(self, key: str, failure: Failure | None) -> None:
         job = self.jobs.end(key)
@@ -110,6 +116,8 @@ class Ledger:
             self._failures[key] = failure
             if failure["repeatable"]:
                 self.store.checkpoints(key).remove()
+            for refit in self.jobs.refits_of(key):
+                self.ended(refit.key, failure)
         elif job.method is None:
             self._stage1_is_stored(key)
         for trial in self._trials_of(key):
@@ -153,7 +161,7 @@ class Ledger:
         trial["errors"] = self._tally([plan.weighting.errors for plan in plans])
         trial["outliers"] = self._tally([plan.weighting.outliers for plan in plans])
         self.training.append(trial)
-        self.planned_rows[trial["method"]] += [plan.rows for plan in plans]
+        self.planned_rows[trial["method"]] += [(self._lacking_encoder(plan) or plan).rows for plan in plans]
         checks = self._pruned_checks.get(plans[0].key, [])
         if len(checks) > len(trial["checks"]) and self._check_at and self._is_hopeless(trial["method"], checks):
             trial["checks"] = checks
@@ -163,16 +171,28 @@ class Ledger:
         self._announce(trial)
         for plan in plans:
             if self._is_new(plan.key) and not self.store.stage2(plan.key).exists():
-                job = self._queue(trial, plan)
                 # Trials are judged on the first seed, which they all share.
-                job.check_at = self._check_at if trial["phase"] == "search" and plan is plans[0] else ()
+                is_judged = trial["phase"] == "search" and plan is plans[0]
+                self._queue(trial, plan, check_at=self._check_at if is_judged else ())
         self._settle(trial)
 
-    def _queue(self, trial: Trial, plan: Stage2Plan) -> Job:
+    def _queue(self, trial: Trial, plan: Stage2Plan, check_at: Sequence[float] = (), for_weights: bool = False) -> None:
         title = trial_name(trial) + (f" seed {plan.seed}" if len(trial["seeds"]) > 1 else "")
         confirm = trial["phase"] == "confirm"
-        self.jobs.add(job := Job(plan.key, title, trial["method"], trial["params"], plan.seed, plan.rows, confirm))
-        return job
+        job = Job(plan.key, title, trial["method"], trial["params"], plan.seed, plan.rows, confirm)
+        if plan.encoder and (failure := self._failures.get(plan.encoder.key)):
+            self._failures[plan.key] = failure
+            return
+        if encoder := self._lacking_encoder(plan):
+            self.jobs.add(replace(job, key=encoder.key, rows=encoder.rows, encoder_only=True))
+        encoder_key = plan.encoder.key if plan.encoder else None
+        self.jobs.add(replace(job, check_at=check_at, for_weights=for_weights, encoder=encoder_key))
+
+    def _lacking_encoder(self, plan: Stage2Plan) -> Stage2Plan | None:
+        encoder = plan.encoder
+        return (
+            encoder if encoder and self._is_new(encoder.key) and not self.store.weights(encoder.key).exists() else None
+        )
 
     def _settle(self, trial: Trial) -> None:
         if any(key in self.jobs.open for key in trial["runs"]):

@@ -6,6 +6,7 @@ from statistics import fmean
 from jttm.analysis.selection import Selection, average_floor
 from jttm.search_spaces.pruner import Pruner
 from jttm.study.driver.budget import Budget
+from jttm.study.driver.encoders import EncoderReserve
 from jttm.study.driver.history import proposer_for, stored_trials
 from jttm.study.driver.jobs import Job
 from jttm.study.driver.ledger import Ledger, TrialListener
@@ -33,6 +34,7 @@ class Planner:
         self._pruners = {method: Pruner() for method in self.searches}
         self._trials, self._confirmations = stored_trials(store, self.manifest)
         self.ledger = Ledger(store, self._changed, lambda method, checks: self._pruners[method].is_hopeless(checks))
+        self._reserve = EncoderReserve(self.ledger)
         for trial in self._search_trials():
             self._learn_from(trial)
 
@@ -110,8 +112,8 @@ class Planner:
         for method in self.searches:
             trainings = sum(len(trial["seeds"]) for trial in self.ledger.waiting if trial["method"] == method)
             trainings += more_trials * self._trials_to_come(method) * len(self.seeds)
-            trainings += 0 if self._may_confirm(method) else len(fresh)
             unplanned += trainings * self._usual_rows(method)
+            unplanned += 0 if self._may_confirm(method) else len(fresh) * self._confirmation_rows(method)
         return self.ledger.jobs.seconds_left(unplanned, slots)
 
     def _usual_rows(self, method: str) -> float:
@@ -119,6 +121,11 @@ class Planner:
         return fmean(
             self.ledger.planned_rows[method] or [guess * (GUESSED_GROWTH if METHODS[method].needs_stage1 else 1)]
         )
+
+    def _confirmation_rows(self, method: str) -> float:
+        """Trials may share an encoder, but each fresh seed needs its own."""
+        planned = self.ledger.planned_rows[method]
+        return max(planned) if planned and METHODS[method].refit else self._usual_rows(method)
 
     def _changed(self, trial: Trial, under_way: Mapping[str, Sequence[Evaluation]]) -> None:
         self._learn_from(trial)
@@ -154,6 +161,8 @@ class Planner:
         for method, trials in sorted(self._trials.items(), key=lambda entry: len(entry[1])):
             if not self._trials_to_come(method) or not self.ledger.has_input(method, self.seeds):
                 continue
+            if self.ledger.waits_for_encoder(method):
+                continue
             # A search that repeats exactly needs the limit's final value. Any other takes it as it stands.
             if window is not None and self._waits_for_erm(method):
                 continue
@@ -172,7 +181,7 @@ class Planner:
         if self.budget.hours is None or (pace := self.ledger.jobs.seconds_per_row()) is None:
             return True
         trial = pace * self._usual_rows(method) * max(1, len(self.seeds) / slots)
-        last = pace * max(map(self._usual_rows, self.searches)) if self.manifest["confirm_seeds"] else 0
+        last = pace * max(map(self._confirmation_rows, self.searches)) if self.manifest["confirm_seeds"] else 0
         needed = (self.seconds_left(slots, more_trials=False) or 0) + trial + last
         return BUDGET_MARGIN * needed < self.budget.seconds_left
 
@@ -201,6 +210,9 @@ class Planner:
         in_use = {key for trial in self.ledger.training for key in trial["runs"]} | set(self.ledger.jobs.open)
         # While an extended search goes on, its former winner may yet win again.
         in_use |= {key for trial in self._confirmations if self._is_searching(trial["method"]) for key in trial["runs"]}
+        in_use |= {job.encoder for job in self.ledger.jobs.open.values() if job.encoder}
+        for method in self.searches:
+            in_use |= set() if self._may_confirm(method) else self._reserve.keys(method, self._trials[method])
         self.store.keep_weights(in_use | {run.key for run in exportable})
 
     def _confirm(self) -> None:

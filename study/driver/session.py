@@ -22,7 +22,7 @@ from jttm.study.processes import on_stop_signals
 from jttm.study.reporting import write_report
 from jttm.trainables.errors import Damaged, InputError, StudyFailed, Unreachable, brief, disk_trouble
 from jttm.trainables.records import Activity, activity
-from jttm.trainables.store import Store
+from jttm.trainables.store import WORKING_FOLDERS, Store
 
 
 def drive(store: Store, orders: Orders, log: Path) -> Activity:
@@ -36,7 +36,8 @@ def drive(store: Store, orders: Orders, log: Path) -> Activity:
         if not planner.is_done():
             _train(planner, orders, log, warnings, mirrors.warnings)
         planner.require_result()
-        (store.root / "checkpoints").remove()
+        for name in WORKING_FOLDERS:
+            (store.root / name).remove()
         outcome = activity("finished")
     except OutOfTime:
         outcome = activity("interrupted", "max_hours ran out; raise it, and the same command goes on")

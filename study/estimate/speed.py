@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from jttm.trainables.errors import InputError
-from jttm.trainables.loop import Trainer, predict
+from jttm.trainables.loop import Trainer
 from jttm.trainables.models.loading import load_classifier
+from jttm.trainables.prediction import predict
 from jttm.trainables.recipe import Recipe
 from jttm.trainables.runtime import Runtime
 from jttm.trainables.tokens import Tokens

@@ -58,7 +58,7 @@ def _phases(prepared: Prepared, error_share: float) -> list[list[Trainings]]:
     return [
         [stage1_trainings(manifest, len(manifest["seeds"]) + len(manifest["confirm_seeds"]))],
         *(
-            [stage2_trainings(manifest, plan, error_share, confirm) for plan in manifest["searches"].values()]
+            [stage2_trainings(manifest, method, error_share, confirm) for method in manifest["searches"]]
             for confirm in (False, True)
         ),
     ]

@@ -1,11 +1,12 @@
-"""How many rows a study trains on and predicts, if nothing is pruned or shared."""
+"""How many rows a study trains on and predicts, if nothing is pruned and only encoders are shared."""
 
+import math
 from dataclasses import dataclass
 from statistics import fmean
 
 from jttm.search_spaces.dimensions import Dimension, grid_size, grid_value
 from jttm.trainables.methods import METHODS
-from jttm.trainables.records import Manifest, SearchPlan
+from jttm.trainables.records import Manifest
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,19 @@ def stage1_trainings(manifest: Manifest, seeds: int) -> Trainings:
     return Trainings(seeds * is_needed, epochs * rows["train"], epochs * (rows["train"] + rows["validation"]))
 
 
-def stage2_trainings(manifest: Manifest, plan: SearchPlan, error_share: float, confirm: bool) -> Trainings:
+def stage2_trainings(manifest: Manifest, method: str, error_share: float, confirm: bool) -> Trainings:
     """`error_share` of the training rows are stage 1's errors, and so are seen `upweight` times."""
-    rows, space = _rows(manifest), plan["space"]
+    rows, plan, refit = _rows(manifest), manifest["searches"][method], METHODS[method].refit
+    space = plan["space"]
     epochs = _typical(space.get("epochs", [manifest["recipe"]["training"]["epochs"]]))
+    epochs *= _typical(space.get("plus_length", [1]))
     repeats = 1 + error_share * (_typical(space.get("upweight", [1])) - 1)
-    count = len(manifest["confirm_seeds"]) if confirm else plan["trials"] * len(manifest["seeds"])
+    kinds = plan["trials"]
+    if refit:  # trials that differ in their last layer alone share one training
+        others = [own for name, own in space.items() if name not in refit.rules]
+        if all(isinstance(own, list) or own["step"] for own in others):
+            kinds = min(kinds, math.prod(map(grid_size, others)))
+    count = len(manifest["confirm_seeds"]) if confirm else kinds * len(manifest["seeds"])
     predicted = epochs * rows["validation"] + (rows.get("test", 0) if confirm else 0)
     return Trainings(count, epochs * repeats * rows["train"], predicted)
 

@@ -18,6 +18,7 @@ from jttm.study.mirrors.mlflow_report import outcome_tags, outcome_values
 from jttm.study.mirrors.mlflow_settings import STUDY_RUN, study_params, study_tags, trial_params, trial_tags
 from jttm.study.mirrors.mlflow_views import view_tags
 from jttm.study.mirrors.sqlite import ensure_database
+from jttm.trainables.methods import METHODS
 from jttm.trainables.records import Evaluation, StudyState, Trial, trial_name
 from jttm.trainables.store import Store
 
@@ -165,12 +166,18 @@ class MlflowMirror:
             return
         if epochs := int(trial["params"].get("erm_epochs", 0)):
             yield from history_points("stage1", {seed: self._stage1_history(seed)[:epochs] for seed in seeds}, sizes)
-        stage2 = {}
+        stage2, encoders = {}, {}
         for seed, key in zip(seeds, trial["runs"], strict=True):
             folder = self._store.stage2(key)
             is_stored = key not in under_way and folder.exists()
             stage2[seed] = folder.run()["evaluations"] if is_stored else under_way.get(key, [])
+            if is_stored and METHODS[trial["method"]].refit:
+                encoders[seed] = self._store.stage2(folder.run()["encoder"])
         yield from history_points("stage2", stage2, sizes)
+        if len(encoders) == len(seeds) and all(folder.exists() for folder in encoders.values()):
+            yield from history_points(
+                "encoder", {seed: own.run()["evaluations"] for seed, own in encoders.items()}, sizes
+            )
 
     def _stage1_history(self, seed: int) -> list[Evaluation]:
         if seed not in self._stage1:

@@ -16,8 +16,8 @@ from huggingface_hub.errors import (
 
 from jttm.study.settings.schema import Model
 from jttm.trainables.errors import InputError, brief
-from jttm.trainables.loop import predict
 from jttm.trainables.models.loading import has_vocabulary, load_classifier, load_tokenizer
+from jttm.trainables.prediction import predict
 from jttm.trainables.recipe import ModelSpec, digest
 from jttm.trainables.runtime import Runtime
 from jttm.trainables.tokens import Tokens
@@ -30,6 +30,7 @@ class Encoder:
     spec: ModelSpec
     tokenizer: Any
     width: int  # of the penultimate embedding
+    has_last_bias: bool
 
 
 def open_encoder(model: Model, labels: list[str], text_columns: int, pinned: str | None = None) -> Encoder:
@@ -112,4 +113,4 @@ def _try_out(spec: ModelSpec, labels: list[str], text_columns: int) -> Encoder:
             predict_row(spec.max_length)
         except (IndexError, RuntimeError) as error:
             raise InputError(too_long) from error
-    return Encoder(spec, tokenizer, classifier.last_layer.in_features)
+    return Encoder(spec, tokenizer, classifier.last_layer.in_features, classifier.last_layer.bias is not None)

@@ -1,18 +1,29 @@
-"""Where `jttm predict` writes its rows: JSON Lines, or CSV that a spreadsheet opens as text."""
+"""Where `jttm predict` and `jttm audit` write their rows: JSON Lines, or CSV that a spreadsheet opens as text."""
 
 import csv
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
 from jttm.analysis.report.formats import spreadsheet_text
 from jttm.study.tables.chunks import Record
+from jttm.study.tables.paths import named_files
+from jttm.trainables.errors import InputError
 from jttm.trainables.files import published
 
 ENDINGS = (".jsonl", ".json", ".csv")
+
+
+def check_out(out: Path, flag: str, sources: Iterable[str]) -> None:
+    if out.is_dir() or out.suffix.lower() not in ENDINGS:
+        raise InputError(f"{flag} must name a .jsonl or a .csv file, not {out}")
+    for source in sources if out.exists() else ():
+        for file, _ in named_files(Path(source)):
+            if out.samefile(file):
+                raise InputError(f"{flag} is the input file, {file}")
 
 
 @contextmanager

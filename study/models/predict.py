@@ -11,11 +11,10 @@ from rich.progress import Progress
 from jttm.analysis.report.wording import printable
 from jttm.study.data.texts import cleaned, texts
 from jttm.study.models.export import DESCRIPTION, EXPORT_FORMAT
-from jttm.study.models.labelled_rows import ENDINGS, row_writer
+from jttm.study.models.labelled_rows import check_out, row_writer
 from jttm.study.tables.chunks import Record, Request
 from jttm.study.tables.columns import Columns
 from jttm.study.tables.in_memory import Source
-from jttm.study.tables.paths import named_files
 from jttm.study.tables.reading import read_chunks
 from jttm.trainables.errors import InputError, brief
 from jttm.trainables.files import read_json
@@ -30,7 +29,7 @@ def predict_table(folder: Path, source: Source, out: Path | None, progress: bool
     if description.get("trust_remote_code") and not trust_remote_code:
         raise InputError(f"the model in {folder} needs its own code to run; if you trust it, add --trust-remote-code")
     if out:
-        _check_out(out, source)
+        check_out(out, "--out", [source] if isinstance(source, str) else [])
     total, names, request = 0, dict[str, None](), Request(description["text"])
     for rows, _ in _chunks(source, request, description["clean"]):
         total += len(rows)
@@ -47,14 +46,6 @@ def predict_table(folder: Path, source: Source, out: Path | None, progress: bool
                 write(row | {PREDICTION: label, PROBABILITY: round(probability, 6)})
             advance(len(rows))
     return total
-
-
-def _check_out(out: Path, source: Source) -> None:
-    if out.is_dir() or out.suffix.lower() not in ENDINGS:
-        raise InputError(f"--out must name a .jsonl or a .csv file, not {out}")
-    for file, _ in named_files(Path(source)) if isinstance(source, str) and out.exists() else ():
-        if out.samefile(file):
-            raise InputError(f"--out is the input file, {file}")
 
 
 def _description(folder: Path) -> Record:
@@ -81,8 +72,8 @@ def _classifier(
 ) -> Callable[[list[list[str]]], Iterator[tuple[str, float]]]:
     import torch
 
-    from jttm.trainables.loop import predict
     from jttm.trainables.models.saving import load_saved
+    from jttm.trainables.prediction import predict
     from jttm.trainables.runtime import Runtime
     from jttm.trainables.tokens import Tokens
 

@@ -13,21 +13,27 @@ class Classifier(nn.Module):
     def __init__(self, network: Any) -> None:
         super().__init__()
         self.network = network
+        classes = network.config.num_labels
+        self._with_an_output_a_class = [
+            m for m in network.modules() if isinstance(m, nn.Linear) and m.out_features == classes
+        ]
 
     @property
     def last_layer(self) -> nn.Linear:
-        classes = self.network.config.num_labels
-        layers = [m for m in self.network.modules() if isinstance(m, nn.Linear) and m.out_features == classes]
-        return layers[-1]
+        return self._with_an_output_a_class[-1]
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        embeddings: list[Tensor] = []
+        with self.last_layer.register_forward_pre_hook(lambda layer, arguments: embeddings.append(arguments[0])):
+            logits = self.logits(batch)
+        return logits, embeddings[-1]
+
+    def logits(self, batch: Batch) -> Tensor:
         inputs = {
             "input_ids": batch.padded(batch.ids, self.network.config.pad_token_id or 0),
             "attention_mask": batch.mask.long(),
         }
         if batch.segments is not None:
             inputs["token_type_ids"] = batch.padded(batch.segments, 0)
-        embeddings: list[Tensor] = []
-        with self.last_layer.register_forward_pre_hook(lambda layer, arguments: embeddings.append(arguments[0])):
-            logits = self.network(**inputs).logits
-        return logits, embeddings[-1]
+        logits: Tensor = self.network(**inputs).logits
+        return logits

@@ -10,8 +10,9 @@ from transformers.utils import logging
 
 from jttm.trainables.errors import InputError
 from jttm.trainables.models.classifier import Classifier
+from jttm.trainables.models.families import family_of
 from jttm.trainables.models.modeling_relu_head import ReluHeadClassifier
-from jttm.trainables.models.packed_bert import PackedBert
+from jttm.trainables.models.packed import PackedClassifier
 from jttm.trainables.recipe import ModelSpec
 
 
@@ -51,7 +52,8 @@ def load_classifier(spec: ModelSpec, labels: Sequence[str], seed: int) -> Classi
 def as_classifier(network: Any) -> Classifier:
     # A model's own code may compute anything, whatever its configuration calls it.
     is_stock = isinstance(network, ReluHeadClassifier) or type(network).__module__.startswith("transformers.")
-    return PackedBert(network) if is_stock and PackedBert.supports(network.config) else Classifier(network)
+    family = family_of(network.config) if is_stock else None
+    return PackedClassifier(network, family) if family else Classifier(network)
 
 
 def _require_pretrained_encoder(spec: ModelSpec, network: Any, loading: dict[str, Any]) -> None:

@@ -35,7 +35,17 @@ def save_classifier(model: Classifier, folder: Path) -> None:
 
 
 def load_saved(folder: Path, trust_remote_code: bool) -> tuple[Classifier, Any]:
-    """The classifier and its tokenizer. The ReLU head's code is jttm's own, not the folder's copy."""
+    """The classifier and its tokenizer."""
+    model = load_saved_classifier(folder, trust_remote_code)
+    with quiet_transformers():
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    if not has_vocabulary(tokenizer):
+        raise ValueError("its tokenizer files are missing")
+    return model, tokenizer
+
+
+def load_saved_classifier(folder: Path, trust_remote_code: bool) -> Classifier:
+    """The ReLU head's code is jttm's own, not the folder's copy."""
     with quiet_transformers():
         config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
         network: Any
@@ -44,7 +54,4 @@ def load_saved(folder: Path, trust_remote_code: bool) -> tuple[Classifier, Any]:
             network.load_state_dict(load_file(folder / WEIGHTS))
         else:
             network = AutoModelForSequenceClassification.from_pretrained(folder, trust_remote_code=trust_remote_code)
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
-    if not has_vocabulary(tokenizer):
-        raise ValueError("its tokenizer files are missing")
-    return as_classifier(network), tokenizer
+    return as_classifier(network)

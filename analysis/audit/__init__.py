@@ -1,0 +1,1 @@
+"""Which training labels are likeliest to be wrong."""

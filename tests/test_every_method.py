@@ -1,0 +1,150 @@
+"""What holds for every method, on one study of them all through real Ray, Optuna and MLflow."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import transformers
+
+import jttm
+from jttm.analysis.report.provenance import method_seconds
+from jttm.trainables.job import do_job
+from jttm.trainables.methods import METHODS
+from jttm.trainables.pipeline import Pipeline
+from jttm.trainables.planning import plan_stage2
+from jttm.trainables.records import Failure
+from jttm.trainables.scores import chosen_epoch
+from jttm.trainables.store import Store
+from tests.support import (
+    assert_stores_agree,
+    generated_rows,
+    mlflow_runs,
+    prepare_folder,
+    summary,
+    toy_study,
+    work_through,
+    write_jsonl,
+)
+
+TRIALS, FRESH_SEEDS = 3, [1000, 1001]
+shares_the_study = pytest.mark.xdist_group("every method")
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory, tiny_bert):
+    root = tmp_path_factory.mktemp("methods")
+    sections = {"methods": list(METHODS), "search": {"trials": TRIALS}}
+    settings = toy_study(root / "data", tiny_bert, **sections, confirm={"seeds": 2, "comparisons": [["dfr", "erm"]]})
+    report = jttm.run(settings, root / "out", progress=False)
+    return SimpleNamespace(settings=settings, report=report, store=Store(root / "out"))
+
+
+@shares_the_study
+@pytest.mark.parametrize("name", METHODS)
+def test_a_method_conforms(study, tmp_path, name):
+    store, method, result = study.store, METHODS[name], study.report["methods"][name]
+    trials = [trial for trial in study.report["trials"] if trial["method"] == name]
+    assert [trial["state"] for trial in trials] == ["complete"] * (TRIALS if method.rules("quantile") else 1)
+    assert set(result["params"]) == set(method.rules("quantile"))
+    assert [run["seed"] for run in result["test"]] == FRESH_SEEDS
+
+    # It repeats in another folder, whatever the test rows are.
+    other_test = write_jsonl(tmp_path / "test.jsonl", generated_rows(40, seed=7))
+    elsewhere = Pipeline(*prepare_folder(study.settings, tmp_path / "out", {"data.test": other_test}))
+    again = elsewhere.run(name, result["params"], 0)
+    assert again["test"] is None and chosen_epoch(again["evaluations"])["validation"] == result["validation"]
+
+    # It reads the training groups if and only if the report says so.
+    train = store.split("train")
+    keys = {
+        plan_stage2(store, store.recipe(), split, name, result["params"], 0).key
+        for split in (train, replace(train, membership=np.roll(train.membership, 2, axis=0)))
+    }
+    assert (len(keys) == 2) == ("train" in result["group_labels"]) == (name in ("rwg", "group-dro"))
+
+    # Plain transformers gives the exported model's test score.
+    exported = jttm.export(store.folder, tmp_path / "model", method=name)
+    rows = [json.loads(line) for line in Path(study.settings["data"]["test"]).read_text().splitlines()]
+    classify = transformers.pipeline("text-classification", model=str(tmp_path / "model"), truncation=True)
+    labels = classify([{"text": row["claim"], "text_pair": row["evidence"]} for row in rows])
+    average = np.mean([own["label"] == row["label"] for own, row in zip(labels, rows, strict=True)])
+    assert average == pytest.approx(exported["test"]["average"])
+    is_fitted_on_validation = result["group_labels"]["validation"] == "fit"
+    assert ("other folds" in (tmp_path / "model" / "README.md").read_text()) == is_fitted_on_validation
+    assert is_fitted_on_validation == (name in ("dfr", "jtt-m-plus"))
+
+
+@shares_the_study
+def test_the_report_and_the_mirrors_hold_every_method(study):
+    store = study.store
+    assert_stores_agree(store.folder)
+    assert "encoder/loss" in mlflow_runs(store.folder)["jtt-m-plus trial 0"].data.metrics
+    page = (store.folder / "report.html").read_text()
+    assert "cross-fitted for jtt-m-plus and dfr" in page and "train: fitted on, validation: to select" in page
+    assert "Outliers of jtt-m<" in page and "Outliers of jtt-random" not in page
+    assert len(list((store.folder / "weights").iterdir())) == len(METHODS)
+    assert not (store.folder / "embeddings").exists()
+
+    erm, dfr = ([trial for trial in store.trials() if trial["method"] == name] for name in ("erm", "dfr"))
+    layers = [store.stage2(trial["runs"][0]).run() for trial in dfr]
+    assert {run["encoder"] for run in layers} == set(erm[0]["runs"])
+    assert method_seconds(store, dfr) == pytest.approx(
+        method_seconds(store, erm) + sum(run["seconds"] for run in layers)
+    )
+
+
+def test_last_layers_share_their_encoders_and_resume(toy, tmp_path):
+    sections = {"methods": ["erm", "dfr", "afr", "jtt-m-plus"], "search": {"trials": 6}, "confirm": {"seeds": 1}}
+    whole, _ = prepare_folder(toy | sections, tmp_path / "whole")
+    jobs = work_through(whole)
+    assert len({job.key for job in jobs}) == len(jobs)
+    # ERM's serves DFR; AFR has one; JTT-m-plus has one for each length, and its winner's on the fresh seed.
+    assert sum(job.encoder is None for job in jobs) == summary(whole)["work"]["stage2_runs"] == 2 + 2 + 3
+
+    pieces, _ = prepare_folder(toy | sections, tmp_path / "pieces")
+    while work_through(pieces, stop_after=7):
+        pass
+    assert summary(pieces)["methods"] == summary(whole)["methods"]
+
+    for name in (whole.root / "weights").names():
+        whole.weights(name).remove()
+    work_through(whole)
+    assert jttm.export(whole.folder, tmp_path / "model", method="jtt-m-plus")["test"]
+
+
+def test_an_encoder_that_fails_takes_its_last_layers_with_it(toy, tmp_path):
+    def failing(store, order, device, listener):
+        return Failure(message="no luck", repeatable=True) if order["encoder_only"] else do_job(store, order)
+
+    store, _ = prepare_folder(toy | {"methods": ["erm", "afr"], "search": {"trials": 3}}, tmp_path / "out")
+    assert len(work_through(store, work=failing, stop_after=9)) == 2
+    assert {trial["failure"] for trial in summary(store)["trials"] if trial["method"] == "afr"} == {"no luck"}
+
+
+@pytest.mark.parametrize("name", ["dfr", "jtt-m-plus"])
+def test_rows_that_a_layer_has_learnt_by_heart_do_not_score(toy, tmp_path, name):
+    write_jsonl(Path(toy["data"]["validation"]), rows := generated_rows(24, seed=3, noise=0.5))
+    same = write_jsonl(tmp_path / "test.jsonl", rows)
+    pipe = Pipeline(*prepare_folder(toy, tmp_path / "out", {"data.test": same, "groups": {}}))
+    run = pipe.run(name, {"dfr_c": 1e4, "plus_length": 1, "plus_penalty": 1e-6}, 0, confirm=True)
+    assert run["test"]["average"] > 0.9 and run["evaluations"][0]["validation"]["average"] < 0.75
+
+
+def test_data_that_a_method_cannot_use_is_refused(toy):
+    def rewrite(split, change):
+        write_jsonl(Path(toy["data"][split]), [change(row) for row in generated_rows(60, seed=len(split))])
+
+    rewrite("validation", lambda row: row | {"label": "good"})
+    with pytest.raises(jttm.InputError, match=r"dfr fits its last layer on validation.*fewer: bad"):
+        jttm.check(toy | {"methods": ["dfr"]})
+
+    rewrite("train", lambda row: row | {"kind": None})
+    for split in ("validation", "test"):
+        rewrite(split, lambda row: row | {"kind": "long" if len(row["claim"]) > 9 else "short"})
+    toy |= {"groups": {"kind": {"column": "kind"}}}
+    assert any("smallest group has only" in own for own in jttm.check(toy | {"methods": ["jtt-m-plus"]})["warnings"])
+    with pytest.raises(jttm.InputError, match="rwg trains on groups"):
+        jttm.check(toy | {"methods": ["rwg"]})

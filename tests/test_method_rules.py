@@ -1,0 +1,155 @@
+"""Each method's own rule, on a case small enough to work out. JTT's and JTT-m's are in test_pipeline.py."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+
+from jttm.trainables.last_layer import Embedded, LastLayer, cross_fitted_logits, logistic_regression, on_standardised
+from jttm.trainables.methods import METHODS, afr, dfr, jtt_m_plus
+from jttm.trainables.methods.base import Evidence
+from jttm.trainables.outliers import Stage1Rows
+
+
+def members(groups):
+    return np.eye(max(groups) + 1, dtype=bool)[groups]
+
+
+def weigh(name, labels, params=None, seed=0, membership=None, stage1=None):
+    evidence = Evidence(np.array(labels), lambda epoch: stage1, "distance", seed, membership)
+    return METHODS[name].weigh(params or {}, evidence)
+
+
+def test_rwg_gives_each_group_an_equal_share_of_the_epoch():
+    assert weigh("rwg", [0] * 6, membership=members([0, 0, 0, 1, 1, 2])).weights == pytest.approx(
+        [2 / 3] * 3 + [1, 1, 2]
+    )
+    overlapping = np.array([[1, 0], [1, 0], [1, 1]], bool)
+    assert weigh("rwg", [0] * 3, membership=overlapping).weights == pytest.approx([0.5, 0.5, 2])
+
+
+def test_group_dro_multiplies_each_groups_weight_by_the_exponential_of_its_loss():
+    weighting = weigh("group-dro", [0] * 4, {"dro_step": 0.5}, membership=members([0, 0, 1, 2]))
+    assert weighting.weights == pytest.approx([2 / 3, 2 / 3, 4 / 3, 4 / 3])
+    losses, state = torch.tensor([1.0, 3.0, 4.0], requires_grad=True), torch.zeros(3)
+    in_batch = torch.tensor(members([0, 0, 1, 2])[:3]).float()  # mean losses of 2 and 4, and no third group
+    for step in (1, 2):
+        weights = np.array([math.e, math.e**2, 1]) ** step
+        weights /= weights.sum()
+        loss = weighting.group_loss(losses, in_batch, state)
+        assert loss.item() == pytest.approx(2 * weights[0] + 4 * weights[1])
+    assert torch.autograd.grad(loss, losses)[0].tolist() == pytest.approx([weights[0] / 2, weights[0] / 2, weights[1]])
+
+
+def test_jtt_random_leaves_out_as_many_errors_of_each_class_as_jtt_m():
+    labels, predicted = np.array([0] * 5 + [1] * 4), np.array([1, 1, 1, 1, 0, 0, 0, 0, 1])
+    distance = np.array([9.0, 9, 1, 1, 9, 9, 1, 1, 9])
+    stage1, params = Stage1Rows(predicted, distance, distance, distance), {"erm_epochs": 1, "upweight": 3}
+    draws = [
+        weigh("jtt-random", labels, params | {"mahalanobis_threshold": 5}, seed, None, stage1) for seed in range(300)
+    ]
+    for own in draws:
+        assert (sorted(own.weights[:4]), sorted(own.weights[5:8])) == ([1, 1, 3, 3], [1, 3, 3])
+    shares = np.mean([own.outliers for own in draws], axis=0)
+    assert shares == pytest.approx([1 / 2] * 4 + [0] + [1 / 3] * 3 + [0], abs=0.08)
+
+
+def test_afr_holds_out_a_fifth_of_each_class_and_weighs_it_by_doubt():
+    weights = weigh("afr", [0] * 10 + [1] * 5).weights
+    assert (weights[:10].sum(), weights[10:].sum(), set(weights)) == (8, 4, {0, 1})
+    # The old layer gives the rows' labels 3/4, 1/2 and 1/4.
+    rows = Embedded(np.log([[3.0], [1], [3]]), np.array([0, 0, 1]), np.zeros((3, 0), bool))
+    old = LastLayer(np.array([[1.0], [0]]), np.zeros(2))
+    expected = np.exp([-3, -2, -1]) / [2, 2, 1]
+    assert afr.row_weights(rows, old, 4) == pytest.approx(expected / expected.sum())
+    held = METHODS["afr"].refit.fit({"afr_gamma": 4, "afr_penalty": 1e4}, rows, old, None)
+    assert held.weight == pytest.approx(old.weight, abs=1e-3)
+
+
+def shortcut_rows(sizes, seed=0):
+    """Unit 0 tells the label noisily, and unit 1 an attribute that goes with the label in the large groups."""
+    groups = np.repeat(np.arange(4), sizes)
+    labels, attribute = groups // 2, groups % 2
+    noise = np.random.default_rng(seed).normal(size=(len(groups), 2)) * [0.5, 0.1]
+    return Embedded(np.column_stack([labels, 50 + 10 * attribute]) + noise, labels, members(groups))
+
+
+def group_accuracies(layer, rows):
+    is_right = layer.logits(rows.embeddings).argmax(axis=1) == rows.labels
+    return np.array([is_right[group].mean() for group in rows.membership.T])
+
+
+def test_dfr_fits_on_balanced_samples_and_so_drops_the_shortcut():
+    rows, generator = shortcut_rows([400, 30, 40, 400]), np.random.default_rng(0)
+    sample = dfr.balanced_subsample(rows, generator)
+    assert rows.membership[sample].sum(axis=0).tolist() == [30] * 4 and len(set(sample)) == 120
+    layer = METHODS["dfr"].refit.fit({"dfr_c": 0.1}, rows, LastLayer.zeros(2, 2), generator)
+    assert layer.weight[:, 1].tolist() == [0, 0]  # as only an L1 penalty leaves it
+    assert group_accuracies(layer, shortcut_rows([2000] * 4, seed=1)) == pytest.approx([0.84] * 4, abs=0.07)
+
+
+def test_jtt_m_plus_moves_the_boundary_until_the_groups_score_alike():
+    """Class 0 lies at 0 and at 2, class 1 at 3. The worst group is best with the boundary at 2.5: 69%."""
+    groups = np.repeat(np.arange(3), 3000)
+    points = np.array([0.0, 2, 3])[groups] + np.random.default_rng(0).normal(size=len(groups))
+    rows = Embedded(points[:, None], groups // 2, members(groups))
+    layer = METHODS["jtt-m-plus"].refit.fit({"plus_penalty": 0.01}, rows, LastLayer.zeros(2, 1), None)
+    assert -np.diff(layer.bias)[0] / np.diff(layer.weight[:, 0])[0] == pytest.approx(2.5, abs=0.04)
+    assert group_accuracies(layer, rows).min() == pytest.approx(0.69, abs=0.02)
+    assert weigh("jtt-m-plus", [0, 1], {"plus_length": 2}).times_the_epochs == 2
+
+
+def test_jtt_m_pluss_second_round_leans_on_the_groups_that_the_first_got_wrong():
+    rows = shortcut_rows([60, 20, 10, 40])
+
+    def by_scikit_learn(shares):
+        weights = rows.membership @ (shares / shares.sum() / rows.membership.sum(axis=0))
+        # With two classes it fits the difference of our two rows of weights, which halves the penalty.
+        return LogisticRegression(C=1 / 0.1, tol=1e-9, max_iter=9999).fit(units, rows.labels, weights)
+
+    units = rows.embeddings - rows.embeddings.mean(axis=0)
+    right = by_scikit_learn(np.ones(4)).predict(units) == rows.labels
+    second = by_scikit_learn(np.exp(-1.5 * np.array([right[group].mean() for group in rows.membership.T])))
+    ours = jtt_m_plus.equalised(units, rows, 2, penalty=0.1, rounds=2)
+    assert np.diff(ours.weight, axis=0) == pytest.approx(second.coef_, abs=2e-3)
+    assert np.diff(ours.bias) == pytest.approx(second.intercept_, abs=2e-3)
+
+
+def test_the_anchored_regression_is_a_minimum_by_autograd():
+    generator = np.random.default_rng(0)
+    points, labels, weights = generator.normal(size=(30, 4)), np.arange(30) % 3, generator.dirichlet(np.ones(30))
+    anchor = LastLayer(generator.normal(size=(3, 4)), generator.normal(size=3))
+    layer = logistic_regression(points, labels, weights, 0.05, anchor)
+    weight, bias = (torch.tensor(own, requires_grad=True) for own in (layer.weight, layer.bias))
+    losses = torch.nn.functional.cross_entropy(
+        torch.tensor(points) @ weight.T + bias, torch.tensor(labels), reduction="none"
+    )
+    distance = (weight - torch.tensor(anchor.weight)).square().sum() + (bias - torch.tensor(anchor.bias)).square().sum()
+    gradients = torch.autograd.grad(losses @ torch.tensor(weights) + 0.05 * distance, (weight, bias))
+    assert max(own.abs().max() for own in gradients) < 1e-4 < distance
+
+
+def test_a_layer_on_standardised_units_reads_the_embeddings_as_they_are():
+    points, seen = np.column_stack([np.random.default_rng(0).normal(5, 3, (20, 2)), np.ones(20)]), []
+    inner = LastLayer(np.arange(6.0).reshape(2, 3), np.array([1.0, -1]))
+    layer = on_standardised(points, lambda units: seen.append(units) or inner)
+    assert seen[0].std(axis=0) == pytest.approx([1, 1, 0]) and layer.logits(points) == pytest.approx(
+        inner.logits(seen[0])
+    )
+
+
+@given(st.lists(st.integers(0, 3), min_size=2, max_size=30), st.integers(2, 5))
+def test_cross_fitting_scores_each_row_by_a_layer_that_never_saw_it(groups, folds):
+    count = len(groups)
+    rows = Embedded(np.eye(count), np.array(groups) // 2, members(groups))
+
+    def remember(fitted):
+        assert (fitted.membership.sum(axis=0) >= 1).all() and len(fitted.labels) >= count - math.ceil(count / folds)
+        return LastLayer(np.stack([fitted.embeddings.sum(axis=0), np.arange(count)]), np.zeros(2))
+
+    logits = cross_fitted_logits(rows, folds, np.random.default_rng(0), remember)
+    assert logits.tolist() == [[0, row] for row in range(count)]

@@ -1,0 +1,35 @@
+"""Group DRO (Sagawa et al. 2020): draw as RWG does, and step on a sum of group losses that leans to the highest."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from jttm.trainables.corpus import Flags
+from jttm.trainables.methods.base import Evidence, Method, Weighting
+from jttm.trainables.methods.rwg import group_balanced
+from jttm.trainables.parameters import Number, Params, Rule
+
+RULES: dict[str, Rule] = {"dro_step": Number(0, 100)}
+
+
+@dataclass(frozen=True)
+class RobustLoss:
+    membership: Flags
+    step: float
+
+    def identity(self) -> dict[str, Any]:
+        return {"dro_step": self.step}
+
+    def __call__(self, losses: Any, members: Any, state: Any) -> Any:
+        """`state` is the logarithm of each group's weight. A group that the batch lacks has a loss of 0."""
+        by_group = losses @ members / members.sum(0).clamp(min=1)
+        state.copy_((state + self.step * by_group.detach()).log_softmax(0))
+        return by_group @ state.exp()
+
+
+def _weigh(params: Params, evidence: Evidence) -> Weighting:
+    assert evidence.membership is not None
+    loss = RobustLoss(evidence.membership, float(params["dro_step"]))
+    return Weighting(group_balanced(evidence.membership), group_loss=loss)
+
+
+GROUP_DRO = Method("group-dro", rules=lambda scale: RULES, weigh=_weigh, needs_stage1=False, reads_training_groups=True)
