@@ -1,0 +1,96 @@
+"""How well `jttm audit` finds flipped labels among stage 1's errors: `python -m benchmarks.audit SET [--draws 4]`.
+
+Its score was developed on the flips of seeds 0 and 1, which this never draws.
+"""
+
+import argparse
+import json
+import multiprocessing
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from cleanlab.rank import get_label_quality_scores
+from sklearn.metrics import roc_auc_score
+from tabulate import tabulate
+
+import jttm
+from benchmarks.data import SETS, read_rows, text_columns
+from benchmarks.studies import MULTINLI_ROWS, prepared, study_on
+from jttm.trainables.corpus import Flags, Floats
+from jttm.trainables.last_layer import deal
+from jttm.trainables.loop import Trainer
+from jttm.trainables.models.loading import load_classifier
+from jttm.trainables.pipeline import Pipeline
+from jttm.trainables.runtime import Runtime
+from jttm.trainables.store import Store
+
+FIRST_SEED, SHARE_FLIPPED, FOLDS, TOP = 100, 0.1, 5, 100
+
+
+def study_with_flips(name: str, seed: int, folder: Path) -> tuple[Store, Flags]:
+    (texts, labels), generator = read_rows(name, "train"), np.random.default_rng(seed)
+    rows = generator.permutation(len(labels))[:MULTINLI_ROWS]
+    study, classes = study_on(name, seed=seed), labels.max() + 1
+    names = jttm.check(study)["labels"]
+    flipped = generator.permutation(len(rows)) < SHARE_FLIPPED * len(rows)
+    given = (labels[rows] + flipped * generator.integers(1, classes, len(rows))) % classes
+    with (path := folder / "train.jsonl").open("w") as file:
+        for row, label in zip(rows, given, strict=True):
+            own = {column: values[row] for column, values in zip(text_columns(name), texts, strict=True)}
+            print(json.dumps(own | {"label": names[label]}), file=file)
+    study["data"]["train"] = str(path)
+    store = prepared(study, folder / "study")
+    return store, flipped[store.split("train").rows]
+
+
+def out_of_fold(store: Store, seed: int) -> Floats:
+    """What cleanlab asks for: each row's probabilities from a model that was not trained on it."""
+    recipe, labels, tokens = store.recipe(), store.split("train").labels, store.tokens("train")
+    fold, probabilities = deal(labels, FOLDS, np.random.default_rng(seed)), np.empty((len(labels), len(recipe.labels)))
+    for own in range(FOLDS):
+        model, runtime = load_classifier(recipe.model, recipe.labels, seed), Runtime.choose("cpu", "fp32")
+        trainer = Trainer(model, tokens, labels, (fold != own) * 1.0, recipe.training, seed, runtime)
+        list(trainer.epochs())
+        probabilities[fold == own] = trainer.predict(tokens.take(fold == own)).probabilities
+    return probabilities
+
+
+def measure(name: str, seed: int) -> dict[str, tuple[float, float]]:
+    """Each ranking's AUC, and the share of flips among its first hundred."""
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as folder:
+        store, flipped = study_with_flips(name, seed, Path(folder))
+        recipe, train = store.recipe(), store.split("train")
+        Pipeline(store, recipe).stage1(seed, last := recipe.stage1.epochs)
+        seen = store.stage1(recipe.stage1_key(seed), last).stage1_rows(last)
+        errors = np.searchsorted(train.rows, [error["row"] for error in jttm.audit(store.folder)["errors"]])
+        doubts = {
+            "`jttm audit`": -np.arange(len(errors)),
+            "the label's probability alone": -seen.probability[errors],
+            "cleanlab": -get_label_quality_scores(train.labels, out_of_fold(store, seed))[errors],
+            "Mahalanobis distance": seen.distance[errors],
+        }
+    flipped = flipped[errors]
+    print(f"seed {seed}: {len(errors):,} errors, of which {flipped.mean():.0%} are flipped", flush=True)
+    return {name: (roc_auc_score(flipped, own), flipped[np.argsort(-own)[:TOP]].mean()) for name, own in doubts.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("set", choices=SETS)
+    parser.add_argument("--draws", type=int, default=4)
+    arguments = parser.parse_args()
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        draws = pool.map(partial(measure, arguments.set), range(FIRST_SEED, FIRST_SEED + arguments.draws), chunksize=1)
+    table = []
+    for name in draws[0]:
+        auc, share = np.transpose([own[name] for own in draws])
+        table.append([name, f"{auc.mean():.3f} ({auc.min():.3f} to {auc.max():.3f})", f"{share.mean():.0%}"])
+    print(tabulate(table, ["ranking", "AUC", f"flipped among the first {TOP}"], "github"))
+
+
+if __name__ == "__main__":
+    main()

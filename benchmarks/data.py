@@ -1,0 +1,33 @@
+"""The sets of docs/results.md, in the folder that JTTM_DATA names."""
+
+import gzip
+import json
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from jttm.trainables.corpus import Ints
+
+SETS = ("fever-small", "multinli")
+
+
+def text_columns(name: str) -> list[str]:
+    return ["claim", "evidence"] if name.startswith("fever") else ["hypothesis", "premise"]
+
+
+def data_files(name: str, split: str) -> list[Path]:
+    if not (found := sorted(Path(os.environ.get("JTTM_DATA", ""), name).absolute().glob(f"{split}*.jsonl*"))):
+        sys.exit(f"JTTM_DATA must name a folder with {name}/{split}.jsonl; see docs/results.md")
+    return found
+
+
+def read_rows(name: str, split: str) -> tuple[list[list[str]], Ints]:
+    """The two columns of texts, and the labels. It needs none of the packages that a study reads tables with."""
+    rows = []
+    for path in data_files(name, split):
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
+            rows += map(json.loads, lines)
+    labels = np.unique([row["label"] for row in rows], return_inverse=True)[1]
+    return [[row[column] for row in rows] for column in text_columns(name)], labels

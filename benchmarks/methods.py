@@ -1,0 +1,80 @@
+"""Run a study of the methods, and write its tables into docs/results.md: `python -m benchmarks.methods SET --out DIR`.
+
+The same command resumes it.
+"""
+
+import argparse
+import re
+from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+import jttm
+from benchmarks.data import SETS
+from benchmarks.studies import study_on
+from jttm.analysis.report.provenance import method_seconds
+from jttm.trainables.methods import METHODS
+from jttm.trainables.store import Store
+
+PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+QUESTIONS = [["jtt-m", "jtt"], ["jtt-m", "jtt-random"], ["jtt-m-plus", "jtt-m"], ["jtt-m-plus", "dfr"]]
+
+
+def study(name: str) -> dict[str, Any]:
+    """On MultiNLI nothing is searched: the one trial has each method's default settings."""
+    methods, trials, seeds = (
+        (list(METHODS), 12, 5) if name == "fever-small" else (["erm", "jtt", "jtt-m", "jtt-m-plus", "dfr"], 1, 3)
+    )
+    pairs = [[method, "erm"] for method in methods if method != "erm"]
+    pairs += [pair for pair in QUESTIONS if set(pair) <= set(methods)]
+    confirm = {"seeds": seeds, "comparisons": pairs, "metrics": ["worst_group"]}
+    return study_on(name, methods=methods, search={"trials": trials}, confirm=confirm)
+
+
+def tables(report: dict[str, Any], store: Store) -> str:
+    def percent(score: dict[str, float]) -> str:
+        return f"{100 * score['mean']:.1f} ± {100 * score['deviation']:.1f}"
+
+    def seconds(method: str, phase: Any) -> str:
+        return f"{method_seconds(store, [trial for trial in store.trials(phase) if trial['method'] == method]):,.0f}"
+
+    scores = [
+        [
+            f"`{method}`",
+            *(percent(report["scores"][method][metric]) for metric in ("worst_group", "average")),
+            f"{100 * result['validation']['worst_group']:.1f}",
+            *(seconds(method, phase) for phase in ("search", "confirm")),
+            ", ".join(f"{value:.3g}" for value in result["params"].values()),
+        ]
+        for method, result in report["methods"].items()
+    ]
+    verdicts = [
+        [
+            f"`{own['a']}` vs `{own['b']}`",
+            f"{100 * own['difference']:+.1f}",
+            "[{:+.1f}, {:+.1f}]".format(*(100 * end for end in own["interval"])),
+            f"{own['p_adjusted']:.3f}".replace("0.000", "<0.001"),
+            own["verdict"],
+        ]
+        for own in report["comparisons"]
+    ]
+    by_columns = {
+        ("method", "worst group", "average", "search's worst group", "search s", "confirm s", "settings"): scores,
+        ("worst group of", "difference", "95% interval", "Holm p", "verdict"): verdicts,
+    }
+    return "\n\n".join(tabulate(rows, names, "github", disable_numparse=True) for names, rows in by_columns.items())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("set", choices=SETS)
+    parser.add_argument("--out", required=True)
+    arguments = parser.parse_args()
+    print(text := tables(jttm.run(study(arguments.set), arguments.out), Store(arguments.out)))
+    place = re.compile(rf"(?<=<!-- {arguments.set} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    PAGE.write_text(place.sub(lambda found: f"\n{text}\n\n", PAGE.read_text("utf-8")), "utf-8")
+
+
+if __name__ == "__main__":
+    main()
