@@ -1,0 +1,65 @@
+"""Real rows and a model of a known shape, for timing. They need the numerical core alone."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from transformers import AutoTokenizer, BertConfig, BertForSequenceClassification
+from transformers.trainer_pt_utils import get_length_grouped_indices
+
+from benchmarks.data import read_rows
+from benchmarks.stock import AUTHORS_LENGTH
+from jttm.trainables.corpus import Ints
+from jttm.trainables.recipe import Training
+from jttm.trainables.tokens import Tokens
+
+TOKENIZER = "google/bert_uncased_L-2_H-128_A-2"  # all three models have its vocabulary
+SETTINGS = Training(epochs=1, learning_rate=2e-5)
+
+
+class Shape(NamedTuple):
+    layers: int
+    width: int
+    heads: int
+    batches_on_a_cpu: int
+
+
+SHAPES = {"bert-tiny": Shape(2, 128, 2, 90), "minilm-l6": Shape(6, 384, 12, 8), "bert-base": Shape(12, 768, 12, 3)}
+
+
+@dataclass(frozen=True)
+class Workload:
+    shape: Shape
+    tokens: Tokens
+    labels: Ints
+
+    @classmethod
+    def of(cls, model: str, data: str, tokenizer_name: str, batches: int) -> Self:
+        """Its rows are batches of Trainer's grouping by length over the whole set, evenly from short to long.
+
+        Grouping a few batches' rows among themselves would leave more padding than a real run has.
+        """
+        (texts, labels), tokenizer = read_rows(data, "train"), AutoTokenizer.from_pretrained(tokenizer_name)
+        lengths, size = Tokens.from_texts(tokenizer, texts, AUTHORS_LENGTH).lengths, SETTINGS.batch_size
+        order = get_length_grouped_indices(lengths.tolist(), size, generator=torch.Generator().manual_seed(0))
+        grouped = np.reshape(order[: len(order) // size * size], (-1, size))
+        grouped, batches = grouped[np.argsort(lengths[grouped].sum(axis=1))], min(batches, len(grouped))
+        chosen = grouped[((np.arange(batches) + 0.5) / batches * len(grouped)).astype(int)]
+        rows = np.random.default_rng(0).permutation(chosen).ravel()
+        columns = [[column[row] for row in rows] for column in texts]
+        return cls(SHAPES[model], Tokens.from_texts(tokenizer, columns, AUTHORS_LENGTH), labels[rows])
+
+    def network(self) -> Any:
+        """With random weights, on which speed does not depend."""
+        layers, width, heads, _ = self.shape
+        sizes = {"hidden_size": width, "intermediate_size": 4 * width, "num_attention_heads": heads}
+        torch.manual_seed(0)
+        return BertForSequenceClassification(BertConfig(num_hidden_layers=layers, num_labels=3, **sizes))
+
+    def forward_operations(self) -> float:
+        """In the products that the packed path needs: none for padding, and the last layer for one token a row."""
+        (layers, width, heads, _), lengths = self.shape, self.tokens.lengths
+        a_token = 24 * width**2
+        early = (layers - 1) * (a_token * lengths + 4 * width * lengths**2)
+        return float((early + a_token + 4 * width * heads * lengths).sum())
