@@ -42,6 +42,7 @@ def load_classifier(spec: ModelSpec, labels: Sequence[str], seed: int) -> Classi
             ignore_mismatched_sizes=True,  # a fine-tuned model's head may have other classes
             output_loading_info=True,
             trust_remote_code=spec.trust_remote_code,
+            use_kernels=False,  # or a GPU node would fetch compiled code from the hub, and run it
         )
     _require_pretrained_encoder(spec, network, loading)
     if spec.head == "relu":

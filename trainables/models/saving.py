@@ -53,5 +53,7 @@ def load_saved_classifier(folder: Path, trust_remote_code: bool) -> Classifier:
             network = ReluHeadClassifier(config)
             network.load_state_dict(load_file(folder / WEIGHTS))
         else:
-            network = AutoModelForSequenceClassification.from_pretrained(folder, trust_remote_code=trust_remote_code)
+            network = AutoModelForSequenceClassification.from_pretrained(
+                folder, trust_remote_code=trust_remote_code, use_kernels=False
+            )
     return as_classifier(network)
