@@ -10,10 +10,11 @@ from huggingface_hub import hf_hub_download
 
 import jttm
 from jttm.study.models import encoder
-from jttm.trainables.batch import Batch
+from jttm.trainables.batch import Batcher
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.loading import load_classifier, load_tokenizer
 from jttm.trainables.models.packed import PackedClassifier
+from jttm.trainables.models.saving import load_saved_classifier, save_classifier
 from jttm.trainables.prediction import predict
 from jttm.trainables.recipe import ModelSpec
 from jttm.trainables.runtime import Runtime
@@ -35,7 +36,7 @@ def load(name, head="stock", columns=COLUMNS):
 def outputs_and_gradients(model, tokens, runtime):
     model.zero_grad()
     with runtime.autocast():
-        logits, embeddings = model(Batch.of(tokens, np.arange(len(tokens)), runtime))
+        logits, embeddings = model(Batcher(tokens, runtime).batch(np.arange(len(tokens))))
     torch.nn.functional.cross_entropy(logits.float(), torch.arange(len(tokens), device=runtime.device) % 3).backward()
     gradients = {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
     # Softmax ignores the key's bias.
@@ -83,7 +84,7 @@ def test_linear_layers_see_no_padding_and_the_last_sees_cls_alone(tiny_bert):
     seen = []
     for layer in model.network.bert.encoder.layer:
         layer.output.LayerNorm.register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
-    model(Batch.of(tokens, np.arange(len(tokens)), CPU))
+    model(Batcher(tokens, CPU).batch(np.arange(len(tokens))))
     assert tokens.lengths.sum() <= seen[0] == seen[1] < tokens.lengths.sum() * 17 / 16 and seen[2] == len(tokens)
 
 
@@ -172,3 +173,11 @@ def test_a_wrong_name_and_a_hub_out_of_reach_are_told_apart(toy, monkeypatch):
     monkeypatch.setattr("time.sleep", lambda seconds: None)  # the hub's client tries again for half a minute
     assert "the hub is out of reach" in refusal("example/bert")
     assert "no name of the hub's form" in refusal("BERT base")
+
+
+@pytest.mark.parametrize("head", ["stock", "relu"])
+def test_no_model_takes_kernels_from_the_hub(tiny_bert, tmp_path, head):
+    model = load(tiny_bert, head)[0]
+    save_classifier(model, tmp_path)
+    for own in (model, load_saved_classifier(tmp_path, trust_remote_code=False)):
+        assert {part.use_kernels for part in own.modules() if hasattr(part, "use_kernels")} == {False}

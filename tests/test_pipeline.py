@@ -53,14 +53,8 @@ def six_row_pipeline(toy, tmp_path, predicted):
 )
 def test_the_rows_that_stage_2_sees(toy, tmp_path, monkeypatch, method, predicted, times_seen):
     pipe = six_row_pipeline(toy, tmp_path, predicted)
-    seen, make_batch = [], loop.Batch.of
-
-    def spy(tokens, rows, runtime):
-        if tokens is pipe.train_tokens:
-            seen.extend(rows)
-        return make_batch(tokens, rows, runtime)
-
-    monkeypatch.setattr(loop.Batch, "of", spy)
+    seen, train_on = [], loop.Trainer._train_on
+    monkeypatch.setattr(loop.Trainer, "_train_on", lambda trainer, rows: seen.extend(rows) or train_on(trainer, rows))
     assert len(pipe.run(method, POINT, 0)["evaluations"]) == 2
     first_epoch, second_epoch = np.split(np.array(seen), 2)
     assert np.bincount(first_epoch).tolist() == np.bincount(second_epoch).tolist() == times_seen

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from jttm.trainables.batch import Batch
+from jttm.trainables.batch import Batcher
 from jttm.trainables.corpus import Floats, Ints
 from jttm.trainables.errors import Diverged
 from jttm.trainables.methods.base import GroupLoss
@@ -46,7 +46,8 @@ class Trainer:
         group_loss: GroupLoss | None = None,
     ) -> None:
         self.model, self.settings, self.seed, self.runtime = model, settings, seed, runtime
-        self._tokens, self._labels, self._group_loss = tokens, labels, group_loss
+        self._batcher, self._labels, self._group_loss = Batcher(tokens, runtime), runtime.tensor(labels), group_loss
+        self._membership = runtime.tensor(group_loss.membership) if group_loss else None
         self._group_state = torch.zeros(group_loss.membership.shape[1] if group_loss else 0, device=runtime.device)
         self._generators = [np.random.default_rng([seed, epoch]) for epoch in range(settings.epochs)]
         self._rows = [epoch_rows(weights, generator) for generator in self._generators]
@@ -68,7 +69,7 @@ class Trainer:
             dropout_seed = int(generator.integers(2**62))
             if not self._batches_done:
                 torch.manual_seed(dropout_seed)
-            batches = shuffled_batches(rows, self._tokens.lengths, self.settings.batch_size, generator)
+            batches = shuffled_batches(rows, self._batcher.lengths, self.settings.batch_size, generator)
             for batch in batches[self._batches_done :]:
                 self._train_on(batch)
                 after_step()
@@ -138,16 +139,12 @@ class Trainer:
         settings, runtime, optimizer, scaler = self.settings, self.runtime, self._optimizer, self._scaler
         if not self.model.training:
             self.model.train()
-        rate, inputs, words = (
-            learning_rate(settings, self.step, self.steps),
-            Batch.of(self._tokens, batch, runtime),
-            self._words,
-        )
+        rate, inputs, words = learning_rate(settings, self.step, self.steps), self._batcher.batch(batch), self._words
         for group in optimizer.param_groups:
             group["lr"] = rate
         with runtime.autocast():
             logits = self.model.logits(replace(inputs, words=words.look_up(inputs.ids)) if words else inputs)
-        loss = self._loss(logits.float(), batch)
+        loss = self._loss(logits.float(), inputs.rows)
         scaler.scale(loss).backward()
         if settings.max_grad_norm:
             scaler.unscale_(optimizer)
@@ -164,13 +161,12 @@ class Trainer:
         if self.step % STEPS_BETWEEN_CHECKS == 0:
             self._finite_loss()
 
-    def _loss(self, logits: torch.Tensor, batch: Ints) -> torch.Tensor:
-        labels = self.runtime.tensor(self._labels[batch])
-        if self._group_loss is None:
+    def _loss(self, logits: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+        labels = self._labels[rows]
+        if self._group_loss is None or self._membership is None:
             return functional.cross_entropy(logits, labels)
         losses = functional.cross_entropy(logits, labels, reduction="none")
-        members = self.runtime.tensor(self._group_loss.membership[batch]).float()
-        loss: torch.Tensor = self._group_loss(losses, members, self._group_state)
+        loss: torch.Tensor = self._group_loss(losses, self._membership[rows].float(), self._group_state)
         return loss
 
     def _finite_loss(self) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from jttm.trainables.batch import Batch
+from jttm.trainables.batch import Batcher
 from jttm.trainables.corpus import Floats, Ints
 from jttm.trainables.errors import Diverged
 from jttm.trainables.models.classifier import Classifier
@@ -35,11 +35,12 @@ def predict(
     last = model.last_layer
     probabilities = np.empty((len(tokens), last.out_features), np.float32)
     embedded = np.empty((len(tokens), last.in_features), np.float32) if embeddings else None
-    batches = sorted_batches(tokens.lengths, batch_size * BATCH_FACTOR[runtime.device.type])
+    batcher = Batcher(tokens, runtime)
+    batches = sorted_batches(batcher.lengths, batch_size * BATCH_FACTOR[runtime.device.type])
     for start in range(0, len(batches), BATCHES_BETWEEN_COPIES):
         own = batches[start : start + BATCHES_BETWEEN_COPIES]
         with runtime.autocast():
-            logits, embedding = zip(*(model(Batch.of(tokens, rows, runtime)) for rows in own), strict=True)
+            logits, embedding = zip(*(model(batcher.batch(rows)) for rows in own), strict=True)
         rows = np.concatenate(own)
         probabilities[rows] = torch.cat(logits).float().softmax(dim=1).cpu().numpy()
         if embedded is not None:

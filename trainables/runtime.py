@@ -34,7 +34,7 @@ class Runtime:
         return torch.autocast(self.device.type, _HALF_TYPES.get(self.precision), enabled=self.precision != "fp32")
 
     def tensor(self, array: NDArray[Any]) -> torch.Tensor:
-        tensor = torch.from_numpy(array)
+        tensor = torch.from_numpy(array if array.flags.writeable else array.copy())
         if self.device.type == "cuda":
             return tensor.pin_memory().to(self.device, non_blocking=True)
-        return tensor
+        return tensor.to(self.device)
