@@ -1,5 +1,6 @@
 """Child processes that leave nothing behind."""
 
+import gc
 import os
 import signal
 import socket
@@ -39,6 +40,20 @@ def python_child(
             yield child
         finally:
             end_session(child.pid)
+
+
+@contextmanager
+def lasting_imports() -> Iterator[None]:
+    """For a process of our own. Its libraries' objects are never garbage, and looking among them takes seconds."""
+    if gc.get_freeze_count():  # a reused worker, whose last model must stay collectable
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def on_stop_signals(handler: Any) -> None:

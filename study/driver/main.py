@@ -14,7 +14,7 @@ from contextlib import suppress
 
 from jttm.study.driver.launch import LOG, STOP_SECONDS
 from jttm.study.driver.orders import Orders, send_outcome
-from jttm.study.processes import end_session, on_stop_signals
+from jttm.study.processes import end_session, lasting_imports, on_stop_signals
 from jttm.trainables.records import activity
 from jttm.trainables.secrets import redacted, secrets_in
 from jttm.trainables.store import Store
@@ -32,7 +32,8 @@ def main() -> None:
         store = Store(orders.store)
         # The driver of a run that was killed may still be winding down.
         with store.lock("driver"):
-            from jttm.study.driver.session import drive
+            with lasting_imports():
+                from jttm.study.driver.session import drive
 
             with suppress(OSError):
                 store.write_activity(activity("running"))

@@ -47,7 +47,10 @@ def _trainable(address: str, cache_name: str | None) -> Callable[[dict[str, Any]
             failure = {"message": f"a node that joined {difference}", "repeatable": False, "stops_study": True}
             tune.report({"event": ("ended", failure, 0.0, 0.0)})
             return
-        from jttm.trainables.tune_adapter import run_job  # the driver itself needs no torch
+        from jttm.study.processes import lasting_imports
+
+        with lasting_imports():
+            from jttm.trainables.tune_adapter import run_job  # the driver itself needs no torch
 
         run_job(address, cache_name, config)
 
