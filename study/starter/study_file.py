@@ -23,7 +23,7 @@ TINY_GROUP_RULE = "smaller groups are reported, but are never the worst"
 ENDING = """
 # A small model, for trying things out on a CPU. With a GPU, take a larger one: google-bert/bert-base-uncased.
 model: {{name: {model.name}, max_length: {model.max_length}}}
-methods: [erm, jtt, jtt-m]
+methods: [erm, jtt, jtt-m, jtt-m-plus]
 search: {{trials: 12}}                    # for each method but erm
 confirm: {{seeds: 5}}                     # fresh seeds, on which each winner meets the test rows
 """
