@@ -1,6 +1,6 @@
 """A 20-trial JTT-m study on fever-small, against the authors' way: `python -m benchmarks.study_cost [--repeats 2]`.
 
-Each repeat has another seed, and runs the study without a pruner, with one, and then a few of its trials the
+Each repeat has another seed, and runs the study without a pruner, with one, and then four of its trials the
 authors' way. Their time for all 20 is extrapolated by the rows trained on, and is spared all start-up and idle cores.
 """
 
@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -32,7 +33,7 @@ from jttm.trainables.parameters import Params
 from jttm.trainables.sampling import epoch_rows
 from jttm.trainables.store import Store
 
-TRIALS, FRESH_SEEDS = 20, 5
+TRIALS, TIMED_TRIALS, FRESH_SEEDS = 20, 4, 5
 
 
 def timed_run(study: dict[str, Any], folder: Path) -> dict[str, float]:
@@ -42,8 +43,8 @@ def timed_run(study: dict[str, Any], folder: Path) -> dict[str, float]:
     started, peak = time.time(), 0
     command = psutil.Popen([sys.executable, *arguments], stdout=quiet, stderr=quiet)
     while psutil.wait_procs([command], timeout=5)[1]:
-        family = [own.as_dict(["memory_full_info"]) for own in [command, *command.children(recursive=True)] if own]
-        peak = max(peak, sum(own["memory_full_info"].pss for own in family if own["memory_full_info"]))
+        with suppress(psutil.Error):  # one of them has just ended
+            peak = max(peak, sum(own.memory_full_info().pss for own in [command, *command.children(recursive=True)]))
     seconds, store = time.time() - started, Store(folder)
     if command.returncode:
         sys.exit(f"the study failed; see {folder}")
@@ -105,7 +106,7 @@ def one_repeat(seed: int, root: Path) -> dict[str, dict[str, float]]:
         for side, pruner in (("unpruned", "none"), ("pruned", "median"))
     }
     sides = {side: timed_run(study, root / side) for side, study in studies.items()}
-    timed = [(seed * 7 + step * 10) % TRIALS for step in range(2)]
+    timed = [(seed + step * TRIALS // TIMED_TRIALS) % TRIALS for step in range(TIMED_TRIALS)]
     sides["the authors' way"] = authors_way(root / "unpruned", seed, timed)
     for own in sides.values():
         own["times as fast"] = sides["the authors' way"]["seconds"] / own["seconds"]

@@ -17,11 +17,12 @@ def redacted(text: str, secrets: Iterable[str] = ()) -> str:
     return _SECRET_QUERY.sub(rf"\1{HIDDEN}", _USER_INFO.sub(f"{HIDDEN}@", text))
 
 
-def secrets_in(uri: str) -> set[str]:
+def secrets_in(*uris: str | None) -> set[str]:
     """In each spelling that a library may print."""
-    parts = urlsplit(uri)
-    found = [value for name, value in parse_qsl(parts.query) if re.fullmatch(_SECRET_NAME, name, re.IGNORECASE)]
-    found.append(parts.password or "")
+    found = []
+    for parts in map(urlsplit, filter(None, uris)):
+        found += [value for name, value in parse_qsl(parts.query) if re.fullmatch(_SECRET_NAME, name, re.IGNORECASE)]
+        found.append(parts.password or "")
     return {spelling for secret in found if secret for spelling in (secret, unquote(secret), quote(secret, safe=""))}
 
 

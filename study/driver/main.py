@@ -23,7 +23,7 @@ from jttm.trainables.store import Store
 def main() -> None:
     line = socket.socket(fileno=os.dup(sys.stdin.fileno()))
     orders = Orders.receive(line)
-    secrets = {secret for uri in orders.tracking.values() if uri for secret in secrets_in(uri)}
+    secrets = secrets_in(*orders.tracking.values())
     sys.stdout = sys.stderr = _Log(secrets)
     on_stop_signals(signal.default_int_handler)
     threading.Thread(target=_stop_when_line_closes, args=[line, orders.scratch], daemon=True).start()

@@ -20,7 +20,7 @@ PATIENCE_SECONDS, HURRIED_SECONDS = 60.0, 6.0
 class Mirrors:
     def __init__(self, store: Store, tracking: Mapping[str, str | None]) -> None:
         self._store, self._mlflow, self._optuna = store, tracking["mlflow"], tracking["optuna"]
-        self._secrets = {secret for uri in tracking.values() if uri for secret in secrets_in(uri)}
+        self._secrets = secrets_in(*tracking.values())
         self._feeds: dict[str, Feed] = {}
 
     def open(self, trials: Sequence[Trial]) -> None:
