@@ -29,7 +29,7 @@ from jttm.trainables.runtime import Runtime
 from jttm.trainables.scores import score
 from jttm.trainables.store import Store
 
-UPWEIGHT, PENALTY, FOLDS = 4, 0.1, 5
+UPWEIGHT, PENALTY, DFR_C, FOLDS = 4, 0.1, 3, 5
 
 
 def encoders(seen: Stage1Rows, labels: Ints) -> dict[str, tuple[Floats, int]]:
@@ -62,7 +62,7 @@ def endings(old: LastLayer) -> dict[str, Callable[[Embedded], LastLayer]]:
     return {
         "own layer": lambda rows: old,
         "class offsets": partial(with_offsets, old),
-        "DFR's layer": lambda rows: DFR.refit.fit({"dfr_c": 0.3}, rows, old, np.random.default_rng(0)),
+        "DFR's layer": lambda rows: DFR.refit.fit({"dfr_c": DFR_C}, rows, old, np.random.default_rng(0)),
         "one round": partial(plus, 1),
         "14 rounds": partial(plus, 14),
     }

@@ -16,8 +16,8 @@ _ON_ANY_SCALE = {
     "plus_length": Default({"low": 1, "high": 2}, first=2),
     "plus_penalty": Default({"low": 0.01, "high": 0.5, "log": True}, first=0.1),
     "dro_step": Default({"low": 0.001, "high": 0.1, "log": True}, first=0.01),
-    "dfr_c": Default({"low": 0.01, "high": 1.0, "log": True}, first=0.3),
-    "afr_gamma": Default({"low": 0, "high": 12}, first=4),
+    "dfr_c": Default({"low": 0.01, "high": 30, "log": True}, first=3),
+    "afr_gamma": Default({"low": 0.1, "high": 12, "log": True}, first=1),
     "afr_penalty": Default({"low": 0.0001, "high": 0.3, "log": True}, first=0.01),
 }
 
