@@ -40,7 +40,8 @@ class Batcher:
 
     def __init__(self, tokens: Tokens, runtime: Runtime) -> None:
         self._runtime, self.lengths = runtime, tokens.lengths
-        self._ids, self._starts, self._lengths = map(runtime.tensor, (tokens.ids, tokens.offsets, self.lengths))
+        self._ids, self._starts = runtime.tensor(tokens.ids), runtime.tensor(tokens.offsets)
+        self._lengths = runtime.tensor(self.lengths)
         self._segments = runtime.tensor(tokens.segments) if len(tokens.segments) else None
 
     def batch(self, chosen: Ints) -> Batch:
