@@ -130,6 +130,8 @@ def test_a_folder_of_format_1_opens_whole_and_is_migrated_when_it_runs(tmp_path)
         archive.extractall(tmp_path, filter="data")
     store, expected = Store(tmp_path / "out"), json.loads((tmp_path / "report.json").read_text())
     expected["trials"] = [trial | {"checks": []} for trial in expected["trials"]]
+    for method in expected["methods"].values():
+        method |= {"group_labels": {"validation": "select"}, "validation_folds": 0}
     report = jttm.report(store.folder)
     assert all(report[key] == expected[key] for key in ("state", "work", "trials", "methods"))
     assert [own["verdict"] for own in report["comparisons"]] == [own["verdict"] for own in expected["comparisons"]]

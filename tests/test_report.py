@@ -46,6 +46,7 @@ def test_the_page_is_self_contained_with_the_verdict_first_and_labels_as_text(fi
         "Winners",
         "Search",
         "Outliers of jtt-m",
+        "Labels to check",
         "Provenance",
     ]
     assert all(address.startswith("data:image/svg+xml") for address in page.addresses)
