@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from typing import Any
 
 from jttm.study.offline import switch_off_hub_telemetry
@@ -51,27 +51,28 @@ def run(
     study without a result raises StudyFailed.
     """
     switch_off_hub_telemetry()
-    from jttm.analysis.report.summary import summarise
     from jttm.analysis.report.wording import printable
-    from jttm.analysis.selection import Selection
     from jttm.study.driver.address import cluster_address
-    from jttm.study.driver.launch import run_driver
+    from jttm.study.driver.launch import Driver
     from jttm.study.folder import opened
     from jttm.study.progress import live_progress
     from jttm.study.settings.loading import load_settings
     from jttm.trainables.store import Store
 
     store, settings, cluster = Store(out), load_settings(study, overrides), cluster_address(address)
-    with opened(store, settings, for_cluster=bool(cluster)) as manifest:
-        import torch
-
+    driver = Driver(store, cluster, settings.tracking.model_dump())
+    with closing(driver), opened(store, settings, for_cluster=bool(cluster), before_model=driver.start) as manifest:
         if progress:
             trials = sum(plan["trials"] for plan in manifest["searches"].values())
             opening = f"Study {manifest['name']}: {trials} trials on {manifest['splits']['train']['rows']:,} rows"
             for line in [opening, *(f"Warning: {warning}" for warning in manifest["warnings"])]:
                 print(printable(line), file=sys.stderr)
         with live_progress(store) if progress else nullcontext(lambda: None) as watch:
-            outcome = run_driver(store, torch.cuda.device_count(), cluster, settings.tracking.model_dump(), watch)
+            outcome = driver.run(watch)
+
+    from jttm.analysis.report.summary import summarise
+    from jttm.analysis.selection import Selection
+
     return summarise(store, Selection.read(store), outcome)
 
 

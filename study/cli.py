@@ -1,6 +1,7 @@
 """The `jttm` command."""
 
 import argparse
+import gc
 import io
 import json
 import os
@@ -25,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may lie outside the terminal's encoding
     on_stop_signals(signal.default_int_handler)
+    gc.set_threshold(50_000)  # at the usual 700, collecting while torch is imported takes a second
     try:
         arguments.command(arguments)
         sys.stdout.flush()

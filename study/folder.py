@@ -1,6 +1,6 @@
 """Make a folder hold a study, or make sure that the study it holds is this one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from jttm.study.changes import late_changes, require_same_study
@@ -18,9 +18,11 @@ LOCK_WAIT_SECONDS = 1.0  # `status` holds the lock for an instant
 
 
 @contextmanager
-def opened(store: Store, settings: Settings, for_cluster: bool = False) -> Iterator[Manifest]:
+def opened(
+    store: Store, settings: Settings, for_cluster: bool = False, before_model: Callable[[], None] | None = None
+) -> Iterator[Manifest]:
     """Validate everything, write the study's manifest and corpus, and keep other runs out meanwhile."""
-    prepared = prepare(settings, _earlier_manifest(store))
+    prepared = prepare(settings, _earlier_manifest(store), before_model)
     manifest = prepared.manifest
     with ExitStack() as held, _explaining_a_full_disk():
         try:

@@ -1,6 +1,7 @@
 """Everything that is read and validated before a study trains."""
 
 import uuid
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from platform import python_version
@@ -33,7 +34,9 @@ class Prepared:
     shares_cut: dict[str, float]  # of each split's rows, at max_length
 
 
-def prepare(settings: Settings, earlier: Manifest | None = None) -> Prepared:
+def prepare(
+    settings: Settings, earlier: Manifest | None = None, before_model: Callable[[], None] | None = None
+) -> Prepared:
     """Quick checks come first: the settings, then the data, then the model."""
     search, scale = settings.search, settings.search.threshold_scale
     space = parse_space(search.space, settings.methods, scale)
@@ -44,6 +47,8 @@ def prepare(settings: Settings, earlier: Manifest | None = None) -> Prepared:
         groups = [group_metric(name) for name, size in corpus.splits["test"].summary["groups"].items() if size]
         check_metrics(settings.confirm.metrics, [*HEADLINE_METRICS, *groups], "confirm.metrics")
 
+    if before_model:
+        before_model()
     from jttm.study.models.encoder import open_encoder  # takes seconds to import
 
     encoder = open_encoder(settings.model, corpus.labels, len(settings.data.text), _pinned(settings, earlier))

@@ -5,13 +5,13 @@ from typing import Any
 
 import optuna
 
-from jttm.analysis.report.page import PAGE, write_page
+from jttm.analysis.report.page import write_page
 from jttm.analysis.report.summary import summarise
 from jttm.analysis.selection import Selection
 from jttm.search_spaces.dimensions import Space, is_fixed
 from jttm.search_spaces.optuna_trials import frozen
 from jttm.trainables.records import Activity, Trial
-from jttm.trainables.store import Store
+from jttm.trainables.store import PAGE, Store
 
 FEWEST_TRIALS_FOR_IMPORTANCE = 4
 

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import jttm
-from jttm.study.driver.launch import private_environment
+from jttm.study.driver.environment import private_environment
 from jttm.study.processes import end_session
 from jttm.trainables.pipeline import Pipeline
 from jttm.trainables.scores import chosen_epoch

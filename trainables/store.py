@@ -27,11 +27,12 @@ from jttm.trainables.tokens import Tokens
 
 FORMAT = 2
 MANIFEST, SPARE_MANIFEST = "study.json", "study.spare.json"
+PAGE, TABLES = "report.html", "tables"
 TRIAL_FOLDERS = {"search": "trials", "confirm": "confirmations"}
 RUN_FOLDERS = ("stage1", "stage2", "weights")
 WORKING_FOLDERS = ("checkpoints", "embeddings")  # of no use to a finished study
-OWN_FOLDERS = ("corpus", "tokenizer", "pretrained", *WORKING_FOLDERS, *RUN_FOLDERS, *TRIAL_FOLDERS.values(), "tables")
-OWN_NAMES = (MANIFEST, "activity.json", "budget.json", *OWN_FOLDERS, "mlflow.db", "optuna.db", "report.html")
+OWN_FOLDERS = ("corpus", "tokenizer", "pretrained", *WORKING_FOLDERS, *RUN_FOLDERS, *TRIAL_FOLDERS.values(), TABLES)
+OWN_NAMES = (MANIFEST, "activity.json", "budget.json", *OWN_FOLDERS, "mlflow.db", "optuna.db", PAGE)
 READERS = 8  # on S3, reading many small files is mostly waiting
 
 

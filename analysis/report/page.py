@@ -16,9 +16,8 @@ from jttm.analysis.report.wording import cross_fitting_note, no_verdict, verdict
 from jttm.analysis.selection import Selection
 from jttm.trainables.errors import Damaged
 from jttm.trainables.records import Trial
-from jttm.trainables.store import Store
+from jttm.trainables.store import PAGE, TABLES, Store
 
-PAGE, TABLES = "report.html", "tables"
 FORMATS = {"md": as_markdown, "csv": as_csv, "tex": as_latex}
 
 

@@ -8,22 +8,37 @@ from pathlib import Path
 import ray
 
 from jttm.trainables.errors import InputError, brief
+from jttm.trainables.store import Store
 
 # Results travel as files. Left to itself, the object store would claim 30% of the memory.
 OBJECT_STORE_BYTES = 100 * 2**20
 
 
+def start_ray_early(store: Store, scratch: Path, gpus: int) -> None:
+    """While the command tries the model and tokenises. A finished study is unlikely to need it."""
+    try:
+        if not store.exists() or store.activity()["state"] != "finished":
+            _start_ray(scratch, gpus)
+    except Exception:  # `local_ray` tries again, once there is a folder to report to
+        ray.shutdown()
+
+
+def _start_ray(scratch: Path, gpus: int) -> None:
+    """`gpus` is the number that torch can use; Ray's own count would include those it cannot."""
+    ray.init(
+        address="local",
+        num_gpus=gpus,
+        include_dashboard=False,
+        object_store_memory=OBJECT_STORE_BYTES,
+        _temp_dir=str(scratch),
+    )
+
+
 @contextmanager
 def local_ray(scratch: Path, gpus: int, keep_logs_in: Path) -> Iterator[None]:
-    """`gpus` is the number that torch can use; Ray's own count would include those it cannot."""
     try:
-        ray.init(
-            address="local",
-            num_gpus=gpus,
-            include_dashboard=False,
-            object_store_memory=OBJECT_STORE_BYTES,
-            _temp_dir=str(scratch),
-        )
+        if not ray.is_initialized():
+            _start_ray(scratch, gpus)
         yield
     except Exception:
         with suppress(OSError):

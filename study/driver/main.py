@@ -1,4 +1,4 @@
-"""The driver's program, started by launch.py with a socket for its standard input."""
+"""The driver's program, started by launch.py in a scratch folder, with a socket for its standard input."""
 
 import io
 import os
@@ -11,9 +11,10 @@ import time
 import traceback
 from collections.abc import Collection
 from contextlib import suppress
+from pathlib import Path
 
 from jttm.study.driver.launch import LOG, STOP_SECONDS
-from jttm.study.driver.orders import Orders, send_outcome
+from jttm.study.driver.orders import Orders, receive_go, send_outcome
 from jttm.study.processes import end_session, lasting_imports, on_stop_signals
 from jttm.trainables.records import activity
 from jttm.trainables.secrets import redacted, secrets_in
@@ -21,23 +22,27 @@ from jttm.trainables.store import Store
 
 
 def main() -> None:
-    line = socket.socket(fileno=os.dup(sys.stdin.fileno()))
-    orders = Orders.receive(line)
-    secrets = secrets_in(*orders.tracking.values())
-    sys.stdout = sys.stderr = _Log(secrets)
+    line, scratch, secrets = socket.socket(fileno=os.dup(sys.stdin.fileno())), Path.cwd(), list[str]()
+    sys.stdout = sys.stderr = _Log(secrets)  # before any library binds a handler to them
     on_stop_signals(signal.default_int_handler)
-    threading.Thread(target=_stop_when_line_closes, args=[line, orders.scratch], daemon=True).start()
     status = 0
     try:
+        with lasting_imports():
+            from jttm.study.driver.connection import start_ray_early
+            from jttm.study.driver.session import drive
+
+        orders, may_go = Orders.receive(line), threading.Event()
+        secrets += secrets_in(*orders.tracking.values())
+        threading.Thread(target=_follow_the_command, args=[line, may_go, scratch], daemon=True).start()
         store = Store(orders.store)
+        if not orders.ray_address and not may_go.wait(0.1):
+            start_ray_early(store, scratch, orders.gpus)
+        may_go.wait()
         # The driver of a run that was killed may still be winding down.
         with store.lock("driver"):
-            with lasting_imports():
-                from jttm.study.driver.session import drive
-
             with suppress(OSError):
                 store.write_activity(activity("running"))
-            outcome = drive(store, orders, store.folder / LOG)
+            outcome = drive(store, orders, scratch, store.folder / LOG)
             outcome["error"] = outcome["error"] and redacted(outcome["error"], secrets)
             outcome["warnings"] = [redacted(warning, secrets) for warning in outcome["warnings"]]
             end_session(os.getpid())
@@ -49,7 +54,7 @@ def main() -> None:
         traceback.print_exc()
         status = 1
     on_stop_signals(signal.SIG_IGN)
-    _leave(orders.scratch, status)
+    _leave(scratch, status)
 
 
 class _Log(io.TextIOWrapper):
@@ -65,15 +70,20 @@ class _Log(io.TextIOWrapper):
         return len(text)
 
 
-def _stop_when_line_closes(line: socket.socket, scratch: str) -> None:
+def _follow_the_command(line: socket.socket, may_go: threading.Event, scratch: Path) -> None:
+    """Go when it says so, and stop when its line closes."""
     with suppress(OSError):
-        line.recv(1)
+        if (log := receive_go(line)) is not None:
+            for descriptor in (1, 2):
+                os.dup2(log, descriptor)
+            may_go.set()
+            line.recv(1)
     os.kill(os.getpid(), signal.SIGINT)
     time.sleep(STOP_SECONDS)
     _leave(scratch, 1)
 
 
-def _leave(scratch: str, status: int) -> None:
+def _leave(scratch: Path, status: int) -> None:
     """At once: a thread may hang in a call to a tracking server."""
     end_session(os.getpid())
     shutil.rmtree(scratch, ignore_errors=True)

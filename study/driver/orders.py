@@ -11,7 +11,6 @@ from jttm.trainables.records import Activity
 @dataclass(frozen=True)
 class Orders:
     store: str
-    scratch: str
     gpus: int  # that torch can use on this machine
     ray_address: str | None
     tracking: dict[str, str | None]  # the servers' URIs, with their secrets
@@ -21,8 +20,18 @@ class Orders:
 
     @classmethod
     def receive(cls, line: socket.socket) -> Self:
-        with line.makefile("rb") as stream:
+        with line.makefile("rb", buffering=0) as stream:
             return cls(**json.loads(stream.readline()))
+
+
+def send_go(line: socket.socket, log: int) -> None:
+    """The study is valid and its folder is ours. `log` is the descriptor to write to from now on."""
+    socket.send_fds(line, [b"."], [log])
+
+
+def receive_go(line: socket.socket) -> int | None:
+    """The log's descriptor, or None if the command has gone."""
+    return next(iter(socket.recv_fds(line, 1, 1)[1]), None)
 
 
 def send_outcome(line: socket.socket, outcome: Activity) -> None:

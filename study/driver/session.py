@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import optuna
+import ray
 
 from jttm.study.driver import nodes
 from jttm.study.driver.budget import OutOfTime
@@ -19,13 +20,12 @@ from jttm.study.driver.slots import Slots
 from jttm.study.driver.tuner import run_tuner
 from jttm.study.mirrors.background import Mirrors
 from jttm.study.processes import on_stop_signals
-from jttm.study.reporting import write_report
 from jttm.trainables.errors import Damaged, InputError, StudyFailed, Unreachable, brief, disk_trouble
 from jttm.trainables.records import Activity, activity
 from jttm.trainables.store import WORKING_FOLDERS, Store
 
 
-def drive(store: Store, orders: Orders, log: Path) -> Activity:
+def drive(store: Store, orders: Orders, scratch: Path, log: Path) -> Activity:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     mirrors, warnings, planner = Mirrors(store, orders.tracking), list[str](), None
     try:
@@ -34,7 +34,7 @@ def drive(store: Store, orders: Orders, log: Path) -> Activity:
         mirrors.open(planner.all_trials())
         planner.resume()
         if not planner.is_done():
-            _train(planner, orders, log, warnings, mirrors.warnings)
+            _train(planner, orders, scratch, log, warnings, mirrors.warnings)
         planner.require_result()
         for name in WORKING_FOLDERS:
             (store.root / name).remove()
@@ -46,6 +46,7 @@ def drive(store: Store, orders: Orders, log: Path) -> Activity:
     except Exception as error:
         outcome = _failed(error, log)
     on_stop_signals(signal.SIG_IGN)
+    ray.shutdown()  # one that was started early, and not needed
 
     outcome["warnings"], report = warnings, None
     try:
@@ -53,6 +54,8 @@ def drive(store: Store, orders: Orders, log: Path) -> Activity:
             planner.budget.save()
             warnings += planner.warnings()
         if outcome["state"] != "interrupted" or outcome["error"]:
+            from jttm.study.reporting import write_report  # its libraries would delay the first training
+
             report = write_report(store, outcome)
     except Exception as error:
         traceback.print_exc()
@@ -61,9 +64,11 @@ def drive(store: Store, orders: Orders, log: Path) -> Activity:
     return outcome
 
 
-def _train(planner: Planner, orders: Orders, log: Path, warnings: list[str], lagging: Callable[[], list[str]]) -> None:
+def _train(
+    planner: Planner, orders: Orders, scratch: Path, log: Path, warnings: list[str], lagging: Callable[[], list[str]]
+) -> None:
     planner.budget.require_time()
-    store, scratch, address = planner.store, Path(orders.scratch), orders.ray_address
+    store, address = planner.store, orders.ray_address
     with cluster_ray(address) if address else local_ray(scratch, orders.gpus, keep_logs_in=log.parent):
         slots = Slots.of(planner.manifest["settings"]["resources"], nodes.node_resources(), bool(address))
         nodes.require_a_slot(slots, lambda: _wait_for_autoscaler(planner))

@@ -10,7 +10,6 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 
-from jttm.analysis.report.page import PAGE, TABLES
 from jttm.study.mirrors.feed import UnderWay
 from jttm.study.mirrors.mlflow_database import ARTIFACTS, DATABASE, follow_move
 from jttm.study.mirrors.mlflow_metrics import Point, history_points, result_points
@@ -20,7 +19,7 @@ from jttm.study.mirrors.mlflow_views import view_tags
 from jttm.study.mirrors.sqlite import ensure_database
 from jttm.trainables.methods import METHODS
 from jttm.trainables.records import Evaluation, StudyState, Trial, trial_name
-from jttm.trainables.store import Store
+from jttm.trainables.store import PAGE, TABLES, Store
 
 # MLflow has no status for a pruned run. The tag `state` tells it from one that was interrupted.
 STATUS = {

@@ -1,0 +1,52 @@
+"""The driver starts before the study is known to be valid. Until then it must leave no trace."""
+
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+import jttm
+from jttm.study.driver.launch import Driver
+from jttm.trainables.store import Store
+from tests.support import Command, wait_until, write_study
+
+
+def with_argument(text, processes):
+    for process in processes:
+        with suppress(psutil.Error):
+            if text in " ".join(process.cmdline()):
+                return process
+    return None
+
+
+def is_alive(process):
+    with suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_ray_starts_before_the_folder_exists_and_ends_if_the_study_is_refused(tmp_path):
+    with closing(Driver(Store(tmp_path / "out"), None, {"mlflow": None, "optuna": None})) as driver:
+        driver.start()
+        process = wait_until(lambda: with_argument("jttm.study.driver.main", psutil.Process().children()))
+        wait_until(lambda: with_argument("--raylet_socket_name", process.children()))
+        started, scratch = [process, *process.children(recursive=True)], Path(process.cwd())
+    assert not any(map(is_alive, started))
+    assert not scratch.exists() and not (tmp_path / "out").exists()
+
+
+def test_a_command_killed_before_its_study_begins_leaves_nothing(toy, tmp_path):
+    command = Command("run", write_study(tmp_path / "study.yaml", toy), "--out", tmp_path / "out", quiet=True)
+    scratch = Path(wait_until(lambda: with_argument("jttm.study.driver.main", command.processes())).cwd())
+    command.process.kill()
+    wait_until(lambda: not command.wait().processes(), seconds=60)
+    assert not scratch.exists() and not (tmp_path / "out").exists()
+
+
+def test_a_driver_that_cannot_start_leaves_the_cause_in_the_log(toy, tmp_path, monkeypatch):
+    (tmp_path / "psutil.py").write_text("raise ImportError('a broken installation')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(jttm.StudyFailed, match="the driver ended with status 1; see"):
+        jttm.run(toy, tmp_path / "out", progress=False)
+    assert "a broken installation" in (tmp_path / "out" / "logs" / "driver.log").read_text()
