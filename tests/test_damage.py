@@ -124,14 +124,17 @@ def test_a_disk_that_really_fills_gives_a_clear_message_and_loses_nothing(whole,
     assert summary(store)["trials"] == summary(original)["trials"]
 
 
-def test_a_folder_of_format_1_opens_whole_and_is_migrated_when_it_runs(tmp_path):
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_folder_of_each_released_format_opens_whole_and_is_migrated_when_it_runs(tmp_path, version):
     """The archive holds generated data, a model with random weights, and a study and its report in that format."""
-    with tarfile.open(ROOT / "tests" / "formats" / "study-1.tar.xz") as archive:
+    with tarfile.open(ROOT / "tests" / "formats" / f"study-{version}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     store, expected = Store(tmp_path / "out"), json.loads((tmp_path / "report.json").read_text())
-    expected["trials"] = [trial | {"checks": []} for trial in expected["trials"]]
-    for method in expected["methods"].values():
-        method |= {"group_labels": {"validation": "select"}, "validation_folds": 0}
+    assert store.manifest()["format"] == version
+    if version == 1:
+        expected["trials"] = [trial | {"checks": []} for trial in expected["trials"]]
+        for method in expected["methods"].values():
+            method |= {"group_labels": {"validation": "select"}, "validation_folds": 0}
     report = jttm.report(store.folder)
     assert all(report[key] == expected[key] for key in ("state", "work", "trials", "methods"))
     assert [own["verdict"] for own in report["comparisons"]] == [own["verdict"] for own in expected["comparisons"]]
@@ -142,4 +145,4 @@ def test_a_folder_of_format_1_opens_whole_and_is_migrated_when_it_runs(tmp_path)
     assert (store.manifest()["format"], remove_damaged(store), work_through(store)) == (FORMAT, [], [])
     assert summary(store) == report
     prepare_folder(tmp_path / "study.yaml", store.folder, {"search.trials": 3, "confirm.seeds": 0})
-    assert [job.title for job in work_through(store)] == ["jtt-m trial 2"]
+    assert [job.title for job in work_through(store) if job.method != "dfr"] == ["jtt-m trial 2"]
