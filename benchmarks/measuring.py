@@ -26,6 +26,11 @@ def hardware() -> str:
     return f"{gpu}{os.cpu_count()} cores of {processor}, torch {torch.__version__}, {runtime.precision}"
 
 
+def slots() -> int:
+    """How many trainings a study runs at once here."""
+    return torch.cuda.device_count() or os.cpu_count() or 1
+
+
 def processes(count: int = 1) -> ProcessPoolExecutor:
     """New ones, so that a peak of memory is one side's own. They share the time of their imports."""
     context = multiprocessing.get_context("forkserver")

@@ -1,0 +1,123 @@
+"""What pruning and fixed epochs save and lose: `python -m benchmarks.shortcuts SET --out DIR [--seeds 3]`.
+
+Random JTT-m trials are trained to their end on each seed, with epochs of both kinds. Searches are then replayed from
+them. A winner is judged by the seeds that did not choose it, on validation rows alone. DIR keeps the trainings.
+"""
+
+import argparse
+import itertools
+import multiprocessing
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import fmean
+
+import numpy as np
+import optuna
+import torch
+from tabulate import tabulate
+
+from benchmarks.data import SETS
+from benchmarks.studies import prepared, study_on
+from jttm.search_spaces.pruner import Pruner
+from jttm.study.driver.history import proposer_for
+from jttm.trainables.methods import METHODS
+from jttm.trainables.methods.base import Evidence, Weighting
+from jttm.trainables.methods.jtt_m import JTT_M
+from jttm.trainables.parameters import Params
+from jttm.trainables.pipeline import Pipeline
+from jttm.trainables.planning import plan_stage2
+from jttm.trainables.records import Manifest, Trial, new_trial
+from jttm.trainables.scores import chosen_epoch, merit
+from jttm.trainables.store import Store
+
+TRIALS, ORDERS, FRACTIONS = 20, 100, (0.25, 0.5, 0.75)
+PRUNERS = {"none": (), "at 0.25, 0.5, 0.75": FRACTIONS, "at 0.5, 0.75": FRACTIONS[1:]}
+
+
+@dataclass(frozen=True)
+class Trained:
+    trial: Trial
+    rows: float
+
+
+def on_fixed_epochs(params: Params, evidence: Evidence) -> Weighting:
+    """Errors keep their share of an epoch, but it is as long as ERM's."""
+    weighting = JTT_M.weigh(params, evidence)
+    return replace(weighting, weights=weighting.weights / weighting.weights.mean())
+
+
+EPOCHS = {"growing": JTT_M, "fixed": replace(JTT_M, weigh=on_fixed_epochs)}
+
+
+def proposals(manifest: Manifest) -> list[Params]:
+    proposer, trials = proposer_for(manifest, "jtt-m"), []
+    for number in range(TRIALS):
+        trials.append(new_trial("search", "jtt-m", number, proposer.propose(trials, None), []))
+    return [trial["params"] for trial in trials]
+
+
+def train(folder: str, epochs: str, seed: int, numbered: tuple[int, Params]) -> Trained:
+    torch.set_num_threads(1)
+    METHODS["jtt-m"] = EPOCHS[epochs]
+    store, (number, params) = Store(folder), numbered
+    pipeline = Pipeline(store, store.recipe(), locking=True)
+    run = pipeline.run("jtt-m", params, seed, check_at=FRACTIONS)
+    scores = {"checks": run["checks"], "validation": chosen_epoch(run["evaluations"])["validation"]}
+    rows = plan_stage2(store, pipeline.recipe, pipeline.train, "jtt-m", params, seed).rows
+    return Trained(new_trial("search", "jtt-m", number, params, [seed]) | scores, rows)
+
+
+def replayed(order: Sequence[Trained], prune_at: Sequence[float]) -> tuple[int, float]:
+    """The winner's number and the rows trained on, if the trials ran one after another."""
+    pruner, complete, rows = Pruner(), [], 0.0
+    for own in order:
+        checks = [check for check in own.trial["checks"] if check["fraction"] in prune_at]
+        stops = (check["fraction"] for seen, check in enumerate(checks, 1) if pruner.is_hopeless(checks[:seen]))
+        rows += own.rows * (share := next(stops, 1))
+        if share == 1:
+            complete.append(own.trial)
+            pruner.learn_from(own.trial | {"checks": checks})
+    return max(complete, key=lambda trial: merit(trial["validation"]))["number"], rows
+
+
+def searches(by_seed: list[list[Trained]], prune_at: Sequence[float], all_rows: float) -> dict[str, float]:
+    found, generator = [], np.random.default_rng(0)
+    for own, _ in itertools.product(by_seed, range(ORDERS if prune_at else 1)):
+        winner, rows = replayed([own[index] for index in generator.permutation(TRIALS)], prune_at)
+        elsewhere = [other[winner].trial["validation"] for other in by_seed if other is not own]
+        found.append(
+            {
+                "rows trained on": rows / all_rows,
+                "keeps the winner": winner == replayed(own, ())[0],
+                **{name: fmean(scores[name] for scores in elsewhere) for name in ("worst_group", "average")},
+            }
+        )
+    return {name: 100 * fmean(one[name] for one in found) for name in found[0]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("set", choices=SETS)
+    parser.add_argument("--out", required=True)
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    store = prepared(study_on(arguments.set, methods=["jtt-m"], search={"sampler": "random"}), arguments.out)
+    numbered, seeds = list(enumerate(proposals(store.manifest()))), range(arguments.seeds)
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        trained = {
+            kind: [pool.map(partial(train, arguments.out, kind, seed), numbered, 1) for seed in seeds]
+            for kind in EPOCHS
+        }
+    all_rows = fmean(sum(own.rows for own in of_seed) for of_seed in trained["growing"])
+    table = [
+        {"epochs": kind, "pruner": pruner} | searches(by_seed, prune_at, all_rows)
+        for kind, by_seed in trained.items()
+        for pruner, prune_at in PRUNERS.items()
+    ]
+    print(tabulate(table, "keys", "github", floatfmt=".1f"))
+
+
+if __name__ == "__main__":
+    main()
