@@ -4,6 +4,7 @@ import logging
 import tempfile
 from typing import Any
 
+import accelerate  # noqa: F401 (Trainer would only miss it once a long benchmark is under way)
 import numpy as np
 import torch
 import transformers
