@@ -10,6 +10,9 @@ from tests.support import BERT_TINY, run_jttm, save_tiny_model, toy_study, write
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+# pytest's readline hands its workers a width of 80, and a wrapped line can break the very phrase that a test looks for.
+os.environ["COLUMNS"] = ""
+
 # Pages, spreadsheets and LaTeX would run these. MLflow refuses the very characters in which they differ.
 ODD_LABELS = ("=1+1 <script>50%_&", "=1+1 <script>50&_%")
 

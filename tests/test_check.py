@@ -98,3 +98,12 @@ def test_the_estimate_times_real_steps_and_is_near_a_real_studys_trainings(toy, 
     assert checked["estimate"]["trainings"] == len(seconds)
     assert 1 / 20 < checked["estimate"]["slot_seconds"][0] / sum(seconds) < 20  # other tests share the cores
     assert "rows a second" in check_text(checked) and "Disk: about" in check_text(checked)
+
+
+def test_text_is_wrapped_to_a_terminal_and_whole_in_a_pipe(toy, monkeypatch):
+    checked = jttm.check(toy) | {"warnings": ["many words " * 20 + "end"]}
+    assert f"Warning: {checked['warnings'][0]}" in check_text(checked)
+    monkeypatch.setenv("COLUMNS", "40")
+    wrapped = check_text(checked).split("\n\n")[-1]
+    assert max(map(len, wrapped.splitlines())) <= 40
+    assert wrapped.split() == ["Warning:", *checked["warnings"][0].split()]
