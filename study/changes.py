@@ -1,9 +1,11 @@
 """How a study's settings differ from those it was last run with."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 from jttm.trainables.errors import InputError
+from jttm.trainables.recipe import Recipe
 from jttm.trainables.records import Manifest
 from jttm.trainables.store import Store
 
@@ -31,17 +33,18 @@ def require_same_study(store: Store, earlier: Manifest, now: Manifest) -> None:
 
 
 def _identity(manifest: Manifest) -> dict[str, Any]:
-    recipe, settings = manifest["recipe"], manifest["settings"]
-    training = recipe["training"]
+    # A manifest lacks the settings that were added after it was written. Reading it fills in their defaults.
+    recipe = asdict(Recipe.from_json(manifest["recipe"]))
+    settings = manifest["settings"]
     sections: dict[str, Mapping[str, Any]] = {
         "the fingerprint of data.": recipe["fingerprints"],
-        "model.": {key: recipe["model"].get(key, False) for key in MODEL_KEYS},
-        "training.": training,
+        "model.": {key: recipe["model"][key] for key in MODEL_KEYS},
+        "training.": recipe["training"],
         "stage1.": {key: value for key, value in recipe["stage1"].items() if key != "epochs"},
         "search.": {key: settings["search"][key] for key in ("seeds", "sampler", "threshold_scale")},
         "search.space.": {name: own for plan in manifest["searches"].values() for name, own in plan["space"].items()},
         "method ": dict.fromkeys(manifest["searches"], "listed"),
-        "": {"seed": settings["seed"], "min_group_size": recipe.get("min_group_size", 1)},
+        "": {"seed": settings["seed"], "min_group_size": recipe["min_group_size"]},
     }
     return {prefix + key: value for prefix, section in sections.items() for key, value in section.items()}
 

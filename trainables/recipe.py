@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal, Self
 
 from jttm.trainables.parameters import POSITIVE, Number, OneOf, Rule
@@ -11,9 +11,29 @@ from jttm.trainables.parameters import POSITIVE, Number, OneOf, Rule
 ThresholdScale = Literal["quantile", "distance", "paper"]
 Head = Literal["stock", "relu"]
 
+# The training settings that every run key contains. Never change this list: it would change the keys in users' folders.
+ALWAYS_IN_KEY = (
+    "epochs",
+    "batch_size",
+    "learning_rate",
+    "optimizer",
+    "momentum",
+    "weight_decay",
+    "schedule",
+    "warmup",
+    "max_grad_norm",
+    "precision",
+)
+
 
 @dataclass(frozen=True)
 class Training:
+    """The settings of one training run.
+
+    A new field needs a default that gives the behaviour from before the field existed, and that default must never
+    change. Folders written without the field are read with it, and run keys leave it out.
+    """
+
     epochs: int = 2
     batch_size: int = 32
     learning_rate: float = 3e-4
@@ -28,6 +48,16 @@ class Training:
     def updated(self, values: Mapping[str, Any]) -> Self:
         """A copy with those of `values` that are training settings."""
         return type(self)(**{name: values.get(name, value) for name, value in asdict(self).items()})
+
+    def identity(self) -> dict[str, Any]:
+        """Return the settings that a run key contains: ALWAYS_IN_KEY, and any other that differs from its default."""
+        defaults = {field.name: field.default for field in fields(self)}
+        return {name: value for name, value in asdict(self).items() if name in ALWAYS_IN_KEY or value != defaults[name]}
+
+
+def default_learning_rate(width: int) -> float:
+    """BERT-tiny's rate would wreck BERT-base, and BERT-base's would hardly move BERT-tiny."""
+    return 3e-4 if width <= 128 else 1e-4 if width <= 384 else 5e-5 if width <= 512 else 2e-5
 
 
 TRAINING_RULES: dict[str, Rule] = {
@@ -74,17 +104,17 @@ class Recipe:
     min_group_size: int = 1
 
     @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
         nested = {
-            "model": ModelSpec(**fields["model"]),
-            "training": Training(**fields["training"]),
-            "stage1": Training(**fields["stage1"]),
+            "model": ModelSpec(**stored["model"]),
+            "training": Training(**stored["training"]),
+            "stage1": Training(**stored["stage1"]),
         }
-        return cls(**{**fields, **nested})
+        return cls(**{**stored, **nested})
 
     def stage1_key(self, seed: int) -> str:
         """Leaves out the length: at a constant rate, epoch k of a longer run is the k-epoch run."""
-        return self._key(seed, {name: value for name, value in asdict(self.stage1).items() if name != "epochs"})
+        return self._key(seed, {name: value for name, value in self.stage1.identity().items() if name != "epochs"})
 
     def stage2_key(
         self, seed: int, training: Training, weights: bytes, meets_test: bool, manner: Mapping[str, Any]
@@ -94,7 +124,9 @@ class Recipe:
         `manner` holds whatever else sets it apart from an ordinary one.
         """
         test = {"test": self.fingerprints["test"]} if meets_test else {}
-        return self._key(seed, {**asdict(training), "weights": hashlib.sha256(weights).hexdigest(), **test, **manner})
+        return self._key(
+            seed, {**training.identity(), "weights": hashlib.sha256(weights).hexdigest(), **test, **manner}
+        )
 
     def _key(self, seed: int, settings: Mapping[str, Any]) -> str:
         data: list[object] = [self.fingerprints["train"], self.fingerprints["validation"]]

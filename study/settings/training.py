@@ -5,7 +5,7 @@ from dataclasses import replace
 from jttm.study.settings.schema import Settings
 from jttm.trainables.errors import InputError
 from jttm.trainables.parameters import Params, check_values
-from jttm.trainables.recipe import TRAINING_RULES, Training
+from jttm.trainables.recipe import TRAINING_RULES, Training, default_learning_rate
 
 CONSTANT_RATE: Params = {"schedule": "constant", "warmup": 0.0}
 
@@ -13,7 +13,7 @@ CONSTANT_RATE: Params = {"schedule": "constant", "warmup": 0.0}
 def stage_settings(settings: Settings, model_width: int, stage1_epochs: int) -> tuple[Training, Training]:
     """Stage 2's settings, and stage 1's."""
     written, differences = check_stage_settings(settings)
-    training = Training(learning_rate=_default_learning_rate(model_width)).updated(written)
+    training = Training(learning_rate=default_learning_rate(model_width)).updated(written)
     return training, replace(training.updated(differences | CONSTANT_RATE), epochs=stage1_epochs)
 
 
@@ -30,8 +30,3 @@ def check_stage_settings(settings: Settings) -> tuple[Params, Params]:
                 "serves every erm_epochs"
             )
     return written, differences
-
-
-def _default_learning_rate(width: int) -> float:
-    """BERT-tiny's rate would wreck BERT-base, and BERT-base's would hardly move BERT-tiny."""
-    return 3e-4 if width <= 128 else 1e-4 if width <= 384 else 5e-5 if width <= 512 else 2e-5
