@@ -10,6 +10,7 @@ import numpy as np
 
 from jttm.trainables.corpus import Ints
 
+BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"  # every model that is timed has its vocabulary
 SETS = ("fever-small", "multinli")
 
 

@@ -15,7 +15,11 @@ from typing import Any
 import psutil
 
 from jttm.trainables.store import Store
-from tests.support import Command, assert_stores_agree, save_tiny_model, summary, toy_study, wait_until, write_study
+from tests.support.commands import Command, wait_until
+from tests.support.data import toy_study, write_study
+from tests.support.models import save_tiny_model
+from tests.support.studies import summary
+from tests.support.tracking import assert_stores_agree
 
 GRID = {"sampler": "grid", "space": {"erm_epochs": 2, "upweight": [2, 4], "mahalanobis_threshold": [0.7, 1]}}
 VICTIMS = ("the driver", "the command", "every process")

@@ -13,16 +13,10 @@ from pathlib import Path
 import psutil
 from tabulate import tabulate
 
-from tests.support import (
-    Command,
-    assert_stores_agree,
-    generated_rows,
-    save_tiny_model,
-    stand_in_environment,
-    toy_study,
-    write_jsonl,
-    write_study,
-)
+from tests.support.commands import Command, stand_in_environment
+from tests.support.data import generated_rows, toy_study, write_jsonl, write_study
+from tests.support.models import save_tiny_model
+from tests.support.tracking import assert_stores_agree
 
 
 @dataclass

@@ -6,9 +6,10 @@ from collections import Counter
 
 import torch
 
+from benchmarks.data import BERT_TINY
 from benchmarks.measuring import hardware, now
 from benchmarks.training import our_training
-from benchmarks.workloads import SHAPES, TOKENIZER, Workload
+from benchmarks.workloads import SHAPES, Workload
 
 KINDS = {
     "matrix products": r"::(add|b|badd)?b?mm$|linear_pointwise|gemm|nvjet",
@@ -27,7 +28,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
-    work = Workload.of(arguments.model, "fever-small", TOKENIZER, SHAPES[arguments.model].batches_on_a_cpu)
+    work = Workload.of(arguments.model, "fever-small", BERT_TINY, SHAPES[arguments.model].batches_on_a_cpu)
     our_training(work)()  # kernels are compiled for each shape
     run = our_training(work)
     with torch.profiler.profile() as profile:

@@ -37,7 +37,12 @@ def examples(tokens: Tokens, labels: Ints, length: int | None) -> list[Example]:
 
 
 def stock_trainer(
-    network: Any, settings: Training, rows: list[Example] | None = None, seed: int = 0, order: str = "random"
+    network: Any,
+    settings: Training,
+    rows: list[Example] | None = None,
+    seed: int = 0,
+    order: str = "random",
+    compiler: str | None = None,
 ) -> Trainer:
     logging.getLogger("accelerate").setLevel(logging.ERROR)
     transformers.logging.set_verbosity_error()
@@ -59,6 +64,7 @@ def stock_trainer(
         fp16=runtime.precision == "fp16",
         dataloader_pin_memory=runtime.device.type == "cuda",
         train_sampling_strategy=order,
+        torch_compile_backend=compiler,
         seed=seed,
     )
     arguments._n_gpu = min(1, arguments.n_gpu)  # a trial has one

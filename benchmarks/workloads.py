@@ -14,7 +14,6 @@ from jttm.trainables.corpus import Ints
 from jttm.trainables.recipe import Training
 from jttm.trainables.tokens import Tokens
 
-TOKENIZER = "google/bert_uncased_L-2_H-128_A-2"  # all three models have its vocabulary
 SETTINGS = Training(epochs=1, learning_rate=2e-5)
 
 

@@ -1,20 +1,47 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import settings
+import torch
 
-from tests.support import BERT_TINY, run_jttm, save_tiny_model, toy_study, write_study
+from tests.support.commands import run_jttm
+from tests.support.data import BERT_TINY, toy_study, write_study
+from tests.support.models import save_tiny_model
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
-settings.load_profile("seeded")
+# This file is also loaded on a bare GPU machine, which has pytest and the numerical core and nothing else.
+if find_spec("hypothesis"):
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+    settings.load_profile("seeded")
 
 # pytest's readline hands its workers a width of 80, and a wrapped line can break the very phrase that a test looks for.
 os.environ["COLUMNS"] = ""
 
 # Pages, spreadsheets and LaTeX would run these. MLflow refuses the very characters in which they differ.
 ODD_LABELS = ("=1+1 <script>50%_&", "=1+1 <script>50&_%")
+
+
+def pytest_addoption(parser, pluginmanager):
+    """Without pytest-xdist, accept the options that pyproject.toml gives it, and run in one process."""
+    if not pluginmanager.has_plugin("xdist"):
+        parser.addoption("--numprocesses")
+        parser.addoption("--dist")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """For `-m gpu`, import no other test module: those need packages that a bare GPU machine lacks."""
+    gpu_tests = Path(__file__).with_name("gpu")
+    if config.option.markexpr == "gpu" and collection_path.is_file() and collection_path.parent != gpu_tests:
+        return True
+    return None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no CUDA GPU")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -11,7 +11,8 @@ import jttm
 from jttm.analysis.audit import word_model
 from jttm.study.cli import main
 from jttm.trainables.outliers import Stage1Rows
-from tests.support import generated_rows, prepare_folder, toy_study, write_jsonl
+from tests.support.data import generated_rows, toy_study, write_jsonl
+from tests.support.studies import prepare_folder
 
 ROWS = 600
 ODD_TEXT = '=HYPERLINK("x") <script>alert(1)</script> \x1b[31m'

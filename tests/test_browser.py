@@ -8,7 +8,7 @@ import pytest
 
 import jttm
 from tests.conftest import ODD_LABELS
-from tests.support import Command
+from tests.support.commands import Command
 
 pytestmark = pytest.mark.system
 

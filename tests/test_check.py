@@ -5,14 +5,14 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from scipy import stats
 from transformers import AutoTokenizer
 
 import jttm
 from jttm.analysis.report.terminal import check_text
 from jttm.study.estimate import speed, study_cost
-from tests.support import generated_rows, prepare_folder, work_through
+from tests.support.data import generated_rows
+from tests.support.studies import prepare_folder, work_through
 
 
 def frame_of(study, split):
@@ -66,13 +66,6 @@ def test_a_tie_is_measured_in_validation_where_training_lacks_the_attribute(toy)
     checked = jttm.check(toy, overrides={"data.validation": validation, "data.test": None, "groups": groups})
     assert checked["attributes"]["source"].items() >= {"split": "validation", "cramers_v": 1, "share": 1}.items()
     assert checked["attributes"]["same"] is None and "same has one value" in check_text(checked)
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
-def test_the_estimate_times_the_gpu_that_a_trial_would_get(toy):
-    estimate = jttm.check(toy, estimate=True)["estimate"]
-    assert estimate["device"] == torch.cuda.get_device_name() and estimate["rows_a_second"] > 0
 
 
 def test_the_estimate_counts_the_work_of_a_worked_case(toy, monkeypatch):

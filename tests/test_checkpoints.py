@@ -8,8 +8,7 @@ from jttm.trainables import fit
 from jttm.trainables.listener import Listener
 from jttm.trainables.loop import Trainer
 from jttm.trainables.pipeline import Pipeline
-from tests.support import prepare_folder
-from tests.test_models import needs_gpu
+from tests.support.studies import prepare_folder
 
 POINT = {"erm_epochs": 2, "upweight": 2.5, "mahalanobis_threshold": 0.9}
 EVERY_STEP = {"checkpoint_minutes": 1e-9, "training.batch_size": 48}
@@ -87,12 +86,3 @@ def test_a_cut_off_checkpoint_costs_its_steps_alone(toy, tmp_path, steps_taken):
     os.truncate(next(damaged[0].folder.glob("checkpoints/*/3/optimizer.safetensors")), 100)
     train(*damaged)
     assert results(damaged[0]) == results(plain[0])
-
-
-@pytest.mark.parametrize("precision", [pytest.param(kind, marks=needs_gpu) for kind in ("bf16", "fp16")])
-def test_a_gpu_goes_on_from_a_checkpoint(toy, tmp_path, steps_taken, precision):
-    overrides = EVERY_STEP | {"training.precision": precision}
-    plain, stopped = (prepare_folder(toy, tmp_path / name, overrides) for name in ("plain", "stopped"))
-    train(*plain, device="cuda")
-    train(*stopped, StopEvery(3), device="cuda")
-    assert results(stopped[0])["losses"] == pytest.approx(results(plain[0])["losses"], rel=0.05)

@@ -7,7 +7,8 @@ import time
 import pytest
 
 import jttm
-from tests.support import BERT_TINY, run_jttm, toy_study, write_study
+from tests.support.commands import run_jttm
+from tests.support.data import BERT_TINY, toy_study, write_study
 
 
 def test_help_is_quick_because_it_imports_nothing_heavy():

@@ -12,8 +12,9 @@ import pytest
 import jttm
 from benchmarks.verdicts import World, generate
 from jttm.analysis.significance.comparison import compare
-from tests.support import run_jttm, write_jsonl
-from tests.table_forms import FORMS, delimited, saved
+from tests.support.commands import run_jttm
+from tests.support.data import write_jsonl
+from tests.support.table_forms import FORMS, delimited, saved
 
 RESULTS = generate(World(sizes=(12, 20), accuracies=(0.3, 0.8), seeds=3), [0, 0.4], np.random.default_rng(0))
 LINES = [

@@ -10,7 +10,8 @@ from jttm.analysis.status import status
 from jttm.study.driver.history import reopened
 from jttm.trainables.files import remove
 from jttm.trainables.records import new_trial
-from tests.support import generated_rows, prepare_folder, summary, work_through, write_jsonl
+from tests.support.data import generated_rows, write_jsonl
+from tests.support.studies import prepare_folder, summary, work_through
 
 SMALL = {"search.trials": 3, "confirm.seeds": 2}
 

@@ -12,7 +12,9 @@ import jttm
 from jttm.study.driver.repair import remove_damaged
 from jttm.trainables import pipeline
 from jttm.trainables.store import FORMAT, Store
-from tests.support import ROOT, prepare_folder, run_jttm, summary, toy_study, work_through, write_study
+from tests.support.commands import ROOT, run_jttm
+from tests.support.data import toy_study, write_study
+from tests.support.studies import prepare_folder, summary, work_through
 
 
 @pytest.fixture(scope="module")

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jttm import InputError
-from jttm.study.data.attributes import WORD_LISTS, words_of
 from jttm.study.data.corpus import read_corpus
 from jttm.study.data.groups import all_groups, group_names
 from jttm.study.data.texts import clean_fever
 from jttm.study.data.warnings import corpus_warnings
+from jttm.study.data.words import WORD_LISTS, words_of
 from jttm.study.settings.loading import load_settings
-from tests.support import write_jsonl
+from tests.support.data import write_jsonl
 
 ROWS = [
     {"text": "It is NOT so.", "label": "a", "genre": "x"},

@@ -18,16 +18,9 @@ from jttm.trainables.planning import plan_stage2
 from jttm.trainables.records import Failure
 from jttm.trainables.scores import chosen_epoch
 from jttm.trainables.store import Store
-from tests.support import (
-    assert_stores_agree,
-    generated_rows,
-    mlflow_runs,
-    prepare_folder,
-    summary,
-    toy_study,
-    work_through,
-    write_jsonl,
-)
+from tests.support.data import generated_rows, toy_study, write_jsonl
+from tests.support.studies import prepare_folder, summary, work_through
+from tests.support.tracking import assert_stores_agree, mlflow_runs
 
 TRIALS, FRESH_SEEDS = 3, [1000, 1001]
 shares_the_study = pytest.mark.xdist_group("every method")

@@ -12,8 +12,11 @@ import pytest
 
 import jttm
 from jttm.study.tables import chunks
-from tests.support import generated_rows, prepare_folder, run_jttm, save_tiny_model, work_through, write_jsonl
-from tests.table_forms import FORMS, saved
+from tests.support.commands import run_jttm
+from tests.support.data import generated_rows, write_jsonl
+from tests.support.models import save_tiny_model
+from tests.support.studies import prepare_folder, work_through
+from tests.support.table_forms import FORMS, saved
 
 PLAIN_TRANSFORMERS = """
 import json, sys

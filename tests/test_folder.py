@@ -6,7 +6,8 @@ import pytest
 
 import jttm
 from jttm.trainables.files import published
-from tests.support import generated_rows, prepare_folder, write_jsonl
+from tests.support.data import generated_rows, write_jsonl
+from tests.support.studies import prepare_folder
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ from jttm.analysis.significance.resampling import resample_rows
 from jttm.study.data.corpus import read_corpus
 from jttm.study.data.warnings import corpus_warnings
 from jttm.study.settings.loading import load_settings
-from tests.support import generated_rows, prepare_folder, work_through
-from tests.table_forms import saved
+from tests.support.data import generated_rows
+from tests.support.studies import prepare_folder, work_through
+from tests.support.table_forms import saved
 
 COMMENTS = """text;toxicity;male;female;black;site
 one;0,9;1,0;0,5;0;a

@@ -14,8 +14,9 @@ from jttm.study.data.corpus import read_corpus
 from jttm.study.settings.loading import load_settings
 from jttm.study.settings.yaml_text import parse_yaml
 from jttm.study.starter.yaml_writing import flow, line
-from tests.support import WORDS, run_jttm
-from tests.table_forms import FORMS, delimited, saved
+from tests.support.commands import run_jttm
+from tests.support.data import WORDS
+from tests.support.table_forms import FORMS, delimited, saved
 
 
 def table(count=120, **columns):

@@ -19,7 +19,7 @@ from jttm.trainables.recipe import Training
 from jttm.trainables.runtime import Runtime
 from jttm.trainables.tokens import Tokens
 from jttm.trainables.word_optimizer import WordOptimizer
-from tests.test_models import CPU, load, needs_gpu
+from tests.support.models import CPU, load
 
 LABELS = np.arange(12) % 3
 
@@ -106,18 +106,6 @@ def test_a_training_goes_on_where_words_are_updated_the_other_way(tiny_bert, fir
     list(second.epochs())
     tables = [own.model.network.bert.embeddings.word_embeddings.weight for own in (first, second)]
     torch.testing.assert_close(*tables, atol=1e-5, rtol=0)
-
-
-@pytest.mark.parametrize("precision", [pytest.param(kind, marks=needs_gpu) for kind in ("bf16", "fp16")])
-def test_a_step_does_not_wait_for_the_gpu(tiny_bert, precision):
-    model, _, tokens = load(tiny_bert)
-    runtime = Runtime(torch.device("cuda"), precision)
-    trainer = Trainer(model.cuda(), tokens, LABELS, np.ones(12), Training(epochs=1, batch_size=2), 0, runtime)
-    try:  # in this mode, torch raises at any wait
-        list(trainer.epochs(lambda: torch.cuda.set_sync_debug_mode("error" if 2 <= trainer.step < 6 else "default")))
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert trainer.step == 6
 
 
 def test_a_batch_and_its_gradients_need_no_value_from_the_device(tiny_bert):

@@ -9,7 +9,8 @@ import pytest
 import jttm
 from jttm.study.driver.launch import Driver
 from jttm.trainables.store import Store
-from tests.support import Command, wait_until, write_study
+from tests.support.commands import Command, wait_until
+from tests.support.data import write_study
 
 
 def with_argument(text, processes):

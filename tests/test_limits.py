@@ -20,7 +20,7 @@ import jttm
 from jttm.study.data.corpus import read_corpus
 from jttm.study.settings.loading import load_settings
 from jttm.study.tables.limits import MOST_CHARACTERS, MOST_NESTING
-from tests.table_forms import FORMS, cells, saved, workbook, zipped
+from tests.support.table_forms import FORMS, cells, saved, workbook, zipped
 
 ROWS = [{"text": f'row {n}, "é"\n{n}', "label": "ab"[n % 2], "genre": "xy"[n // 2 % 2]} for n in range(16)]
 MOST_SECONDS, MOST_BYTES = 15, 2**30

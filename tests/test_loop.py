@@ -7,8 +7,7 @@ from transformers import get_linear_schedule_with_warmup
 
 from jttm.trainables.loop import Trainer
 from jttm.trainables.recipe import Training
-from jttm.trainables.runtime import Runtime
-from tests.test_models import COLUMNS, CPU, load, needs_gpu
+from tests.support.models import COLUMNS, CPU, load
 
 LABELS = np.arange(12) % 3
 
@@ -52,15 +51,3 @@ def test_the_loop_equals_a_textbook_loop_on_padded_text(tiny_bert, settings):
     np.testing.assert_allclose(ours, textbook, rtol=1e-4)
     torch.testing.assert_close(model.network.classifier.weight, network.classifier.weight, atol=1e-5, rtol=0)
     assert ours[-1] < ours[0]
-
-
-@pytest.mark.parametrize(
-    ("device", "precision"),
-    [("cpu", "bf16"), ("cpu", "fp16"), *(pytest.param("cuda", kind, marks=needs_gpu) for kind in ("bf16", "fp16"))],
-)
-def test_mixed_precision_learns(tiny_bert, device, precision):
-    model, _, tokens = load(tiny_bert)
-    settings = Training(epochs=40, batch_size=12, learning_rate=1e-2)
-    runtime = Runtime(torch.device(device), precision)
-    losses = list(Trainer(model.to(device), tokens, LABELS, np.ones(12), settings, 0, runtime).epochs())
-    assert losses[-1] < losses[0] / 2

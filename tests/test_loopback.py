@@ -6,7 +6,8 @@ import re
 import pytest
 
 import jttm
-from tests.support import BERT_TINY, run_jttm, toy_study, write_study
+from tests.support.commands import run_jttm
+from tests.support.data import BERT_TINY, toy_study, write_study
 
 pytestmark = pytest.mark.system
 

@@ -9,15 +9,9 @@ import jttm
 from jttm.analysis.report.terminal import report_text
 from jttm.study.mirrors.sqlite import sqlite_url
 from jttm.trainables.store import Store
-from tests.support import (
-    Command,
-    assert_stores_agree,
-    mlflow_runs,
-    run_jttm,
-    stand_in_environment,
-    wait_until,
-    write_study,
-)
+from tests.support.commands import Command, run_jttm, stand_in_environment, wait_until
+from tests.support.data import write_study
+from tests.support.tracking import assert_stores_agree, mlflow_runs
 
 
 def test_a_nan_loss_fails_its_trial_alone(toy, tmp_path):

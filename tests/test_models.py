@@ -11,65 +11,10 @@ from huggingface_hub import hf_hub_download
 import jttm
 from jttm.study.models import encoder
 from jttm.trainables.batch import Batcher
-from jttm.trainables.models.classifier import Classifier
-from jttm.trainables.models.loading import load_classifier, load_tokenizer
-from jttm.trainables.models.packed import PackedClassifier
 from jttm.trainables.models.saving import load_saved_classifier, save_classifier
 from jttm.trainables.prediction import predict
-from jttm.trainables.recipe import ModelSpec
 from jttm.trainables.runtime import Runtime
-from jttm.trainables.tokens import Tokens
-from tests.support import BERT_TINY, generated_rows, save_tiny_model
-
-CPU = Runtime.choose("cpu", "fp32")
-ROWS = generated_rows(12, seed=0)
-COLUMNS = [[row["claim"] for row in ROWS], [row["evidence"] for row in ROWS]]
-needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")]
-
-
-def load(name, head="stock", columns=COLUMNS):
-    spec = ModelSpec(str(name), "", is_folder=True, max_length=14, head=head)
-    tokenizer = load_tokenizer(spec)
-    return load_classifier(spec, ["a", "b", "c"], seed=0).eval(), tokenizer, Tokens.from_texts(tokenizer, columns, 14)
-
-
-def outputs_and_gradients(model, tokens, runtime):
-    model.zero_grad()
-    with runtime.autocast():
-        logits, embeddings = model(Batcher(tokens, runtime).batch(np.arange(len(tokens))))
-    torch.nn.functional.cross_entropy(logits.float(), torch.arange(len(tokens), device=runtime.device) % 3).backward()
-    gradients = {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
-    # Softmax ignores the key's bias.
-    gradients = {name: own for name, own in gradients.items() if not name.endswith(("key.bias", "k_lin.bias"))}
-    return logits.float(), embeddings.float(), gradients
-
-
-@pytest.mark.parametrize("head", ["stock", "relu"])
-@pytest.mark.parametrize("text_columns", [1, 2])
-@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-def test_the_packed_path_equals_the_plain_one(tmp_path, head, text_columns, family, device):
-    name = BERT_TINY if family == "bert" else save_tiny_model(tmp_path, family)
-    packed, _, tokens = load(name, head, [[*column, "<pad>a", "[PAD]", "a"] for column in COLUMNS[:text_columns]])
-    for parameter_name, bias in packed.named_parameters():
-        if family != "bert" and parameter_name.endswith("bias"):  # a new model's are 0, which hides mistakes
-            torch.nn.init.normal_(bias, std=0.2)
-    assert isinstance(packed, PackedClassifier) and len(set(tokens.lengths)) > 2
-    runtime = Runtime.choose(device, "fp32")
-    fast = outputs_and_gradients(packed.to(device), tokens, runtime)
-    plain = outputs_and_gradients(Classifier(packed.network), tokens, runtime)
-    torch.testing.assert_close(fast, plain, atol=2e-5, rtol=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("device", "precision"),
-    [("cpu", "bf16"), *(pytest.param("cuda", kind, marks=needs_gpu) for kind in ("auto", "fp16"))],
-)
-def test_mixed_precision_stays_close_to_full(device, precision):
-    model, _, tokens = load(BERT_TINY)
-    full = outputs_and_gradients(model, tokens, CPU)[0]
-    mixed = outputs_and_gradients(model.to(device), tokens, Runtime.choose(device, precision))[0].cpu()
-    assert 0 < (full - mixed).abs().max() < 0.05
+from tests.support.models import COLUMNS, CPU, load, save_tiny_model
 
 
 @pytest.mark.parametrize(("capability", "expected"), [((9, 0), "bf16"), ((7, 5), "fp16"), ((6, 1), "fp32")])

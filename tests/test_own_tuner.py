@@ -11,7 +11,7 @@ from jttm.study.processes import end_session
 from jttm.trainables.pipeline import Pipeline
 from jttm.trainables.scores import chosen_epoch
 from jttm.trainables.store import Store
-from tests.support import write_study
+from tests.support.data import write_study
 
 PROGRAM = """
 import json, sys

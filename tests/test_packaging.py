@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 import jttm
-from tests.support import ROOT, run_jttm
+from tests.support.commands import ROOT, run_jttm
 
 FOLDERS = ("study", "trainables", "search_spaces", "analysis")
 

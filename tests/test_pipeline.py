@@ -11,7 +11,9 @@ from jttm.trainables.errors import Diverged
 from jttm.trainables.outliers import Stage1Rows
 from jttm.trainables.pipeline import Pipeline
 from jttm.trainables.planning import plan_stage2
-from tests.support import generated_rows, prepare_folder, save_tiny_model, write_jsonl
+from tests.support.data import generated_rows, write_jsonl
+from tests.support.models import save_tiny_model
+from tests.support.studies import prepare_folder
 from tests.test_outliers import by_the_formula
 
 POINT = {"erm_epochs": 2, "upweight": 4.0, "mahalanobis_threshold": 0.8}

@@ -8,7 +8,8 @@ import pytest
 import jttm
 from jttm.study.driver.jobs import Job, Jobs
 from jttm.study.driver.planner import Planner
-from tests.support import generated_rows, prepare_folder, summary, work_through, write_jsonl
+from tests.support.data import generated_rows, write_jsonl
+from tests.support.studies import prepare_folder, summary, work_through
 
 GRID = {"sampler": "grid", "space": {"erm_epochs": 1, "upweight": [1, 3], "mahalanobis_threshold": [0.7, 1]}}
 

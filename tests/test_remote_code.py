@@ -10,7 +10,7 @@ import jttm
 from jttm.study.folder import opened
 from jttm.study.settings.loading import load_settings
 from jttm.trainables.store import Store
-from tests.support import work_through
+from tests.support.studies import work_through
 
 CODE = """
 from pathlib import Path

@@ -17,7 +17,9 @@ from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
 from jttm.analysis.selection import Selection
 from jttm.study.mirrors.sqlite import sqlite_url
 from tests.conftest import ODD_LABELS
-from tests.support import ROOT, prepare_folder, toy_study, work_through
+from tests.support.commands import ROOT
+from tests.support.data import toy_study
+from tests.support.studies import prepare_folder, work_through
 
 
 class Page(HTMLParser):

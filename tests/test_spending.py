@@ -15,7 +15,7 @@ from jttm.study.driver.dispatcher import Dispatcher
 from jttm.study.driver.planner import Planner
 from jttm.study.driver.slots import Slots
 from jttm.trainables import pipeline
-from tests.support import prepare_folder, summary, work_through
+from tests.support.studies import prepare_folder, summary, work_through
 
 PRUNED = {"methods": "jtt-m", "search": {"trials": 24, "sampler": "random", "pruner": "median", "seeds": 2}}
 

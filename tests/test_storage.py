@@ -21,7 +21,8 @@ from jttm.trainables.storage import lease
 from jttm.trainables.storage.bundle import Bundle
 from jttm.trainables.storage.place import LocalPlace, Locked
 from jttm.trainables.store import Store
-from tests.support import prepare_folder, wait_until
+from tests.support.commands import wait_until
+from tests.support.studies import prepare_folder
 
 
 def test_of_two_writers_the_first_to_finish_counts(tmp_path):

@@ -20,7 +20,8 @@ from jttm.study.mirrors.mlflow_metrics import group_key
 from jttm.study.mirrors.sqlite import sqlite_url
 from jttm.trainables.store import Store
 from tests.conftest import ODD_LABELS
-from tests.support import Command, assert_stores_agree, mlflow_runs, run_jttm
+from tests.support.commands import Command, run_jttm
+from tests.support.tracking import assert_stores_agree, mlflow_runs
 
 GROUPS = [f"{label}/{value}" for label in ODD_LABELS for value in ("no negation", "negation")]
 

@@ -17,7 +17,7 @@ from jttm.study.data.corpus import read_corpus
 from jttm.study.settings.loading import load_settings
 from jttm.study.tables import chunks, json_rows
 from jttm.study.tables.columns import read_columns
-from tests.table_forms import FORMS, cells, delimited, json_lines, parquet, saved, workbook, zipped
+from tests.support.table_forms import FORMS, cells, delimited, json_lines, parquet, saved, workbook, zipped
 
 TEXTS = [
     "NA",

@@ -23,7 +23,9 @@ from jttm.study.reporting import write_report
 from jttm.study.settings.loading import load_settings
 from jttm.trainables.records import activity
 from jttm.trainables.secrets import public_address, redacted, secrets_in
-from tests.support import assert_stores_agree, prepare_folder, wait_until, work_through
+from tests.support.commands import wait_until
+from tests.support.studies import prepare_folder, work_through
+from tests.support.tracking import assert_stores_agree
 
 STUDY = {"methods": ["erm", "jtt-m"], "search": {"trials": 10, "pruner": "median"}, "confirm.seeds": 1}
 LOCAL = {"mlflow": None, "optuna": None}

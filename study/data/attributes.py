@@ -1,6 +1,5 @@
 """The attributes that, crossed with the label, make groups."""
 
-import string
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -9,25 +8,13 @@ import numpy as np
 from jttm.study.data.categories import Coded, Spellings, categories, in_order, numbers
 from jttm.study.data.groups import MOST_GROUPS
 from jttm.study.data.texts import is_null, texts
+from jttm.study.data.words import WORD_LISTS, words_of
 from jttm.study.settings.schema import Attribute, Settings
 from jttm.study.tables.columns import Columns
 from jttm.trainables.errors import InputError
 
-WORD_LISTS = {
-    "negation": (
-        *("nobody", "no", "never", "nothing", "not", "yet", "refuse", "refused", "refuses"),
-        *("fail", "failed", "fails", "only", "incapable", "unable", "neither", "none"),
-    )
-}
 MISSING = "(missing)"
 DEFAULT_THRESHOLD = 0.5
-
-_PUNCTUATION = string.punctuation.encode()  # bytes drop it several times as fast as text does
-
-
-def words_of(text: str) -> list[str]:
-    """As the benchmarks split them, so "isn't" is one word, and not "not"."""
-    return text.lower().encode(errors="replace").translate(None, _PUNCTUATION).decode().split(" ")
 
 
 @dataclass(frozen=True)

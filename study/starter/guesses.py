@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jttm.study.data.attributes import MISSING, WORD_LISTS, words_of
+from jttm.study.data.attributes import MISSING
 from jttm.study.data.categories import Coded
 from jttm.study.data.findings import association
 from jttm.study.data.groups import MOST_GROUPS
 from jttm.study.data.labels import MOST_LABELS
 from jttm.study.data.split_column import COLUMN_NAMES, USUAL_VALUES
 from jttm.study.data.texts import as_text
+from jttm.study.data.words import WORD_LISTS, words_of
 from jttm.study.starter.profile import Column
 from jttm.study.tables.chunks import column_key
 from jttm.trainables.errors import InputError, some

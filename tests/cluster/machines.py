@@ -16,7 +16,7 @@ from urllib.parse import quote
 from pyarrow import fs
 
 from jttm.study.processes import end_session
-from tests.support import wait_until
+from tests.support.commands import wait_until
 
 HEAD = "10.77.0.1"
 RAY_ADDRESS = f"{HEAD}:6379"

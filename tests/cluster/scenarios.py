@@ -24,19 +24,10 @@ from mlflow import MlflowClient
 import jttm
 from jttm.trainables.store import Store
 from tests.cluster.machines import HEAD, ISOLATED, MLFLOW, PASSWORD, RAY_ADDRESS, Machines, answers, database
-from tests.support import (
-    BERT_TINY,
-    ROOT,
-    Command,
-    assert_stores_agree,
-    generated_rows,
-    mlflow_runs,
-    save_tiny_model,
-    toy_study,
-    wait_until,
-    write_jsonl,
-    write_study,
-)
+from tests.support.commands import ROOT, Command, wait_until
+from tests.support.data import BERT_TINY, generated_rows, toy_study, write_jsonl, write_study
+from tests.support.models import save_tiny_model
+from tests.support.tracking import assert_stores_agree, mlflow_runs
 
 OUT = "s3://studies/odd name 100%"
 NO_DASHBOARD = "--include-dashboard=false"

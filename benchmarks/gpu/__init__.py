@@ -1,0 +1,1 @@
+"""Everything that needs a GPU, as one command for a bare machine: `python -m benchmarks.gpu`."""

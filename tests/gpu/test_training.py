@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+import torch
+
+from jttm.trainables.batch import Batcher
+from jttm.trainables.loop import Trainer
+from jttm.trainables.models.classifier import Classifier
+from jttm.trainables.models.packed import PackedClassifier
+from jttm.trainables.recipe import Training
+from jttm.trainables.runtime import Runtime
+from tests.support.models import COLUMNS, CPU, load, save_tiny_model
+
+LABELS = np.arange(12) % 3
+
+
+def outputs_and_gradients(model, tokens, runtime):
+    model.zero_grad()
+    with runtime.autocast():
+        logits, embeddings = model(Batcher(tokens, runtime).batch(np.arange(len(tokens))))
+    torch.nn.functional.cross_entropy(logits.float(), torch.arange(len(tokens), device=runtime.device) % 3).backward()
+    gradients = {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
+    # Softmax ignores the key's bias.
+    gradients = {name: own for name, own in gradients.items() if not name.endswith(("key.bias", "k_lin.bias"))}
+    return logits.float(), embeddings.float(), gradients
+
+
+@pytest.mark.parametrize("head", ["stock", "relu"])
+@pytest.mark.parametrize("text_columns", [1, 2])
+@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_packed_path_equals_the_plain_one(tmp_path, head, text_columns, family, device):
+    name = save_tiny_model(tmp_path, family)
+    packed, _, tokens = load(name, head, [[*column, "<pad>a", "[PAD]", "a"] for column in COLUMNS[:text_columns]])
+    for parameter_name, bias in packed.named_parameters():
+        if parameter_name.endswith("bias"):  # a new model's are 0, which hides mistakes
+            torch.nn.init.normal_(bias, std=0.2)
+    assert isinstance(packed, PackedClassifier) and len(set(tokens.lengths)) > 2
+    runtime = Runtime.choose(device, "fp32")
+    fast = outputs_and_gradients(packed.to(device), tokens, runtime)
+    plain = outputs_and_gradients(Classifier(packed.network), tokens, runtime)
+    torch.testing.assert_close(fast, plain, atol=2e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [("cpu", "bf16"), *(pytest.param("cuda", kind, marks=pytest.mark.gpu) for kind in ("auto", "fp16"))],
+)
+def test_mixed_precision_stays_close_to_full(tiny_bert, device, precision):
+    model, _, tokens = load(tiny_bert)
+    full = outputs_and_gradients(model, tokens, CPU)[0]
+    mixed = outputs_and_gradients(model.to(device), tokens, Runtime.choose(device, precision))[0].cpu()
+    assert 0 < (full - mixed).abs().max() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [
+        ("cpu", "bf16"),
+        ("cpu", "fp16"),
+        *(pytest.param("cuda", kind, marks=pytest.mark.gpu) for kind in ("bf16", "fp16")),
+    ],
+)
+def test_mixed_precision_learns(tiny_bert, device, precision):
+    model, _, tokens = load(tiny_bert)
+    settings = Training(epochs=40, batch_size=12, learning_rate=1e-2)
+    runtime = Runtime(torch.device(device), precision)
+    losses = list(Trainer(model.to(device), tokens, LABELS, np.ones(12), settings, 0, runtime).epochs())
+    assert losses[-1] < losses[0] / 2
+
+
+@pytest.mark.parametrize("precision", [pytest.param(kind, marks=pytest.mark.gpu) for kind in ("bf16", "fp16")])
+def test_a_step_does_not_wait_for_the_gpu(tiny_bert, precision):
+    model, _, tokens = load(tiny_bert)
+    runtime = Runtime(torch.device("cuda"), precision)
+    trainer = Trainer(model.cuda(), tokens, LABELS, np.ones(12), Training(epochs=1, batch_size=2), 0, runtime)
+    try:  # in this mode, torch raises at any wait
+        list(trainer.epochs(lambda: torch.cuda.set_sync_debug_mode("error" if 2 <= trainer.step < 6 else "default")))
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert trainer.step == 6

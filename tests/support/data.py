@@ -1,0 +1,48 @@
+"""Small generated data sets and study files."""
+
+import json
+import random
+
+BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
+WORDS = ["not", "good", "bad", "the", "a", "film", "book", "was", "is", "very", "long", "old", "new", "plot"]
+
+
+def write_jsonl(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def generated_rows(count, seed, labels=("bad", "good"), noise=0.2):
+    """One word tells the label, but for `noise`; a negation hints at it."""
+    generator = random.Random(seed)
+    rows = []
+    for index in range(count):
+        label = index % 2
+        cue = ("bad", "good")[label if generator.random() >= noise else 1 - label]
+        negation = ["not"] if generator.random() < (0.3 if label else 0.7) else []
+        claim = generator.choices(WORDS[3:], k=generator.randint(1, 8)) + negation
+        evidence = [cue, *generator.choices(WORDS[3:], k=generator.randint(0, 6))]
+        rows.append({"claim": " ".join(claim), "evidence": " ".join(evidence), "label": labels[label]})
+    return rows
+
+
+def toy_study(folder, model, labels=("bad", "good"), noise=0.2, **sections):
+    sizes = {"train": 160, "validation": 80, "test": 60}
+    files = {
+        split: str(write_jsonl(folder / f"{split}.jsonl", generated_rows(size, size, labels, noise)))
+        for split, size in sizes.items()
+    }
+    return {
+        "data": {**files, "text": ["claim", "evidence"]},
+        "groups": {"negation": {"words": "negation", "in": "claim"}},
+        "model": {"name": str(model), "max_length": 32},
+        "training": {"batch_size": 16, "learning_rate": 3e-3},
+        "confirm": {"seeds": 0},
+        **sections,
+    }
+
+
+def write_study(path, study):
+    path.write_text(json.dumps(study))  # JSON is YAML
+    return path

@@ -1,0 +1,59 @@
+"""Prepare a study folder and run its jobs in this process, without Ray."""
+
+from jttm.analysis.report.summary import summarise
+from jttm.analysis.selection import Selection
+from jttm.study.driver.planner import Planner
+from jttm.study.folder import opened
+from jttm.study.settings.loading import load_settings
+from jttm.trainables.job import do_job
+from jttm.trainables.listener import Listener
+from jttm.trainables.store import Store
+
+
+def prepare_folder(study, out, overrides=()):
+    store = Store(out)
+    with opened(store, load_settings(study, overrides)):
+        return store, store.recipe()
+
+
+class _Unwanted(BaseException):
+    pass
+
+
+class _ToPlanner(Listener):
+    def __init__(self, planner, job):
+        self.ledger, self.job = planner.ledger, job
+
+    def progress(self, fraction, seconds):
+        self.job.fraction, self.job.seconds = fraction, seconds
+
+    def evaluation(self, stage, evaluation):
+        self.ledger.evaluated(self.job.key, evaluation)
+
+    def check(self, check):
+        self.ledger.checked(self.job.key, check)
+        if not self.ledger.is_wanted(self.job.key):
+            raise _Unwanted
+
+
+def work_through(store, slots=2, stop_after=None, work=do_job, on_trial=lambda *news: None):
+    """Do a study's jobs in this process, `slots` at a time, and return those done."""
+    planner, running, done = Planner(store, on_trial), [], []
+    planner.resume()
+    while not planner.is_done() and len(done) != stop_after:
+        while len(running) < slots and (job := planner.next_job(2 * slots - 1, slots)):
+            running.append(job)
+        if running:
+            done.append(job := running.pop(0))
+            try:
+                planner.ended(job.key, work(store, job.order(), "cpu", _ToPlanner(planner, job)))
+            except _Unwanted:
+                planner.dropped(job.key)
+    if stop_after is None:
+        planner.require_result()
+    return done
+
+
+def summary(store):
+    """The report's JSON, without the time that its page takes."""
+    return summarise(store, Selection.read(store), store.activity())
