@@ -8,8 +8,8 @@ import pyarrow as pa
 from jttm.analysis.selection import Selection
 from jttm.analysis.significance.results import Results, ScoredRows
 from jttm.trainables.errors import InputError
-from jttm.trainables.records import Manifest, Trial
-from jttm.trainables.store import Store
+from jttm.trainables.store.records import Manifest, Trial
+from jttm.trainables.store.store import Store
 
 
 def why_untested(manifest: Manifest, selection: Selection) -> str | None:

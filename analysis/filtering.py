@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from jttm.analysis.selection import Selection
-from jttm.trainables.corpus import Flags, Floats, Ints
-from jttm.trainables.outliers import cutoffs
-from jttm.trainables.records import Scores, Trial
-from jttm.trainables.scores import accuracy, counted_groups
-from jttm.trainables.store import Store
+from jttm.trainables.data.split import Flags, Floats, Ints
+from jttm.trainables.methods.outliers import cutoffs
+from jttm.trainables.metrics.scores import accuracy, counted_groups
+from jttm.trainables.store.records import Scores, Trial
+from jttm.trainables.store.store import Store
 
 # The filter "falls on" a group when it takes this much of its errors, and this many times as much as of the others'.
 TELLING_SHARE = 0.1

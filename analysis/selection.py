@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple, Self
 
-from jttm.trainables.records import Manifest, Scores, Trial
-from jttm.trainables.scores import merit, shortfall
-from jttm.trainables.store import Store
+from jttm.trainables.metrics.scores import merit, shortfall
+from jttm.trainables.store.records import Manifest, Scores, Trial
+from jttm.trainables.store.store import Store
 
 
 class Trained(NamedTuple):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jttm.analysis.selection import Selection
-from jttm.trainables.store import Store
+from jttm.trainables.store.store import Store
 
 
 def status(store: Store) -> dict[str, Any]:

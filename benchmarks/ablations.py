@@ -17,17 +17,18 @@ from tabulate import tabulate
 
 from benchmarks.data import SETS
 from benchmarks.studies import prepared, study_on
-from jttm.trainables.corpus import Floats, Ints
-from jttm.trainables.last_layer import Embedded, LastLayer, cross_fitted_logits, on_standardised
-from jttm.trainables.loop import Trainer
+from jttm.trainables.data.split import Floats, Ints
+from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.methods.dfr import DFR
 from jttm.trainables.methods.jtt_m_plus import equalised
+from jttm.trainables.methods.last_layer import Embedded, LastLayer, cross_fitted_logits, on_standardised
+from jttm.trainables.methods.outliers import is_outlier
+from jttm.trainables.metrics.scores import score
 from jttm.trainables.models.loading import load_classifier
-from jttm.trainables.outliers import Stage1Rows, is_outlier
-from jttm.trainables.pipeline import Pipeline
-from jttm.trainables.runtime import Runtime
-from jttm.trainables.scores import score
-from jttm.trainables.store import Store
+from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.store.store import Store
+from jttm.trainables.training.runtime import Runtime
+from jttm.trainables.training.trainer import Trainer
 
 UPWEIGHT, PENALTY, DFR_C, FOLDS = 4, 0.1, 3, 5
 

@@ -19,13 +19,13 @@ from tabulate import tabulate
 import jttm
 from benchmarks.data import SETS, read_rows, text_columns
 from benchmarks.studies import MULTINLI_ROWS, prepared, study_on
-from jttm.trainables.corpus import Flags, Floats
-from jttm.trainables.last_layer import deal
-from jttm.trainables.loop import Trainer
+from jttm.trainables.data.split import Flags, Floats
+from jttm.trainables.methods.last_layer import deal
 from jttm.trainables.models.loading import load_classifier
-from jttm.trainables.pipeline import Pipeline
-from jttm.trainables.runtime import Runtime
-from jttm.trainables.store import Store
+from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.store.store import Store
+from jttm.trainables.training.runtime import Runtime
+from jttm.trainables.training.trainer import Trainer
 
 FIRST_SEED, SHARE_FLIPPED, FOLDS, TOP = 100, 0.1, 5, 100
 

@@ -13,10 +13,10 @@ from sklearn.covariance import EmpiricalCovariance
 
 from benchmarks.measuring import now, peak_gigabytes, processes, slots
 from benchmarks.stock import AUTHORS_LENGTH, examples, logits_and_embeddings, stock_trainer
+from jttm.trainables.config.parameters import Params
+from jttm.trainables.data.sampling import epoch_rows
 from jttm.trainables.models.loading import load_classifier
-from jttm.trainables.parameters import Params
-from jttm.trainables.sampling import epoch_rows
-from jttm.trainables.store import Store
+from jttm.trainables.store.store import Store
 
 
 def authors_trial(folder: Path, seed: int, params: Params) -> tuple[float, int, float]:

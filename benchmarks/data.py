@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jttm.trainables.corpus import Ints
+from jttm.trainables.data.split import Ints
 
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"  # every model that is timed has its vocabulary
 SETS = ("fever-small", "multinli")

@@ -12,8 +12,8 @@ from sklearn.covariance import EmpiricalCovariance
 from tabulate import tabulate
 
 from benchmarks.measuring import hardware, now, peak_gigabytes, processes, spread
-from jttm.trainables.corpus import Floats, Ints
-from jttm.trainables.distances import mahalanobis
+from jttm.trainables.data.split import Floats, Ints
+from jttm.trainables.methods.distances import mahalanobis
 
 EVERY = 100
 SIDES = ("jttm", "scikit-learn", "its fit, then one float32 product")

@@ -12,7 +12,7 @@ from tabulate import tabulate
 
 from benchmarks.measuring import best_runtime, hardware, now, peak_gigabytes, processes, spread
 from benchmarks.studies import prepared, study_on
-from jttm.trainables.pipeline import Pipeline
+from jttm.trainables.pipeline.pipeline import Pipeline
 
 PARAMS = {"erm_epochs": 1, "upweight": 2, "mahalanobis_threshold": 0.95}
 

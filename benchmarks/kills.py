@@ -14,7 +14,7 @@ from typing import Any
 
 import psutil
 
-from jttm.trainables.store import Store
+from jttm.trainables.store.store import Store
 from tests.support.commands import Command, wait_until
 from tests.support.data import toy_study, write_study
 from tests.support.models import save_tiny_model

@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 import torch
 
 from jttm.trainables.models.kernels import linear
-from jttm.trainables.runtime import Runtime
+from jttm.trainables.training.runtime import Runtime
 
 
 def best_runtime() -> Runtime:
@@ -34,7 +34,7 @@ def slots() -> int:
 def processes(count: int = 1) -> ProcessPoolExecutor:
     """New ones, so that a peak of memory is one side's own. They share the time of their imports."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.stock", "jttm.trainables.pipeline"])
+    context.set_forkserver_preload(["benchmarks.stock", "jttm.trainables.pipeline.pipeline"])
     return ProcessPoolExecutor(count, context)
 
 

@@ -15,7 +15,7 @@ from benchmarks.data import SETS
 from benchmarks.studies import study_on
 from jttm.analysis.report.provenance import method_seconds
 from jttm.trainables.methods import METHODS
-from jttm.trainables.store import Store
+from jttm.trainables.store.store import Store
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 QUESTIONS = [["jtt-m", "jtt"], ["jtt-m", "jtt-random"], ["jtt-m-plus", "jtt-m"], ["jtt-m-plus", "dfr"]]

@@ -18,10 +18,10 @@ import jttm
 from benchmarks.measuring import best_runtime, hardware, processes
 from benchmarks.stock import examples, stock_trainer
 from benchmarks.studies import prepared, study_on
-from jttm.trainables.corpus import Ints
-from jttm.trainables.loop import Trainer
+from jttm.trainables.data.split import Ints
 from jttm.trainables.models.loading import load_classifier
-from jttm.trainables.store import Store
+from jttm.trainables.store.store import Store
+from jttm.trainables.training.trainer import Trainer
 
 SPLITS = ("validation", "test")  # nothing is chosen on either, so both count
 

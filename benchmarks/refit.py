@@ -8,8 +8,8 @@ from itertools import product
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from jttm.trainables.last_layer import Embedded, LastLayer, cross_fitted_logits
 from jttm.trainables.methods import METHODS
+from jttm.trainables.methods.last_layer import Embedded, LastLayer, cross_fitted_logits
 
 PARAMS = {"jtt-m-plus": {"plus_penalty": 0.1}, "dfr": {"dfr_c": 3.0}}
 

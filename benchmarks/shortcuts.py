@@ -20,16 +20,16 @@ from tabulate import tabulate
 from benchmarks.data import SETS
 from benchmarks.studies import prepared, study_on
 from jttm.search_spaces.pruner import Pruner
-from jttm.study.driver.history import proposer_for
+from jttm.study.scheduler.history import proposer_for
+from jttm.trainables.config.parameters import Params
 from jttm.trainables.methods import METHODS
 from jttm.trainables.methods.base import Evidence, Weighting
 from jttm.trainables.methods.jtt_m import JTT_M
-from jttm.trainables.parameters import Params
-from jttm.trainables.pipeline import Pipeline
-from jttm.trainables.planning import plan_stage2
-from jttm.trainables.records import Manifest, Trial, new_trial
-from jttm.trainables.scores import chosen_epoch, merit
-from jttm.trainables.store import Store
+from jttm.trainables.metrics.scores import chosen_epoch, merit
+from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.pipeline.planning import plan_stage2
+from jttm.trainables.store.records import Manifest, Trial, new_trial
+from jttm.trainables.store.store import Store
 
 TRIALS, ORDERS, FRACTIONS = 20, 100, (0.25, 0.5, 0.75)
 PRUNERS = {"none": (), "at 0.25, 0.5, 0.75": FRACTIONS, "at 0.5, 0.75": FRACTIONS[1:]}

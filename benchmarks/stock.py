@@ -12,9 +12,9 @@ from transformers import Trainer, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 
 from benchmarks.measuring import best_runtime
-from jttm.trainables.corpus import Floats, Ints
-from jttm.trainables.recipe import Training
-from jttm.trainables.tokens import Tokens
+from jttm.trainables.config.study_config import Training
+from jttm.trainables.data.split import Floats, Ints
+from jttm.trainables.data.tokens import Tokens
 
 AUTHORS_LENGTH = 128
 

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.data import data_files, text_columns
-from jttm.study.folder import opened
-from jttm.study.settings.loading import load_settings
-from jttm.trainables.store import Store
+from jttm.study.config.loading import load_settings
+from jttm.study.prepare.folder import opened
+from jttm.trainables.store.store import Store
 
 MULTINLI_ROWS = 20_000
 

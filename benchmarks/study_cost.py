@@ -23,7 +23,7 @@ import jttm
 from benchmarks.authors_way import authors_way
 from benchmarks.measuring import hardware, slots, spread
 from benchmarks.studies import study_on
-from jttm.trainables.store import Store
+from jttm.trainables.store.store import Store
 
 TRIALS, TIMED_TRIALS, FRESH_SEEDS = 20, 4, 5
 PRUNERS = {"unpruned": "none", "pruned": "median"}

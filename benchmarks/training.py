@@ -15,10 +15,10 @@ from benchmarks.data import BERT_TINY
 from benchmarks.measuring import best_runtime, hardware, matmul_rate, now, peak_gigabytes, processes, spread
 from benchmarks.stock import AUTHORS_LENGTH, examples, logits_and_embeddings, stock_trainer
 from benchmarks.workloads import SETTINGS, SHAPES, Workload
-from jttm.trainables.loop import Trainer
 from jttm.trainables.models import kernels
 from jttm.trainables.models.loading import as_classifier
-from jttm.trainables.prediction import predict
+from jttm.trainables.training.prediction import predict
+from jttm.trainables.training.trainer import Trainer
 
 BATCHES_ON_A_GPU = 180
 COLUMNS = ("job", "side", "rows a second", "jttm is faster by", "peak GB", "share of that rate")

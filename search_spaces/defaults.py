@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from jttm.trainables.recipe import ThresholdScale
+from jttm.trainables.config.study_config import ThresholdScale
 
 
 class Default(NamedTuple):

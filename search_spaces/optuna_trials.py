@@ -8,8 +8,8 @@ from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from jttm.search_spaces.dimensions import Space, distribution
-from jttm.trainables.records import Check, Trial
-from jttm.trainables.scores import shortfall
+from jttm.trainables.metrics.scores import shortfall
+from jttm.trainables.store.records import Check, Trial
 
 STATES = {
     "running": TrialState.RUNNING,

@@ -7,10 +7,10 @@ from typing import Any
 
 from jttm.search_spaces.defaults import defaults
 from jttm.search_spaces.dimensions import Space, grid_size, is_fixed, nearest, parse_dimension
+from jttm.trainables.config.study_config import TRAINING_RULES, ThresholdScale, Training
 from jttm.trainables.errors import InputError, unknown_name
 from jttm.trainables.methods import METHODS, all_rules
-from jttm.trainables.recipe import TRAINING_RULES, ThresholdScale, Training
-from jttm.trainables.records import SearchPlan
+from jttm.trainables.store.records import SearchPlan
 
 DEFAULT_TRIALS = 12
 MOST_TRIALS = 100_000

@@ -6,7 +6,7 @@ import optuna
 from optuna.trial import TrialState
 
 from jttm.search_spaces.optuna_trials import intermediate_values
-from jttm.trainables.records import Check, Trial
+from jttm.trainables.store.records import Check, Trial
 
 COMPLETE_TRIALS_BEFORE_PRUNING = 5
 

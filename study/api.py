@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, nullcontext
 from typing import Any
 
-from jttm.study.offline import switch_off_hub_telemetry
+from jttm.study.driver.offline import switch_off_hub_telemetry
 
 Folder = str | os.PathLike[str]
 Study = str | os.PathLike[str] | Mapping[str, Any]
@@ -23,7 +23,7 @@ def init(
 ) -> str:
     """Return a commented study file for these files, with the text, label and attribute columns guessed."""
     switch_off_hub_telemetry()
-    from jttm.study.starter.study_file import starter_study
+    from jttm.study.commands.init.study_file import starter_study
 
     return starter_study({"train": train, "validation": validation, "test": test}, text, label)
 
@@ -36,8 +36,8 @@ def check(study: Study, *, overrides: Overrides = (), estimate: bool = False) ->
     steps, for the study's time and disk. Bad input raises InputError.
     """
     switch_off_hub_telemetry()
-    from jttm.study.checking import check_study
-    from jttm.study.settings.loading import load_settings
+    from jttm.study.commands.check import check_study
+    from jttm.study.config.loading import load_settings
 
     return check_study(load_settings(study, overrides), estimate)
 
@@ -52,12 +52,12 @@ def run(
     """
     switch_off_hub_telemetry()
     from jttm.analysis.report.wording import printable
+    from jttm.study.config.loading import load_settings
     from jttm.study.driver.address import cluster_address
     from jttm.study.driver.launch import Driver
-    from jttm.study.folder import opened
-    from jttm.study.progress import live_progress
-    from jttm.study.settings.loading import load_settings
-    from jttm.trainables.store import Store
+    from jttm.study.prepare.folder import opened
+    from jttm.study.terminal.progress import live_progress
+    from jttm.trainables.store.store import Store
 
     store, settings, cluster = Store(out), load_settings(study, overrides), cluster_address(address)
     driver = Driver(store, cluster, settings.tracking.model_dump())
@@ -80,7 +80,7 @@ def demo(out: Folder = "jttm-demo", *, progress: bool = True) -> dict[str, Any]:
     """Run a small study on generated data, which it writes to `out`/generated-data, and return its report."""
     from jttm.study.data.demo import NOTICE, write_demo
     from jttm.trainables.errors import InputError
-    from jttm.trainables.store import Store
+    from jttm.trainables.store.store import Store
 
     store = Store(out)
     if not store.is_local:
@@ -93,15 +93,15 @@ def demo(out: Folder = "jttm-demo", *, progress: bool = True) -> dict[str, Any]:
 def status(folder: Folder) -> dict[str, Any]:
     """How far the study in `folder` has come, whether or not it is running."""
     from jttm.analysis.status import status
-    from jttm.trainables.store import Store
+    from jttm.trainables.store.store import Store
 
     return status(Store(folder))
 
 
 def report(folder: Folder) -> dict[str, Any]:
     """Write report.html and tables/ in the study's folder, and return what `report --json` prints."""
-    from jttm.study.reporting import write_report
-    from jttm.trainables.store import Store
+    from jttm.study.commands.report import write_report
+    from jttm.trainables.store.store import Store
 
     return write_report(Store(folder))
 
@@ -119,7 +119,7 @@ def compare(
     `pairs` such as `[("jtt-m", "jtt")]` and `metrics` declare the comparisons; `seed` seeds the resampling.
     `min_group_size` keeps smaller groups out of the worst group; by default it is the studies' own.
     """
-    from jttm.study.comparing import compare_sources
+    from jttm.study.commands.compare import compare_sources
 
     return compare_sources(sources, pairs, metrics, seed, min_group_size)
 
@@ -130,7 +130,7 @@ def predictions(folder: Folder) -> Any:
     Its columns are method, seed, row (the place in the test file, from 0), group, label, predicted and correct.
     """
     from jttm.analysis.confirmed import prediction_table
-    from jttm.trainables.store import Store
+    from jttm.trainables.store.store import Store
 
     return prediction_table(Store(folder))
 
@@ -150,9 +150,9 @@ def audit(
     `out` (.jsonl or .csv) gets them all. `sample` gets a blind sheet of outliers and other errors, and `review`
     reads that sheet back once it is filled in.
     """
-    from jttm.study.auditing import audit_study
-    from jttm.trainables.files import user_path
-    from jttm.trainables.store import Store
+    from jttm.study.commands.audit import audit_study
+    from jttm.trainables.store.files import user_path
+    from jttm.trainables.store.store import Store
 
     out, sample, review = (None if path is None else user_path(path) for path in (out, sample, review))
     return audit_study(Store(folder), out, sample, review, {"seed": seed, "epoch": epoch, "threshold": threshold})
@@ -160,9 +160,9 @@ def audit(
 
 def export(folder: Folder, to: Folder, *, method: str | None = None) -> dict[str, Any]:
     """Write the study's model that is best on validation, or `method`'s, as a transformers folder, and describe it."""
-    from jttm.study.models.export import export_model
-    from jttm.trainables.files import user_path
-    from jttm.trainables.store import Store
+    from jttm.study.commands.export import export_model
+    from jttm.trainables.store.files import user_path
+    from jttm.trainables.store.store import Store
 
     return export_model(Store(folder), user_path(to).resolve(), method)
 
@@ -176,9 +176,9 @@ def predict(
     `trust_remote_code` lets a model that brings its own code run it.
     """
     switch_off_hub_telemetry()
-    from jttm.study.models.predict import predict_table
-    from jttm.study.tables.in_memory import InMemory
-    from jttm.trainables.files import user_path
+    from jttm.study.commands.predict import predict_table
+    from jttm.study.io.in_memory import InMemory
+    from jttm.trainables.store.files import user_path
 
     is_path = isinstance(file, str | os.PathLike)
     source = str(user_path(file)) if is_path else InMemory(file, f"the {type(file).__name__}")
@@ -189,8 +189,8 @@ def predict(
 
 def ui(folder: Folder, *, port: int | None = None) -> None:
     """Serve the MLflow UI for the study in `folder` on 127.0.0.1, until interrupted."""
-    from jttm.study.mlflow_ui import serve
-    from jttm.trainables.store import Store
+    from jttm.study.commands.ui import serve
+    from jttm.trainables.store.store import Store
 
     serve(Store(folder), port, lambda welcome: print(welcome, flush=True))
 
@@ -202,12 +202,12 @@ def trainable(study: Study, out: Folder, *, overrides: Overrides = ()) -> Callab
     reports `worst_group`, `average` and `groups` after each epoch of stage 2, and last those of the chosen epoch.
     """
     switch_off_hub_telemetry()
-    from jttm.study.folder import opened
-    from jttm.study.settings.loading import load_settings
-    from jttm.trainables.store import Store
+    from jttm.study.config.loading import load_settings
+    from jttm.study.prepare.folder import opened
+    from jttm.trainables.store.store import Store
 
     store = Store(out)
     with opened(store, load_settings(study, overrides)):
-        from jttm.trainables.tune_adapter import user_trainable
+        from jttm.trainables.pipeline.tune_adapter import user_trainable
 
         return user_trainable(str(store))

@@ -9,8 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 import jttm
 from jttm.analysis.audit import word_model
-from jttm.study.cli import main
-from jttm.trainables.outliers import Stage1Rows
+from jttm.study.terminal.cli import main
+from jttm.trainables.data.stage1_rows import Stage1Rows
 from tests.support.data import generated_rows, toy_study, write_jsonl
 from tests.support.studies import prepare_folder
 

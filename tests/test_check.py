@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 
 import jttm
 from jttm.analysis.report.terminal import check_text
-from jttm.study.estimate import speed, study_cost
+from jttm.study.commands.estimate import speed, study_cost
 from tests.support.data import generated_rows
 from tests.support.studies import prepare_folder, work_through
 

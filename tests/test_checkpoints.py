@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from jttm.trainables import fit
-from jttm.trainables.listener import Listener
-from jttm.trainables.loop import Trainer
-from jttm.trainables.pipeline import Pipeline
+from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.training import fit
+from jttm.trainables.training.callback import Listener
+from jttm.trainables.training.trainer import Trainer
 from tests.support.studies import prepare_folder
 
 POINT = {"erm_epochs": 2, "upweight": 2.5, "mahalanobis_threshold": 0.9}

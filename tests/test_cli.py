@@ -18,7 +18,7 @@ def test_help_is_quick_because_it_imports_nothing_heavy():
         assert "demo" in run_jttm("--help").stdout
         seconds.append(time.monotonic() - started)
     assert min(seconds) < 1
-    program = "import sys, jttm.study.cli; print(*sys.modules)"
+    program = "import sys, jttm.study.terminal.cli; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"torch", "ray", "mlflow", "optuna", "numpy", "pydantic"} & set(modules)
 

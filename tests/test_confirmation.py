@@ -7,9 +7,9 @@ import pytest
 import jttm
 from jttm.analysis.selection import Selection, front
 from jttm.analysis.status import status
-from jttm.study.driver.history import reopened
-from jttm.trainables.files import remove
-from jttm.trainables.records import new_trial
+from jttm.study.scheduler.history import reopened
+from jttm.trainables.store.files import remove
+from jttm.trainables.store.records import new_trial
 from tests.support.data import generated_rows, write_jsonl
 from tests.support.studies import prepare_folder, summary, work_through
 

@@ -9,9 +9,9 @@ import tarfile
 import pytest
 
 import jttm
-from jttm.study.driver.repair import remove_damaged
-from jttm.trainables import pipeline
-from jttm.trainables.store import FORMAT, Store
+from jttm.study.scheduler.repair import remove_damaged
+from jttm.trainables.pipeline import pipeline
+from jttm.trainables.store.store import FORMAT, Store
 from tests.support.commands import ROOT, run_jttm
 from tests.support.data import toy_study, write_study
 from tests.support.studies import prepare_folder, summary, work_through

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jttm import InputError
+from jttm.study.config.loading import load_settings
 from jttm.study.data.corpus import read_corpus
 from jttm.study.data.groups import all_groups, group_names
 from jttm.study.data.texts import clean_fever
 from jttm.study.data.warnings import corpus_warnings
 from jttm.study.data.words import WORD_LISTS, words_of
-from jttm.study.settings.loading import load_settings
 from tests.support.data import write_jsonl
 
 ROWS = [

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jttm import InputError
+from jttm.study.config.loading import load_settings
 from jttm.study.data.corpus import read_corpus
 from jttm.study.data.division import divide, sample
-from jttm.study.settings.loading import load_settings
 
 SIZES = {("a", "x"): 600, ("a", "y"): 20, ("b", "x"): 3, ("b", "y"): 200}
 ROWS = [

@@ -11,13 +11,13 @@ import transformers
 
 import jttm
 from jttm.analysis.report.provenance import method_seconds
-from jttm.trainables.job import do_job
 from jttm.trainables.methods import METHODS
-from jttm.trainables.pipeline import Pipeline
-from jttm.trainables.planning import plan_stage2
-from jttm.trainables.records import Failure
-from jttm.trainables.scores import chosen_epoch
-from jttm.trainables.store import Store
+from jttm.trainables.metrics.scores import chosen_epoch
+from jttm.trainables.pipeline.job import do_job
+from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.pipeline.planning import plan_stage2
+from jttm.trainables.store.records import Failure
+from jttm.trainables.store.store import Store
 from tests.support.data import generated_rows, toy_study, write_jsonl
 from tests.support.studies import prepare_folder, summary, work_through
 from tests.support.tracking import assert_stores_agree, mlflow_runs

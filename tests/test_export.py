@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import jttm
-from jttm.study.tables import chunks
+from jttm.study.io import chunks
 from tests.support.commands import run_jttm
 from tests.support.data import generated_rows, write_jsonl
 from tests.support.models import save_tiny_model

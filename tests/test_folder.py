@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import jttm
-from jttm.trainables.files import published
+from jttm.trainables.store.files import published
 from tests.support.data import generated_rows, write_jsonl
 from tests.support.studies import prepare_folder
 

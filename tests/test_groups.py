@@ -6,9 +6,9 @@ import pytest
 import jttm
 from jttm.analysis.report.terminal import report_text
 from jttm.analysis.significance.resampling import resample_rows
+from jttm.study.config.loading import load_settings
 from jttm.study.data.corpus import read_corpus
 from jttm.study.data.warnings import corpus_warnings
-from jttm.study.settings.loading import load_settings
 from tests.support.data import generated_rows
 from tests.support.studies import prepare_folder, work_through
 from tests.support.table_forms import saved

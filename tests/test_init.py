@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jttm
+from jttm.study.commands.init.yaml_writing import flow, line
+from jttm.study.config.loading import load_settings
+from jttm.study.config.yaml_text import parse_yaml
 from jttm.study.data.corpus import read_corpus
-from jttm.study.settings.loading import load_settings
-from jttm.study.settings.yaml_text import parse_yaml
-from jttm.study.starter.yaml_writing import flow, line
 from tests.support.commands import run_jttm
 from tests.support.data import WORDS
 from tests.support.table_forms import FORMS, delimited, saved

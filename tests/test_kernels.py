@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from jttm.trainables.batch import Batcher
-from jttm.trainables.loop import Trainer
+from jttm.trainables.config.study_config import Training
+from jttm.trainables.data.batch import Batcher
+from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.models import kernels
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.packed import _attend_from_first
-from jttm.trainables.recipe import Training
-from jttm.trainables.runtime import Runtime
-from jttm.trainables.tokens import Tokens
-from jttm.trainables.word_optimizer import WordOptimizer
+from jttm.trainables.training.runtime import Runtime
+from jttm.trainables.training.trainer import Trainer
+from jttm.trainables.training.word_optimizer import WordOptimizer
 from tests.support.models import CPU, load
 
 LABELS = np.arange(12) % 3

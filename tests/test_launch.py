@@ -8,7 +8,7 @@ import pytest
 
 import jttm
 from jttm.study.driver.launch import Driver
-from jttm.trainables.store import Store
+from jttm.trainables.store.store import Store
 from tests.support.commands import Command, wait_until
 from tests.support.data import write_study
 

@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 import jttm
+from jttm.study.config.loading import load_settings
 from jttm.study.data.corpus import read_corpus
-from jttm.study.settings.loading import load_settings
-from jttm.study.tables.limits import MOST_CHARACTERS, MOST_NESTING
+from jttm.study.io.limits import MOST_CHARACTERS, MOST_NESTING
 from tests.support.table_forms import FORMS, cells, saved, workbook, zipped
 
 ROWS = [{"text": f'row {n}, "é"\n{n}', "label": "ab"[n % 2], "genre": "xy"[n // 2 % 2]} for n in range(16)]
@@ -28,7 +28,7 @@ MOST_SECONDS, MOST_BYTES = 15, 2**30
 # The caps are on processor time and on allocated memory, so that a busy machine does not matter.
 CAPPED = f"""
 import json, resource, sys, time
-import jttm, jttm.study.checking
+import jttm, jttm.study.commands.check
 
 resource.setrlimit(resource.RLIMIT_DATA, ({MOST_BYTES}, {MOST_BYTES}))
 for study in sys.argv[1:]:

@@ -5,8 +5,8 @@ import pytest
 import torch
 from transformers import get_linear_schedule_with_warmup
 
-from jttm.trainables.loop import Trainer
-from jttm.trainables.recipe import Training
+from jttm.trainables.config.study_config import Training
+from jttm.trainables.training.trainer import Trainer
 from tests.support.models import COLUMNS, CPU, load
 
 LABELS = np.arange(12) % 3

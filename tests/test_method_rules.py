@@ -9,10 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
-from jttm.trainables.last_layer import Embedded, LastLayer, cross_fitted_logits, logistic_regression, on_standardised
+from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.methods import METHODS, afr, dfr, jtt_m_plus
 from jttm.trainables.methods.base import Evidence
-from jttm.trainables.outliers import Stage1Rows
+from jttm.trainables.methods.last_layer import (
+    Embedded,
+    LastLayer,
+    cross_fitted_logits,
+    logistic_regression,
+    on_standardised,
+)
 
 
 def members(groups):

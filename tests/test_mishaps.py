@@ -7,8 +7,8 @@ import pytest
 
 import jttm
 from jttm.analysis.report.terminal import report_text
-from jttm.study.mirrors.sqlite import sqlite_url
-from jttm.trainables.store import Store
+from jttm.study.tracking.sqlite import sqlite_url
+from jttm.trainables.store.store import Store
 from tests.support.commands import Command, run_jttm, stand_in_environment, wait_until
 from tests.support.data import write_study
 from tests.support.tracking import assert_stores_agree, mlflow_runs

@@ -9,11 +9,11 @@ import torch
 from huggingface_hub import hf_hub_download
 
 import jttm
-from jttm.study.models import encoder
-from jttm.trainables.batch import Batcher
+from jttm.study.prepare import encoder
+from jttm.trainables.data.batch import Batcher
 from jttm.trainables.models.saving import load_saved_classifier, save_classifier
-from jttm.trainables.prediction import predict
-from jttm.trainables.runtime import Runtime
+from jttm.trainables.training.prediction import predict
+from jttm.trainables.training.runtime import Runtime
 from tests.support.models import COLUMNS, CPU, load, save_tiny_model
 
 

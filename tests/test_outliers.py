@@ -6,9 +6,10 @@ from scipy.spatial.distance import mahalanobis as scipy_mahalanobis
 from scipy.stats import chi2
 from sklearn.covariance import EmpiricalCovariance
 
-from jttm.trainables import distances
-from jttm.trainables.distances import mahalanobis
-from jttm.trainables.outliers import Stage1Rows, is_outlier
+from jttm.trainables.data.stage1_rows import Stage1Rows
+from jttm.trainables.methods import distances
+from jttm.trainables.methods.distances import mahalanobis
+from jttm.trainables.methods.outliers import is_outlier
 
 
 def by_the_formula(embeddings, labels):

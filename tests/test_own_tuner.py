@@ -7,10 +7,10 @@ from pathlib import Path
 
 import jttm
 from jttm.study.driver.environment import private_environment
-from jttm.study.processes import end_session
-from jttm.trainables.pipeline import Pipeline
-from jttm.trainables.scores import chosen_epoch
-from jttm.trainables.store import Store
+from jttm.study.driver.processes import end_session
+from jttm.trainables.metrics.scores import chosen_epoch
+from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.store.store import Store
 from tests.support.data import write_study
 
 PROGRAM = """

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jttm.trainables import loop, pipeline
+from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.errors import Diverged
-from jttm.trainables.outliers import Stage1Rows
-from jttm.trainables.pipeline import Pipeline
-from jttm.trainables.planning import plan_stage2
+from jttm.trainables.pipeline import pipeline
+from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.pipeline.planning import plan_stage2
+from jttm.trainables.training import trainer as loop
 from tests.support.data import generated_rows, write_jsonl
 from tests.support.models import save_tiny_model
 from tests.support.studies import prepare_folder

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import jttm
-from jttm.study.driver.jobs import Job, Jobs
-from jttm.study.driver.planner import Planner
+from jttm.study.scheduler.jobs import Job, Jobs
+from jttm.study.scheduler.planner import Planner
 from tests.support.data import generated_rows, write_jsonl
 from tests.support.studies import prepare_folder, summary, work_through
 

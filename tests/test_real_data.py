@@ -3,8 +3,8 @@
 import pytest
 
 import jttm
+from jttm.study.config.loading import load_settings
 from jttm.study.data.corpus import read_corpus
-from jttm.study.settings.loading import load_settings
 
 BALANCED = [150] * 6
 COUNTS = {  # for each label, rows without and with a negation

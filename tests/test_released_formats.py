@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import pytest
 
 import jttm
-from jttm.study.settings import training as training_settings
-from jttm.trainables import recipe
-from jttm.trainables.parameters import Number
-from jttm.trainables.planning import plan_stage2
-from jttm.trainables.store import Store
+from jttm.study.config import training as training_settings
+from jttm.trainables.config import study_config as recipe
+from jttm.trainables.config.parameters import Number
+from jttm.trainables.pipeline.planning import plan_stage2
+from jttm.trainables.store.store import Store
 from tests.support.commands import ROOT
 from tests.support.studies import prepare_folder, work_through
 

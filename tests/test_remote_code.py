@@ -7,9 +7,9 @@ import pytest
 from transformers import dynamic_module_utils
 
 import jttm
-from jttm.study.folder import opened
-from jttm.study.settings.loading import load_settings
-from jttm.trainables.store import Store
+from jttm.study.config.loading import load_settings
+from jttm.study.prepare.folder import opened
+from jttm.trainables.store.store import Store
 from tests.support.studies import work_through
 
 CODE = """

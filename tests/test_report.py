@@ -15,7 +15,7 @@ import jttm
 from jttm.analysis.filtering import filter_warnings
 from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
 from jttm.analysis.selection import Selection
-from jttm.study.mirrors.sqlite import sqlite_url
+from jttm.study.tracking.sqlite import sqlite_url
 from tests.conftest import ODD_LABELS
 from tests.support.commands import ROOT
 from tests.support.data import toy_study

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jttm.trainables.sampling import epoch_rows, shuffled_batches
+from jttm.trainables.data.sampling import epoch_rows, shuffled_batches
 
 
 @given(

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from jttm.analysis.selection import best_trial
-from jttm.trainables.corpus import Split
-from jttm.trainables.scores import chosen_epoch, mean_scores, score
+from jttm.trainables.data.split import Split
+from jttm.trainables.metrics.scores import chosen_epoch, mean_scores, score
 
 SPLIT = Split(
     rows=np.arange(5),

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jttm.search_spaces.plans import parse_space, plan_search
-from jttm.search_spaces.proposer import Proposer
-from jttm.study.driver.slots import Slots
-from jttm.trainables.recipe import Training
-from jttm.trainables.records import new_trial
+from jttm.search_spaces.searcher import Proposer
+from jttm.study.scheduler.slots import Slots
+from jttm.trainables.config.study_config import Training
+from jttm.trainables.store.records import new_trial
 
 
 def plan(method="jtt-m", sampler="tpe", trials=None, **space):

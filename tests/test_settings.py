@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 import jttm
 from jttm.search_spaces.plans import parse_space, plan_search
+from jttm.study.config.loading import load_settings
+from jttm.study.config.training import stage_settings
 from jttm.study.data.attributes import parse_attributes
-from jttm.study.settings.loading import load_settings
-from jttm.study.settings.training import stage_settings
-from jttm.trainables.recipe import Training
+from jttm.trainables.config.study_config import Training
 
 MINIMAL = "data: {train: train.jsonl, validation: dev.jsonl}\n"
 

@@ -10,11 +10,11 @@ import jttm
 from benchmarks.stand_in import stand_in_job
 from jttm.analysis.report.provenance import compute_table
 from jttm.search_spaces.pruner import Pruner
-from jttm.study.driver import budget
-from jttm.study.driver.dispatcher import Dispatcher
-from jttm.study.driver.planner import Planner
-from jttm.study.driver.slots import Slots
-from jttm.trainables import pipeline
+from jttm.study.scheduler import budget
+from jttm.study.scheduler.dispatcher import Dispatcher
+from jttm.study.scheduler.planner import Planner
+from jttm.study.scheduler.slots import Slots
+from jttm.trainables.pipeline import pipeline
 from tests.support.studies import prepare_folder, summary, work_through
 
 PRUNED = {"methods": "jtt-m", "search": {"trials": 24, "sampler": "random", "pruner": "median", "seeds": 2}}

@@ -14,13 +14,13 @@ import torch
 from safetensors.torch import load_file
 
 import jttm
-from jttm.study.folder import opened
-from jttm.study.settings.loading import load_settings
-from jttm.trainables.pipeline import Pipeline
-from jttm.trainables.storage import lease
-from jttm.trainables.storage.bundle import Bundle
-from jttm.trainables.storage.place import LocalPlace, Locked
-from jttm.trainables.store import Store
+from jttm.study.config.loading import load_settings
+from jttm.study.prepare.folder import opened
+from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.store.storage import lease
+from jttm.trainables.store.storage.artifact import Bundle
+from jttm.trainables.store.storage.path import LocalPlace, Locked
+from jttm.trainables.store.store import Store
 from tests.support.commands import wait_until
 from tests.support.studies import prepare_folder
 

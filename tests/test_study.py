@@ -16,9 +16,9 @@ from mlflow import MlflowClient
 from mlflow.utils.validation import _validate_metric_name
 
 import jttm
-from jttm.study.mirrors.mlflow_metrics import group_key
-from jttm.study.mirrors.sqlite import sqlite_url
-from jttm.trainables.store import Store
+from jttm.study.tracking.mlflow_metrics import group_key
+from jttm.study.tracking.sqlite import sqlite_url
+from jttm.trainables.store.store import Store
 from tests.conftest import ODD_LABELS
 from tests.support.commands import Command, run_jttm
 from tests.support.tracking import assert_stores_agree, mlflow_runs

@@ -13,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jttm import InputError
+from jttm.study.config.loading import load_settings
 from jttm.study.data.corpus import read_corpus
-from jttm.study.settings.loading import load_settings
-from jttm.study.tables import chunks, json_rows
-from jttm.study.tables.columns import read_columns
+from jttm.study.io import chunks, json_rows
+from jttm.study.io.columns import read_columns
 from tests.support.table_forms import FORMS, cells, delimited, json_lines, parquet, saved, workbook, zipped
 
 TEXTS = [

@@ -15,14 +15,15 @@ from mlflow.entities import ViewType
 
 import jttm
 from benchmarks.stand_in import stand_in_job
-from jttm.study.driver.planner import Planner
-from jttm.study.mirrors import background, feed
-from jttm.study.mirrors.background import Mirrors
-from jttm.study.mirrors.sqlite import sqlite_url
-from jttm.study.reporting import write_report
-from jttm.study.settings.loading import load_settings
-from jttm.trainables.records import activity
+from jttm.study.commands.report import write_report
+from jttm.study.config.loading import load_settings
+from jttm.study.scheduler.planner import Planner
+from jttm.study.tracking import background_logger as feed
+from jttm.study.tracking import loggers as background
+from jttm.study.tracking.loggers import Mirrors
+from jttm.study.tracking.sqlite import sqlite_url
 from jttm.trainables.secrets import public_address, redacted, secrets_in
+from jttm.trainables.store.records import activity
 from tests.support.commands import wait_until
 from tests.support.studies import prepare_folder, work_through
 from tests.support.tracking import assert_stores_agree

@@ -10,13 +10,13 @@ import numpy as np
 from jttm.analysis.audit.word_model import label_probabilities
 from jttm.analysis.filtering import Distances
 from jttm.analysis.selection import Selection
-from jttm.trainables.corpus import Floats, Ints
+from jttm.trainables.config.parameters import Number
+from jttm.trainables.config.study_config import ThresholdScale
+from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.errors import InputError, some
 from jttm.trainables.methods import METHODS
-from jttm.trainables.outliers import THRESHOLD_RULES, cutoffs
-from jttm.trainables.parameters import Number
-from jttm.trainables.recipe import ThresholdScale
-from jttm.trainables.store import Store
+from jttm.trainables.methods.outliers import THRESHOLD_RULES, cutoffs
+from jttm.trainables.store.store import Store
 
 USUAL_QUANTILE = 0.95
 OWN_COLUMNS = ("row", "label", "predicted", "group", "distance", "outlier", "wrong", "sample")

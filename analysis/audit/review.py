@@ -8,7 +8,7 @@ from scipy.stats import fisher_exact
 
 from jttm.analysis.filtering import Distances
 from jttm.analysis.significance.inference import wilson_interval
-from jttm.trainables.corpus import Ints
+from jttm.trainables.data.split import Ints
 from jttm.trainables.errors import InputError
 
 ROWS_OF_EACH_KIND = 100

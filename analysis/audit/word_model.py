@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jttm.trainables.corpus import Floats, Ints
-from jttm.trainables.last_layer import deal
+from jttm.trainables.data.split import Floats, Ints
+from jttm.trainables.methods.last_layer import deal
 
 FOLDS = 5
 MOST_FITTED_ROWS = 30_000

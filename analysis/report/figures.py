@@ -16,7 +16,7 @@ from jttm.analysis.filtering import Distances
 from jttm.analysis.report.tables import Json, best_evidence
 from jttm.analysis.report.wording import printable
 from jttm.analysis.significance.inference import wilson_interval
-from jttm.trainables.scores import accuracy
+from jttm.trainables.metrics.scores import accuracy
 
 WIDTH = 9.6
 MOST_GROUPS = 24

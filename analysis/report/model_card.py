@@ -8,8 +8,8 @@ from jttm.analysis.report.formats import Table, as_markdown, markdown_text
 from jttm.analysis.report.provenance import model_name
 from jttm.analysis.report.wording import MISSING, params_text, percent
 from jttm.trainables.methods import METHODS
-from jttm.trainables.records import Manifest, Run, Scores, Trial
-from jttm.trainables.scores import accuracy, chosen_epoch
+from jttm.trainables.metrics.scores import accuracy, chosen_epoch
+from jttm.trainables.store.records import Manifest, Run, Scores, Trial
 
 FITTED_ON_VALIDATION = (
     "Its last layer is fitted on all validation rows; their scores come from layers that were fitted on other folds. "

@@ -15,8 +15,8 @@ from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
 from jttm.analysis.report.wording import cross_fitting_note, no_verdict, verdict_sentence
 from jttm.analysis.selection import Selection
 from jttm.trainables.errors import Damaged
-from jttm.trainables.records import Trial
-from jttm.trainables.store import PAGE, TABLES, Store
+from jttm.trainables.store.records import Trial
+from jttm.trainables.store.store import PAGE, TABLES, Store
 
 FORMATS = {"md": as_markdown, "csv": as_csv, "tex": as_latex}
 

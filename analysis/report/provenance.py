@@ -12,9 +12,9 @@ from jttm.analysis.report.wording import duration
 from jttm.analysis.selection import Selection
 from jttm.trainables.errors import Damaged
 from jttm.trainables.methods import METHODS
-from jttm.trainables.records import Manifest, Run, Trial
-from jttm.trainables.run_folder import RunFolder
-from jttm.trainables.store import READERS, Store
+from jttm.trainables.store.records import Manifest, Run, Trial
+from jttm.trainables.store.run_folder import RunFolder
+from jttm.trainables.store.store import READERS, Store
 
 
 def model_name(manifest: Manifest) -> str:

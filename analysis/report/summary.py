@@ -3,16 +3,16 @@
 from typing import Any
 
 from jttm.analysis.confirmed import study_results, why_untested
-from jttm.analysis.report.cautions import cautions, guessing_level
 from jttm.analysis.report.provenance import readable_runs
+from jttm.analysis.report.warnings import cautions, guessing_level
 from jttm.analysis.report.wording import comparison_notes
 from jttm.analysis.selection import Selection, front
 from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.declared import all_pairs
 from jttm.trainables.errors import Damaged
 from jttm.trainables.methods import METHODS
-from jttm.trainables.records import Activity, Manifest, Trial
-from jttm.trainables.store import Store
+from jttm.trainables.store.records import Activity, Manifest, Trial
+from jttm.trainables.store.store import Store
 
 MOST_DAMAGES_NAMED = 3
 

@@ -17,8 +17,8 @@ from jttm.analysis.report.wording import (
 )
 from jttm.analysis.significance.inference import ALPHA, wilson_interval
 from jttm.analysis.significance.results import HEADLINE_METRICS
-from jttm.trainables.records import Scores
-from jttm.trainables.scores import accuracy, mean_scores
+from jttm.trainables.metrics.scores import accuracy, mean_scores
+from jttm.trainables.store.records import Scores
 
 Json = Mapping[str, Any]
 

@@ -17,7 +17,7 @@ from jttm.analysis.significance.inference import (
 )
 from jttm.analysis.significance.resampling import resample_rows
 from jttm.analysis.significance.results import HEADLINE_METRICS, Results, group_metric
-from jttm.trainables.corpus import Floats
+from jttm.trainables.data.split import Floats
 from jttm.trainables.errors import InputError
 
 Drawn = dict[str, dict[str, Floats]]  # by method, then metric: [draws, seeds]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from jttm.trainables.corpus import Floats
+from jttm.trainables.data.split import Floats
 
 ALPHA = 0.05
 POWER = 0.8

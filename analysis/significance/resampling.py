@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jttm.trainables.corpus import Flags, Floats, Ints
+from jttm.trainables.data.split import Flags, Floats, Ints
 
 DRAWS = 2000
 CELLS_PER_BLOCK = 2_000_000

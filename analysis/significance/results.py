@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from jttm.trainables.corpus import Flags, Floats
+from jttm.trainables.data.split import Flags, Floats
 from jttm.trainables.errors import InputError
 
 HEADLINE_METRICS = ("worst_group", "average")

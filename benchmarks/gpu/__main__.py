@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.data import data_files
-from jttm.study import offline
-from jttm.study.processes import end_session
+from jttm.study.driver import offline
+from jttm.study.driver.processes import end_session
 
 ROOT = Path(__file__).parents[2]
 TOTAL_SECONDS = 520

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jttm.study.data.words import WORD_LISTS, words_of
-from jttm.trainables.corpus import Split
+from jttm.trainables.config.study_config import ModelSpec, Recipe, Training, digest
+from jttm.trainables.data.split import Split
+from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.models.loading import load_tokenizer
-from jttm.trainables.recipe import ModelSpec, Recipe, Training, digest
-from jttm.trainables.store import FORMAT, Store
-from jttm.trainables.tokens import Tokens
+from jttm.trainables.store.store import FORMAT, Store
 
 
 class LabelledTexts(NamedTuple):

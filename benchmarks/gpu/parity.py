@@ -15,13 +15,13 @@ import torch
 from benchmarks.data import read_rows
 from benchmarks.gpu.model import MAX_LENGTH, model_spec
 from benchmarks.measuring import best_runtime
-from jttm.trainables.corpus import Floats
-from jttm.trainables.loop import Trainer
+from jttm.trainables.config.study_config import Training, default_learning_rate
+from jttm.trainables.data.split import Floats
+from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.models.loading import load_classifier, load_tokenizer
-from jttm.trainables.prediction import predict
-from jttm.trainables.recipe import Training, default_learning_rate
-from jttm.trainables.runtime import Runtime
-from jttm.trainables.tokens import Tokens
+from jttm.trainables.training.prediction import predict
+from jttm.trainables.training.runtime import Runtime
+from jttm.trainables.training.trainer import Trainer
 
 ROWS = 32
 STEPS = 8

@@ -10,10 +10,10 @@ from benchmarks.data import read_rows
 from benchmarks.gpu.folder import LabelledTexts, write_study_folder
 from benchmarks.gpu.model import model_spec
 from benchmarks.measuring import best_runtime, now, peak_gigabytes
-from jttm.trainables.listener import Listener
-from jttm.trainables.pipeline import Pipeline
-from jttm.trainables.recipe import Training, default_learning_rate
-from jttm.trainables.records import Evaluation, Scores
+from jttm.trainables.config.study_config import Training, default_learning_rate
+from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.store.records import Evaluation, Scores
+from jttm.trainables.training.callback import Listener
 
 PARAMS = {"erm_epochs": 2, "upweight": 4.0, "mahalanobis_threshold": 0.95}
 

@@ -8,7 +8,7 @@ from pathlib import Path
 class _Finder:
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> object:
-        if name != "jttm.trainables.job":
+        if name != "jttm.trainables.pipeline.job":
             return None
         return importlib.util.spec_from_file_location(name, Path(__file__).with_name("stand_in_job.py"))
 

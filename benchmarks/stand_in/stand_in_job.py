@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from jttm.trainables.listener import Listener
-from jttm.trainables.outliers import Stage1Rows
-from jttm.trainables.planning import plan_stage2
-from jttm.trainables.records import Check, Evaluation, Run
-from jttm.trainables.scores import score
-from jttm.trainables.store import Store
+from jttm.trainables.data.stage1_rows import Stage1Rows
+from jttm.trainables.metrics.scores import score
+from jttm.trainables.pipeline.planning import plan_stage2
+from jttm.trainables.store.records import Check, Evaluation, Run
+from jttm.trainables.store.store import Store
+from jttm.trainables.training.callback import Listener
 
 STEPS = 20
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from jttm.study.config.schema import Attribute, Settings
 from jttm.study.data.categories import Coded, Spellings, categories, in_order, numbers
 from jttm.study.data.groups import MOST_GROUPS
 from jttm.study.data.texts import is_null, texts
 from jttm.study.data.words import WORD_LISTS, words_of
-from jttm.study.settings.schema import Attribute, Settings
-from jttm.study.tables.columns import Columns
+from jttm.study.io.columns import Columns
 from jttm.trainables.errors import InputError
 
 MISSING = "(missing)"

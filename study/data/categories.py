@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from jttm.study.data.texts import SCALARS, is_null, require_whole
-from jttm.study.tables.columns import Columns
-from jttm.trainables.corpus import Flags, Ints
+from jttm.study.io.columns import Columns
+from jttm.trainables.data.split import Flags, Ints
 from jttm.trainables.errors import InputError
 
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]00?")

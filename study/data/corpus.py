@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jttm.study.config.schema import SPLITS, Data, Settings
 from jttm.study.data.attributes import parse_attributes
 from jttm.study.data.division import divide, sample
 from jttm.study.data.groups import Grouping, Levels
 from jttm.study.data.labels import label_names, require_known
 from jttm.study.data.rows import RowReader, Rows
-from jttm.study.settings.schema import SPLITS, Data, Settings
-from jttm.trainables.corpus import Split
+from jttm.trainables.data.split import Split
 from jttm.trainables.errors import InputError
-from jttm.trainables.records import SplitSummary
+from jttm.trainables.store.records import SplitSummary
 
 DEFAULT_SHARE = 0.15
 NOTABLE_FACTOR = 1.5

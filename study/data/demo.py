@@ -4,7 +4,7 @@ import json
 import random
 from pathlib import Path
 
-from jttm.trainables.files import published
+from jttm.trainables.store.files import published
 
 TRAIN_ROWS = 1500
 ROWS_PER_HELD_OUT_GROUP = 100

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jttm.study.data.texts import Keys
-from jttm.trainables.corpus import Ints
+from jttm.trainables.data.split import Ints
 
 
 def sample(strata: Ints, count: int, seed: int) -> Ints:

@@ -11,7 +11,7 @@ from jttm.study.data.corpus import Corpus
 from jttm.study.data.division import sample
 from jttm.study.data.groups import levels_of
 from jttm.study.data.rows import Rows
-from jttm.trainables.tokens import Tokens
+from jttm.trainables.data.tokens import Tokens
 
 ROWS_TOKENISED = 2000
 CHARACTERS_PER_TOKEN_AT_MOST = 100  # so a huge text is not tokenised whole

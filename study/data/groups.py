@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from jttm.study.data.categories import Coded
-from jttm.trainables.corpus import Flags, Ints
+from jttm.trainables.data.split import Flags, Ints
 from jttm.trainables.errors import InputError
 
 MOST_GROUPS = 2000

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from jttm.study.settings.schema import Data
-from jttm.study.tables.in_memory import InMemory
-from jttm.study.tables.objects import saved_dataset
+from jttm.study.config.schema import Data
+from jttm.study.io.in_memory import InMemory
+from jttm.study.io.objects import saved_dataset
 from jttm.trainables.errors import InputError, brief, unknown_name
 
 

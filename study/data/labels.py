@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from jttm.study.config.schema import Data
 from jttm.study.data.categories import Coded, Spellings, categories, in_order, name_key, numbers, plain_name, spelling
-from jttm.study.settings.schema import Data
-from jttm.study.tables.columns import Columns
+from jttm.study.io.columns import Columns
 from jttm.trainables.errors import InputError, some
 
 MOST_LABELS = 1000

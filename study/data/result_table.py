@@ -11,11 +11,11 @@ import numpy as np
 from jttm.analysis.significance.results import HEADLINE_METRICS, Results, ScoredRows
 from jttm.study.data.categories import Coded, in_order, look_alike, plain_name, spelling
 from jttm.study.data.groups import MOST_GROUPS
-from jttm.study.tables.chunks import Chunk, Request, column_key
-from jttm.study.tables.columns import Columns, Places
-from jttm.study.tables.in_memory import Source
-from jttm.study.tables.reading import read_chunks
-from jttm.trainables.corpus import Floats, Ints
+from jttm.study.io.chunks import Chunk, Request, column_key
+from jttm.study.io.columns import Columns, Places
+from jttm.study.io.in_memory import Source
+from jttm.study.io.reading import read_chunks
+from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.errors import InputError, some
 
 REQUIRED = dict.fromkeys(("method", "seed"), "every table of results has it")

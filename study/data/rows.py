@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jttm.study.config.schema import Data
 from jttm.study.data.attributes import MISSING, ColumnAttribute, GroupAttribute
 from jttm.study.data.categories import Coded, spelling
 from jttm.study.data.hub import hub_split
 from jttm.study.data.labels import LabelReader
 from jttm.study.data.split_column import rows_by_split
 from jttm.study.data.texts import Keys, cleaned, is_null, text_keys, texts
-from jttm.study.settings.schema import Data
-from jttm.study.tables.chunks import column_key
-from jttm.study.tables.columns import Columns, Places, read_columns
-from jttm.trainables.corpus import Ints
+from jttm.study.io.chunks import column_key
+from jttm.study.io.columns import Columns, Places, read_columns
+from jttm.trainables.data.split import Ints
 from jttm.trainables.errors import InputError, some
 
 

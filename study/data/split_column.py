@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from jttm.study.config.schema import SPLITS, Division
 from jttm.study.data.categories import categories, name_key, spelling
-from jttm.study.settings.schema import SPLITS, Division
-from jttm.study.tables.columns import Columns
+from jttm.study.io.columns import Columns
 from jttm.trainables.errors import InputError
 
 COLUMN_NAMES = ("split", "set", "partition", "subset", "fold")

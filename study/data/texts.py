@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jttm.study.tables.columns import Columns
-from jttm.study.tables.limits import MOST_CHARACTERS, too_long
+from jttm.study.io.columns import Columns
+from jttm.study.io.limits import MOST_CHARACTERS, too_long
 from jttm.trainables.errors import InputError
 
 Keys = NDArray[np.uint64]

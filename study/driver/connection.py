@@ -8,7 +8,7 @@ from pathlib import Path
 import ray
 
 from jttm.trainables.errors import InputError, brief
-from jttm.trainables.store import Store
+from jttm.trainables.store.store import Store
 
 # Results travel as files. Left to itself, the object store would claim 30% of the memory.
 OBJECT_STORE_BYTES = 100 * 2**20

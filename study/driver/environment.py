@@ -4,8 +4,8 @@ import os
 import site
 from pathlib import Path
 
-from jttm.study import offline
-from jttm.trainables.files import cache_home
+from jttm.study.driver import offline
+from jttm.trainables.store.files import cache_home
 
 TUNE = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",

@@ -9,11 +9,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from jttm.study.driver.environment import cluster_environment, private_environment
-from jttm.study.driver.orders import Orders, received_outcome, send_go
-from jttm.study.processes import python_child
+from jttm.study.driver.messages import Orders, received_outcome, send_go
+from jttm.study.driver.processes import python_child
 from jttm.trainables.errors import InputError, StudyFailed
-from jttm.trainables.records import Activity, activity
-from jttm.trainables.store import Store
+from jttm.trainables.store.records import Activity, activity
+from jttm.trainables.store.store import Store
 
 LOG = Path("logs", "driver.log")
 WATCH_SECONDS = 1.0

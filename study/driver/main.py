@@ -14,11 +14,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from jttm.study.driver.launch import LOG, STOP_SECONDS
-from jttm.study.driver.orders import Orders, receive_go, send_outcome
-from jttm.study.processes import end_session, lasting_imports, on_stop_signals
-from jttm.trainables.records import activity
+from jttm.study.driver.messages import Orders, receive_go, send_outcome
+from jttm.study.driver.processes import end_session, lasting_imports, on_stop_signals
 from jttm.trainables.secrets import redacted, secrets_in
-from jttm.trainables.store import Store
+from jttm.trainables.store.records import activity
+from jttm.trainables.store.store import Store
 
 
 def main() -> None:
@@ -29,7 +29,7 @@ def main() -> None:
     try:
         with lasting_imports():
             from jttm.study.driver.connection import start_ray_early
-            from jttm.study.driver.session import drive
+            from jttm.study.driver.run_study import drive
 
         orders, may_go = Orders.receive(line), threading.Event()
         secrets += secrets_in(*orders.tracking.values())

@@ -11,9 +11,9 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from jttm.study.driver import on_node
-from jttm.study.driver.slots import Resources, Slots
+from jttm.study.scheduler.slots import Resources, Slots
 from jttm.trainables.errors import InputError, StudyFailed, some
-from jttm.trainables.store import Store
+from jttm.trainables.store.store import Store
 
 ray.cloudpickle.register_pickle_by_value(on_node)
 

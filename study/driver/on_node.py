@@ -39,7 +39,7 @@ def objection(drivers: Installation, address: str, probe: str, token: str) -> st
     """Why this node cannot work on the study, if it cannot."""
     if difference := difference_from(drivers):
         return difference
-    from jttm.trainables.storage import place_at
+    from jttm.trainables.store.storage import place_at
 
     try:
         folder = place_at(address) / probe

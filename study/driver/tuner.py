@@ -9,8 +9,8 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 
 from jttm.study.driver import on_node
-from jttm.study.driver.dispatcher import Dispatcher
-from jttm.study.driver.slots import Slots
+from jttm.study.scheduler.dispatcher import Dispatcher
+from jttm.study.scheduler.slots import Slots
 
 LONGEST_CAUSE = 400
 
@@ -47,10 +47,10 @@ def _trainable(address: str, cache_name: str | None) -> Callable[[dict[str, Any]
             failure = {"message": f"a node that joined {difference}", "repeatable": False, "stops_study": True}
             tune.report({"event": ("ended", failure, 0.0, 0.0)})
             return
-        from jttm.study.processes import lasting_imports
+        from jttm.study.driver.processes import lasting_imports
 
         with lasting_imports():
-            from jttm.trainables.tune_adapter import run_job  # the driver itself needs no torch
+            from jttm.trainables.pipeline.tune_adapter import run_job  # the driver itself needs no torch
 
         run_job(address, cache_name, config)
 

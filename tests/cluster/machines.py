@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 from pyarrow import fs
 
-from jttm.study.processes import end_session
+from jttm.study.driver.processes import end_session
 from tests.support.commands import wait_until
 
 HEAD = "10.77.0.1"

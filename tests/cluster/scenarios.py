@@ -22,7 +22,7 @@ from huggingface_hub import constants, snapshot_download
 from mlflow import MlflowClient
 
 import jttm
-from jttm.trainables.store import Store
+from jttm.trainables.store.store import Store
 from tests.cluster.machines import HEAD, ISOLATED, MLFLOW, PASSWORD, RAY_ADDRESS, Machines, answers, database
 from tests.support.commands import ROOT, Command, wait_until
 from tests.support.data import BERT_TINY, generated_rows, toy_study, write_jsonl, write_study

@@ -3,11 +3,11 @@ import torch
 
 import jttm
 from benchmarks.gpu.folder import LabelledTexts, write_study_folder
-from jttm.trainables import fit
-from jttm.trainables.listener import Listener
+from jttm.trainables.config.study_config import ModelSpec, Training
 from jttm.trainables.methods import METHODS
-from jttm.trainables.pipeline import Pipeline
-from jttm.trainables.recipe import ModelSpec, Training
+from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.training import fit
+from jttm.trainables.training.callback import Listener
 from tests.support.data import generated_rows
 
 PARAMS = {

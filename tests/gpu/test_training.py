@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from jttm.trainables.batch import Batcher
-from jttm.trainables.loop import Trainer
+from jttm.trainables.config.study_config import Training
+from jttm.trainables.data.batch import Batcher
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.packed import PackedClassifier
-from jttm.trainables.recipe import Training
-from jttm.trainables.runtime import Runtime
+from jttm.trainables.training.runtime import Runtime
+from jttm.trainables.training.trainer import Trainer
 from tests.support.models import COLUMNS, CPU, load, save_tiny_model
 
 LABELS = np.arange(12) % 3

@@ -4,10 +4,10 @@ import string
 
 import torch
 
+from jttm.trainables.config.study_config import ModelSpec
+from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.models.loading import load_classifier, load_tokenizer
-from jttm.trainables.recipe import ModelSpec
-from jttm.trainables.runtime import Runtime
-from jttm.trainables.tokens import Tokens
+from jttm.trainables.training.runtime import Runtime
 from tests.support.data import WORDS, generated_rows
 
 CPU = Runtime.choose("cpu", "fp32")

@@ -2,12 +2,12 @@
 
 from jttm.analysis.report.summary import summarise
 from jttm.analysis.selection import Selection
-from jttm.study.driver.planner import Planner
-from jttm.study.folder import opened
-from jttm.study.settings.loading import load_settings
-from jttm.trainables.job import do_job
-from jttm.trainables.listener import Listener
-from jttm.trainables.store import Store
+from jttm.study.config.loading import load_settings
+from jttm.study.prepare.folder import opened
+from jttm.study.scheduler.planner import Planner
+from jttm.trainables.pipeline.job import do_job
+from jttm.trainables.store.store import Store
+from jttm.trainables.training.callback import Listener
 
 
 def prepare_folder(study, out, overrides=()):

@@ -5,9 +5,9 @@ from mlflow import MlflowClient
 from mlflow.entities import ViewType
 
 import jttm
-from jttm.study.mirrors.optuna_mirror import shared_study_name
-from jttm.study.mirrors.sqlite import sqlite_url
-from jttm.trainables.store import Store
+from jttm.study.tracking.optuna_logger import shared_study_name
+from jttm.study.tracking.sqlite import sqlite_url
+from jttm.trainables.store.store import Store
 from tests.support.studies import summary
 
 

@@ -1,5 +1,7 @@
 """The methods, one file each."""
 
+from jttm.trainables.config.parameters import Rule
+from jttm.trainables.config.study_config import TRAINING_RULES, ThresholdScale
 from jttm.trainables.methods.afr import AFR
 from jttm.trainables.methods.dfr import DFR
 from jttm.trainables.methods.erm import ERM
@@ -9,8 +11,6 @@ from jttm.trainables.methods.jtt_m import JTT_M
 from jttm.trainables.methods.jtt_m_plus import JTT_M_PLUS
 from jttm.trainables.methods.jtt_random import JTT_RANDOM
 from jttm.trainables.methods.rwg import RWG
-from jttm.trainables.parameters import Rule
-from jttm.trainables.recipe import TRAINING_RULES, ThresholdScale
 
 METHODS = {method.name: method for method in (ERM, JTT, JTT_M, JTT_M_PLUS, JTT_RANDOM, RWG, GROUP_DRO, DFR, AFR)}
 

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import softmax
 
-from jttm.trainables.corpus import Floats
-from jttm.trainables.last_layer import Embedded, LastLayer, deal, logistic_regression
+from jttm.trainables.config.parameters import Number, Params, Rule
+from jttm.trainables.data.split import Floats
 from jttm.trainables.methods.base import Evidence, Method, Refit, Weighting, random_stream
-from jttm.trainables.parameters import Number, Params, Rule
+from jttm.trainables.methods.last_layer import Embedded, LastLayer, deal, logistic_regression
 
 RULES: dict[str, Rule] = {"afr_gamma": Number(0, 1000), "afr_penalty": Number(0, 1e6)}
 

@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from jttm.trainables.corpus import Flags, Floats, Ints
-from jttm.trainables.last_layer import Embedded, LastLayer
-from jttm.trainables.outliers import Stage1Rows
-from jttm.trainables.parameters import Params, Rule
-from jttm.trainables.recipe import ThresholdScale, digest
+from jttm.trainables.config.parameters import Params, Rule
+from jttm.trainables.config.study_config import ThresholdScale, digest
+from jttm.trainables.data.split import Flags, Floats, Ints
+from jttm.trainables.data.stage1_rows import Stage1Rows
+from jttm.trainables.methods.last_layer import Embedded, LastLayer
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ import warnings
 
 import numpy as np
 
-from jttm.trainables.corpus import Floats, Ints
-from jttm.trainables.last_layer import Embedded, LastLayer, on_standardised
+from jttm.trainables.config.parameters import Number, Params, Rule
+from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.methods.base import Method, Refit
 from jttm.trainables.methods.erm import ERM
-from jttm.trainables.parameters import Number, Params, Rule
+from jttm.trainables.methods.last_layer import Embedded, LastLayer, on_standardised
 
 RULES: dict[str, Rule] = {"dfr_c": Number(1e-6, 1e6)}  # the inverse of the penalty, as in scikit-learn
 

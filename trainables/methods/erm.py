@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from jttm.trainables.config.parameters import Params
 from jttm.trainables.methods.base import Evidence, Method, Weighting
-from jttm.trainables.parameters import Params
 
 
 def _weigh(params: Params, evidence: Evidence) -> Weighting:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jttm.trainables.corpus import Flags
+from jttm.trainables.config.parameters import Number, Params, Rule
+from jttm.trainables.data.split import Flags
 from jttm.trainables.methods.base import Evidence, Method, Weighting
 from jttm.trainables.methods.rwg import group_balanced
-from jttm.trainables.parameters import Number, Params, Rule
 
 RULES: dict[str, Rule] = {"dro_step": Number(0, 100)}
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jttm.trainables.corpus import Flags
+from jttm.trainables.config.parameters import Number, Params, Rule
+from jttm.trainables.data.split import Flags
 from jttm.trainables.methods.base import Evidence, Method, Weighting
-from jttm.trainables.parameters import Number, Params, Rule
 
 RULES: dict[str, Rule] = {"erm_epochs": Number(1, 1000, whole=True), "upweight": Number(1, 1000)}
 

@@ -1,10 +1,10 @@
 """JTT-m (Chen, Kruengkrai and Yamagishi 2022): JTT, but errors that are outliers in their class appear once."""
 
+from jttm.trainables.config.parameters import Params, Rule
+from jttm.trainables.config.study_config import ThresholdScale
 from jttm.trainables.methods import jtt
 from jttm.trainables.methods.base import Evidence, Method, Weighting
-from jttm.trainables.outliers import THRESHOLD_RULES, is_outlier
-from jttm.trainables.parameters import Params, Rule
-from jttm.trainables.recipe import ThresholdScale
+from jttm.trainables.methods.outliers import THRESHOLD_RULES, is_outlier
 
 
 def _rules(scale: ThresholdScale) -> dict[str, Rule]:

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import softmax
 
-from jttm.trainables.corpus import Floats
-from jttm.trainables.last_layer import Embedded, LastLayer, logistic_regression, on_standardised
+from jttm.trainables.config.parameters import Number, Params, Rule
+from jttm.trainables.data.split import Floats
 from jttm.trainables.methods.base import Evidence, Method, Refit, Weighting
-from jttm.trainables.parameters import Number, Params, Rule
+from jttm.trainables.methods.last_layer import Embedded, LastLayer, logistic_regression, on_standardised
 
 REFIT_RULES: dict[str, Rule] = {"plus_penalty": Number(1e-6, 1e6)}
 RULES: dict[str, Rule] = {"plus_length": Number(1, 100, whole=True), **REFIT_RULES}

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from jttm.trainables.config.parameters import Params
 from jttm.trainables.methods import jtt
 from jttm.trainables.methods.base import Evidence, Method, Weighting, random_stream
 from jttm.trainables.methods.jtt_m import JTT_M
-from jttm.trainables.parameters import Params
 
 
 def _weigh(params: Params, evidence: Evidence) -> Weighting:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jttm.trainables.corpus import Flags, Floats
+from jttm.trainables.config.parameters import Params
+from jttm.trainables.data.split import Flags, Floats
 from jttm.trainables.methods.base import Evidence, Method, Weighting
-from jttm.trainables.parameters import Params
 
 
 def group_balanced(membership: Flags) -> Floats:

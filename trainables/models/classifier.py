@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from jttm.trainables.batch import Batch
+from jttm.trainables.data.batch import Batch
 
 
 class Classifier(nn.Module):

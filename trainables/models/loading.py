@@ -8,12 +8,12 @@ import torch
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils import logging
 
+from jttm.trainables.config.study_config import ModelSpec
 from jttm.trainables.errors import InputError
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.families import family_of
 from jttm.trainables.models.modeling_relu_head import ReluHeadClassifier
 from jttm.trainables.models.packed import PackedClassifier
-from jttm.trainables.recipe import ModelSpec
 
 
 def load_tokenizer(spec: ModelSpec) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from jttm.trainables.batch import Batch
+from jttm.trainables.data.batch import Batch
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.families.base import Family, Layer
 from jttm.trainables.models.kernels import attention, dropout, linear

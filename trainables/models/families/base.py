@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from jttm.trainables.batch import Batch
+from jttm.trainables.data.batch import Batch
 
 
 class Layer(NamedTuple):

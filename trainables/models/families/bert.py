@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from jttm.trainables.batch import Batch
+from jttm.trainables.data.batch import Batch
 from jttm.trainables.models.families.base import Family, Layer
 
 

@@ -1,0 +1,188 @@
+"""From a study file, a preset or a mapping, with overrides, to validated settings with absolute paths."""
+
+import json
+import os
+import typing
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from jttm.analysis.significance.declared import check_pairs
+from jttm.search_spaces.presets import preset_names, preset_text
+from jttm.study.config.schema import SPLITS, Section, Settings
+from jttm.study.config.servers import check_servers
+from jttm.study.config.yaml_text import parse_yaml, read_yaml
+from jttm.study.io.chunks import column_key
+from jttm.study.io.in_memory import InMemory
+from jttm.study.io.paths import named_files
+from jttm.trainables.errors import InputError, unknown_name
+from jttm.trainables.methods import METHODS
+from jttm.trainables.store.files import user_path
+from jttm.trainables.store.storage import is_uri, place_at
+
+StudySource = str | os.PathLike[str] | Mapping[str, Any]
+Overrides = Sequence[str] | Mapping[str, Any]
+
+
+def load_settings(study: StudySource, overrides: Overrides = ()) -> Settings:
+    tree, folder, default_name = _read(study)
+    overridden = set()
+    for key, value in _pairs(overrides):
+        _assign(tree, key, value)
+        overridden.add(key)
+    # A key with nothing behind it, as when its lines are commented out, is a key left out.
+    tree = {"name": default_name} | {key: value for key, value in tree.items() if value is not None or key == "data"}
+    _validate(tree)
+    _resolve_paths(tree, folder, overridden)
+    settings = _validate(tree)
+    _check_across_keys(settings)
+    return settings
+
+
+def _read(study: StudySource) -> tuple[dict[str, Any], Path, str]:
+    if isinstance(study, Mapping):
+        return _copy(study), Path.cwd(), "study"
+    path = user_path(study)
+    if not path.is_file() and str(study) in preset_names():
+        return parse_yaml(preset_text(str(study)), str(study)), Path.cwd(), str(study)
+    try:
+        tree = read_yaml(path)
+    except OSError as error:
+        presets = ", ".join(preset_names())
+        raise InputError(f"cannot read the study file {path}: {error.strerror}. The presets are {presets}") from error
+    if not isinstance(tree, dict):
+        cause = "it is empty" if tree is None else "it should hold keys such as `data:`"
+        raise InputError(f"{path} is not a study file: {cause}. `jttm init DATA > study.yaml` writes one")
+    return tree, path.absolute().parent, path.stem
+
+
+def _copy(value: object, key: str = "") -> Any:
+    """Plain data, but for a table that stands in place of a split's path."""
+    if key in [f"data.{split}" for split in SPLITS] and _is_table(value):
+        return InMemory(value, f"the {type(value).__name__} in {key}")
+    if isinstance(value, Mapping) and key in ("", "data"):
+        return {str(name): _copy(own, f"{key}.{name}".lstrip(".")) for name, own in value.items()}
+    try:
+        return json.loads(json.dumps(value, default=os.fspath))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"settings may hold only text, paths, numbers, lists and dicts: {error}") from error
+
+
+def _is_table(value: object) -> bool:
+    if isinstance(value, list):
+        return all(isinstance(row, Mapping) for row in value)
+    return not isinstance(value, str | int | float | os.PathLike | None)
+
+
+def _pairs(overrides: Overrides) -> Iterator[tuple[str, Any]]:
+    if isinstance(overrides, Mapping):
+        yield from _copy(dict(overrides)).items()
+        return
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        key, equals, value = override.partition("=")
+        if not equals or not all(key.strip().split(".")):
+            raise InputError(f"--set takes key.path=value, not {override!r}")
+        yield key.strip(), parse_yaml(value, f"--set {key}")
+
+
+def _assign(tree: dict[str, Any], key: str, value: object) -> None:
+    *parents, last = key.split(".")
+    for depth, parent in enumerate(parents, start=1):
+        if tree.get(parent) is None:
+            tree[parent] = {}
+        tree = tree[parent]
+        if not isinstance(tree, dict):
+            raise InputError(f"--set {key}: {'.'.join(parents[:depth])} is {tree!r}, which has no keys")
+    tree[last] = value
+
+
+def _validate(tree: dict[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        # A misspelt key is also a missing one, and the spelling is the cause.
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        raise InputError(_explain(problems[0])) from None  # pydantic's own text could show a password
+
+
+def _explain(problem: ErrorDetails) -> str:
+    place = [str(part) for part in problem["loc"]]
+    where = ".".join(place)
+    if problem["type"] == "extra_forbidden":
+        section = ".".join(place[:-1]) or "study file"
+        return f"{section}: {unknown_name('key', place[-1], _keys_at(place[:-1]))}"
+    if problem["type"] == "missing":
+        return f"{where} is required"
+    if problem["type"] in ("model_type", "dict_type"):
+        return f"{where} should hold keys and values, not {problem['input']!r}"
+    message = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
+    return f"{where}: {message[0].lower()}{message[1:]} (it is {problem['input']!r})"
+
+
+def _keys_at(place: Sequence[str]) -> list[str]:
+    section: Any = Settings
+    for key in place:
+        is_section = isinstance(section, type) and issubclass(section, Section)
+        section = section.model_fields[key].annotation if is_section else typing.get_args(section)[1]
+    return [field.alias or name for name, field in section.model_fields.items()]
+
+
+def _resolve_paths(tree: dict[str, Any], folder: Path, overridden: set[str]) -> None:
+    """Trials run in another directory. A path in an override is looked for in the working directory first."""
+
+    def resolve(section: str, key: str, may_be_on_hub: bool) -> None:
+        written = tree.get(section, {}).get(key)
+        if written is None or isinstance(written, InMemory):
+            return
+        if "\0" in str(written):
+            raise InputError(f"{section}.{key} holds a NUL character; in double quotes, write each \\ of a path twice")
+        bases = [Path.cwd(), folder] if f"{section}.{key}" in overridden else [folder]
+        paths = [base / user_path(str(written)) for base in bases]
+        found = [path for path in paths if (os.path.isdir(path) if may_be_on_hub else named_files(path))]  # noqa: PTH112
+        if found or not may_be_on_hub or str(written).startswith((".", "/", "~")):
+            tree[section][key] = str((found or paths)[0].resolve())
+
+    if (cache := tree.get("stage1_cache")) is not None and not is_uri(str(cache)):
+        base = Path.cwd() if "stage1_cache" in overridden else folder
+        tree["stage1_cache"] = str((base / user_path(str(cache))).resolve())
+    resolve("model", "name", may_be_on_hub=True)
+    resolve("data", "dataset", may_be_on_hub=True)
+    if tree["data"].get("dataset") is None:
+        for split in SPLITS:
+            resolve("data", split, may_be_on_hub=False)
+
+
+def _check_across_keys(settings: Settings) -> None:
+    for method in settings.methods:
+        if method not in METHODS:
+            raise InputError(f"methods: {unknown_name('method', method, METHODS)}")
+        if settings.methods.count(method) > 1:
+            raise InputError(f"methods lists {method} twice")
+    data = settings.data
+    if data.dataset is None and (data.subset or data.revision):
+        raise InputError("data.subset and data.revision belong to a hub data set, but data.dataset names none")
+    if data.dataset and any(isinstance(source, InMemory) for source in data.sources().values()):
+        raise InputError("with data.dataset, each split is given by its name there, not as a table")
+    if data.split.values and not data.split.column:
+        raise InputError("data.split.values belongs to a split column, but data.split.column names none")
+    for split in data.limit.keys() - SPLITS:
+        raise InputError(f"data.limit: {unknown_name('split', split, SPLITS)}")
+    if settings.model.trust_remote_code and settings.model.head == "relu":
+        raise InputError("model.head: relu works with the encoders of transformers, not with model.trust_remote_code")
+    if column_key(data.label) in map(column_key, data.text):
+        raise InputError(f"data.label ({data.label!r}) is also in data.text, so the model would read the answer")
+    gpus = settings.resources.gpus
+    if gpus and gpus > 1:
+        raise InputError(f"resources.gpus is {gpus:g}, but a trial trains on one GPU; more GPUs run more trials")
+    if settings.search.max_average_drop is not None and "erm" not in settings.methods:
+        raise InputError("search.max_average_drop is measured against ERM, so methods must list erm")
+    percentages = [round(100 * fraction, 6) for fraction in settings.search.prune_at]
+    if len(set(percentages)) < len(percentages) or any(percentage % 1 for percentage in percentages):
+        raise InputError("search.prune_at takes distinct fractions in whole hundredths, as in [0.25, 0.5, 0.75]")
+    if settings.stage1_cache:
+        place_at(settings.stage1_cache)
+    check_servers(settings.tracking)
+    check_pairs(settings.confirm.comparisons or [], settings.methods, "confirm.comparisons")

@@ -1,0 +1,32 @@
+"""The `training` and `stage1` sections as the settings of the two stages."""
+
+from dataclasses import replace
+
+from jttm.study.config.schema import Settings
+from jttm.trainables.config.parameters import Params, check_values
+from jttm.trainables.config.study_config import TRAINING_RULES, Training, default_learning_rate
+from jttm.trainables.errors import InputError
+
+CONSTANT_RATE: Params = {"schedule": "constant", "warmup": 0.0}
+
+
+def stage_settings(settings: Settings, model_width: int, stage1_epochs: int) -> tuple[Training, Training]:
+    """Stage 2's settings, and stage 1's."""
+    written, differences = check_stage_settings(settings)
+    training = Training(learning_rate=default_learning_rate(model_width)).updated(written)
+    return training, replace(training.updated(differences | CONSTANT_RATE), epochs=stage1_epochs)
+
+
+def check_stage_settings(settings: Settings) -> tuple[Params, Params]:
+    """The values that `training` and `stage1` give."""
+    written = check_values(settings.training, TRAINING_RULES, "training")
+    differences = check_values(settings.stage1, TRAINING_RULES, "stage1")
+    if "epochs" in differences:
+        raise InputError("stage1.epochs is searched: set search.space.erm_epochs instead")
+    for name, required in CONSTANT_RATE.items():
+        if differences.get(name, required) != required:
+            raise InputError(
+                f"stage1.{name} cannot be set: stage 1 keeps a constant learning rate, so that one run "
+                "serves every erm_epochs"
+            )
+    return written, differences

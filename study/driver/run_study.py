@@ -1,0 +1,100 @@
+"""One start of a study, from repairing its folder to its report."""
+
+import signal
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import optuna
+import ray
+
+from jttm.study.driver import nodes
+from jttm.study.driver.connection import cluster_ray, local_ray
+from jttm.study.driver.messages import Orders
+from jttm.study.driver.processes import on_stop_signals
+from jttm.study.driver.tuner import run_tuner
+from jttm.study.scheduler.budget import OutOfTime
+from jttm.study.scheduler.dispatcher import Dispatcher
+from jttm.study.scheduler.planner import Planner
+from jttm.study.scheduler.repair import remove_damaged
+from jttm.study.scheduler.slots import Slots
+from jttm.study.tracking.loggers import Mirrors
+from jttm.trainables.errors import Damaged, InputError, StudyFailed, Unreachable, brief, disk_trouble
+from jttm.trainables.store.records import Activity, activity
+from jttm.trainables.store.store import WORKING_FOLDERS, Store
+
+
+def drive(store: Store, orders: Orders, scratch: Path, log: Path) -> Activity:
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    mirrors, warnings, planner = Mirrors(store, orders.tracking), list[str](), None
+    try:
+        warnings += remove_damaged(store)
+        planner = Planner(store, mirrors.trial_changed)
+        mirrors.open(planner.all_trials())
+        planner.resume()
+        if not planner.is_done():
+            _train(planner, orders, scratch, log, warnings, mirrors.warnings)
+        planner.require_result()
+        for name in WORKING_FOLDERS:
+            (store.root / name).remove()
+        outcome = activity("finished")
+    except OutOfTime:
+        outcome = activity("interrupted", "max_hours ran out; raise it, and the same command goes on")
+    except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into SystemExit
+        outcome = activity("interrupted")
+    except Exception as error:
+        outcome = _failed(error, log)
+    on_stop_signals(signal.SIG_IGN)
+    ray.shutdown()  # one that was started early, and not needed
+
+    outcome["warnings"], report = warnings, None
+    try:
+        if planner:
+            planner.budget.save()
+            warnings += planner.warnings()
+        if outcome["state"] != "interrupted" or outcome["error"]:
+            from jttm.study.commands.report import write_report  # its libraries would delay the first training
+
+            report = write_report(store, outcome)
+    except Exception as error:
+        traceback.print_exc()
+        warnings.append(f"the report could not be written: {disk_trouble(error) or brief(error)}")
+    warnings += mirrors.close(outcome["state"], report, in_a_hurry=outcome["state"] == "interrupted" and not report)
+    return outcome
+
+
+def _train(
+    planner: Planner, orders: Orders, scratch: Path, log: Path, warnings: list[str], lagging: Callable[[], list[str]]
+) -> None:
+    planner.budget.require_time()
+    store, address = planner.store, orders.ray_address
+    with cluster_ray(address) if address else local_ray(scratch, orders.gpus, keep_logs_in=log.parent):
+        slots = Slots.of(planner.manifest["settings"]["resources"], nodes.node_resources(), bool(address))
+        nodes.require_a_slot(slots, lambda: _wait_for_autoscaler(planner))
+        if address:
+            nodes.require_fit_nodes(store, slots)
+        dispatcher = Dispatcher(planner, slots, nodes.node_resources, lambda: warnings + lagging())
+        try:
+            run_tuner(dispatcher, slots, str(store), nodes.cache_name(store) if address else None, scratch)
+        finally:
+            warnings += dispatcher.warnings
+        if not planner.is_done():
+            raise RuntimeError("Ray Tune stopped before the study was done")
+        if address:
+            with suppress(Exception):  # the results stand without it
+                nodes.remove_caches(store, slots)
+
+
+def _wait_for_autoscaler(planner: Planner) -> None:
+    planner.budget.require_time()
+    notice = "no node can take a trial yet; waiting for the autoscaler"
+    planner.store.write_activity(activity("running") | {"warnings": [notice]})
+
+
+def _failed(error: Exception, log: Path) -> Activity:
+    if isinstance(error, InputError | StudyFailed | Unreachable):
+        is_bad_input = isinstance(error, InputError) and not isinstance(error, Damaged)
+        return activity("failed", str(error)) | {"bad_input": is_bad_input}
+    traceback.print_exc()
+    return activity("failed", disk_trouble(error) or f"{brief(error)}; see {log}")

@@ -1,1 +1,0 @@
-"""The model that a study starts from, and the one that it ends with."""

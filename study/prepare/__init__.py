@@ -1,0 +1,1 @@
+"""Validate a study, and create or reopen its folder."""

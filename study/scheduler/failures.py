@@ -1,0 +1,35 @@
+"""When a lost training is given up, and when failures stop a study."""
+
+from jttm.study.scheduler.jobs import Job
+from jttm.trainables.store.records import Failure
+
+MOST_FAILURES_IN_A_ROW = 5
+# Ray reports a pre-empted node and a killed process in the same words, so both count.
+MOST_DEATHS = 5
+
+
+def failure_after_death(job: Job, cause: str) -> Failure | None:
+    """None while the job deserves another worker. Getting further than before clears its record."""
+    job.deaths = 1 if job.fraction > job.furthest else job.deaths + 1
+    job.furthest = max(job.furthest, job.fraction)
+    if job.deaths < MOST_DEATHS:
+        return None
+    return Failure(
+        message=f"its worker died {job.deaths} times in a row, perhaps for lack of memory: {cause}", repeatable=False
+    )
+
+
+class FailureStreak:
+    """A divergence is a result of its parameters, so it neither adds to a streak nor ends one."""
+
+    def __init__(self) -> None:
+        self._length = 0
+
+    def reason_to_stop(self, failure: Failure | None) -> str | None:
+        if failure is None:
+            self._length = 0
+        elif not failure["repeatable"]:
+            self._length += 1
+            if self._length >= MOST_FAILURES_IN_A_ROW:
+                return f"{self._length} trainings in a row failed; the last: {failure['message']}"
+        return None

@@ -1,0 +1,80 @@
+"""The trainings that are waiting or under way, and how long they will take."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from jttm.trainables.config.parameters import Params
+from jttm.trainables.store.records import Check, Evaluation
+
+
+@dataclass(eq=False)
+class Job:
+    key: str
+    title: str
+    method: str | None  # None for stage 1
+    params: Params
+    seed: int
+    rows: float  # that it will train on, over all epochs
+    confirm: bool = False
+    check_at: Sequence[float] = ()
+    for_weights: bool = False  # its trial has ended, and only the weights are missing
+    encoder_only: bool = False  # it trains the encoder of its method, and leaves the last layer to others
+    encoder: str | None = None  # the key of the training that it refits, and waits for
+    fraction: float = 0.0
+    seconds: float = 0.0
+    evaluations: list[Evaluation] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    deaths: int = 0  # of its workers, since it last got further than before
+    furthest: float = 0.0
+
+    def order(self) -> dict[str, Any]:
+        """What a worker is told."""
+        told = ("method", "params", "seed", "confirm", "check_at", "encoder_only")
+        return {name: getattr(self, name) for name in told}
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self.open: dict[str, Job] = {}
+        self._waiting: deque[Job] = deque()
+        self._ended_rows = self._ended_seconds = 0.0
+
+    def add(self, job: Job, first: bool = False) -> None:
+        self.open[job.key] = job
+        (self._waiting.appendleft if first else self._waiting.append)(job)
+
+    def take(self) -> Job | None:
+        if job := next((job for job in self._waiting if job.encoder not in self.open), None):
+            self._waiting.remove(job)
+        return job
+
+    def refits_of(self, key: str) -> list[Job]:
+        return [job for job in self.open.values() if job.encoder == key]
+
+    def waiting(self) -> list[Job]:
+        return list(self._waiting)
+
+    def end(self, key: str) -> Job:
+        job = self.open.pop(key)
+        self._waiting = deque(other for other in self._waiting if other is not job)
+        self._ended_rows += job.rows * job.fraction
+        self._ended_seconds += job.seconds
+        return job
+
+    def handed_out(self) -> list[Job]:
+        waiting = {job.key for job in self._waiting}
+        return [job for job in self.open.values() if job.key not in waiting]
+
+    def seconds_per_row(self) -> float | None:
+        """As measured so far."""
+        rows = self._ended_rows + sum(job.rows * job.fraction for job in self.open.values())
+        seconds = self._ended_seconds + sum(job.seconds for job in self.open.values())
+        return seconds / rows if rows and seconds else None
+
+    def seconds_left(self, unplanned_rows: float, slots: int) -> float | None:
+        if (pace := self.seconds_per_row()) is None:
+            return None
+        rows_left = [job.rows * (1 - job.fraction) for job in self.open.values()]
+        return max([(sum(rows_left) + unplanned_rows) / slots, *rows_left]) * pace

@@ -1,0 +1,229 @@
+"""Decides which trials to open next, from what the store holds. Resuming a study is planning it again."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from jttm.analysis.selection import Selection, average_floor
+from jttm.search_spaces.pruner import Pruner
+from jttm.study.scheduler.budget import Budget
+from jttm.study.scheduler.encoders import EncoderReserve
+from jttm.study.scheduler.failures import FailureStreak, failure_after_death
+from jttm.study.scheduler.history import proposer_for, stored_trials
+from jttm.study.scheduler.jobs import Job
+from jttm.study.scheduler.trial_manager import Ledger, TrialListener
+from jttm.trainables.errors import StudyFailed
+from jttm.trainables.methods import METHODS
+from jttm.trainables.metrics.scores import shortfall
+from jttm.trainables.store.records import Evaluation, Failure, Trial, new_trial
+from jttm.trainables.store.store import Store
+
+# Until a two-stage trial is planned, its epochs are guessed to be this many times as long as ERM's.
+GUESSED_GROWTH = 2.0
+BUDGET_MARGIN = 1.2
+
+
+class Planner:
+    def __init__(self, store: Store, on_trial: TrialListener) -> None:
+        self.store, self.manifest, self._on_trial = store, store.manifest(), on_trial
+        self.seeds, self.searches = self.manifest["seeds"], self.manifest["searches"]
+        self.budget = Budget(store, self.manifest["settings"]["max_hours"])
+        self.halt: str | None = None  # why no more work is handed out
+        self._streak = FailureStreak()
+        self._max_drop = self.manifest["settings"]["search"]["max_average_drop"]
+        self._proposers = {method: proposer_for(self.manifest, method) for method in self.searches}
+        self._pruners = {method: Pruner() for method in self.searches}
+        self._trials, self._confirmations = stored_trials(store, self.manifest)
+        self.ledger = Ledger(store, self._changed, lambda method, checks: self._pruners[method].is_hopeless(checks))
+        self._reserve = EncoderReserve(self.ledger)
+        for trial in self._search_trials():
+            self._learn_from(trial)
+
+    def all_trials(self) -> list[Trial]:
+        return self._search_trials() + self._confirmations
+
+    def resume(self) -> None:
+        """Queue stage 1 first, where it is needed and missing, then the trials left open."""
+        if any(METHODS[method].needs_stage1 for method in self.searches):
+            confirmed = [trial["seeds"][0] for trial in self._confirmations if METHODS[trial["method"]].needs_stage1]
+            self.ledger.need_stage1(self.seeds + confirmed)
+        for trial in self._search_trials():
+            if trial["state"] == "running":
+                self.ledger.open(trial)
+        self._advance()
+
+    def next_job(self, window: int | None, slots: int = 1) -> Job | None:
+        if self.halt:
+            return None
+        while (job := self.ledger.jobs.take()) is None and (self._propose(window, slots) or self._fill_idle_slot()):
+            self._advance()
+        return job
+
+    def ended(self, key: str, failure: Failure | None) -> None:
+        if failure and failure.get("stops_study"):
+            self.halt = self.halt or failure["message"]
+            self.ledger.jobs.add(self.ledger.jobs.open[key])  # its trials stay open, for the next start
+            return
+        self.ledger.ended(key, failure)
+        stage1_failure = self.ledger.stage1_failure(self.seeds)
+        self.halt = self.halt or (stage1_failure["message"] if stage1_failure else self._streak.reason_to_stop(failure))
+        self._advance()
+
+    def dropped(self, key: str) -> None:
+        """The worker was told to stop, since every trial of its training is pruned."""
+        self.ledger.drop(key)
+        self._advance()
+
+    def lost(self, key: str, cause: str) -> None:
+        """Its worker died."""
+        job = self.ledger.jobs.open[key]
+        if not self.ledger.is_wanted(key):
+            self.dropped(key)
+        elif failure := failure_after_death(job, cause):
+            self.ended(key, failure)
+        else:
+            self.ledger.jobs.add(job, first=True)
+
+    def is_done(self) -> bool:
+        if self.halt:
+            return not self.ledger.jobs.handed_out()
+        return not self.ledger.jobs.open and not any(map(self._trials_to_come, self.searches))
+
+    def require_result(self) -> None:
+        if self.halt:
+            raise StudyFailed(self.halt)
+        for kind, trials in (("trial", self._search_trials()), ("confirmation run", self._confirmations)):
+            failures = [trial["failure"] for trial in trials if trial["failure"]]
+            if failures and len(failures) == len(trials):
+                raise StudyFailed(f"every {kind} failed; the first: {failures[0]['message']}")
+
+    def warnings(self) -> list[str]:
+        opened, planned = len(self._search_trials()), sum(plan["trials"] for plan in self.searches.values())
+        cut = f"max_hours ended the search after {opened} of {planned} trials; raise it to go on"
+        return [
+            *self.ledger.cache.warnings.values(),
+            *([cut] if self.budget.has_ended_search and opened < planned else []),
+        ]
+
+    def seconds_left(self, slots: int, more_trials: bool = True) -> float | None:
+        recipe, rows = self.ledger.recipe, len(self.ledger.train)
+        fresh = self.manifest["confirm_seeds"]
+        two_stage = any(METHODS[method].needs_stage1 for method in self.searches)
+        unplanned: float = two_stage * sum(map(self.ledger.lacks_stage1, fresh)) * recipe.stage1.epochs * rows
+        for method in self.searches:
+            trainings = sum(len(trial["seeds"]) for trial in self.ledger.waiting if trial["method"] == method)
+            trainings += more_trials * self._trials_to_come(method) * len(self.seeds)
+            unplanned += trainings * self._usual_rows(method)
+            unplanned += 0 if self._may_confirm(method) else len(fresh) * self._confirmation_rows(method)
+        return self.ledger.jobs.seconds_left(unplanned, slots)
+
+    def _usual_rows(self, method: str) -> float:
+        guess = self.ledger.recipe.training.epochs * len(self.ledger.train)
+        return fmean(
+            self.ledger.planned_rows[method] or [guess * (GUESSED_GROWTH if METHODS[method].needs_stage1 else 1)]
+        )
+
+    def _confirmation_rows(self, method: str) -> float:
+        """Trials may share an encoder, but each fresh seed needs its own."""
+        planned = self.ledger.planned_rows[method]
+        return max(planned) if planned and METHODS[method].refit else self._usual_rows(method)
+
+    def _changed(self, trial: Trial, under_way: Mapping[str, Sequence[Evaluation]]) -> None:
+        self._learn_from(trial)
+        self._on_trial(trial, under_way)
+
+    def _learn_from(self, trial: Trial) -> None:
+        """A trial that cannot win must not set the bar for those that can."""
+        scores = trial["validation"]
+        if scores and trial["checks"] and shortfall(scores, self._floor(trial["method"])) <= 0:
+            self._pruners[trial["method"]].learn_from(trial)
+
+    def _floor(self, method: str) -> float | None:
+        return None if method == "erm" else average_floor(self._trials.get("erm", []), self._max_drop)
+
+    def _search_trials(self) -> list[Trial]:
+        return [trial for trials in self._trials.values() for trial in trials]
+
+    def _trials_to_come(self, method: str) -> int:
+        planned = 1 if self.budget.has_ended_search else self.searches[method]["trials"]
+        return max(0, planned - len(self._trials[method]))
+
+    def _is_searching(self, method: str) -> bool:
+        open_trials = [*self.ledger.waiting, *self.ledger.training]
+        is_open = any(trial["phase"] == "search" and trial["method"] == method for trial in open_trials)
+        return is_open or bool(self._trials_to_come(method))
+
+    def _waits_for_erm(self, method: str) -> bool:
+        """The limit on the average is measured from ERM's winner."""
+        return self._max_drop is not None and method != "erm" and self._is_searching("erm")
+
+    def _propose(self, window: int | None, slots: int) -> bool:
+        """Open one more trial, of the method that has had the fewest."""
+        for method, trials in sorted(self._trials.items(), key=lambda entry: len(entry[1])):
+            if not self._trials_to_come(method) or not self.ledger.has_input(method, self.seeds):
+                continue
+            if self.ledger.waits_for_encoder(method):
+                continue
+            # A search that repeats exactly needs the limit's final value. Any other takes it as it stands.
+            if window is not None and self._waits_for_erm(method):
+                continue
+            if trials and not self._has_time_for(method, slots):
+                self.budget.end_search()
+                return True
+            params = self._proposers[method].propose(trials, window, self._floor(method))
+            if params is not None:
+                trials.append(new_trial("search", method, len(trials), params, self.seeds))
+                self.ledger.open(trials[-1])
+                return True
+        return False
+
+    def _has_time_for(self, method: str, slots: int) -> bool:
+        """For one more trial, and then the confirmation, whose last training may run alone."""
+        if self.budget.hours is None or (pace := self.ledger.jobs.seconds_per_row()) is None:
+            return True
+        trial = pace * self._usual_rows(method) * max(1, len(self.seeds) / slots)
+        last = pace * max(map(self._confirmation_rows, self.searches)) if self.manifest["confirm_seeds"] else 0
+        needed = (self.seconds_left(slots, more_trials=False) or 0) + trial + last
+        return BUDGET_MARGIN * needed < self.budget.seconds_left
+
+    def _fill_idle_slot(self) -> bool:
+        """A fresh seed's stage 1 does not depend on who wins, so it can run whenever nothing else can."""
+        hopeful = [method for method in self.searches if METHODS[method].needs_stage1 and self._is_searching(method)]
+        lacking = list(filter(self.ledger.lacks_stage1, self.manifest["confirm_seeds"])) if hopeful else []
+        self.ledger.need_stage1(lacking[:1])
+        return bool(lacking)
+
+    def _may_confirm(self, method: str) -> bool:
+        """No winner meets the test split while any trial is still to be proposed."""
+        is_proposing = any(map(self._trials_to_come, self.searches))
+        return not (is_proposing or self._is_searching(method) or self._waits_for_erm(method))
+
+    def _selection(self) -> Selection:
+        return Selection.of(self.manifest, self._search_trials(), self._confirmations)
+
+    def _advance(self) -> None:
+        if not self.halt and any(map(self._may_confirm, self.searches)):
+            self._confirm()
+        exportable = self._selection().exportable().values()
+        if self.is_done() and not self.halt:
+            for run in exportable:
+                self.ledger.need_weights(run.trial, run.seed)
+        in_use = {key for trial in self.ledger.training for key in trial["runs"]} | set(self.ledger.jobs.open)
+        # While an extended search goes on, its former winner may yet win again.
+        in_use |= {key for trial in self._confirmations if self._is_searching(trial["method"]) for key in trial["runs"]}
+        in_use |= {job.encoder for job in self.ledger.jobs.open.values() if job.encoder}
+        for method in self.searches:
+            in_use |= set() if self._may_confirm(method) else self._reserve.keys(method, self._trials[method])
+        self.store.keep_weights(in_use | {run.key for run in exportable})
+
+    def _confirm(self) -> None:
+        winners = [winner for method, winner in self._selection().winners.items() if self._may_confirm(method)]
+        seeds = self.manifest["confirm_seeds"]
+        if any(METHODS[winner["method"]].needs_stage1 for winner in winners):
+            self.ledger.need_stage1(seeds)
+        opened = {(trial["method"], trial["number"], trial["seeds"][0]) for trial in self._confirmations}
+        for seed in seeds:
+            for winner in winners:
+                if (winner["method"], winner["number"], seed) not in opened:
+                    trial = new_trial("confirm", winner["method"], winner["number"], winner["params"], [seed])
+                    self._confirmations.append(trial)
+                    self.ledger.open(trial)

@@ -1,0 +1,46 @@
+"""`stage1_cache`: stage-1 runs that studies share. Each study keeps a copy, so its folder stays whole."""
+
+from dataclasses import dataclass, field
+
+from jttm.trainables.errors import InputError, brief
+from jttm.trainables.store.run_folder import RunFolder
+from jttm.trainables.store.storage import place_at
+from jttm.trainables.store.store import FORMAT, Store, stage1_in
+
+
+@dataclass
+class Stage1Cache:
+    """Trouble with it costs a warning and no more."""
+
+    store: Store
+    address: str | None
+    warnings: dict[str, str] = field(default_factory=dict)
+
+    def borrow(self, key: str, epochs: int) -> bool:
+        """Copy the run into the store, if the cache has it."""
+        try:
+            if not self.address or not (cached := self._cached(key, epochs)).exists():
+                return False
+            if cached.damage():
+                cached.remove()
+                return False
+            with RunFolder(self.store.root / "stage1" / cached.name).draft() as draft:
+                cached.fetch(draft.path)
+                draft.write_run(cached.run() | {"borrowed": True})
+        except (OSError, InputError) as error:
+            self.warnings["read"] = f"stage1_cache could not be read ({brief(error)})"
+            return False
+        return True
+
+    def lend(self, key: str, epochs: int) -> None:
+        try:
+            if self.address and not self._cached(key, epochs).exists():
+                own = self.store.stage1(key, epochs)
+                with self._cached(key, len(own.run()["evaluations"])).drafted() as draft:
+                    own.fetch(draft)
+        except (OSError, InputError) as error:
+            self.warnings["write"] = f"stage1_cache could not be written ({brief(error)})"
+
+    def _cached(self, key: str, epochs: int) -> RunFolder:
+        assert self.address
+        return stage1_in(place_at(self.address) / f"format-{FORMAT}", key, epochs)

@@ -1,0 +1,237 @@
+"""The life of a trial: opened, turned into the trainings that the store lacks, and ended with their result."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from jttm.study.scheduler.history import reopened
+from jttm.study.scheduler.jobs import Job, Jobs
+from jttm.study.scheduler.stage1_cache import Stage1Cache
+from jttm.trainables.data.split import Flags
+from jttm.trainables.methods import METHODS
+from jttm.trainables.metrics.scores import chosen_epoch, mean_scores
+from jttm.trainables.pipeline.planning import Stage2Plan, plan_stage2
+from jttm.trainables.store.records import Check, Evaluation, Failure, Tally, Trial, trial_name
+from jttm.trainables.store.store import Store
+
+# A trial, and the evaluations so far of its trainings that are unfinished, by key.
+TrialListener = Callable[[Trial, Mapping[str, Sequence[Evaluation]]], None]
+Judge = Callable[[str, Sequence[Check]], bool]  # whether a method's trial with these checks is hopeless
+
+
+class Ledger:
+    """Queues only work whose input exists, so nothing waits while it holds a GPU, and no training twice."""
+
+    def __init__(self, store: Store, on_trial: TrialListener, is_hopeless: Judge) -> None:
+        self.store, self.on_trial, self.recipe = store, on_trial, store.recipe()
+        settings = store.manifest()["settings"]
+        self.train = store.split("train")
+        self.jobs, self.cache = Jobs(), Stage1Cache(store, settings["stage1_cache"])
+        self.waiting: list[Trial] = []  # for stage 1
+        self.training: list[Trial] = []
+        self.planned_rows: dict[str, list[float]] = defaultdict(list)  # of each training, by method
+        self._is_hopeless = is_hopeless
+        self._check_at = sorted(settings["search"]["prune_at"]) if settings["search"]["pruner"] != "none" else []
+        self._failures: dict[str, Failure] = {}
+        self._stored_stage1: set[str] = set()
+        self._pruned_checks: dict[str, list[Check]] = {}
+
+    def need_stage1(self, seeds: Sequence[int]) -> None:
+        epochs = self.recipe.stage1.epochs
+        for seed in seeds:
+            key = self.recipe.stage1_key(seed)
+            if not self._is_new(key) or key in self._stored_stage1:
+                continue
+            if self.store.stage1(key, epochs).exists() or self.cache.borrow(key, epochs):
+                self._stage1_is_stored(key)
+            else:
+                self.jobs.add(Job(key, f"stage 1 seed {seed}", None, {}, seed, epochs * len(self.train)))
+
+    def lacks_stage1(self, seed: int) -> bool:
+        key = self.recipe.stage1_key(seed)
+        return self._is_new(key) and key not in self._stored_stage1
+
+    def has_input(self, method: str, seeds: Sequence[int]) -> bool:
+        keys = map(self.recipe.stage1_key, seeds)
+        return not METHODS[method].needs_stage1 or not any(key in self.jobs.open for key in keys)
+
+    def waits_for_encoder(self, method: str) -> bool:
+        """Whether several of its trials wait for one encoder, so that one more would be no work for a slot."""
+        awaited = [job.encoder for job in self.jobs.waiting() if job.method == method and job.encoder in self.jobs.open]
+        return len(set(awaited)) < len(awaited)
+
+    def stage1_failure(self, seeds: Sequence[int]) -> Failure | None:
+        failure = self._first_failure([self.recipe.stage1_key(seed) for seed in seeds])
+        return Failure(message=f"stage 1 failed: {failure['message']}", repeatable=False) if failure else None
+
+    def open(self, trial: Trial) -> None:
+        if METHODS[trial["method"]].needs_stage1:
+            self.need_stage1(trial["seeds"])
+        self.waiting.append(trial)
+        self._plan_what_is_ready()
+
+    def need_weights(self, trial: Trial, seed: int) -> None:
+        """Train again for weights that were dropped while their training was no method's best."""
+        key = trial["runs"][trial["seeds"].index(seed)]
+        if not self._is_new(key) or self.store.weights(key).exists():
+            return
+        if METHODS[trial["method"]].needs_stage1 and self.stage1_failure([seed]):
+            return
+        if (plan := self._stage2_plan(trial, seed)).key == key:
+            self._queue(trial, plan, for_weights=True)
+        else:  # its stage 1 was built again, and on a GPU that gives other rows
+            trial.update(reopened(trial))
+            self.open(trial)
+
+    def evaluated(self, key: str, evaluation: Evaluation) -> None:
+        job = self.jobs.open[key]
+        # A job that lost its worker reports from epoch 1 again.
+        job.evaluations = [*job.evaluations[: evaluation["epoch"] - 1], evaluation]
+        for trial in self._trials_of(key):
+            self._announce(trial)
+
+    def checked(self, key: str, check: Check) -> None:
+        job = self.jobs.open[key]
+        job.checks = [*(own for own in job.checks if own["fraction"] < check["fraction"]), check]
+        for trial in self._trials_of(key):
+            if trial["checks"] and check["fraction"] <= trial["checks"][-1]["fraction"]:
+                continue  # it passed this one before its training was interrupted
+            trial["checks"] = job.checks
+            if self._is_hopeless(trial["method"], job.checks):
+                self._prune(trial)
+            else:
+                self.store.write_trial(trial)
+                self._announce(trial)
+
+    def is_wanted(self, key: str) -> bool:
+        """A training that several trials share goes on until the last of them is pruned."""
+        job = self.jobs.open[key]
+        return job.method is None or job.for_weights or bool(self._trials_of(key) or self.jobs.refits_of(key))
+
+    def ended(self, key: str, failure: Failure | None) -> None:
+        job = self.jobs.end(key)
+        if failure:
+            self._failures[key] = failure
+            if failure["repeatable"]:
+                self.store.checkpoints(key).remove()
+            for refit in self.jobs.refits_of(key):
+                self.ended(refit.key, failure)
+        elif job.method is None:
+            self._stage1_is_stored(key)
+        for trial in self._trials_of(key):
+            self._settle(trial)
+        self._plan_what_is_ready()
+
+    def drop(self, key: str) -> None:
+        """End a training that is no longer wanted."""
+        self.jobs.end(key)
+        self.store.checkpoints(key).remove()
+
+    def _stage1_is_stored(self, key: str) -> None:
+        self._stored_stage1.add(key)
+        self.cache.lend(key, self.recipe.stage1.epochs)
+
+    def _trials_of(self, key: str) -> list[Trial]:
+        return [trial for trial in self.training if key in trial["runs"]]
+
+    def _is_new(self, key: str) -> bool:
+        return key not in self.jobs.open and key not in self._failures
+
+    def _first_failure(self, keys: Sequence[str]) -> Failure | None:
+        return next((self._failures[key] for key in keys if key in self._failures), None)
+
+    def _plan_what_is_ready(self) -> None:
+        for trial in [trial for trial in self.waiting if self.has_input(trial["method"], trial["seeds"])]:
+            self.waiting.remove(trial)
+            failure = self.stage1_failure(trial["seeds"]) if METHODS[trial["method"]].needs_stage1 else None
+            if failure:
+                self._end(trial, "failed", failure)
+            else:
+                self._plan(trial)
+
+    def _stage2_plan(self, trial: Trial, seed: int) -> Stage2Plan:
+        confirm = trial["phase"] == "confirm"
+        return plan_stage2(self.store, self.recipe, self.train, trial["method"], trial["params"], seed, confirm)
+
+    def _plan(self, trial: Trial) -> None:
+        plans = [self._stage2_plan(trial, seed) for seed in trial["seeds"]]
+        trial["runs"] = [plan.key for plan in plans]
+        trial["errors"] = self._tally([plan.weighting.errors for plan in plans])
+        trial["outliers"] = self._tally([plan.weighting.outliers for plan in plans])
+        self.training.append(trial)
+        self.planned_rows[trial["method"]] += [(self._lacking_encoder(plan) or plan).rows for plan in plans]
+        checks = self._pruned_checks.get(plans[0].key, [])
+        if len(checks) > len(trial["checks"]) and self._check_at and self._is_hopeless(trial["method"], checks):
+            trial["checks"] = checks
+            self._prune(trial)
+            return
+        self.store.write_trial(trial)
+        self._announce(trial)
+        for plan in plans:
+            if self._is_new(plan.key) and not self.store.stage2(plan.key).exists():
+                # Trials are judged on the first seed, which they all share.
+                is_judged = trial["phase"] == "search" and plan is plans[0]
+                self._queue(trial, plan, check_at=self._check_at if is_judged else ())
+        self._settle(trial)
+
+    def _queue(self, trial: Trial, plan: Stage2Plan, check_at: Sequence[float] = (), for_weights: bool = False) -> None:
+        title = trial_name(trial) + (f" seed {plan.seed}" if len(trial["seeds"]) > 1 else "")
+        confirm = trial["phase"] == "confirm"
+        job = Job(plan.key, title, trial["method"], trial["params"], plan.seed, plan.rows, confirm)
+        if plan.encoder and (failure := self._failures.get(plan.encoder.key)):
+            self._failures[plan.key] = failure
+            return
+        if encoder := self._lacking_encoder(plan):
+            self.jobs.add(replace(job, key=encoder.key, rows=encoder.rows, encoder_only=True))
+        encoder_key = plan.encoder.key if plan.encoder else None
+        self.jobs.add(replace(job, check_at=check_at, for_weights=for_weights, encoder=encoder_key))
+
+    def _lacking_encoder(self, plan: Stage2Plan) -> Stage2Plan | None:
+        encoder = plan.encoder
+        return (
+            encoder if encoder and self._is_new(encoder.key) and not self.store.weights(encoder.key).exists() else None
+        )
+
+    def _settle(self, trial: Trial) -> None:
+        if any(key in self.jobs.open for key in trial["runs"]):
+            return
+        self.training.remove(trial)
+        if failure := self._first_failure(trial["runs"]):
+            self._end(trial, "failed", failure)
+            return
+        runs = [self.store.stage2(key).run() for key in trial["runs"]]
+        chosen = [chosen_epoch(run["evaluations"]) for run in runs]
+        trial["by_seed"] = [evaluation["validation"] for evaluation in chosen]
+        trial["validation"] = mean_scores(trial["by_seed"])
+        trial["epochs"] = [evaluation["epoch"] for evaluation in chosen]
+        trial["test"], trial["checks"] = runs[0]["test"], runs[0]["checks"]
+        self._end(trial, "complete")
+
+    def _prune(self, trial: Trial) -> None:
+        self.training.remove(trial)
+        self._pruned_checks[trial["runs"][0]] = trial["checks"]
+        self._end(trial, "pruned")
+        for job in self.jobs.waiting():
+            if not self.is_wanted(job.key):
+                self.drop(job.key)
+
+    def _end(
+        self, trial: Trial, state: Literal["complete", "pruned", "failed"], failure: Failure | None = None
+    ) -> None:
+        ended = trial | {"state": state, "failure": failure, "ended": time.time()}
+        self.store.write_trial(ended)  # first, so that no mirror shows what a full disk kept from the store
+        trial.update(ended)
+        self._announce(trial)
+
+    def _announce(self, trial: Trial) -> None:
+        self.on_trial(trial, {key: self.jobs.open[key].evaluations for key in trial["runs"] if key in self.jobs.open})
+
+    def _tally(self, by_seed: Sequence[Flags | None]) -> Tally | None:
+        flagged = [flags for flags in by_seed if flags is not None]
+        if not flagged:
+            return None
+        counts = [self.train.count_by_group(flags) for flags in flagged]
+        groups = {name: sum(count[name] for count in counts) for name in self.train.groups}
+        return Tally(total=sum(int(flags.sum()) for flags in flagged), groups=groups)

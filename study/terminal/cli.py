@@ -1,0 +1,217 @@
+"""The `jttm` command."""
+
+import argparse
+import gc
+import io
+import json
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from typing import Any
+
+from jttm.study import api
+from jttm.study.driver.processes import on_stop_signals
+from jttm.trainables.errors import InputError, StudyFailed
+
+DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+Command = Callable[[argparse.Namespace], None]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label may lie outside the terminal's encoding
+    on_stop_signals(signal.default_int_handler)
+    gc.set_threshold(50_000)  # at the usual 700, collecting while torch is imported takes a second
+    try:
+        arguments.command(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        resumable = arguments.command in (_run, _demo)
+        print("\nInterrupted." + (" The same command resumes the study." if resumable else ""), file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:  # as in `jttm report DIR | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except (InputError, StudyFailed, OSError) as error:
+        from jttm.analysis.report.wording import printable
+
+        print(f"jttm: {printable(str(error))}", file=sys.stderr)
+        return BAD_INPUT if isinstance(error, InputError) else FAILED
+    return DONE
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="jttm",
+        description="Search for the JTT-m settings that give a text classifier its best worst-group accuracy.",
+        epilog="New here? Try `jttm demo`, or `jttm init FILE > study.yaml` with your own data.",
+    )
+    parser.add_argument("--version", action="version", version=f"jttm {version('jttm')}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, command: Command, job: str, *options: Callable[[Any], object]) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=job, description=f"{job[0].upper()}{job[1:]}.")
+        own.set_defaults(command=command)
+        for option in options:
+            option(own)
+        return own
+
+    demo = add("demo", _demo, "run a small study on generated data")
+    demo.add_argument("--out", metavar="DIR", default="jttm-demo", help="the study folder (default: %(default)s)")
+    init = add("init", _init, "print a commented study file for your data")
+    init.add_argument("train", metavar="TRAIN", help="a table (CSV, TSV, JSON, Parquet, xlsx), or a glob in quotes")
+    init.add_argument("--validation", metavar="FILE", help="default: rows of TRAIN")
+    init.add_argument("--test", metavar="FILE", help="default: rows of TRAIN, unless --validation is given")
+    init.add_argument("--text", metavar="COLUMN", action="append", help="in place of a guess; twice for a pair")
+    init.add_argument("--label", metavar="COLUMN", help="in place of a guess")
+    check = add("check", _check, "validate a study and show its groups, without training", _study_options, _json_option)
+    check.add_argument("--estimate", action="store_true", help="time a few steps, and give the study's time and disk")
+    run = add("run", _run, "run a study; the same command resumes or extends it", _study_options)
+    run.add_argument("--out", metavar="DIR", required=True, help="the study folder, or an s3:// URI")
+    run.add_argument(
+        "--address", metavar="RAY", help="a Ray cluster: HOST:PORT, auto or local (default: RAY_ADDRESS, or local)"
+    )
+    add("status", _status, "show a study's progress", _folder_option, _json_option)
+    add("report", _report, "show a study's results, and write its report.html", _folder_option, _json_option)
+    compare = add("compare", _compare, "test which methods differ, in studies or in a table", _json_option)
+    compare.add_argument("sources", metavar="SOURCE", nargs="+", help="a study folder, or a table made elsewhere")
+    compare.add_argument("--pair", nargs=2, metavar=("A", "B"), action="append", help="test A minus B; repeatable")
+    compare.add_argument("--metric", action="append", help="worst_group, average or a group; repeatable")
+    compare.add_argument("--seed", type=int, default=0, help="for the resampling (default: %(default)s)")
+    compare.add_argument("--min-group-size", type=int, metavar="N", help="smaller groups are never the worst")
+    audit = add(
+        "audit", _audit, "list the training rows whose labels are likeliest wrong", _folder_option, _json_option
+    )
+    audit.add_argument("--out", metavar="FILE", help="a .jsonl or .csv file for all of stage 1's errors")
+    audit.add_argument("--seed", type=int, help="whose stage 1 (default: the first)")
+    audit.add_argument("--epoch", type=int, help="of stage 1 (default: the last)")
+    audit.add_argument("--threshold", type=float, help="for outliers (default: that of jtt-m's winner)")
+    audit.add_argument("--sample", metavar="FILE", help="write a blind sheet of 100 outliers and 100 other errors")
+    audit.add_argument("--review", metavar="FILE", help="read that sheet back, filled in, and compare the two")
+    export = add("export", _export, "write the chosen model as a transformers folder", _folder_option)
+    export.add_argument("--to", metavar="FOLDER", required=True, help="a new folder for the model")
+    export.add_argument("--method", metavar="NAME", help="default: the one whose model is best on validation")
+    predict = add("predict", _predict, "label a file's rows with an exported model")
+    predict.add_argument("model", metavar="FOLDER", help="a folder written by `jttm export`")
+    predict.add_argument("file", metavar="FILE", help="a table with the study's text columns")
+    predict.add_argument("--out", metavar="FILE", help="a .jsonl or .csv file (default: standard output)")
+    predict.add_argument("--trust-remote-code", action="store_true", help="run the code that the model brings")
+    ui = add("ui", _ui, "serve the MLflow UI for a study", _folder_option)
+    ui.add_argument("--port", type=int, help="default: 5000, or a free one")
+    return parser
+
+
+def _study_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("study", metavar="STUDY", help="a study file, or a preset: fever, multinli")
+    parser.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        dest="overrides",
+        action="append",
+        default=[],
+        help="override a setting, as in search.trials=20; repeatable",
+    )
+
+
+def _folder_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="a study folder, or its s3:// URI")
+
+
+def _json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON alone")
+
+
+def _demo(arguments: argparse.Namespace) -> None:
+    _show_ending(api.demo(arguments.out), arguments.out)
+    print("\nThe data is generated. For your own: jttm init FILE > study.yaml")
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    report = api.run(arguments.study, arguments.out, overrides=arguments.overrides, address=arguments.address)
+    _show_ending(report, arguments.out)
+
+
+def _init(arguments: argparse.Namespace) -> None:
+    options = {name: getattr(arguments, name) for name in ("validation", "test", "text", "label")}
+    study = api.init(arguments.train, **options)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # it is going to be a file
+    print(study, end="")
+    if not sys.stdout.isatty():
+        for line in study.partition("\n\n")[0].splitlines():
+            print(line.removeprefix("# "), file=sys.stderr)
+        print("Read the study file, then give it to `jttm check`.", file=sys.stderr)
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    from jttm.analysis.report.terminal import check_text
+
+    _show(
+        api.check(arguments.study, overrides=arguments.overrides, estimate=arguments.estimate),
+        check_text,
+        arguments.json,
+    )
+
+
+def _status(arguments: argparse.Namespace) -> None:
+    from jttm.analysis.report.terminal import status_text
+
+    _show(api.status(arguments.folder), status_text, arguments.json)
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    from jttm.analysis.report.terminal import report_text
+
+    _show(api.report(arguments.folder), report_text, arguments.json)
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    from jttm.analysis.report.terminal import compare_text
+
+    options = {"seed": arguments.seed, "min_group_size": arguments.min_group_size}
+    compared = api.compare(*arguments.sources, pairs=arguments.pair, metrics=arguments.metric, **options)
+    _show(compared, compare_text, arguments.json)
+
+
+def _audit(arguments: argparse.Namespace) -> None:
+    from jttm.analysis.report.terminal import audit_text
+
+    options = {name: getattr(arguments, name) for name in ("seed", "epoch", "threshold", "sample", "review")}
+    _show(api.audit(arguments.folder, arguments.out, **options), audit_text, arguments.json)
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    model = api.export(arguments.folder, arguments.to, method=arguments.method)
+    print(f"Exported {model['method']} trial {model['trial']}, seed {model['seed']}, to {arguments.to}")
+    for split in ("validation", "test"):
+        if scores := model[split]:
+            print(f"  {split}: worst group {scores['worst_group']:.1%}, average {scores['average']:.1%}")
+    print(f"Next: jttm predict {shlex.quote(arguments.to)} FILE --out predictions.jsonl")
+
+
+def _predict(arguments: argparse.Namespace) -> None:
+    api.predict(arguments.model, arguments.file, arguments.out, trust_remote_code=arguments.trust_remote_code)
+
+
+def _ui(arguments: argparse.Namespace) -> None:
+    api.ui(arguments.folder, port=arguments.port)
+
+
+def _show(result: dict[str, Any], as_text: Callable[[dict[str, Any]], str], as_json: bool) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False) if as_json else as_text(result))
+
+
+def _show_ending(report: dict[str, Any], out: str) -> None:
+    from jttm.analysis.report.terminal import report_text
+
+    folder = shlex.quote(out)
+    steps = {f"jttm export {folder} --to model": "get the model", f"jttm ui {folder}": "compare runs in MLflow"}
+    width = max(map(len, steps))
+    print(f"\n{report_text(report)}\n\nThe full report is {out.rstrip('/')}/report.html. Next:")
+    for command, purpose in steps.items():
+        print(f"  {command:{width}}  # {purpose}")

@@ -1,0 +1,71 @@
+"""What a trial's run holds in MLflow, under which names. docs/tracking.md lists them."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from jttm.trainables.config.study_config import digest
+from jttm.trainables.metrics.scores import accuracy, mean_scores
+from jttm.trainables.store.records import Evaluation, Scores, SplitSummary, Trial
+
+LONGEST_GROUP_KEY = 160
+_REFUSED = re.compile(r"[^\w.\- ]")
+_ENDS_IN_DIGEST = re.compile(r" [0-9a-f]{10}$")
+
+
+class Point(NamedTuple):
+    name: str
+    value: float
+    time: float
+    step: int
+
+
+def group_key(name: str) -> str:
+    """The name itself where MLflow takes it; otherwise a likeness and a digest, which keeps it distinct."""
+    parts = [_REFUSED.sub("_", part) if part.strip(".") else "_" for part in name.split("/")]
+    likeness = "/".join(parts)
+    if likeness == name and len(name) <= LONGEST_GROUP_KEY and not _ENDS_IN_DIGEST.search(name):
+        return name
+    return f"{likeness[:LONGEST_GROUP_KEY]} {digest(name)[:10]}"
+
+
+def score_values(prefix: str, scores: Scores, sizes: Mapping[str, int]) -> Iterator[tuple[str, float]]:
+    yield f"{prefix}/worst_group", scores["worst_group"]
+    yield f"{prefix}/average", scores["average"]
+    for name, size in sizes.items():
+        yield f"{prefix}/size/{group_key(name)}", size
+        if size:
+            yield f"{prefix}/accuracy/{group_key(name)}", accuracy(scores["groups"][name])
+
+
+def history_points(
+    stage: str, by_seed: Mapping[int, Sequence[Evaluation]], sizes: Mapping[str, int]
+) -> Iterator[Point]:
+    """The mean over seeds at each epoch that all have reached; with several seeds, each one's own curves too."""
+    for evaluations in zip(*by_seed.values(), strict=False):
+        scores = mean_scores([evaluation["validation"] for evaluation in evaluations])
+        loss = f"{stage}/loss", fmean(evaluation["loss"] for evaluation in evaluations)
+        time = max(evaluation["time"] for evaluation in evaluations)
+        for name, value in [loss, *score_values(stage, scores, sizes)]:
+            yield Point(name, value, time, evaluations[0]["epoch"])
+    if len(by_seed) > 1:
+        for seed, history in by_seed.items():
+            yield from history_points(f"{stage}/seed{seed}", {seed: history}, sizes)
+
+
+def result_points(trial: Trial, splits: Mapping[str, SplitSummary]) -> Iterator[Point]:
+    """The scores stand apart from the curves, whose last value, which the UI shows, need not be the chosen epoch's."""
+    for kind, tally in (("errors", trial["errors"]), ("outliers", trial["outliers"])):
+        if tally:
+            yield Point(kind, tally["total"], trial["started"], 0)
+            for name, count in tally["groups"].items():
+                yield Point(f"{kind}/{group_key(name)}", count, trial["started"], 0)
+    for check in trial["checks"]:
+        for name, value in score_values("check", check["validation"], splits["validation"]["groups"]):
+            yield Point(name, value, check["time"], round(100 * check["fraction"]))
+    values = [("validation/epoch", fmean(trial["epochs"]))] if trial["validation"] else []
+    for split, scores in (("validation", trial["validation"]), ("test", trial["test"])):
+        if scores:
+            values += score_values(split, scores, splits[split]["groups"])
+    yield from (Point(name, value, trial["ended"] or trial["started"], 0) for name, value in values)

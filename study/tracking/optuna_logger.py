@@ -1,0 +1,90 @@
+"""One Optuna study for each method, in DIR/optuna.db or on a server."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from jttm.analysis.selection import average_floor
+from jttm.search_spaces.optuna_trials import frozen, tell
+from jttm.study.tracking.background_logger import UnderWay
+from jttm.study.tracking.sqlite import ensure_database
+from jttm.trainables.store.records import Manifest, StudyState, Trial
+from jttm.trainables.store.store import Store
+
+OPTUNA_DATABASE = "optuna.db"
+# Without these, a call to a server that has vanished waits for hours.
+POSTGRES_TIMEOUTS = {"connect_timeout": 15, "keepalives_idle": 15, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
+
+
+def shared_study_name(manifest: Manifest, method: str) -> str:
+    return f"{manifest['name']}-{manifest['id'][:8]}/{method}"
+
+
+class OptunaMirror:
+    def __init__(self, store: Store, uri: str | None) -> None:
+        manifest = store.manifest()
+        self._searches, self._max_drop = manifest["searches"], manifest["settings"]["search"]["max_average_drop"]
+        self._names = {method: shared_study_name(manifest, method) if uri else method for method in self._searches}
+        url = uri or ensure_database(store.folder / OPTUNA_DATABASE, optuna.storages.RDBStorage)
+        options = {"connect_args": POSTGRES_TIMEOUTS, "pool_pre_ping": True} if url.startswith("postgresql") else {}
+        self._storage = optuna.storages.RDBStorage(url, engine_kwargs=options)
+        self._studies: dict[str, optuna.Study] = {}
+        self._has_ended: dict[str, list[bool]] = {}  # for each trial in the mirror
+        self._erm: dict[int, Trial] = {}
+
+    def survey(self, trials: Sequence[Trial]) -> None:
+        searched = [trial for trial in trials if trial["phase"] == "search"]
+        self._erm = {trial["number"]: trial for trial in searched if trial["method"] == "erm"}
+        for method in self._searches:
+            own = {trial["number"]: trial for trial in searched if trial["method"] == method}
+            study = self._study(method)
+            held = self._storage.get_all_trials(self._storage.get_study_id_from_name(study.study_name), deepcopy=False)
+            # Optuna cannot change a trial that has ended, so a study that disagrees is written anew.
+            if not all(old.number in own and _can_become(old, self._frozen(own[old.number])) for old in held):
+                optuna.delete_study(study_name=study.study_name, storage=self._storage)
+                study, held = self._study(method), []
+            self._studies[method], self._has_ended[method] = study, [old.state.is_finished() for old in held]
+
+    def update(self, trial: Trial, under_way: UnderWay) -> None:
+        if trial["phase"] != "search":
+            return
+        method, number = trial["method"], trial["number"]
+        if method == "erm":
+            self._erm[number] = trial
+        has_ended = self._has_ended[method]
+        if number == len(has_ended):
+            self._studies[method].add_trial(self._frozen(trial))
+            has_ended.append(trial["state"] != "running")
+        elif not has_ended[number]:
+            tell(self._studies[method], self._storage, trial, self._floor(trial))
+            has_ended[number] = trial["state"] != "running"
+
+    def close(self, state: StudyState, report: Mapping[str, Any] | None) -> None:
+        """An unfinished trial waits for the study's next start."""
+        for name in self._names.values():
+            study_id = self._storage.get_study_id_from_name(name)
+            for running in self._storage.get_all_trials(study_id, deepcopy=False, states=[TrialState.RUNNING]):
+                trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, running.number)
+                self._storage.set_trial_state_values(trial_id, TrialState.WAITING)
+
+    def _study(self, method: str) -> optuna.Study:
+        return optuna.create_study(
+            storage=self._storage,
+            study_name=self._names[method],
+            direction="maximize",
+            sampler=optuna.samplers.RandomSampler(),  # it proposes nothing; the default one would fit a model
+            load_if_exists=True,
+        )
+
+    def _floor(self, trial: Trial) -> float | None:
+        return None if trial["method"] == "erm" else average_floor(self._erm.values(), self._max_drop)
+
+    def _frozen(self, trial: Trial) -> FrozenTrial:
+        return frozen(trial, self._searches[trial["method"]]["space"], self._floor(trial))
+
+
+def _can_become(held: FrozenTrial, wanted: FrozenTrial) -> bool:
+    is_same = (held.state, held.values, held.constraints) == (wanted.state, wanted.values, wanted.constraints)
+    return held.params == wanted.params and (is_same or not held.state.is_finished())

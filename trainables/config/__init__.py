@@ -1,0 +1,1 @@
+"""Training settings, parameter rules and run keys."""

@@ -1,0 +1,1 @@
+"""Labels, groups and tokens as arrays, and batches of them."""

@@ -1,0 +1,33 @@
+"""What stage 1 saw in each training row, and which rows are outliers on each threshold scale."""
+
+import numpy as np
+from scipy.special import chdtri
+
+from jttm.trainables.config.parameters import POSITIVE, Number, Rule
+from jttm.trainables.config.study_config import ThresholdScale
+from jttm.trainables.data.split import Flags, Floats, Ints
+from jttm.trainables.data.stage1_rows import Stage1Rows
+
+THRESHOLD_RULES: dict[ThresholdScale, Rule] = {"quantile": Number(0, 1), "distance": Number(0), "paper": POSITIVE}
+
+PAPER_EXPONENT = 0.33
+PAPER_TAIL = 0.001
+# In a class with no more rows than dimensions every row is equally far. Rounding must not pick outliers there.
+TIE_TOLERANCE = 1e-5
+
+
+def cutoffs(rows: Stage1Rows, labels: Ints, threshold: float, scale: ThresholdScale) -> tuple[Floats, Floats]:
+    """The distance that the scale reads, for each row; and for each class, the one that an outlier exceeds."""
+    limits = np.full(labels.max() + 1, threshold, dtype=float)
+    if scale == "paper":
+        limits[:] = chdtri(threshold, PAPER_TAIL) ** (1 / PAPER_EXPONENT / 2)
+        return rows.paper_distance, limits
+    if scale == "quantile":
+        for label in np.unique(labels):
+            limits[label] = np.quantile(rows.distance[labels == label], threshold) * (1 + TIE_TOLERANCE)
+    return rows.distance, limits
+
+
+def is_outlier(rows: Stage1Rows, labels: Ints, threshold: float, scale: ThresholdScale) -> Flags:
+    distances, limits = cutoffs(rows, labels, threshold, scale)
+    return distances > limits[labels]

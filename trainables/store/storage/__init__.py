@@ -1,0 +1,21 @@
+"""Where a study's files lie: in a folder or on S3, behind one interface."""
+
+import os
+
+from jttm.trainables.errors import InputError
+from jttm.trainables.store.files import user_path
+from jttm.trainables.store.storage.path import LocalPlace, Place
+
+
+def is_uri(address: str | os.PathLike[str]) -> bool:
+    return isinstance(address, str) and "://" in address
+
+
+def place_at(address: str | os.PathLike[str]) -> Place:
+    if not is_uri(address):
+        return LocalPlace(user_path(address).resolve())
+    if not str(address).startswith("s3://"):
+        raise InputError(f"{address} is neither a folder nor an s3:// URI")
+    from jttm.trainables.store.storage.s3 import S3Place
+
+    return S3Place.at(str(address))

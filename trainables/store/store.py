@@ -1,0 +1,240 @@
+"""A study folder. It is the truth: Optuna and MLflow mirror it. docs/study-folder.md describes the files."""
+
+import json
+import os
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+import safetensors.numpy
+
+from jttm.trainables.config.study_config import Recipe, digest
+from jttm.trainables.data.split import Split
+from jttm.trainables.data.tokens import Tokens
+from jttm.trainables.errors import Damaged, InputError
+from jttm.trainables.store.files import cache_home
+from jttm.trainables.store.parquet_files import write_table
+from jttm.trainables.store.records import Activity, Manifest, Phase, Trial, activity
+from jttm.trainables.store.run_folder import RunFolder
+from jttm.trainables.store.storage import place_at
+from jttm.trainables.store.storage.artifact import Bundle
+from jttm.trainables.store.storage.path import LocalPlace, Place, Stamp
+
+FORMAT = 2
+MANIFEST, SPARE_MANIFEST = "study.json", "study.spare.json"
+PAGE, TABLES = "report.html", "tables"
+TRIAL_FOLDERS = {"search": "trials", "confirm": "confirmations"}
+RUN_FOLDERS = ("stage1", "stage2", "weights")
+WORKING_FOLDERS = ("checkpoints", "embeddings")  # of no use to a finished study
+OWN_FOLDERS = ("corpus", "tokenizer", "pretrained", *WORKING_FOLDERS, *RUN_FOLDERS, *TRIAL_FOLDERS.values(), TABLES)
+OWN_NAMES = (MANIFEST, "activity.json", "budget.json", *OWN_FOLDERS, "mlflow.db", "optuna.db", PAGE)
+READERS = 8  # on S3, reading many small files is mostly waiting
+
+
+class Store:
+    def __init__(self, address: str | os.PathLike[str], node_cache: Path | None = None) -> None:
+        """What every training reads is copied to `node_cache` once."""
+        self.root, self._node_cache = place_at(address), node_cache
+        self._read_trials: dict[tuple[Phase, str], tuple[Stamp, Trial | None]] = {}
+
+    def __str__(self) -> str:
+        return str(self.root)
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.root, LocalPlace)
+
+    @cached_property
+    def folder(self) -> Path:
+        """For what must be a file on this machine: the log and the SQLite mirrors. Off S3, the study folder itself."""
+        if isinstance(self.root, LocalPlace):
+            return self.root.path
+        return cache_home() / "jttm" / digest([str(self), self.manifest().get("id")])
+
+    @property
+    def _cache(self) -> Path | None:
+        return self._node_cache or (None if self.is_local else self.folder / "fetched")
+
+    # The study
+
+    def exists(self) -> bool:
+        return any((self.root / name).exists() for name in (MANIFEST, SPARE_MANIFEST))
+
+    def manifest(self) -> Manifest:
+        manifest = self._read_manifest()
+        if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int) or "recipe" not in manifest:
+            raise InputError(f"{self} is not a study folder: it has no {MANIFEST} written by jttm")
+        if manifest["format"] > FORMAT:
+            raise InputError(
+                f"{self} has format version {manifest['format']}, and this jttm reads up to {FORMAT}; upgrade jttm"
+            )
+        return cast(Manifest, manifest)
+
+    def _read_manifest(self) -> Any:
+        is_damaged = False
+        for name in (MANIFEST, SPARE_MANIFEST):
+            try:
+                return (self.root / name).read_json()
+            except Damaged:
+                is_damaged = True
+            except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                pass
+        if is_damaged:
+            raise InputError(f"{self.root / MANIFEST} is damaged, and there is no whole {SPARE_MANIFEST} beside it")
+        return None
+
+    def recipe(self) -> Recipe:
+        return Recipe.from_json(self.manifest()["recipe"])
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        """Twice, since nothing else can tell which study this is."""
+        for name in (MANIFEST, SPARE_MANIFEST):
+            (self.root / name).write_json(manifest)
+
+    def activity(self) -> Activity:
+        """The last one written; but a study that nobody runs is not running."""
+        is_running = (self.root / ".locks" / "run").is_locked()
+        try:
+            last: Activity = (self.root / "activity.json").read_json()
+        except (FileNotFoundError, Damaged):
+            last = activity("running")
+        return activity("interrupted") if last["state"] == "running" and not is_running else last
+
+    def write_activity(self, current: Activity) -> None:
+        (self.root / "activity.json").write_json(current)
+
+    def lock(self, name: str, seconds: float | None = None) -> AbstractContextManager[object]:
+        return (self.root / ".locks" / name).lock(seconds)
+
+    def remove_drafts(self) -> None:
+        for place in [self.root, *(self.root / name for name in (*WORKING_FOLDERS, *TRIAL_FOLDERS.values()))]:
+            place.remove_drafts()
+
+    # What every training reads
+
+    def corpus(self, split: str) -> Bundle:
+        return Bundle(self.root / "corpus" / split, self._cache)
+
+    def tokenizer(self) -> Bundle:
+        return Bundle(self.root / "tokenizer")
+
+    def pretrained(self) -> Bundle:
+        return Bundle(self.root / "pretrained", self._cache)
+
+    def write_split(self, name: str, split: Split, texts: Sequence[Sequence[str]], tokens: Tokens) -> None:
+        offsets = np.concatenate([[0], split.membership.sum(axis=1).cumsum()])
+        columns = {
+            "row": split.rows,
+            **{f"text_{index}": pa.array(column, pa.large_string()) for index, column in enumerate(texts)},
+            "label": split.labels,
+            "groups": pa.LargeListArray.from_arrays(offsets, np.ascontiguousarray(split.membership.nonzero()[1])),
+        }
+        with self.corpus(name).drafted() as draft:
+            notes = {"groups": json.dumps(split.groups), "min_group_size": str(split.min_group_size)}
+            write_table(draft / "rows.parquet", columns, notes)
+            (draft / "tokens.safetensors").write_bytes(safetensors.numpy.save(vars(tokens)))
+
+    def split(self, name: str) -> Split:
+        table = self.corpus(name).read_table("rows.parquet", ["row", "label", "groups"])
+        groups = json.loads(table.schema.metadata[b"groups"])
+        members = table["groups"].combine_chunks()
+        membership = np.zeros((len(table), len(groups)), bool)
+        membership[members.value_parent_indices().to_numpy(), members.flatten().to_numpy()] = True
+        min_group_size = int(table.schema.metadata.get(b"min_group_size", 1))  # format 1 has none
+        return Split(table["row"].to_numpy(), table["label"].to_numpy(), groups, membership, min_group_size)
+
+    def texts(self, name: str) -> Any:
+        """An Arrow table with a column for each text."""
+        columns = [f"text_{index}" for index in range(len(self.manifest()["settings"]["data"]["text"]))]
+        return self.corpus(name).read_table("rows.parquet", columns)
+
+    def tokens(self, name: str) -> Tokens:
+        corpus = self.corpus(name)
+        try:
+            return Tokens(**safetensors.numpy.load(corpus.read("tokens.safetensors")))
+        except safetensors.SafetensorError as error:
+            raise Damaged(corpus.place / "tokens.safetensors", "it is cut off") from error
+
+    # Trainings
+
+    def stage1(self, key: str, epochs: int) -> RunFolder:
+        return stage1_in(self.root / "stage1", key, epochs, self._cache)
+
+    def stage2(self, key: str) -> RunFolder:
+        return RunFolder(self.root / "stage2" / key)
+
+    def weights(self, key: str) -> RunFolder:
+        return RunFolder(self.root / "weights" / key)
+
+    def embeddings(self, key: str, split: str) -> Bundle:
+        """By the weights of that key."""
+        return Bundle(self.root / "embeddings" / f"{key}-{split}")
+
+    def checkpoints(self, key: str) -> Place:
+        return self.root / "checkpoints" / key
+
+    def runs(self, stage: str) -> list[RunFolder]:
+        names = {path.partition("/")[0] for path in (self.root / stage).stamps()}
+        return [RunFolder(self.root / stage / name) for name in sorted(names)]
+
+    def keep_weights(self, keys: Collection[str]) -> None:
+        for name in (self.root / "weights").names():
+            if name not in keys:
+                self.weights(name).remove()
+        for name in (self.root / "embeddings").names():
+            if name.partition("-")[0] not in keys:
+                Bundle(self.root / "embeddings" / name).remove()
+
+    # Trials
+
+    def trials(self, phase: Phase = "search") -> list[Trial]:
+        """Those that can be read. A file is read again only once it has changed."""
+        trials = [trial for trial in self._trial_files(phase).values() if trial]
+        return sorted(trials, key=lambda trial: (trial["method"], trial["number"], trial["seeds"]))
+
+    def damaged_trials(self) -> list[Place]:
+        return [
+            self.root / TRIAL_FOLDERS[phase] / name
+            for phase in ("search", "confirm")
+            for name, trial in self._trial_files(phase).items()
+            if trial is None
+        ]
+
+    def _trial_files(self, phase: Phase) -> dict[str, Trial | None]:
+        folder, known = self.root / TRIAL_FOLDERS[phase], self._read_trials
+        stamps = {name: stamp for name, stamp in folder.stamps().items() if name.endswith(".json")}
+
+        def read(name: str) -> None:
+            known.pop((phase, name), None)
+            with suppress(FileNotFoundError):  # a driver that starts removes unfinished confirmations
+                try:
+                    trial = cast(Trial, {"checks": []} | (folder / name).read_json())  # format 1 has no checks
+                    known[phase, name] = stamps[name], trial
+                except Damaged:
+                    known[phase, name] = stamps[name], None
+
+        with ThreadPoolExecutor(READERS) as readers:
+            list(readers.map(read, [name for name in stamps if known.get((phase, name), [None])[0] != stamps[name]]))
+        return {name: known[phase, name][1] for name in stamps if (phase, name) in known}
+
+    def write_trial(self, trial: Trial) -> None:
+        self._trial_file(trial).write_json(trial)
+
+    def remove_trial(self, trial: Trial) -> None:
+        self._trial_file(trial).remove()
+
+    def _trial_file(self, trial: Trial) -> Place:
+        name = trial["number"] if trial["phase"] == "search" else f"{trial['number']}-{trial['seeds'][0]}"
+        return self.root / TRIAL_FOLDERS[trial["phase"]] / trial["method"] / f"{name}.json"
+
+
+def stage1_in(folder: Place, key: str, epochs: int, cache: Path | None = None) -> RunFolder:
+    """The shortest finished run of at least `epochs`; without one, where such a run belongs."""
+    lengths = sorted(int(name.rpartition("-")[2]) for name in folder.names() if name.startswith(f"{key}-"))
+    runs = (RunFolder(folder / f"{key}-{length}", cache) for length in lengths if length >= epochs)
+    return next((run for run in runs if run.exists()), RunFolder(folder / f"{key}-{epochs}", cache))

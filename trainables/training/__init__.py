@@ -1,0 +1,1 @@
+"""The training loop, checkpoints and prediction, on a CPU or a GPU."""
