@@ -1,13 +1,11 @@
 import os
 from importlib.util import find_spec
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
 
-from tests.support.commands import run_jttm
-from tests.support.data import BERT_TINY, toy_study, write_study
+from tests.support.data import toy_study
 from tests.support.models import save_tiny_model
 
 # This file is also loaded on a bare GPU machine, which has pytest and the numerical core and nothing else.
@@ -19,9 +17,6 @@ if find_spec("hypothesis"):
 
 # pytest's readline hands its workers a width of 80, and a wrapped line can break the very phrase that a test looks for.
 os.environ["COLUMNS"] = ""
-
-# Pages, spreadsheets and LaTeX would run these. MLflow refuses the very characters in which they differ.
-ODD_LABELS = ("=1+1 <script>50%_&", "=1+1 <script>50&_%")
 
 
 def pytest_addoption(parser, pluginmanager):
@@ -46,8 +41,10 @@ def pytest_runtest_setup(item):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests of the shared study stay in one process, so that it is run once."""
+    """Mark the end-to-end tests as slow. Keep those of the shared study in one process, so that it is run once."""
     for item in items:
+        if item.path.parent.name == "end_to_end":
+            item.add_marker(pytest.mark.slow)
         if "finished" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("finished"))
 
@@ -67,22 +64,3 @@ def shared_data():
     if not os.environ.get("JTTM_DATA"):
         pytest.skip("JTTM_DATA does not name a folder with the FEVER and MultiNLI files")
     return Path(os.environ["JTTM_DATA"])
-
-
-@pytest.fixture(scope="session")
-def finished(tmp_path_factory):
-    """One study on BERT-tiny, through the command line and real Ray, Optuna and MLflow. Do not change it."""
-    from huggingface_hub import constants
-
-    root = tmp_path_factory.mktemp("finished")
-    study = toy_study(root / "data", BERT_TINY, ODD_LABELS, name="odd 100% 'names'", search={"trials": 3, "seeds": 2})
-    study["confirm"]["seeds"] = 3
-    study["training"]["learning_rate"] = 5e-4
-    file = write_study(root / "study.yaml", study)
-    folder, home, cwd = root / "out? 50%20 #1", root / "home", root / "cwd"
-    home.mkdir()
-    cwd.mkdir()
-    env = {**os.environ, "HOME": str(home), "HF_HOME": constants.HF_HOME}
-    command = run_jttm("run", file, "--out", folder, cwd=cwd, env=env)
-    assert command.status == 0, command.stderr
-    return SimpleNamespace(file=file, folder=folder, command=command, left=command.processes(), home=home, cwd=cwd)

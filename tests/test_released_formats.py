@@ -8,12 +8,14 @@ import pytest
 
 import jttm
 from jttm.study.config import training as training_settings
+from jttm.study.scheduler.repair import remove_damaged
 from jttm.trainables.config import study_config as recipe
 from jttm.trainables.config.parameters import Number
 from jttm.trainables.pipeline.planning import plan_stage2
-from jttm.trainables.store.store import Store
+from jttm.trainables.store.store import FORMAT, Store
 from tests.support.commands import ROOT
-from tests.support.studies import prepare_folder, work_through
+from tests.support.data import toy_study
+from tests.support.studies import prepare_folder, summary, work_through
 
 JTT = {"erm_epochs": 2, "upweight": 2.5}
 JTT_M = JTT | {"mahalanobis_threshold": 0.9}
@@ -85,3 +87,36 @@ def test_an_exported_model_of_format_1_predicts_as_it_did(tmp_path):
     )
     assert len(now) == 60
     assert now == [pytest.approx(row, abs=2e-4) for row in then]
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory, tiny_bert):
+    root = tmp_path_factory.mktemp("whole")
+    study = toy_study(root, tiny_bert, methods=["erm", "jtt-m"], search={"trials": 3}, confirm={"seeds": 2})
+    store, _ = prepare_folder(study, root / "out")
+    work_through(store)
+    return study, store
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_folder_of_each_released_format_opens_whole_and_is_migrated_when_it_runs(tmp_path, version):
+    """The archive holds generated data, a model with random weights, and a study and its report in that format."""
+    with tarfile.open(ROOT / "tests" / "formats" / f"study-{version}.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    store, expected = Store(tmp_path / "out"), json.loads((tmp_path / "report.json").read_text())
+    assert store.manifest()["format"] == version
+    if version == 1:
+        expected["trials"] = [trial | {"checks": []} for trial in expected["trials"]]
+        for method in expected["methods"].values():
+            method |= {"group_labels": {"validation": "select"}, "validation_folds": 0}
+    report = jttm.report(store.folder)
+    assert all(report[key] == expected[key] for key in ("state", "work", "trials", "methods"))
+    assert [own["verdict"] for own in report["comparisons"]] == [own["verdict"] for own in expected["comparisons"]]
+    jttm.export(store.folder, tmp_path / "exported")
+    assert jttm.predict(tmp_path / "exported", tmp_path / "data" / "test.jsonl", tmp_path / "labelled.jsonl") == 60
+
+    prepare_folder(tmp_path / "study.yaml", store.folder)
+    assert (store.manifest()["format"], remove_damaged(store), work_through(store)) == (FORMAT, [], [])
+    assert summary(store) == report
+    prepare_folder(tmp_path / "study.yaml", store.folder, {"search.trials": 3, "confirm.seeds": 0})
+    assert [job.title for job in work_through(store) if job.method != "dfr"] == ["jtt-m trial 2"]

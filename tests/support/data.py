@@ -5,6 +5,8 @@ import random
 
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
 WORDS = ["not", "good", "bad", "the", "a", "film", "book", "was", "is", "very", "long", "old", "new", "plot"]
+# Pages, spreadsheets and LaTeX would run these. MLflow refuses the very characters in which they differ.
+ODD_LABELS = ("=1+1 <script>50%_&", "=1+1 <script>50&_%")
 
 
 def write_jsonl(path, rows):

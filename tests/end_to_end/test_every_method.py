@@ -1,0 +1,85 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import transformers
+
+import jttm
+from jttm.analysis.report.provenance import method_seconds
+from jttm.trainables.methods import METHODS
+from jttm.trainables.metrics.scores import chosen_epoch
+from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.pipeline.planning import plan_stage2
+from jttm.trainables.store.store import Store
+from tests.support.data import generated_rows, toy_study, write_jsonl
+from tests.support.studies import prepare_folder
+from tests.support.tracking import assert_stores_agree, mlflow_runs
+
+TRIALS, FRESH_SEEDS = 3, [1000, 1001]
+shares_the_study = pytest.mark.xdist_group("every method")
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory, tiny_bert):
+    root = tmp_path_factory.mktemp("methods")
+    sections = {"methods": list(METHODS), "search": {"trials": TRIALS}}
+    settings = toy_study(root / "data", tiny_bert, **sections, confirm={"seeds": 2, "comparisons": [["dfr", "erm"]]})
+    report = jttm.run(settings, root / "out", progress=False)
+    return SimpleNamespace(settings=settings, report=report, store=Store(root / "out"))
+
+
+@shares_the_study
+@pytest.mark.parametrize("name", METHODS)
+def test_a_method_conforms(study, tmp_path, name):
+    store, method, result = study.store, METHODS[name], study.report["methods"][name]
+    trials = [trial for trial in study.report["trials"] if trial["method"] == name]
+    assert [trial["state"] for trial in trials] == ["complete"] * (TRIALS if method.rules("quantile") else 1)
+    assert set(result["params"]) == set(method.rules("quantile"))
+    assert [run["seed"] for run in result["test"]] == FRESH_SEEDS
+
+    # It repeats in another folder, whatever the test rows are.
+    other_test = write_jsonl(tmp_path / "test.jsonl", generated_rows(40, seed=7))
+    elsewhere = Pipeline(*prepare_folder(study.settings, tmp_path / "out", {"data.test": other_test}))
+    again = elsewhere.run(name, result["params"], 0)
+    assert again["test"] is None and chosen_epoch(again["evaluations"])["validation"] == result["validation"]
+
+    # It reads the training groups if and only if the report says so.
+    train = store.split("train")
+    keys = {
+        plan_stage2(store, store.recipe(), split, name, result["params"], 0).key
+        for split in (train, replace(train, membership=np.roll(train.membership, 2, axis=0)))
+    }
+    assert (len(keys) == 2) == ("train" in result["group_labels"]) == (name in ("rwg", "group-dro"))
+
+    # Plain transformers gives the exported model's test score.
+    exported = jttm.export(store.folder, tmp_path / "model", method=name)
+    rows = [json.loads(line) for line in Path(study.settings["data"]["test"]).read_text().splitlines()]
+    classify = transformers.pipeline("text-classification", model=str(tmp_path / "model"), truncation=True)
+    labels = classify([{"text": row["claim"], "text_pair": row["evidence"]} for row in rows])
+    average = np.mean([own["label"] == row["label"] for own, row in zip(labels, rows, strict=True)])
+    assert average == pytest.approx(exported["test"]["average"])
+    is_fitted_on_validation = result["group_labels"]["validation"] == "fit"
+    assert ("other folds" in (tmp_path / "model" / "README.md").read_text()) == is_fitted_on_validation
+    assert is_fitted_on_validation == (name in ("dfr", "jtt-m-plus"))
+
+
+@shares_the_study
+def test_the_report_and_the_mirrors_hold_every_method(study):
+    store = study.store
+    assert_stores_agree(store.folder)
+    assert "encoder/loss" in mlflow_runs(store.folder)["jtt-m-plus trial 0"].data.metrics
+    page = (store.folder / "report.html").read_text()
+    assert "cross-fitted for jtt-m-plus and dfr" in page and "train: fitted on, validation: to select" in page
+    assert "Outliers of jtt-m<" in page and "Outliers of jtt-random" not in page
+    assert len(list((store.folder / "weights").iterdir())) == len(METHODS)
+    assert not (store.folder / "embeddings").exists()
+
+    erm, dfr = ([trial for trial in store.trials() if trial["method"] == name] for name in ("erm", "dfr"))
+    layers = [store.stage2(trial["runs"][0]).run() for trial in dfr]
+    assert {run["encoder"] for run in layers} == set(erm[0]["runs"])
+    assert method_seconds(store, dfr) == pytest.approx(
+        method_seconds(store, erm) + sum(run["seconds"] for run in layers)
+    )

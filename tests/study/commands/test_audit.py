@@ -1,0 +1,144 @@
+import csv
+from math import comb
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import jttm
+from jttm.analysis.audit import word_model
+from jttm.study.terminal.cli import main
+from jttm.trainables.data.stage1_rows import Stage1Rows
+from tests.support.data import generated_rows, toy_study, write_jsonl
+from tests.support.studies import prepare_folder
+
+ROWS = 600
+ODD_TEXT = '=HYPERLINK("x") <script>alert(1)</script> \x1b[31m'
+
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory, tiny_bert):
+    """The first 400 rows are errors. Distance grows with the row, and the label's probability falls."""
+    root = tmp_path_factory.mktemp("audit")
+    study = toy_study(root / "data", tiny_bert, groups={"negation": {"words": "negation", "in": "Group"}})
+    study["data"]["text"] = ["Group"]
+    for split in ("train", "validation", "test"):
+        rows = [{"Group": row["claim"], "label": row["label"]} for row in generated_rows(ROWS, len(split))]
+        rows[399]["Group"] = ODD_TEXT
+        write_jsonl(Path(study["data"][split]), [{"Group": "no label", "label": None}, *rows])
+    store, recipe = prepare_folder(study, root / "out")
+    places = np.arange(ROWS)
+    with store.stage1(recipe.stage1_key(0), 2).draft() as draft:
+        for epoch, errors in ((1, 0), (2, 400)):
+            predicted = np.where(places < errors, 1 - places % 2, places % 2)
+            draft.write_stage1_rows(epoch, Stage1Rows(predicted, 1 - places / ROWS, places * 1.0, places * 2.0))
+        draft.write_run({"seed": 0, "seconds": 1, "device": "cpu", "precision": "fp32"})
+    return store.folder
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="") as file:
+        table = csv.DictWriter(file, rows[0], delimiter=";")
+        table.writeheader()
+        table.writerows(rows)
+    return path
+
+
+def test_errors_are_listed_least_plausible_first_and_text_stays_text(audited, tmp_path, capsys):
+    assert main(["audit", str(audited), "--out", str(tmp_path / "errors.csv"), "--threshold", "0.5"]) == 0
+    shown = capsys.readouterr().out
+    assert "400 of 600" in shown and "Row 400: labelled good, predicted bad" in shown and "\x1b" not in shown
+    rows = read_csv(tmp_path / "errors.csv")
+    assert rows[0] == {
+        "row": "400",
+        "Group (text 1)": f"'{ODD_TEXT}",
+        "label": "good",
+        "predicted": "bad",
+        "group": "good/no negation",
+        "distance": "399.0",
+        "outlier": "true",
+    }
+    assert [(int(row["row"]), row["outlier"] == "true") for row in rows] == [
+        (row, row > 300) for row in range(400, 0, -1)
+    ]
+    assert jttm.audit(audited, epoch=1)["errors"] == []
+    jttm.report(audited)
+    page = (audited / "report.html").read_text()
+    assert "&lt;script&gt;alert(1)" in page and "<script>" not in page
+
+
+def test_a_blind_sample_comes_back_as_two_rates_and_fishers_test(audited, tmp_path, capsys):
+    assert jttm.audit(audited, threshold=0.4, sample=tmp_path / "sheet.csv")["sampled"] == 200
+    rows = read_csv(tmp_path / "sheet.csv")
+    assert list(rows[0]) == ["row", "Group (text 1)", "label", "wrong", "sample"]
+    kinds = [int(row["row"]) > 240 for row in rows]
+    assert sum(kinds) == 100 and 35 < sum(kinds[:100]) < 65 and len({row["sample"] for row in rows}) == 1
+
+    left = {True: 24, False: 1}  # the paper's counts for FEVER
+    for row, is_outlier in zip(rows, kinds, strict=True):
+        row["wrong"] = " Yes" if left[is_outlier] > 0 else "n"
+        left[is_outlier] -= 1
+    filled = write_csv(tmp_path / "filled.csv", sorted(rows, key=lambda row: row["label"]))
+    review = jttm.audit(audited, review=filled)["review"]
+    assert [review[kind]["rate"] for kind in ("outliers", "other_errors")] == [0.24, 0.01]
+    tail = sum(comb(100, wrong) * comb(100, 25 - wrong) for wrong in (24, 25)) / comb(200, 25)
+    assert review["p_value"] == pytest.approx(2 * tail)
+
+    assert main(["audit", str(audited), "--review", str(write_csv(filled, rows[:1]))]) == 0
+    assert "199 of the sample's 200 rows have no answer" in capsys.readouterr().out
+
+    for changed, message in [
+        ([rows[0] | {"wrong": "maybe"}], "line 2: `wrong` must be yes, no or empty, not 'maybe'"),
+        ([rows[0] | {"wrong": ""}], "has no answers"),
+        ([rows[0] | {"row": "599"}], "row '599' is not in the sample"),
+        ([rows[0] | {"wrong": "y"}, rows[0] | {"wrong": "n"}], "opposite answer"),
+        ([rows[0] | {"sample": rows[0]["sample"].replace("0.4", "0.5")}], "not of this study's stage 1"),
+        ([rows[0] | {"sample": "mine"}], "is not as `jttm audit --sample` wrote it"),
+        ([{"row": 1, "sample": ""}], "no column 'wrong'"),
+    ]:
+        with pytest.raises(jttm.InputError, match=message):
+            jttm.audit(audited, review=write_csv(filled, changed))
+    for options in ({"sample": filled}, {"out": filled, "review": filled}):
+        with pytest.raises(jttm.InputError, match=r"needs a new file|is the input file"):
+            jttm.audit(audited, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"seed": 5}, "not one of the study's: 0"),
+        ({"epoch": 3}, "at most 2"),
+        ({"threshold": 7}, "at most 1"),
+        ({"out": "errors.txt"}, "must name a .jsonl or a .csv"),
+        ({"sample": "never.csv", "threshold": 1}, "no outliers to sample"),
+        ({"review": "sheet.csv", "epoch": 1}, "from the sheet"),
+    ],
+)
+def test_bad_arguments_are_refused(audited, options, message):
+    with pytest.raises(jttm.InputError, match=message):
+        jttm.audit(audited, **options)
+
+
+def test_a_study_without_stage_1_says_how_to_get_one(toy, tmp_path):
+    store, _ = prepare_folder(toy | {"methods": ["erm"]}, tmp_path / "out")
+    with pytest.raises(jttm.InputError, match="add jtt or jtt-m to `methods`"):
+        jttm.audit(store.folder)
+
+
+def test_the_word_model_finds_flipped_labels_and_never_judges_its_own_rows(monkeypatch):
+    rows = generated_rows(400, seed=0, noise=0)
+    first, second = ([f"{row[name]} {name}{place}" for place, row in enumerate(rows)] for name in ("claim", "evidence"))
+    places, generator = np.arange(400), np.random.default_rng(0)
+    noise = word_model.label_probabilities(first, second, generator.integers(2, size=400), places)
+    assert noise.mean() == pytest.approx(0.5, abs=0.02)
+    monkeypatch.setattr(word_model, "MOST_FITTED_ROWS", 200)
+    flipped = generator.random(400) < 0.1
+    found = word_model.label_probabilities(first, second, (places + flipped) % 2, places[::2])
+    assert roc_auc_score(flipped[::2], -found) > 0.9
+    assert word_model.label_probabilities(["", "?"], ["", ""], np.arange(2), np.arange(2)).tolist() == [1, 1]

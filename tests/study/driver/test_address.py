@@ -1,0 +1,26 @@
+import socket
+
+import pytest
+
+import jttm
+from jttm.study.tracking import background_logger as feed
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setenv("STAND_IN_SECONDS", "0")
+    monkeypatch.setattr(feed, "FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(feed, "LONGEST_PAUSE_SECONDS", 0.01)
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [("ray://127.0.0.1:10001", "ray job submit"), ("head", "HOST:PORT"), ("127.0.0.1:{port}", "no Ray head answers")],
+)
+def test_a_bad_ray_address_is_refused_before_anything_is_written(toy, tmp_path, monkeypatch, address, cause):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("RAY_ADDRESS", address.format(port=closed.getsockname()[1]))
+        with pytest.raises(jttm.InputError, match=cause):
+            jttm.run(toy, tmp_path / "out")
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,45 @@
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.support.commands import run_jttm
+from tests.support.data import toy_study, write_study
+
+
+def test_help_is_quick_because_it_imports_nothing_heavy():
+    seconds = []
+    for _ in range(3):
+        started = time.monotonic()
+        assert "demo" in run_jttm("--help").stdout
+        seconds.append(time.monotonic() - started)
+    assert min(seconds) < 1
+    program = "import sys, jttm.study.terminal.cli; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"torch", "ray", "mlflow", "optuna", "numpy", "pydantic"} & set(modules)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["check", "absent.yaml"], "The presets are fever, multinli"),
+        (["check", "fever"], "fever/train.jsonl: No such file"),
+        (["run", "fever", "--out", "out", "--set", "seeds=3"], "did you mean 'seed'?"),
+        (["report", ".", "--json"], "is not a study folder"),
+        (["status", "absent"], "is not a study folder"),
+        (["ui", "absent"], "is not a study folder"),
+    ],
+)
+def test_bad_input_exits_2_with_one_message(tmp_path, arguments, cause):
+    command = run_jttm(*arguments, cwd=tmp_path)
+    assert (command.status, command.stdout, command.stderr.count("\n")) == (2, "", 1)
+    assert cause in command.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_labels_cannot_steer_or_break_the_terminal(tmp_path, tiny_bert):
+    file = write_study(tmp_path / "study.yaml", toy_study(tmp_path, tiny_bert, labels=("\x1b[2Jé", "007")))
+    text = run_jttm("check", file, env={**os.environ, "PYTHONIOENCODING": "ascii"}).stdout
+    assert "\x1b" not in text and "\\x1b[2J\\xe9/negation" in text and "007/negation" in text

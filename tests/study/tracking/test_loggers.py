@@ -1,0 +1,102 @@
+"""Mirrors that fail or hang, shared servers, and the secrets in their URIs."""
+
+import random
+import socket
+import time
+
+import optuna
+import pytest
+from mlflow import MlflowClient
+from mlflow.entities import ViewType
+
+from benchmarks.stand_in import stand_in_job
+from jttm.study.commands.report import write_report
+from jttm.study.scheduler.planner import Planner
+from jttm.study.tracking import background_logger as feed
+from jttm.study.tracking import loggers as background
+from jttm.study.tracking.loggers import Mirrors
+from jttm.study.tracking.sqlite import sqlite_url
+from jttm.trainables.store.records import activity
+from tests.support.commands import wait_until
+from tests.support.studies import prepare_folder, work_through
+from tests.support.tracking import assert_stores_agree
+
+STUDY = {"methods": ["erm", "jtt-m"], "search": {"trials": 10, "pruner": "median"}, "confirm.seeds": 1}
+LOCAL = {"mlflow": None, "optuna": None}
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setenv("STAND_IN_SECONDS", "0")
+    monkeypatch.setattr(feed, "FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(feed, "LONGEST_PAUSE_SECONDS", 0.01)
+
+
+def mirrored(store, tracking=LOCAL, stop_after=None, before_closing=lambda mirrors: None):
+    mirrors = Mirrors(store, tracking)
+    mirrors.open(Planner(store, None).all_trials())
+    work_through(store, work=stand_in_job.do_job, on_trial=mirrors.trial_changed, stop_after=stop_after)
+    outcome = activity("interrupted" if stop_after else "finished")
+    store.write_activity(outcome)
+    before_closing(mirrors)
+    return mirrors.close(outcome["state"], None if stop_after else write_report(store))
+
+
+def test_calls_that_fail_before_or_after_they_act_leave_no_gap_and_no_duplicate(toy, tmp_path, monkeypatch):
+    store, _ = prepare_folder(toy, tmp_path / "out", STUDY)
+    assert mirrored(store, stop_after=4) == []
+    client, url = MlflowClient(sqlite_url(store.folder / "mlflow.db")), sqlite_url(store.folder / "optuna.db")
+    assert {run.info.status for run in client.search_runs(["1"])} == {"FINISHED", "KILLED"}
+    assert {trial.state.name for trial in optuna.load_study(study_name="jtt-m", storage=url).trials} == {
+        "COMPLETE",
+        "WAITING",
+    }
+
+    generator, faults = random.Random(0), list(range(20))
+
+    def unreliable(call):
+        def attempt(*arguments, **options):
+            if faults and generator.random() < 0.3:
+                if faults.pop() % 2:
+                    call(*arguments, **options)
+                raise ConnectionError("lost")
+            return call(*arguments, **options)
+
+        return attempt
+
+    for name in ("create_run", "log_batch", "set_terminated"):
+        monkeypatch.setattr(MlflowClient, name, unreliable(getattr(MlflowClient, name)))
+    for name in ("create_new_trial", "set_trial_state_values"):
+        monkeypatch.setattr(optuna.storages.RDBStorage, name, unreliable(getattr(optuna.storages.RDBStorage, name)))
+    assert mirrored(store, before_closing=lambda mirrors: (wait_until(lambda: len(faults) < 10), faults.clear())) == []
+    assert_stores_agree(store.folder)
+    assert "pruned" in {trial["state"] for trial in store.trials()}
+    assert not client.search_runs(["1"], run_view_type=ViewType.DELETED_ONLY)
+    for run in client.search_runs(["1"]):
+        for name in ("stage2/loss", "errors", "check/worst_group", "validation/average"):
+            steps = [point.step for point in client.get_metric_history(run.info.run_id, name)]
+            assert len(steps) == len(set(steps))
+
+
+def test_a_hanging_mlflow_holds_up_neither_the_study_nor_optuna(toy, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    monkeypatch.setattr(background, "PATIENCE_SECONDS", 8)
+    shared = sqlite_url(tmp_path / "shared.db")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        server = f"127.0.0.1:{silent.getsockname()[1]}"
+        tracking = {"mlflow": f"http://me:hush@{server}", "optuna": shared}
+        store, _ = prepare_folder(toy, tmp_path / "out", STUDY | {"tracking": tracking})
+        started = time.monotonic()
+        warnings = mirrored(store, tracking)
+    assert time.monotonic() - started < 100  # one request alone would wait 120 s
+    assert warnings == [
+        f"MLflow at http://{server} is incomplete (no answer within 8 seconds); run the study again to fill it in"
+    ]
+    assert not any(b"hush" in (store.root / name).read() for name in store.root.stamps())
+    assert sorted(study.n_trials for study in optuna.get_all_study_summaries(shared)) == [1, 10]
+
+    namesake, _ = prepare_folder(toy, tmp_path / "namesake", {"methods": "erm"})
+    mirrors = Mirrors(namesake, LOCAL)
+    mirrors._feeds["optuna"] = feed.Feed(lambda: background.OptunaMirror(namesake, shared), [])
+    assert mirrors.close("finished", None) == []
+    assert sorted(study.n_trials for study in optuna.get_all_study_summaries(shared)) == [0, 1, 10]
