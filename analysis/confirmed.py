@@ -25,16 +25,18 @@ def why_untested(manifest: Manifest, selection: Selection) -> str | None:
     for trials in (searching | selection.confirmations).values():
         if not set(manifest["confirm_seeds"]) <= {trial["seeds"][0] for trial in trials if trial["ended"]}:
             return "its winners have not been confirmed on every fresh seed yet"
-    return None if any(map(selection.confirmed, selection.winners)) else "no winner has been confirmed"
+    return None if any(map(selection.confirmed, selection.best_trials)) else "no winner has been confirmed"
 
 
 def study_results(store: Store, selection: Selection) -> list[Results]:
     tested = _tested(store, selection)
     test = store.split("test")
     ids = test.rows.astype(str)
-    filled = np.flatnonzero(test.membership.any(axis=0))
+    filled = np.flatnonzero(test.group_mask.any(axis=0))
     groups = [test.groups[index] for index in filled]
-    rows = ScoredRows(ids, groups, test.membership[:, filled], store.recipe().fingerprints["test"], test.min_group_size)
+    rows = ScoredRows(
+        ids, groups, test.group_mask[:, filled], store.study_config().fingerprints["test"], test.min_group_size
+    )
     return [
         Results.of_predictions(
             method,
@@ -49,8 +51,8 @@ def study_results(store: Store, selection: Selection) -> list[Results]:
 def prediction_table(store: Store) -> Any:
     """One line for each method, seed, test row and group of that row."""
     tested = _tested(store, Selection.read(store))
-    test, labels = store.split("test"), pa.array(store.recipe().labels)
-    places, groups = map(np.ascontiguousarray, test.membership.nonzero())
+    test, labels = store.split("test"), pa.array(store.study_config().labels)
+    places, groups = map(np.ascontiguousarray, test.group_mask.nonzero())
     tables = []
     for method, trials in tested.items():
         for trial in trials:
@@ -71,4 +73,4 @@ def prediction_table(store: Store) -> Any:
 def _tested(store: Store, selection: Selection) -> dict[str, list[Trial]]:
     if reason := why_untested(store.manifest(), selection):
         raise InputError(f"the study in {store} has no test results: {reason}")
-    return {method: trials for method in selection.winners if (trials := selection.confirmed(method))}
+    return {method: trials for method in selection.best_trials if (trials := selection.confirmed(method))}

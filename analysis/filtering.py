@@ -29,16 +29,16 @@ class Distances:
         return self.errors & (self.distances > self.limits[self.labels])
 
 
-def filtering_winners(selection: Selection) -> list[Trial]:
-    return [trial for method, trial in selection.winners.items() if method == "jtt-m"]
+def best_jtt_m_trials(selection: Selection) -> list[Trial]:
+    return [trial for method, trial in selection.best_trials.items() if method == "jtt-m"]
 
 
 def distances_by_seed(store: Store, trial: Trial) -> list[Distances]:
-    recipe, labels, params = store.recipe(), store.split("train").labels, trial["params"]
+    study_config, labels, params = store.study_config(), store.split("train").labels, trial["params"]
     epoch, threshold = int(params["erm_epochs"]), float(params["mahalanobis_threshold"])
-    by_seed = [store.stage1(recipe.stage1_key(seed), epoch).stage1_rows(epoch) for seed in trial["seeds"]]
+    by_seed = [store.stage1(study_config.stage1_key(seed), epoch).stage1_rows(epoch) for seed in trial["seeds"]]
     return [
-        Distances(labels, rows.predicted != labels, *cutoffs(rows, labels, threshold, recipe.threshold_scale))
+        Distances(labels, rows.predicted != labels, *cutoffs(rows, labels, threshold, study_config.threshold_scale))
         for rows in by_seed
     ]
 
@@ -46,10 +46,10 @@ def distances_by_seed(store: Store, trial: Trial) -> list[Distances]:
 def filter_warnings(selection: Selection) -> list[str]:
     """The worst group is ERM's, which the method should help, or the winner's own."""
     warnings = []
-    for trial in filtering_winners(selection):
+    for trial in best_jtt_m_trials(selection):
         errors, outliers = trial["errors"], trial["outliers"]
         assert errors and outliers
-        suspects = [own["validation"] for own in (selection.winners.get("erm"), trial) if own]
+        suspects = [own["validation"] for own in (selection.best_trials.get("erm"), trial) if own]
         for group in dict.fromkeys(_worst_group(scores) for scores in suspects if scores):
             dropped, wrong = outliers["groups"].get(group, 0), errors["groups"].get(group, 0)
             others = (outliers["total"] - dropped) / max(1, errors["total"] - wrong)

@@ -11,7 +11,7 @@ def status(store: Store) -> dict[str, Any]:
     methods: dict[str, dict[str, Any]] = {}
     for method, plan in manifest["searches"].items():
         states = [trial["state"] for trial in selection.trials if trial["method"] == method]
-        scores = selection.winners[method]["validation"] if method in selection.winners else None
+        scores = selection.best_trials[method]["validation"] if method in selection.best_trials else None
         methods[method] = {
             "planned": max(plan["trials"], len(states)),
             "complete": states.count("complete"),
@@ -22,7 +22,7 @@ def status(store: Store) -> dict[str, Any]:
     hopeful = [
         name
         for name, own in methods.items()
-        if name in selection.winners or own["complete"] + own["pruned"] + own["failed"] < own["planned"]
+        if name in selection.best_trials or own["complete"] + own["pruned"] + own["failed"] < own["planned"]
     ]
     ended = sum(trial["state"] != "running" for trials in selection.confirmations.values() for trial in trials)
     return {

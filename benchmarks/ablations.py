@@ -51,7 +51,7 @@ def encoders(seen: Stage1Rows, labels: Ints) -> dict[str, tuple[Floats, int]]:
 
 def with_offsets(old: LastLayer, rows: Embedded) -> LastLayer:
     offsets = np.random.default_rng(0).normal(0, 1, (300, len(old.bias)))
-    logits, within_group = old.logits(rows.embeddings), rows.membership / rows.membership.sum(axis=0)
+    logits, within_group = old.logits(rows.embeddings), rows.group_mask / rows.group_mask.sum(axis=0)
     worst = [(((logits + own).argmax(axis=1) == rows.labels) @ within_group).min() for own in offsets]
     return LastLayer(old.weight, old.bias + offsets[np.argmax(worst)])
 
@@ -72,19 +72,22 @@ def endings(old: LastLayer) -> dict[str, Callable[[Embedded], LastLayer]]:
 def measure(folder: str, seed: int) -> dict[str, dict[str, tuple[float, float]]]:
     torch.set_num_threads(1)
     store = Store(folder)
-    recipe, train, validation = store.recipe(), store.split("train"), store.split("validation")
-    Pipeline(store, recipe).stage1(seed, 2)
+    study_config, train, validation = store.study_config(), store.split("train"), store.split("validation")
+    Pipeline(store, study_config).stage1(seed, 2)
     results = {}
     for name, (weights, epochs) in encoders(
-        store.stage1(recipe.stage1_key(seed), 2).stage1_rows(2), train.labels
+        store.stage1(study_config.stage1_key(seed), 2).stage1_rows(2), train.labels
     ).items():
-        model, settings = load_classifier(recipe.model, recipe.labels, seed), replace(recipe.training, epochs=epochs)
+        model, settings = (
+            load_classifier(study_config.model, study_config.labels, seed),
+            replace(study_config.training, epochs=epochs),
+        )
         trainer = Trainer(
             model, store.tokens("train"), train.labels, weights, settings, seed, Runtime.choose("cpu", "fp32")
         )
         list(trainer.epochs())
         embeddings = trainer.predict(store.tokens("validation"), embeddings=True).embeddings.astype(float)
-        rows = Embedded(embeddings, validation.labels, validation.membership)
+        rows = Embedded(embeddings, validation.labels, validation.group_mask)
         old = LastLayer(*(part.detach().double().numpy() for part in model.last_layer.parameters()))
         results[name] = {}
         for ending, fit in endings(old).items():

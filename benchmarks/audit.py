@@ -48,11 +48,14 @@ def study_with_flips(name: str, seed: int, folder: Path) -> tuple[Store, Flags]:
 
 def out_of_fold(store: Store, seed: int) -> Floats:
     """What cleanlab asks for: each row's probabilities from a model that was not trained on it."""
-    recipe, labels, tokens = store.recipe(), store.split("train").labels, store.tokens("train")
-    fold, probabilities = deal(labels, FOLDS, np.random.default_rng(seed)), np.empty((len(labels), len(recipe.labels)))
+    study_config, labels, tokens = store.study_config(), store.split("train").labels, store.tokens("train")
+    fold, probabilities = (
+        deal(labels, FOLDS, np.random.default_rng(seed)),
+        np.empty((len(labels), len(study_config.labels))),
+    )
     for own in range(FOLDS):
-        model, runtime = load_classifier(recipe.model, recipe.labels, seed), Runtime.choose("cpu", "fp32")
-        trainer = Trainer(model, tokens, labels, (fold != own) * 1.0, recipe.training, seed, runtime)
+        model, runtime = load_classifier(study_config.model, study_config.labels, seed), Runtime.choose("cpu", "fp32")
+        trainer = Trainer(model, tokens, labels, (fold != own) * 1.0, study_config.training, seed, runtime)
         list(trainer.epochs())
         probabilities[fold == own] = trainer.predict(tokens.take(fold == own)).probabilities
     return probabilities
@@ -63,9 +66,9 @@ def measure(name: str, seed: int) -> dict[str, tuple[float, float]]:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         store, flipped = study_with_flips(name, seed, Path(folder))
-        recipe, train = store.recipe(), store.split("train")
-        Pipeline(store, recipe).stage1(seed, last := recipe.stage1.epochs)
-        seen = store.stage1(recipe.stage1_key(seed), last).stage1_rows(last)
+        study_config, train = store.study_config(), store.split("train")
+        Pipeline(store, study_config).stage1(seed, last := study_config.stage1.epochs)
+        seen = store.stage1(study_config.stage1_key(seed), last).stage1_rows(last)
         errors = np.searchsorted(train.rows, [error["row"] for error in jttm.audit(store.folder)["errors"]])
         doubts = {
             "`jttm audit`": -np.arange(len(errors)),

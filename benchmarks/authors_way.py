@@ -23,11 +23,15 @@ def authors_trial(folder: Path, seed: int, params: Params) -> tuple[float, int, 
     """Seconds, rows trained on, and peak memory."""
     torch.set_num_threads(1)
     store = Store(folder)
-    recipe, labels, validation = store.recipe(), store.split("train").labels, store.split("validation").labels
+    study_config, labels, validation = (
+        store.study_config(),
+        store.split("train").labels,
+        store.split("validation").labels,
+    )
     rows = examples(store.tokens("train"), labels, AUTHORS_LENGTH)
     on_validation = examples(store.tokens("validation"), validation, AUTHORS_LENGTH)
-    started, first = now(), replace(recipe.stage1, epochs=int(params["erm_epochs"]))
-    trainer = stock_trainer(load_classifier(recipe.model, recipe.labels, seed).network, first, rows, seed)
+    started, first = now(), replace(study_config.stage1, epochs=int(params["erm_epochs"]))
+    trainer = stock_trainer(load_classifier(study_config.model, study_config.labels, seed).network, first, rows, seed)
     trainer.train()
     logits, embeddings = logits_and_embeddings(trainer, rows)
     is_kept = logits.argmax(axis=1) != labels
@@ -36,10 +40,12 @@ def authors_trial(folder: Path, seed: int, params: Params) -> tuple[float, int, 
         distances = EmpiricalCovariance().fit(own).mahalanobis(own)
         is_kept[labels == label] &= distances <= np.quantile(distances, params["mahalanobis_threshold"])
     repeated = [rows[row] for row in epoch_rows(np.where(is_kept, params["upweight"], 1), np.random.default_rng(seed))]
-    trainer = stock_trainer(load_classifier(recipe.model, recipe.labels, seed).network, recipe.training, repeated, seed)
+    trainer = stock_trainer(
+        load_classifier(study_config.model, study_config.labels, seed).network, study_config.training, repeated, seed
+    )
     trainer.train()
     trainer.predict(on_validation)
-    return now() - started, first.epochs * len(rows) + recipe.training.epochs * len(repeated), peak_gigabytes()
+    return now() - started, first.epochs * len(rows) + study_config.training.epochs * len(repeated), peak_gigabytes()
 
 
 def authors_way(folder: Path, seed: int, timed: list[int]) -> dict[str, float]:
@@ -50,7 +56,7 @@ def authors_way(folder: Path, seed: int, timed: list[int]) -> dict[str, float]:
         seconds, trained, peaks = np.transpose(list(workers.map(partial(authors_trial, folder, seed), chosen)))
     all_rows = sum(
         own["params"]["erm_epochs"] * rows
-        + store.recipe().training.epochs
+        + store.study_config().training.epochs
         * (rows + (own["errors"]["total"] - own["outliers"]["total"]) * (own["params"]["upweight"] - 1))
         for own in trials
     )

@@ -23,7 +23,7 @@ def measure(rows: int) -> tuple[float, float]:
     study["data"]["limit"] = {"train": rows, "validation": rows // 10, "test": rows // 10}
     with tempfile.TemporaryDirectory() as folder:
         store, started = prepared(study, folder), now()
-        Pipeline(store, store.recipe(), best_runtime().device.type).run("jtt-m", PARAMS, seed=0)
+        Pipeline(store, store.study_config(), best_runtime().device.type).run("jtt-m", PARAMS, seed=0)
         return now() - started, peak_gigabytes()
 
 

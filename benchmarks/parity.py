@@ -27,13 +27,16 @@ SPLITS = ("validation", "test")  # nothing is chosen on either, so both count
 
 
 def predicted(store: Store, side: str, seed: int) -> list[Ints]:
-    recipe, labels, runtime = store.recipe(), store.split("train").labels, best_runtime()
-    model, tokens = load_classifier(recipe.model, recipe.labels, seed).to(runtime.device), store.tokens("train")
+    study_config, labels, runtime = store.study_config(), store.split("train").labels, best_runtime()
+    model, tokens = (
+        load_classifier(study_config.model, study_config.labels, seed).to(runtime.device),
+        store.tokens("train"),
+    )
     if side == "jttm":
-        trainer = Trainer(model, tokens, labels, np.ones(len(labels)), recipe.training, seed, runtime)
+        trainer = Trainer(model, tokens, labels, np.ones(len(labels)), study_config.training, seed, runtime)
         list(trainer.epochs())
         return [trainer.predict(store.tokens(split)).labels for split in SPLITS]
-    stock = stock_trainer(model.network, recipe.training, examples(tokens, labels, None), seed)
+    stock = stock_trainer(model.network, study_config.training, examples(tokens, labels, None), seed)
     stock.train()
     held_out = (examples(store.tokens(split), store.split(split).labels, None) for split in SPLITS)
     return [stock.predict(rows).predictions.argmax(axis=1) for rows in held_out]
@@ -48,7 +51,7 @@ def results(folder: str, seed: int) -> list[dict[str, Any]]:
             records += [
                 {"method": side, "seed": seed, "row": f"{name} {row}", "group": split.groups[group], "correct": right}
                 for row, (group, right) in enumerate(
-                    zip(split.membership.argmax(axis=1), (labels == split.labels).tolist(), strict=True)
+                    zip(split.group_mask.argmax(axis=1), (labels == split.labels).tolist(), strict=True)
                 )
             ]
     return records

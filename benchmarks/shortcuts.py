@@ -20,12 +20,12 @@ from tabulate import tabulate
 from benchmarks.data import SETS
 from benchmarks.studies import prepared, study_on
 from jttm.search_spaces.pruner import Pruner
-from jttm.study.scheduler.history import proposer_for
+from jttm.study.scheduler.history import create_searcher
 from jttm.trainables.config.parameters import Params
 from jttm.trainables.methods import METHODS
-from jttm.trainables.methods.base import Evidence, Weighting
+from jttm.trainables.methods.base import MethodContext, SampleWeights
 from jttm.trainables.methods.jtt_m import JTT_M
-from jttm.trainables.metrics.scores import chosen_epoch, merit
+from jttm.trainables.metrics.scores import best_epoch, rank_key
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.pipeline.planning import plan_stage2
 from jttm.trainables.store.records import Manifest, Trial, new_trial
@@ -41,19 +41,19 @@ class Trained:
     rows: float
 
 
-def on_fixed_epochs(params: Params, evidence: Evidence) -> Weighting:
+def on_fixed_epochs(params: Params, evidence: MethodContext) -> SampleWeights:
     """Errors keep their share of an epoch, but it is as long as ERM's."""
-    weighting = JTT_M.weigh(params, evidence)
-    return replace(weighting, weights=weighting.weights / weighting.weights.mean())
+    sample_weights = JTT_M.weigh(params, evidence)
+    return replace(sample_weights, weights=sample_weights.weights / sample_weights.weights.mean())
 
 
 EPOCHS = {"growing": JTT_M, "fixed": replace(JTT_M, weigh=on_fixed_epochs)}
 
 
 def proposals(manifest: Manifest) -> list[Params]:
-    proposer, trials = proposer_for(manifest, "jtt-m"), []
+    searcher, trials = create_searcher(manifest, "jtt-m"), []
     for number in range(TRIALS):
-        trials.append(new_trial("search", "jtt-m", number, proposer.propose(trials, None), []))
+        trials.append(new_trial("search", "jtt-m", number, searcher.suggest(trials, None), []))
     return [trial["params"] for trial in trials]
 
 
@@ -61,10 +61,10 @@ def train(folder: str, epochs: str, seed: int, numbered: tuple[int, Params]) -> 
     torch.set_num_threads(1)
     METHODS["jtt-m"] = EPOCHS[epochs]
     store, (number, params) = Store(folder), numbered
-    pipeline = Pipeline(store, store.recipe(), locking=True)
+    pipeline = Pipeline(store, store.study_config(), locking=True)
     run = pipeline.run("jtt-m", params, seed, check_at=FRACTIONS)
-    scores = {"checks": run["checks"], "validation": chosen_epoch(run["evaluations"])["validation"]}
-    rows = plan_stage2(store, pipeline.recipe, pipeline.train, "jtt-m", params, seed).rows
+    scores = {"checks": run["checks"], "validation": best_epoch(run["evaluations"])["validation"]}
+    rows = plan_stage2(store, pipeline.study_config, pipeline.train, "jtt-m", params, seed).rows
     return Trained(new_trial("search", "jtt-m", number, params, [seed]) | scores, rows)
 
 
@@ -73,12 +73,12 @@ def replayed(order: Sequence[Trained], prune_at: Sequence[float]) -> tuple[int, 
     pruner, complete, rows = Pruner(), [], 0.0
     for own in order:
         checks = [check for check in own.trial["checks"] if check["fraction"] in prune_at]
-        stops = (check["fraction"] for seen, check in enumerate(checks, 1) if pruner.is_hopeless(checks[:seen]))
+        stops = (check["fraction"] for seen, check in enumerate(checks, 1) if pruner.should_prune(checks[:seen]))
         rows += own.rows * (share := next(stops, 1))
         if share == 1:
             complete.append(own.trial)
             pruner.learn_from(own.trial | {"checks": checks})
-    return max(complete, key=lambda trial: merit(trial["validation"]))["number"], rows
+    return max(complete, key=lambda trial: rank_key(trial["validation"]))["number"], rows
 
 
 def searches(by_seed: list[list[Trained]], prune_at: Sequence[float], all_rows: float) -> dict[str, float]:

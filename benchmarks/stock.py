@@ -12,7 +12,7 @@ from transformers import Trainer, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 
 from benchmarks.measuring import best_runtime
-from jttm.trainables.config.study_config import Training
+from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.data.tokens import Tokens
 
@@ -38,7 +38,7 @@ def examples(tokens: Tokens, labels: Ints, length: int | None) -> list[Example]:
 
 def stock_trainer(
     network: Any,
-    settings: Training,
+    settings: TrainingConfig,
     rows: list[Example] | None = None,
     seed: int = 0,
     order: str = "random",

@@ -10,11 +10,11 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from benchmarks.data import read_rows
 from benchmarks.stock import AUTHORS_LENGTH
-from jttm.trainables.config.study_config import Training
+from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.data.split import Ints
 from jttm.trainables.data.tokens import Tokens
 
-SETTINGS = Training(epochs=1, learning_rate=2e-5)
+SETTINGS = TrainingConfig(epochs=1, learning_rate=2e-5)
 
 
 class Shape(NamedTuple):

@@ -9,7 +9,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from jttm.search_spaces.dimensions import Space, distribution
 from jttm.trainables.metrics.scores import shortfall
-from jttm.trainables.store.records import Check, Trial
+from jttm.trainables.store.records import IntermediateValue, Trial
 
 STATES = {
     "running": TrialState.RUNNING,
@@ -34,7 +34,7 @@ def frozen(trial: Trial, space: Space, floor: float | None) -> FrozenTrial:
     return result
 
 
-def intermediate_values(checks: Sequence[Check]) -> dict[int, float]:
+def intermediate_values(checks: Sequence[IntermediateValue]) -> dict[int, float]:
     """A step is a percentage of the training, since trials' epochs differ in length."""
     return {round(100 * check["fraction"]): check["validation"]["worst_group"] for check in checks}
 

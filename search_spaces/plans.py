@@ -7,7 +7,7 @@ from typing import Any
 
 from jttm.search_spaces.defaults import defaults
 from jttm.search_spaces.dimensions import Space, grid_size, is_fixed, nearest, parse_dimension
-from jttm.trainables.config.study_config import TRAINING_RULES, ThresholdScale, Training
+from jttm.trainables.config.study_config import TRAINING_RULES, ThresholdScale, TrainingConfig
 from jttm.trainables.errors import InputError, unknown_name
 from jttm.trainables.methods import METHODS, all_rules
 from jttm.trainables.store.records import SearchPlan
@@ -32,7 +32,7 @@ def parse_space(written: Mapping[str, object], methods: Sequence[str], scale: Th
 
 
 def plan_search(
-    method: str, space: Space, scale: ThresholdScale, training: Training, sampler: str, trials: int | None
+    method: str, space: Space, scale: ThresholdScale, training: TrainingConfig, sampler: str, trials: int | None
 ) -> SearchPlan:
     own = {name: space[name] for name in [*METHODS[method].rules(scale), *TRAINING_RULES] if name in space}
     wanted: dict[str, Any] = asdict(training) | {name: default.first for name, default in defaults(scale).items()}

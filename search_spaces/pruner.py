@@ -6,7 +6,7 @@ import optuna
 from optuna.trial import TrialState
 
 from jttm.search_spaces.optuna_trials import intermediate_values
-from jttm.trainables.store.records import Check, Trial
+from jttm.trainables.store.records import IntermediateValue, Trial
 
 COMPLETE_TRIALS_BEFORE_PRUNING = 5
 
@@ -27,6 +27,6 @@ class Pruner:
                 optuna.create_trial(value=trial["validation"]["worst_group"], intermediate_values=values)
             )
 
-    def is_hopeless(self, checks: Sequence[Check]) -> bool:
+    def should_prune(self, checks: Sequence[IntermediateValue]) -> bool:
         running = optuna.create_trial(state=TrialState.RUNNING, intermediate_values=intermediate_values(checks))
         return self._rule.prune(self._study, running)

@@ -17,7 +17,7 @@ from jttm.trainables.store.records import SearchPlan, Trial
 RANDOM_TRIALS_BEFORE_TPE = 5
 
 
-class Proposer:
+class Searcher:
     """Keeps its Optuna study in memory and fills it from the stored trials, so it holds nothing worth saving.
 
     With a `window`, TPE proposes trial n from the results of trials 0 to n - window, and no later ones. Which
@@ -34,7 +34,7 @@ class Proposer:
         self._known = 0
         self._untold: list[int] = []
 
-    def propose(self, earlier: Sequence[Trial], window: int | None, floor: float | None = None) -> Params | None:
+    def suggest(self, earlier: Sequence[Trial], window: int | None, floor: float | None = None) -> Params | None:
         """The next trial's parameters, or None while they wait for a result. Ask once for each trial.
 
         TPE steers away from trials whose average accuracy is below `floor`.

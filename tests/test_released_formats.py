@@ -9,7 +9,7 @@ import pytest
 import jttm
 from jttm.study.config import training as training_settings
 from jttm.study.scheduler.repair import remove_damaged
-from jttm.trainables.config import study_config as recipe
+from jttm.trainables.config import study_config
 from jttm.trainables.config.parameters import Number
 from jttm.trainables.pipeline.planning import plan_stage2
 from jttm.trainables.store.store import FORMAT, Store
@@ -45,7 +45,7 @@ def released(tmp_path):
 
 
 def run_key(store, method, params, seed=0, confirm=False):
-    return plan_stage2(store, store.recipe(), store.split("train"), method, params, seed, confirm).key
+    return plan_stage2(store, store.study_config(), store.split("train"), method, params, seed, confirm).key
 
 
 @pytest.mark.parametrize(("method", "params", "search_key", "confirm_key"), RELEASED_KEYS)
@@ -55,19 +55,19 @@ def test_a_methods_run_keys_are_the_released_ones(released, method, params, sear
 
 
 def test_the_keys_of_stage_1_and_of_searched_settings_are_the_released_ones(released):
-    assert released.recipe().stage1_key(0) == "6e25d3d9bfee6666f68f"
+    assert released.study_config().stage1_key(0) == "6e25d3d9bfee6666f68f"
     searched = {"learning_rate": 1e-4, "epochs": 3, "precision": "bf16"}
     assert run_key(released, "erm", searched) == "6eb43e7ff07274546429"
 
 
 def test_a_training_setting_added_later_changes_keys_only_when_it_is_used(released, tmp_path, monkeypatch):
     @dataclass(frozen=True)
-    class Later(recipe.Training):
+    class Later(study_config.TrainingConfig):
         label_smoothing: float = 0.0
 
-    monkeypatch.setattr(recipe, "Training", Later)
-    monkeypatch.setattr(training_settings, "Training", Later)
-    monkeypatch.setitem(recipe.TRAINING_RULES, "label_smoothing", Number(0, 1))
+    monkeypatch.setattr(study_config, "TrainingConfig", Later)
+    monkeypatch.setattr(training_settings, "TrainingConfig", Later)
+    monkeypatch.setitem(study_config.TRAINING_RULES, "label_smoothing", Number(0, 1))
     with pytest.raises(jttm.InputError, match=r"training\.label_smoothing was 0\.0, and is now 0\.1"):
         prepare_folder(tmp_path / "study.yaml", released.folder, {"training.label_smoothing": 0.1})
 

@@ -38,15 +38,15 @@ class Viewpoint(NamedTuple):
     def of(
         cls, store: Store, seed: int | None = None, epoch: int | None = None, threshold: float | None = None
     ) -> Self:
-        manifest, recipe = store.manifest(), store.recipe()
-        seeds, scale = [*manifest["seeds"], *manifest["confirm_seeds"]], recipe.threshold_scale
+        manifest, study_config = store.manifest(), store.study_config()
+        seeds, scale = [*manifest["seeds"], *manifest["confirm_seeds"]], study_config.threshold_scale
         if seed is not None and Number(0, whole=True).check(seed, "--seed") not in seeds:
             raise InputError(f"--seed {seed} is not one of the study's: {some(list(map(str, seeds)))}")
-        last = recipe.stage1.epochs
+        last = study_config.stage1.epochs
         epoch = last if epoch is None else int(Number(1, last, whole=True).check(epoch, "--epoch"))
         if threshold is not None:
             threshold = float(THRESHOLD_RULES[scale].check(threshold, "--threshold"))
-        elif winner := "jtt-m" in manifest["searches"] and Selection.read(store).winners.get("jtt-m"):
+        elif winner := "jtt-m" in manifest["searches"] and Selection.read(store).best_trials.get("jtt-m"):
             threshold = float(winner["params"]["mahalanobis_threshold"])
         else:
             threshold, scale = USUAL_QUANTILE, "quantile"
@@ -71,7 +71,7 @@ class Audit:
     @classmethod
     def of(cls, store: Store, viewpoint: Viewpoint) -> Self:
         (seed, epoch, threshold, scale), labels = viewpoint, store.split("train").labels
-        folder = store.stage1(store.recipe().stage1_key(seed), epoch)
+        folder = store.stage1(store.study_config().stage1_key(seed), epoch)
         if not folder.exists():
             is_planned = any(METHODS[name].needs_stage1 for name in store.manifest()["searches"])
             remedy = "`jttm run` trains it" if is_planned else "add jtt or jtt-m to `methods`, and run the study again"
@@ -101,14 +101,14 @@ class Audit:
         return errors[np.argsort(scores, kind="stable")]
 
     def records(self, places: Ints) -> Iterator[dict[str, Any]]:
-        train, labels, outliers = self.store.split("train"), self.store.recipe().labels, self.seen.outliers
+        train, labels, outliers = self.store.split("train"), self.store.study_config().labels, self.seen.outliers
         for place in places.tolist():
             values = [
                 int(train.rows[place]),
                 *(column[place] for column in self.texts.values()),
                 labels[train.labels[place]],
                 labels[self.predicted[place]],
-                "; ".join(train.groups[group] for group in np.flatnonzero(train.membership[place])),
+                "; ".join(train.groups[group] for group in np.flatnonzero(train.group_mask[place])),
                 round(float(self.seen.distances[place]), 4),
                 bool(outliers[place]),
             ]

@@ -8,7 +8,7 @@ from jttm.analysis.report.formats import Table, as_markdown, markdown_text
 from jttm.analysis.report.provenance import model_name
 from jttm.analysis.report.wording import MISSING, params_text, percent
 from jttm.trainables.methods import METHODS
-from jttm.trainables.metrics.scores import accuracy, chosen_epoch
+from jttm.trainables.metrics.scores import accuracy, best_epoch
 from jttm.trainables.store.records import Manifest, Run, Scores, Trial
 
 FITTED_ON_VALIDATION = (
@@ -17,7 +17,7 @@ FITTED_ON_VALIDATION = (
 
 
 def model_card(manifest: Manifest, trial: Trial, run: Run) -> str:
-    model, data, epoch = manifest["recipe"]["model"], manifest["settings"]["data"], chosen_epoch(run["evaluations"])
+    model, data, epoch = manifest["recipe"]["model"], manifest["settings"]["data"], best_epoch(run["evaluations"])
     scores = {"validation": epoch["validation"]} | ({"test": run["test"]} if run["test"] else {})
     front_matter = ["library_name: transformers", "pipeline_tag: text-classification", "tags: [jttm]"]
     if not model["is_folder"]:

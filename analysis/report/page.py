@@ -8,7 +8,7 @@ import jinja2
 import numpy as np
 
 from jttm.analysis.audit.errors import Audit, NothingToAudit, Viewpoint
-from jttm.analysis.filtering import Distances, distances_by_seed, filtering_winners
+from jttm.analysis.filtering import Distances, best_jtt_m_trials, distances_by_seed
 from jttm.analysis.report import figures, provenance, tables
 from jttm.analysis.report.audited import ROWS_SHOWN, errors_table
 from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
@@ -45,7 +45,7 @@ def write_page(
     drawings: dict[str, str] = {}
     if report["scores"]:
         all_tables["scores"] = tables.scores_table(report, report["guessing"])
-    if selection.winners:
+    if selection.best_trials:
         all_tables["groups"] = tables.groups_table(report)
         drawings |= {"groups": figures.groups(report), "history": figures.history_and_front(report, selection.floor)}
         if searched:
@@ -53,7 +53,7 @@ def write_page(
         if importances:
             drawings["importances"] = figures.importances(report, importances)
     filtering = []
-    for trial in filtering_winners(selection):
+    for trial in best_jtt_m_trials(selection):
         try:
             by_seed = distances_by_seed(store, trial)
         except Damaged as damage:

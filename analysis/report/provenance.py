@@ -60,14 +60,14 @@ def compute_table(store: Store, trials: Sequence[Trial]) -> Table:
 
 def method_seconds(store: Store, trials: Sequence[Trial]) -> float:
     """Of all that these trials of one method rest on, whoever else shares it."""
-    recipe, seconds = store.recipe(), {}
+    study_config, seconds = store.study_config(), {}
     folders = {key: store.stage2(key) for trial in trials if trial["state"] == "complete" for key in trial["runs"]}
     for trial in trials:
         if trial["state"] == "pruned":
             seconds[trial["runs"][0]] = trial["checks"][-1]["seconds"]
     if trials and METHODS[trials[0]["method"]].needs_stage1:
-        keys = map(recipe.stage1_key, {seed for trial in trials for seed in trial["seeds"]})
-        folders |= {key: store.stage1(key, recipe.stage1.epochs) for key in keys}
+        keys = map(study_config.stage1_key, {seed for trial in trials for seed in trial["seeds"]})
+        folders |= {key: store.stage1(key, study_config.stage1.epochs) for key in keys}
     while folders:
         key, folder = folders.popitem()
         with suppress(Damaged):  # the report says so elsewhere
@@ -85,7 +85,7 @@ def method_compute_table(store: Store, selection: Selection) -> Table:
             duration(method_seconds(store, [trial for trial in selection.trials if trial["method"] == method])),
             duration(method_seconds(store, selection.confirmed(method))),
         ]
-        for method in selection.winners
+        for method in selection.best_trials
     ]
     return Table("Compute by method; a shared training counts for each", ["method", "search", "confirmation"], rows)
 
@@ -106,14 +106,14 @@ def data_table(manifest: Manifest) -> Table:
 
 
 def settings_table(manifest: Manifest) -> Table:
-    recipe, settings = manifest["recipe"], manifest["settings"]
+    study_config, settings = manifest["recipe"], manifest["settings"]
     space = {name: own for plan in manifest["searches"].values() for name, own in plan["space"].items()}
     sections = {
         **{f"{key}.": settings[key] for key in ("data", "groups")},
-        "": {"min_group_size": recipe.get("min_group_size")},
-        "model.": settings["model"] | {"revision": recipe["model"]["revision"]},
-        "training.": recipe["training"],
-        "stage1.": recipe["stage1"],
+        "": {"min_group_size": study_config.get("min_group_size")},
+        "model.": settings["model"] | {"revision": study_config["model"]["revision"]},
+        "training.": study_config["training"],
+        "stage1.": study_config["stage1"],
         "search.": settings["search"] | {"space": None, "seeds": manifest["seeds"]},
         "search.space.": space,
         "confirm.": settings["confirm"] | {"seeds": manifest["confirm_seeds"]},

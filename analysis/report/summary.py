@@ -4,7 +4,7 @@ from typing import Any
 
 from jttm.analysis.confirmed import study_results, why_untested
 from jttm.analysis.report.provenance import readable_runs
-from jttm.analysis.report.warnings import cautions, guessing_level
+from jttm.analysis.report.warnings import guessing_level, study_warnings
 from jttm.analysis.report.wording import comparison_notes
 from jttm.analysis.selection import Selection, front
 from jttm.analysis.significance.comparison import compare
@@ -34,7 +34,7 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
     damaged += [str(Damaged(file, "it is cut off")) for file in store.damaged_trials()]
     warnings = [
         *damaged[:MOST_DAMAGES_NAMED],
-        *cautions(manifest, selection),
+        *study_warnings(manifest, selection),
         *comparison_notes(compared["comparisons"]),
     ]
     if manifest["recipe"]["training"]["precision"] == "fp16" and any(run["device"] == "cpu" for run in runs["stage2"]):
@@ -76,7 +76,7 @@ def _trial(trial: Trial) -> dict[str, Any]:
 
 
 def _method(name: str, selection: Selection) -> dict[str, Any]:
-    winner, confirmed = selection.winners.get(name), selection.confirmed(name)
+    winner, confirmed = selection.best_trials.get(name), selection.confirmed(name)
     return {
         "group_labels": METHODS[name].group_labels(),
         "validation_folds": METHODS[name].validation_folds,

@@ -70,14 +70,14 @@ def best_evidence(report: Json) -> tuple[str, dict[str, int], dict[str, Scores]]
         tested = {name: own["test"] for name, own in methods.items() if own["test"]}
         sizes = {name: count["total"] for name, count in next(iter(tested.values()))[0]["groups"].items()}
         return "Test accuracy on fresh seeds", sizes, {name: mean_scores(runs) for name, runs in tested.items()}
-    winners = {name: own for name, own in methods.items() if own["validation"]}
-    if winners and all(own["fresh_validation"] for own in winners.values()):
-        fresh = {name: mean_scores(own["fresh_validation"]) for name, own in winners.items()}
+    best_trials = {name: own for name, own in methods.items() if own["validation"]}
+    if best_trials and all(own["fresh_validation"] for own in best_trials.values()):
+        fresh = {name: mean_scores(own["fresh_validation"]) for name, own in best_trials.items()}
         return "Validation accuracy on fresh seeds", report["groups"], fresh
     return (
         "Validation accuracy of each winner",
         report["groups"],
-        {name: own["validation"] for name, own in winners.items()},
+        {name: own["validation"] for name, own in best_trials.items()},
     )
 
 

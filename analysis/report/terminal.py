@@ -59,11 +59,11 @@ def report_text(report: Json) -> str:
         for trial in report["trials"]
         if trial["state"] == "failed"
     ]
-    winners = tables.winners_table(report)
+    best_trials = tables.winners_table(report)
     return _paragraphs(
         _headline(report),
-        tables.groups_table(report, intervals=False) if winners.rows else "",
-        winners,
+        tables.groups_table(report, intervals=False) if best_trials.rows else "",
+        best_trials,
         _lines(filter(None, [cross_fitting_note(report["methods"])])),
         tables.drop_table(report),
         _lines(failures),

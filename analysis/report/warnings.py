@@ -15,13 +15,13 @@ def guessing_level(manifest: Manifest) -> float:
     return 1 / len(manifest["recipe"]["labels"])
 
 
-def cautions(manifest: Manifest, selection: Selection) -> Iterator[str]:
+def study_warnings(manifest: Manifest, selection: Selection) -> Iterator[str]:
     if manifest["late_changes"]:
         yield (
             f"the study was changed after its test scores were seen ({'; '.join(manifest['late_changes'])}); "
             "the verdicts do not allow for that second look"
         )
-    elif selection.has_former_winners:
+    elif selection.has_former_best_trials:
         yield "a winner changed after test scores were seen; the verdicts do not allow for that second look"
     if "test" not in manifest["splits"] and any(selection.confirmations.values()):
         yield (
@@ -34,9 +34,9 @@ def cautions(manifest: Manifest, selection: Selection) -> Iterator[str]:
         )
     if selection.floor is not None:
         complete = dict.fromkeys(trial["method"] for trial in selection.trials if trial["state"] == "complete")
-        for method in [method for method in complete if method not in selection.winners]:
+        for method in [method for method in complete if method not in selection.best_trials]:
             yield f"{method} has no winner: no trial's average reaches {selection.floor:.1%} (search.max_average_drop)"
-    elif manifest["settings"]["search"]["max_average_drop"] is not None and selection.winners:
+    elif manifest["settings"]["search"]["max_average_drop"] is not None and selection.best_trials:
         yield "search.max_average_drop is not applied, because ERM has no result to measure from"
     yield from _near_guessing(guessing_level(manifest), selection)
     yield from filter_warnings(selection)
@@ -44,7 +44,7 @@ def cautions(manifest: Manifest, selection: Selection) -> Iterator[str]:
 
 def _near_guessing(level: float, selection: Selection) -> Iterator[str]:
     low_worst_group = []
-    for method, winner in selection.winners.items():
+    for method, winner in selection.best_trials.items():
         runs = selection.confirmed(method) or [winner]
         scores = mean_scores([own for trial in runs if (own := trial["test"] or trial["validation"])])
         if scores["average"] <= level + NEAR_GUESSING:

@@ -77,7 +77,7 @@ def _draw_rows(results: Sequence[Results], metrics: Sequence[str], seed: int) ->
     groups = {group_metric(name): index for index, name in enumerate(rows.groups) if group_metric(name) in metrics}
     generator = np.random.default_rng([seed, 0])
     runs = np.concatenate(list(correct.values()))
-    drawn = resample_rows(runs, rows.membership, list(groups.values()), generator, min_group_size=rows.min_group_size)
+    drawn = resample_rows(runs, rows.group_mask, list(groups.values()), generator, min_group_size=rows.min_group_size)
     by_method = np.split(drawn, np.cumsum([len(own) for own in correct.values()])[:-1], axis=2)
     names = [*HEADLINE_METRICS, *groups]
     return {method: dict(zip(names, own, strict=True)) for method, own in zip(correct, by_method, strict=True)}

@@ -12,7 +12,7 @@ CELLS_PER_BLOCK = 2_000_000
 
 def resample_rows(
     correct: Flags,
-    membership: Flags,
+    group_mask: Flags,
     groups: Sequence[int],
     generator: np.random.Generator,
     draws: int = DRAWS,
@@ -24,9 +24,9 @@ def resample_rows(
     the same groups, so each group keeps its size even where groups overlap.
     """
     runs, rows = correct.shape
-    patterns, stratum_of = np.unique(membership, axis=0, return_inverse=True)
+    patterns, stratum_of = np.unique(group_mask, axis=0, return_inverse=True)
     strata = [correct[:, stratum_of.ravel() == index].T.astype(np.float32) for index in range(len(patterns))]
-    sizes = membership.sum(axis=0)[:, None, None]
+    sizes = group_mask.sum(axis=0)[:, None, None]
     block = max(1, CELLS_PER_BLOCK // max(*map(len, strata), runs * len(sizes)))
     result = np.empty((2 + len(groups), draws, runs))
     for start in range(0, draws, block):

@@ -23,21 +23,21 @@ class ScoredRows:
 
     ids: NDArray[np.str_]
     groups: list[str]
-    membership: Flags  # [rows, groups]
+    group_mask: Flags  # [rows, groups]
     fingerprint: str | None = None
     min_group_size: int = 1
 
     @property
     def counted(self) -> Flags:
         """The groups that can be the worst."""
-        return np.asarray(self.membership.sum(axis=0) >= self.min_group_size)
+        return np.asarray(self.group_mask.sum(axis=0) >= self.min_group_size)
 
     def same_as(self, other: Self) -> bool:
         if self.fingerprint and other.fingerprint:
             return self.fingerprint == other.fingerprint
         if set(self.groups) != set(other.groups) or not np.array_equal(self.ids, other.ids):
             return False
-        return np.array_equal(self.membership, other.membership[:, list(map(other.groups.index, self.groups))])
+        return np.array_equal(self.group_mask, other.group_mask[:, list(map(other.groups.index, self.groups))])
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Results:
 
     @classmethod
     def of_predictions(cls, method: str, seeds: list[str], rows: ScoredRows, correct: Flags) -> Self:
-        by_group = np.stack([correct[:, members].mean(axis=1) for members in rows.membership.T])
+        by_group = np.stack([correct[:, members].mean(axis=1) for members in rows.group_mask.T])
         metrics = {"worst_group": by_group[rows.counted].min(axis=0), "average": correct.mean(axis=1)}
         return cls(
             method, seeds, metrics | dict(zip(map(group_metric, rows.groups), by_group, strict=True)), rows, correct
@@ -67,7 +67,7 @@ class Results:
     def rows_behind(self, metric: str) -> int:
         """How many rows the metric rests on; for the worst group, the fewest of any group that is a seed's worst."""
         assert self.rows is not None
-        sizes = dict(zip(map(group_metric, self.rows.groups), self.rows.membership.sum(axis=0).tolist(), strict=True))
+        sizes = dict(zip(map(group_metric, self.rows.groups), self.rows.group_mask.sum(axis=0).tolist(), strict=True))
         if metric == "worst_group":
             worst = [size for name, size in sizes.items() if (self.metrics[name] == self.metrics[metric]).any()]
             return int(min(size for size in worst if size >= self.rows.min_group_size))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jttm.study.data.words import WORD_LISTS, words_of
-from jttm.trainables.config.study_config import ModelSpec, Recipe, Training, digest
+from jttm.trainables.config.study_config import ModelSpec, StudyConfig, TrainingConfig, digest
 from jttm.trainables.data.split import Split
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.models.loading import load_tokenizer
@@ -24,7 +24,7 @@ def write_study_folder(
     folder: Path,
     splits: Mapping[str, LabelledTexts],
     model: ModelSpec,
-    training: Training,
+    training: TrainingConfig,
     checkpoint_minutes: float = 10,
 ) -> Store:
     """Store the splits, grouped by label and negation. Stage 1 has the same settings, at a constant rate."""
@@ -35,8 +35,14 @@ def write_study_folder(
         tokens = Tokens.from_texts(tokenizer, rows.texts, model.max_length)
         store.write_split(name, _group_by_negation(rows, labels), rows.texts, tokens)
     fingerprints = {name: digest(rows) for name, rows in splits.items()}
-    recipe = Recipe(labels, fingerprints, model, training, replace(training, schedule="constant"), "quantile")
-    manifest: Any = {"format": FORMAT, "recipe": asdict(recipe), "settings": {"checkpoint_minutes": checkpoint_minutes}}
+    study_config = StudyConfig(
+        labels, fingerprints, model, training, replace(training, schedule="constant"), "quantile"
+    )
+    manifest: Any = {
+        "format": FORMAT,
+        "recipe": asdict(study_config),
+        "settings": {"checkpoint_minutes": checkpoint_minutes},
+    }
     store.write_manifest(manifest)
     return store
 

@@ -15,7 +15,7 @@ import torch
 from benchmarks.data import read_rows
 from benchmarks.gpu.model import MAX_LENGTH, model_spec
 from benchmarks.measuring import best_runtime
-from jttm.trainables.config.study_config import Training, default_learning_rate
+from jttm.trainables.config.study_config import TrainingConfig, default_learning_rate
 from jttm.trainables.data.split import Floats
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.models.loading import load_classifier, load_tokenizer
@@ -29,7 +29,7 @@ TOLERANCES = {"fp32": 1e-3, "bf16": 5e-2, "fp16": 5e-2}
 
 
 def reference(
-    network: Any, inputs: Mapping[str, torch.Tensor], labels: torch.Tensor, settings: Training
+    network: Any, inputs: Mapping[str, torch.Tensor], labels: torch.Tensor, settings: TrainingConfig
 ) -> tuple[Floats, list[float]]:
     """Return the class probabilities before training, and each step's loss in a textbook loop."""
     with torch.no_grad():
@@ -62,7 +62,7 @@ def main() -> int:
 
     # One batch holds every row, so each epoch is one step, and the order of the rows has no effect.
     rate = default_learning_rate(model.last_layer.in_features)
-    settings = Training(epochs=STEPS, batch_size=ROWS, learning_rate=rate, schedule="constant")
+    settings = TrainingConfig(epochs=STEPS, batch_size=ROWS, learning_rate=rate, schedule="constant")
     padded = tokenizer(*texts, truncation=True, max_length=MAX_LENGTH, padding="max_length", return_tensors="pt")
     targets = torch.from_numpy(labels).to(device)
     expected_probabilities, expected_losses = reference(

@@ -10,15 +10,15 @@ from benchmarks.data import read_rows
 from benchmarks.gpu.folder import LabelledTexts, write_study_folder
 from benchmarks.gpu.model import model_spec
 from benchmarks.measuring import best_runtime, now, peak_gigabytes
-from jttm.trainables.config.study_config import Training, default_learning_rate
+from jttm.trainables.config.study_config import TrainingConfig, default_learning_rate
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.store.records import Evaluation, Scores
-from jttm.trainables.training.callback import Listener
+from jttm.trainables.training.callback import Callback
 
 PARAMS = {"erm_epochs": 2, "upweight": 4.0, "mahalanobis_threshold": 0.95}
 
 
-class PrintEpochs(Listener):
+class PrintEpochs(Callback):
     def evaluation(self, stage: int, evaluation: Evaluation) -> None:
         scores = describe(evaluation["validation"])
         print(f"stage {stage}, epoch {evaluation['epoch']}: loss {evaluation['loss']:.3f}; validation {scores}")
@@ -42,10 +42,10 @@ def main() -> None:
     arguments = parser.parse_args()
     splits = {name: read_split(name, arguments.rows) for name in ("train", "validation", "test")}
     width = AutoConfig.from_pretrained(arguments.model).hidden_size
-    training = Training(learning_rate=default_learning_rate(width))
+    training = TrainingConfig(learning_rate=default_learning_rate(width))
     with tempfile.TemporaryDirectory() as folder:
         store = write_study_folder(Path(folder), splits, model_spec(arguments.model), training)
-        pipeline = Pipeline(store, store.recipe(), best_runtime().device.type, PrintEpochs())
+        pipeline = Pipeline(store, store.study_config(), best_runtime().device.type, PrintEpochs())
         started = now()
         run = pipeline.run("jtt-m", PARAMS, seed=0, confirm=True, keep_weights=True)
         seconds = now() - started

@@ -10,9 +10,9 @@ import numpy as np
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.metrics.scores import score
 from jttm.trainables.pipeline.planning import plan_stage2
-from jttm.trainables.store.records import Check, Evaluation, Run
+from jttm.trainables.store.records import Evaluation, IntermediateValue, Run
 from jttm.trainables.store.store import Store
-from jttm.trainables.training.callback import Listener
+from jttm.trainables.training.callback import Callback
 
 STEPS = 20
 
@@ -21,22 +21,22 @@ def claim_device(cpus: float, has_gpu: bool) -> str:
     return "cpu"
 
 
-def do_job(store: Store, order: Mapping[str, Any], device: str, listener: Listener) -> None:
-    recipe, train, seed = store.recipe(), store.split("train"), order["seed"]
+def do_job(store: Store, order: Mapping[str, Any], device: str, callback: Callback) -> None:
+    study_config, train, seed = store.study_config(), store.split("train"), order["seed"]
     if order["method"] is None:
         generator, rows = np.random.default_rng(seed), len(train)
-        with store.stage1(recipe.stage1_key(seed), recipe.stage1.epochs).draft() as draft:
-            for epoch in range(1, recipe.stage1.epochs + 1):
+        with store.stage1(study_config.stage1_key(seed), study_config.stage1.epochs).draft() as draft:
+            for epoch in range(1, study_config.stage1.epochs + 1):
                 predicted = np.where(generator.random(rows) < 0.3, 1 - train.labels, train.labels)
                 draft.write_stage1_rows(epoch, Stage1Rows(predicted, *generator.random((3, rows))))
-            draft.write_run(_sleep(store, order, recipe.stage1.epochs, generator, listener))
+            draft.write_run(_sleep(store, order, study_config.stage1.epochs, generator, callback))
         return
-    plan = plan_stage2(store, recipe, train, order["method"], order["params"], seed, order["confirm"])
+    plan = plan_stage2(store, study_config, train, order["method"], order["params"], seed, order["confirm"])
     generator = np.random.default_rng(int(plan.key, 16))
-    run = _sleep(store, order, plan.training.epochs, generator, listener)
-    splits = {name: store.split(name) for name in ["validation", *["test"] * plan.meets_test]}
+    run = _sleep(store, order, plan.training.epochs, generator, callback)
+    splits = {name: store.split(name) for name in ["validation", *["test"] * plan.evaluate_on_test]}
     probabilities = {name: generator.dirichlet([1, 1], len(split)) for name, split in splits.items()}
-    if plan.meets_test:
+    if plan.evaluate_on_test:
         run["test"] = score(splits["test"], probabilities["test"].argmax(axis=1))
     with store.weights(plan.key).draft() as draft:
         draft.write_run(run)
@@ -46,21 +46,23 @@ def do_job(store: Store, order: Mapping[str, Any], device: str, listener: Listen
         draft.write_run(run)
 
 
-def _sleep(store: Store, order: Mapping[str, Any], epochs: int, generator: Any, listener: Listener) -> Run:
+def _sleep(store: Store, order: Mapping[str, Any], epochs: int, generator: Any, callback: Callback) -> Run:
     validation, seconds = store.split("validation"), float(os.environ["STAND_IN_SECONDS"])
     skill = 0.9 - 0.2 * abs(np.log(order["params"].get("upweight", 1) / 3))
     evaluations, checks = [], []
     for step in range(1, STEPS + 1):
         time.sleep(seconds / STEPS)
         fraction, is_right = step / STEPS, generator.random(len(validation)) < skill
-        listener.progress(fraction, fraction * seconds)
+        callback.progress(fraction, fraction * seconds)
         scores = score(validation, np.where(is_right, validation.labels, 1 - validation.labels))
         if fraction in order["check_at"]:
-            checks.append(Check(fraction=fraction, validation=scores, seconds=fraction * seconds, time=time.time()))
-            listener.check(checks[-1])
+            checks.append(
+                IntermediateValue(fraction=fraction, validation=scores, seconds=fraction * seconds, time=time.time())
+            )
+            callback.check(checks[-1])
         if step * epochs // STEPS > len(evaluations):
             evaluations.append(Evaluation(epoch=len(evaluations) + 1, loss=1.0, validation=scores, time=time.time()))
-            listener.evaluation(2, evaluations[-1])
+            callback.evaluation(2, evaluations[-1])
     return Run(
         seed=order["seed"],
         evaluations=evaluations,

@@ -9,7 +9,7 @@ from typing import Any
 
 from jttm.analysis.confirmed import study_results
 from jttm.analysis.report.summary import declared_pairs
-from jttm.analysis.report.warnings import cautions
+from jttm.analysis.report.warnings import study_warnings
 from jttm.analysis.report.wording import comparison_notes
 from jttm.analysis.selection import Selection
 from jttm.analysis.significance.comparison import compare
@@ -74,7 +74,7 @@ def _read(source: Any, number: int) -> _Source:
     store = Store(source)
     manifest, selection = store.manifest(), Selection.read(store)
     return _Source(
-        path, study_results(store, selection), [*cautions(manifest, selection), *manifest["warnings"]], manifest
+        path, study_results(store, selection), [*study_warnings(manifest, selection), *manifest["warnings"]], manifest
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from jttm.analysis.report.model_card import model_card
 from jttm.analysis.selection import Selection, Trained
 from jttm.trainables.errors import InputError, unknown_name
-from jttm.trainables.metrics.scores import chosen_epoch, merit
+from jttm.trainables.metrics.scores import best_epoch, rank_key
 from jttm.trainables.store.files import json_bytes, published
 from jttm.trainables.store.run_folder import RUN
 from jttm.trainables.store.store import Store
@@ -34,7 +34,7 @@ def export_model(store: Store, target: Path, method: str | None) -> dict[str, An
         "clean": data["clean"],
         "max_length": manifest["recipe"]["model"]["max_length"],
         "trust_remote_code": manifest["recipe"]["model"].get("trust_remote_code", False),
-        "validation": chosen_epoch(run["evaluations"])["validation"],
+        "validation": best_epoch(run["evaluations"])["validation"],
         "test": run["test"],
     }
     with published(target) as draft:
@@ -54,4 +54,4 @@ def _choose(store: Store, method: str | None) -> Trained:
     if not candidates:
         raise InputError(f"the study in {store} has no winner{f' for {method}' if method else ''} to export")
     # A search's score reads higher than a fresh seed's, so the two are not ranked together.
-    return max(candidates, key=lambda run: (run.trial["phase"] == "confirm", merit(run.validation)))
+    return max(candidates, key=lambda run: (run.trial["phase"] == "confirm", rank_key(run.validation)))

@@ -62,7 +62,7 @@ def _drawn_from(store: Store, sheet: Columns) -> Audit:
         raise InputError(f"{sheet.source}: its column `sample` is not as `jttm audit --sample` wrote it")
     seed, epoch, scale, threshold = found.groups()
     viewpoint = Viewpoint.of(
-        store, int(seed), int(epoch), float(threshold) if scale == store.recipe().threshold_scale else None
+        store, int(seed), int(epoch), float(threshold) if scale == store.study_config().threshold_scale else None
     )
     return Audit.of(store, viewpoint._replace(threshold=float(threshold), threshold_scale=cast(ThresholdScale, scale)))
 
@@ -70,5 +70,5 @@ def _drawn_from(store: Store, sheet: Columns) -> Audit:
 def _stamp(audit: Audit) -> str:
     seed, epoch, threshold, scale = audit.viewpoint
     kinds = [np.flatnonzero(own).tolist() for own in (audit.seen.errors, audit.seen.outliers)]
-    identity = digest([audit.store.recipe().fingerprints["train"], kinds])[:8]
+    identity = digest([audit.store.study_config().fingerprints["train"], kinds])[:8]
     return f"seed {seed}, epoch {epoch}, {scale} {threshold!r}, id {identity}x"

@@ -21,7 +21,7 @@ from jttm.study.io.paths import named_files
 from jttm.trainables.errors import InputError, unknown_name
 from jttm.trainables.methods import METHODS
 from jttm.trainables.store.files import user_path
-from jttm.trainables.store.storage import is_uri, place_at
+from jttm.trainables.store.storage import is_uri, storage_path
 
 StudySource = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -183,6 +183,6 @@ def _check_across_keys(settings: Settings) -> None:
     if len(set(percentages)) < len(percentages) or any(percentage % 1 for percentage in percentages):
         raise InputError("search.prune_at takes distinct fractions in whole hundredths, as in [0.25, 0.5, 0.75]")
     if settings.stage1_cache:
-        place_at(settings.stage1_cache)
+        storage_path(settings.stage1_cache)
     check_servers(settings.tracking)
     check_pairs(settings.confirm.comparisons or [], settings.methods, "confirm.comparisons")

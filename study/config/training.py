@@ -4,16 +4,16 @@ from dataclasses import replace
 
 from jttm.study.config.schema import Settings
 from jttm.trainables.config.parameters import Params, check_values
-from jttm.trainables.config.study_config import TRAINING_RULES, Training, default_learning_rate
+from jttm.trainables.config.study_config import TRAINING_RULES, TrainingConfig, default_learning_rate
 from jttm.trainables.errors import InputError
 
 CONSTANT_RATE: Params = {"schedule": "constant", "warmup": 0.0}
 
 
-def stage_settings(settings: Settings, model_width: int, stage1_epochs: int) -> tuple[Training, Training]:
+def stage_settings(settings: Settings, model_width: int, stage1_epochs: int) -> tuple[TrainingConfig, TrainingConfig]:
     """Stage 2's settings, and stage 1's."""
     written, differences = check_stage_settings(settings)
-    training = Training(learning_rate=default_learning_rate(model_width)).updated(written)
+    training = TrainingConfig(learning_rate=default_learning_rate(model_width)).updated(written)
     return training, replace(training.updated(differences | CONSTANT_RATE), epochs=stage1_epochs)
 
 

@@ -41,7 +41,7 @@ class Corpus:
         part = self.splits[name]
         written = part.rows.parts[0]
         labels = np.array(list(map(self.labels.index, written.values)), np.int64)[written.codes]
-        return Split(part.rows.rows, labels, part.grouping.names, part.grouping.membership(), self.min_group_size)
+        return Split(part.rows.rows, labels, part.grouping.names, part.grouping.group_mask(), self.min_group_size)
 
 
 def read_corpus(settings: Settings) -> Corpus:

@@ -47,7 +47,7 @@ class Grouping:
         sizes = list(self.sizes().values())
         return np.array([min(groups, key=sizes.__getitem__) for groups in self.members], np.int64)[self.kinds.codes]
 
-    def membership(self) -> Flags:
+    def group_mask(self) -> Flags:
         by_kind = np.zeros((len(self.members), len(self.names)), bool)
         for kind, groups in enumerate(self.members):
             by_kind[kind, groups] = True

@@ -112,9 +112,9 @@ def _by_row(columns: dict[str, _Column], method: str, source: str) -> Results:
     row_of, group_of = row.codes[lines], group.codes[lines]
 
     # Every method and seed must have one line for each row and group that the table has anywhere.
-    membership = np.zeros((len(row.names), len(group.names)), bool)
-    membership[row.codes, group.codes] = True
-    pairs = np.flatnonzero(membership)
+    group_mask = np.zeros((len(row.names), len(group.names)), bool)
+    group_mask[row.codes, group.codes] = True
+    pairs = np.flatnonzero(group_mask)
     pair_of = np.searchsorted(pairs, row_of * len(group.names) + group_of)
     for index, code in enumerate(seeds):
         counts = np.bincount(pair_of[seed_of == index], minlength=len(pairs))
@@ -132,7 +132,7 @@ def _by_row(columns: dict[str, _Column], method: str, source: str) -> Results:
     if (differing := np.flatnonzero(correct[seed_of, row_of] != is_right)).size:
         line = int(lines[differing[0]])
         raise InputError(f"{source}: {method}, seed {seed.value(line)} has row {row.value(line)} both right and wrong")
-    rows = ScoredRows(np.array(row.names), group.names, membership)
+    rows = ScoredRows(np.array(row.names), group.names, group_mask)
     return Results.of_predictions(method, [seed.names[code] for code in seeds], rows, correct)
 
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from jttm.study.driver.environment import cluster_environment, private_environment
-from jttm.study.driver.messages import Orders, received_outcome, send_go
+from jttm.study.driver.messages import DriverConfig, received_outcome, send_go
 from jttm.study.driver.processes import python_child
 from jttm.trainables.errors import InputError, StudyFailed
 from jttm.trainables.store.records import Activity, activity
@@ -39,7 +39,7 @@ class Driver:
 
         import torch
 
-        Orders(str(self._store), torch.cuda.device_count(), self._ray_address, self._tracking).send(self._line)
+        DriverConfig(str(self._store), torch.cuda.device_count(), self._ray_address, self._tracking).send(self._line)
 
     def run(self, watch: Callable[[], None]) -> Activity:
         """Run the study in the store to its end, calling `watch` every second."""

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jttm.study.driver.launch import LOG, STOP_SECONDS
-from jttm.study.driver.messages import Orders, receive_go, send_outcome
+from jttm.study.driver.messages import DriverConfig, receive_go, send_outcome
 from jttm.study.driver.processes import end_session, lasting_imports, on_stop_signals
 from jttm.trainables.secrets import redacted, secrets_in
 from jttm.trainables.store.records import activity
@@ -31,18 +31,18 @@ def main() -> None:
             from jttm.study.driver.connection import start_ray_early
             from jttm.study.driver.run_study import drive
 
-        orders, may_go = Orders.receive(line), threading.Event()
-        secrets += secrets_in(*orders.tracking.values())
+        config, may_go = DriverConfig.receive(line), threading.Event()
+        secrets += secrets_in(*config.tracking.values())
         threading.Thread(target=_follow_the_command, args=[line, may_go, scratch], daemon=True).start()
-        store = Store(orders.store)
-        if not orders.ray_address and not may_go.wait(0.1):
-            start_ray_early(store, scratch, orders.gpus)
+        store = Store(config.store)
+        if not config.ray_address and not may_go.wait(0.1):
+            start_ray_early(store, scratch, config.gpus)
         may_go.wait()
         # The driver of a run that was killed may still be winding down.
         with store.lock("driver"):
             with suppress(OSError):
                 store.write_activity(activity("running"))
-            outcome = drive(store, orders, scratch, store.folder / LOG)
+            outcome = drive(store, config, scratch, store.folder / LOG)
             outcome["error"] = outcome["error"] and redacted(outcome["error"], secrets)
             outcome["warnings"] = [redacted(warning, secrets) for warning in outcome["warnings"]]
             end_session(os.getpid())

@@ -9,7 +9,7 @@ from jttm.trainables.store.records import Activity
 
 
 @dataclass(frozen=True)
-class Orders:
+class DriverConfig:
     store: str
     gpus: int  # that torch can use on this machine
     ray_address: str | None

@@ -39,10 +39,10 @@ def objection(drivers: Installation, address: str, probe: str, token: str) -> st
     """Why this node cannot work on the study, if it cannot."""
     if difference := difference_from(drivers):
         return difference
-    from jttm.trainables.store.storage import place_at
+    from jttm.trainables.store.storage import storage_path
 
     try:
-        folder = place_at(address) / probe
+        folder = storage_path(address) / probe
         if not (folder / token).exists():
             return f"does not see {address}; every node must have that folder at the same path, or use an s3:// URI"
         (folder / f"{token}-answer").write(b"")

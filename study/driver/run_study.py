@@ -11,7 +11,7 @@ import ray
 
 from jttm.study.driver import nodes
 from jttm.study.driver.connection import cluster_ray, local_ray
-from jttm.study.driver.messages import Orders
+from jttm.study.driver.messages import DriverConfig
 from jttm.study.driver.processes import on_stop_signals
 from jttm.study.driver.tuner import run_tuner
 from jttm.study.scheduler.budget import OutOfTime
@@ -19,22 +19,22 @@ from jttm.study.scheduler.dispatcher import Dispatcher
 from jttm.study.scheduler.planner import Planner
 from jttm.study.scheduler.repair import remove_damaged
 from jttm.study.scheduler.slots import Slots
-from jttm.study.tracking.loggers import Mirrors
+from jttm.study.tracking.loggers import Loggers
 from jttm.trainables.errors import Damaged, InputError, StudyFailed, Unreachable, brief, disk_trouble
 from jttm.trainables.store.records import Activity, activity
 from jttm.trainables.store.store import WORKING_FOLDERS, Store
 
 
-def drive(store: Store, orders: Orders, scratch: Path, log: Path) -> Activity:
+def drive(store: Store, config: DriverConfig, scratch: Path, log: Path) -> Activity:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    mirrors, warnings, planner = Mirrors(store, orders.tracking), list[str](), None
+    loggers, warnings, planner = Loggers(store, config.tracking), list[str](), None
     try:
         warnings += remove_damaged(store)
-        planner = Planner(store, mirrors.trial_changed)
-        mirrors.open(planner.all_trials())
+        planner = Planner(store, loggers.trial_changed)
+        loggers.open(planner.all_trials())
         planner.resume()
         if not planner.is_done():
-            _train(planner, orders, scratch, log, warnings, mirrors.warnings)
+            _train(planner, config, scratch, log, warnings, loggers.warnings)
         planner.require_result()
         for name in WORKING_FOLDERS:
             (store.root / name).remove()
@@ -60,16 +60,21 @@ def drive(store: Store, orders: Orders, scratch: Path, log: Path) -> Activity:
     except Exception as error:
         traceback.print_exc()
         warnings.append(f"the report could not be written: {disk_trouble(error) or brief(error)}")
-    warnings += mirrors.close(outcome["state"], report, in_a_hurry=outcome["state"] == "interrupted" and not report)
+    warnings += loggers.close(outcome["state"], report, in_a_hurry=outcome["state"] == "interrupted" and not report)
     return outcome
 
 
 def _train(
-    planner: Planner, orders: Orders, scratch: Path, log: Path, warnings: list[str], lagging: Callable[[], list[str]]
+    planner: Planner,
+    config: DriverConfig,
+    scratch: Path,
+    log: Path,
+    warnings: list[str],
+    lagging: Callable[[], list[str]],
 ) -> None:
     planner.budget.require_time()
-    store, address = planner.store, orders.ray_address
-    with cluster_ray(address) if address else local_ray(scratch, orders.gpus, keep_logs_in=log.parent):
+    store, address = planner.store, config.ray_address
+    with cluster_ray(address) if address else local_ray(scratch, config.gpus, keep_logs_in=log.parent):
         slots = Slots.of(planner.manifest["settings"]["resources"], nodes.node_resources(), bool(address))
         nodes.require_a_slot(slots, lambda: _wait_for_autoscaler(planner))
         if address:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from jttm.trainables.config.study_config import Recipe
+from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.errors import InputError
 from jttm.trainables.store.records import Manifest
 from jttm.trainables.store.store import Store
@@ -34,17 +34,17 @@ def require_same_study(store: Store, earlier: Manifest, now: Manifest) -> None:
 
 def _identity(manifest: Manifest) -> dict[str, Any]:
     # A manifest lacks the settings that were added after it was written. Reading it fills in their defaults.
-    recipe = asdict(Recipe.from_json(manifest["recipe"]))
+    study_config = asdict(StudyConfig.from_json(manifest["recipe"]))
     settings = manifest["settings"]
     sections: dict[str, Mapping[str, Any]] = {
-        "the fingerprint of data.": recipe["fingerprints"],
-        "model.": {key: recipe["model"][key] for key in MODEL_KEYS},
-        "training.": recipe["training"],
-        "stage1.": {key: value for key, value in recipe["stage1"].items() if key != "epochs"},
+        "the fingerprint of data.": study_config["fingerprints"],
+        "model.": {key: study_config["model"][key] for key in MODEL_KEYS},
+        "training.": study_config["training"],
+        "stage1.": {key: value for key, value in study_config["stage1"].items() if key != "epochs"},
         "search.": {key: settings["search"][key] for key in ("seeds", "sampler", "threshold_scale")},
         "search.space.": {name: own for plan in manifest["searches"].values() for name, own in plan["space"].items()},
         "method ": dict.fromkeys(manifest["searches"], "listed"),
-        "": {"seed": settings["seed"], "min_group_size": recipe["min_group_size"]},
+        "": {"seed": settings["seed"], "min_group_size": study_config["min_group_size"]},
     }
     return {prefix + key: value for prefix, section in sections.items() for key, value in section.items()}
 

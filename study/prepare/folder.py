@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from jttm.study.config.schema import Settings
 from jttm.study.prepare.changes import late_changes, require_same_study
 from jttm.study.prepare.validation import Prepared, prepare
-from jttm.trainables.config.study_config import Recipe
+from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import InputError, StudyFailed, disk_trouble
 from jttm.trainables.store.records import Manifest
-from jttm.trainables.store.storage.artifact import Bundle
+from jttm.trainables.store.storage.artifact import Artifact
 from jttm.trainables.store.storage.path import Locked
 from jttm.trainables.store.store import OWN_NAMES, RUN_FOLDERS, Store
 
@@ -73,15 +73,15 @@ def _earlier_manifest(store: Store) -> Manifest | None:
 def _list_contents(store: Store, earlier: Manifest) -> None:
     """From format 1 to 2. The manifest is written after this, so a migration that is cut short is done again."""
     runs = [run for stage in RUN_FOLDERS for run in store.runs(stage)]
-    for bundle in [store.tokenizer(), *map(store.corpus, earlier["splits"]), *runs]:
-        if bundle.place.exists():
-            bundle.list_contents()
+    for artifact in [store.tokenizer(), *map(store.corpus, earlier["splits"]), *runs]:
+        if artifact.location.exists():
+            artifact.list_contents()
 
 
 def _write(store: Store, prepared: Prepared, for_cluster: bool) -> None:
     """Whatever is missing or damaged."""
     store.write_manifest(prepared.manifest)
-    model = Recipe.from_json(prepared.manifest["recipe"]).model
+    model = StudyConfig.from_json(prepared.manifest["recipe"]).model
     if _cleared(store.tokenizer()):
         prepared.tokenizer.model_max_length = model.max_length  # what `truncation=True` means for an exported model
         with store.tokenizer().drafted() as draft:
@@ -97,9 +97,9 @@ def _write(store: Store, prepared: Prepared, for_cluster: bool) -> None:
             copy_pretrained(model, draft)
 
 
-def _cleared(bundle: Bundle) -> bool:
+def _cleared(artifact: Artifact) -> bool:
     """Remove it unless it is whole, and say whether its place is free."""
-    if bundle.damage() is None:
+    if artifact.damage() is None:
         return False
-    bundle.remove()
+    artifact.remove()
     return True

@@ -41,8 +41,8 @@ def _training_groups(method: str, corpus: Corpus) -> Iterator[str]:
 
 def _validation_rows(method: str, corpus: Corpus) -> Iterator[str]:
     validation = corpus.split("validation")
-    sizes = validation.membership.sum(axis=0)
-    counts = validation.membership[:, sizes >= validation.min_group_size].any(axis=1)
+    sizes = validation.group_mask.sum(axis=0)
+    counts = validation.group_mask[:, sizes >= validation.min_group_size].any(axis=1)
     by_class = np.bincount(validation.labels[counts], minlength=len(corpus.labels))
     if lacking := [label for label, count in zip(corpus.labels, by_class, strict=True) if count < 2]:
         raise InputError(

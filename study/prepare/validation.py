@@ -17,7 +17,7 @@ from jttm.study.data.corpus import Corpus, read_corpus
 from jttm.study.data.findings import share_cut
 from jttm.study.data.warnings import corpus_warnings, length_warnings
 from jttm.study.prepare.method_checks import check_needs
-from jttm.trainables.config.study_config import Recipe
+from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.secrets import public_address
 from jttm.trainables.store.records import Manifest
 from jttm.trainables.store.store import FORMAT
@@ -78,7 +78,7 @@ def prepare(
         name=settings.name,
         settings=settings.model_dump() | {"training": asdict(training), "tracking": servers},
         recipe=asdict(
-            Recipe(corpus.labels, fingerprints, encoder.spec, training, stage1, scale, settings.min_group_size)
+            StudyConfig(corpus.labels, fingerprints, encoder.spec, training, stage1, scale, settings.min_group_size)
         ),
         seeds=[settings.seed + index for index in range(search.seeds)],
         confirm_seeds=[settings.seed + FRESH_SEEDS_FROM + index for index in range(settings.confirm.seeds)],

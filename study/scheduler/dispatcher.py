@@ -56,21 +56,21 @@ class Dispatcher:
         """Take a worker's report, and say whether the worker goes on."""
         if (key := self._keys.get(attempt)) is None:
             return False
-        planner, ledger = self._planner, self._planner.ledger
+        planner, manager = self._planner, self._planner.manager
         with self._keeping_errors():
             if fraction:
-                ledger.jobs.open[key].fraction, ledger.jobs.open[key].seconds = fraction, seconds
+                manager.jobs.open[key].fraction, manager.jobs.open[key].seconds = fraction, seconds
             if kind == "ended":
                 self._keys[attempt] = None
                 planner.ended(key, content)
                 return bool(content and not content["repeatable"])  # to its end, so that Ray replaces its process
             if kind == "evaluation":
-                ledger.evaluated(key, content)
+                manager.evaluated(key, content)
             elif kind == "check":
-                ledger.checked(key, content)
+                manager.checked(key, content)
             elif kind == "warning":
                 self.warnings[content] = None
-            if ledger.is_wanted(key):
+            if manager.is_wanted(key):
                 return True
             self._keys[attempt] = None
             planner.dropped(key)
@@ -81,7 +81,7 @@ class Dispatcher:
         key = self._keys.pop(attempt, None)
         if key is not None and self.error is None:
             with self._keeping_errors():
-                print(f"{self._planner.ledger.jobs.open[key].title} lost its worker: {cause}")
+                print(f"{self._planner.manager.jobs.open[key].title} lost its worker: {cause}")
                 self._planner.lost(key, cause)
 
     def _keep_time(self) -> None:
@@ -94,7 +94,7 @@ class Dispatcher:
         if now - self._written >= SECONDS_BETWEEN_WRITES:
             self._written = now
             current = activity("running")
-            jobs = sorted(planner.ledger.jobs.handed_out(), key=lambda job: -job.fraction)[: self._count]
+            jobs = sorted(planner.manager.jobs.handed_out(), key=lambda job: -job.fraction)[: self._count]
             current["training"] = [f"{job.title} {job.fraction:.0%}" for job in jobs]
             seconds = planner.seconds_left(self._count)
             current["seconds_left"] = seconds and min(seconds, planner.budget.seconds_left)

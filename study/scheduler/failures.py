@@ -5,17 +5,17 @@ from jttm.trainables.store.records import Failure
 
 MOST_FAILURES_IN_A_ROW = 5
 # Ray reports a pre-empted node and a killed process in the same words, so both count.
-MOST_DEATHS = 5
+MAX_CRASHES = 5
 
 
-def failure_after_death(job: Job, cause: str) -> Failure | None:
+def failure_after_crash(job: Job, cause: str) -> Failure | None:
     """None while the job deserves another worker. Getting further than before clears its record."""
-    job.deaths = 1 if job.fraction > job.furthest else job.deaths + 1
+    job.crashes = 1 if job.fraction > job.furthest else job.crashes + 1
     job.furthest = max(job.furthest, job.fraction)
-    if job.deaths < MOST_DEATHS:
+    if job.crashes < MAX_CRASHES:
         return None
     return Failure(
-        message=f"its worker died {job.deaths} times in a row, perhaps for lack of memory: {cause}", repeatable=False
+        message=f"its worker died {job.crashes} times in a row, perhaps for lack of memory: {cause}", repeatable=False
     )
 
 

@@ -1,12 +1,12 @@
 """Which stored trials stand when a study starts again, and which are opened anew."""
 
-from jttm.search_spaces.searcher import Proposer
+from jttm.search_spaces.searcher import Searcher
 from jttm.trainables.store.records import Manifest, Trial, new_trial
 from jttm.trainables.store.store import Store
 
 
-def proposer_for(manifest: Manifest, method: str) -> Proposer:
-    return Proposer(
+def create_searcher(manifest: Manifest, method: str) -> Searcher:
+    return Searcher(
         method, manifest["searches"][method], manifest["settings"]["search"]["sampler"], manifest["seeds"][0]
     )
 
@@ -47,7 +47,7 @@ def stored_trials(store: Store, manifest: Manifest) -> tuple[dict[str, list[Tria
     for (method, number), trial in sorted(known.items()):
         earlier = searched[method]
         while len(earlier) < number:
-            params = proposer_for(manifest, method).propose(earlier, None)
+            params = create_searcher(manifest, method).suggest(earlier, None)
             assert params is not None
             earlier.append(new_trial("search", method, len(earlier), params, manifest["seeds"]))
         earlier.append(trial)

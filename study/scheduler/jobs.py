@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jttm.trainables.config.parameters import Params
-from jttm.trainables.store.records import Check, Evaluation
+from jttm.trainables.store.records import Evaluation, IntermediateValue
 
 
 @dataclass(eq=False)
@@ -25,8 +25,8 @@ class Job:
     fraction: float = 0.0
     seconds: float = 0.0
     evaluations: list[Evaluation] = field(default_factory=list)
-    checks: list[Check] = field(default_factory=list)
-    deaths: int = 0  # of its workers, since it last got further than before
+    checks: list[IntermediateValue] = field(default_factory=list)
+    crashes: int = 0  # of its workers, since it last got further than before
     furthest: float = 0.0
 
     def order(self) -> dict[str, Any]:

@@ -7,10 +7,10 @@ from jttm.analysis.selection import Selection, average_floor
 from jttm.search_spaces.pruner import Pruner
 from jttm.study.scheduler.budget import Budget
 from jttm.study.scheduler.encoders import EncoderReserve
-from jttm.study.scheduler.failures import FailureStreak, failure_after_death
-from jttm.study.scheduler.history import proposer_for, stored_trials
+from jttm.study.scheduler.failures import FailureStreak, failure_after_crash
+from jttm.study.scheduler.history import create_searcher, stored_trials
 from jttm.study.scheduler.jobs import Job
-from jttm.study.scheduler.trial_manager import Ledger, TrialListener
+from jttm.study.scheduler.trial_manager import TrialCallback, TrialManager
 from jttm.trainables.errors import StudyFailed
 from jttm.trainables.methods import METHODS
 from jttm.trainables.metrics.scores import shortfall
@@ -23,18 +23,20 @@ BUDGET_MARGIN = 1.2
 
 
 class Planner:
-    def __init__(self, store: Store, on_trial: TrialListener) -> None:
+    def __init__(self, store: Store, on_trial: TrialCallback) -> None:
         self.store, self.manifest, self._on_trial = store, store.manifest(), on_trial
         self.seeds, self.searches = self.manifest["seeds"], self.manifest["searches"]
         self.budget = Budget(store, self.manifest["settings"]["max_hours"])
         self.halt: str | None = None  # why no more work is handed out
         self._streak = FailureStreak()
         self._max_drop = self.manifest["settings"]["search"]["max_average_drop"]
-        self._proposers = {method: proposer_for(self.manifest, method) for method in self.searches}
+        self._searchers = {method: create_searcher(self.manifest, method) for method in self.searches}
         self._pruners = {method: Pruner() for method in self.searches}
         self._trials, self._confirmations = stored_trials(store, self.manifest)
-        self.ledger = Ledger(store, self._changed, lambda method, checks: self._pruners[method].is_hopeless(checks))
-        self._reserve = EncoderReserve(self.ledger)
+        self.manager = TrialManager(
+            store, self._changed, lambda method, checks: self._pruners[method].should_prune(checks)
+        )
+        self._reserve = EncoderReserve(self.manager)
         for trial in self._search_trials():
             self._learn_from(trial)
 
@@ -45,48 +47,50 @@ class Planner:
         """Queue stage 1 first, where it is needed and missing, then the trials left open."""
         if any(METHODS[method].needs_stage1 for method in self.searches):
             confirmed = [trial["seeds"][0] for trial in self._confirmations if METHODS[trial["method"]].needs_stage1]
-            self.ledger.need_stage1(self.seeds + confirmed)
+            self.manager.need_stage1(self.seeds + confirmed)
         for trial in self._search_trials():
             if trial["state"] == "running":
-                self.ledger.open(trial)
+                self.manager.open(trial)
         self._advance()
 
     def next_job(self, window: int | None, slots: int = 1) -> Job | None:
         if self.halt:
             return None
-        while (job := self.ledger.jobs.take()) is None and (self._propose(window, slots) or self._fill_idle_slot()):
+        while (job := self.manager.jobs.take()) is None and (
+            self._open_next_trial(window, slots) or self._fill_idle_slot()
+        ):
             self._advance()
         return job
 
     def ended(self, key: str, failure: Failure | None) -> None:
         if failure and failure.get("stops_study"):
             self.halt = self.halt or failure["message"]
-            self.ledger.jobs.add(self.ledger.jobs.open[key])  # its trials stay open, for the next start
+            self.manager.jobs.add(self.manager.jobs.open[key])  # its trials stay open, for the next start
             return
-        self.ledger.ended(key, failure)
-        stage1_failure = self.ledger.stage1_failure(self.seeds)
+        self.manager.ended(key, failure)
+        stage1_failure = self.manager.stage1_failure(self.seeds)
         self.halt = self.halt or (stage1_failure["message"] if stage1_failure else self._streak.reason_to_stop(failure))
         self._advance()
 
     def dropped(self, key: str) -> None:
         """The worker was told to stop, since every trial of its training is pruned."""
-        self.ledger.drop(key)
+        self.manager.drop(key)
         self._advance()
 
     def lost(self, key: str, cause: str) -> None:
         """Its worker died."""
-        job = self.ledger.jobs.open[key]
-        if not self.ledger.is_wanted(key):
+        job = self.manager.jobs.open[key]
+        if not self.manager.is_wanted(key):
             self.dropped(key)
-        elif failure := failure_after_death(job, cause):
+        elif failure := failure_after_crash(job, cause):
             self.ended(key, failure)
         else:
-            self.ledger.jobs.add(job, first=True)
+            self.manager.jobs.add(job, first=True)
 
     def is_done(self) -> bool:
         if self.halt:
-            return not self.ledger.jobs.handed_out()
-        return not self.ledger.jobs.open and not any(map(self._trials_to_come, self.searches))
+            return not self.manager.jobs.handed_out()
+        return not self.manager.jobs.open and not any(map(self._trials_to_come, self.searches))
 
     def require_result(self) -> None:
         if self.halt:
@@ -100,31 +104,31 @@ class Planner:
         opened, planned = len(self._search_trials()), sum(plan["trials"] for plan in self.searches.values())
         cut = f"max_hours ended the search after {opened} of {planned} trials; raise it to go on"
         return [
-            *self.ledger.cache.warnings.values(),
+            *self.manager.cache.warnings.values(),
             *([cut] if self.budget.has_ended_search and opened < planned else []),
         ]
 
     def seconds_left(self, slots: int, more_trials: bool = True) -> float | None:
-        recipe, rows = self.ledger.recipe, len(self.ledger.train)
+        study_config, rows = self.manager.study_config, len(self.manager.train)
         fresh = self.manifest["confirm_seeds"]
         two_stage = any(METHODS[method].needs_stage1 for method in self.searches)
-        unplanned: float = two_stage * sum(map(self.ledger.lacks_stage1, fresh)) * recipe.stage1.epochs * rows
+        unplanned: float = two_stage * sum(map(self.manager.lacks_stage1, fresh)) * study_config.stage1.epochs * rows
         for method in self.searches:
-            trainings = sum(len(trial["seeds"]) for trial in self.ledger.waiting if trial["method"] == method)
+            trainings = sum(len(trial["seeds"]) for trial in self.manager.waiting if trial["method"] == method)
             trainings += more_trials * self._trials_to_come(method) * len(self.seeds)
             unplanned += trainings * self._usual_rows(method)
             unplanned += 0 if self._may_confirm(method) else len(fresh) * self._confirmation_rows(method)
-        return self.ledger.jobs.seconds_left(unplanned, slots)
+        return self.manager.jobs.seconds_left(unplanned, slots)
 
     def _usual_rows(self, method: str) -> float:
-        guess = self.ledger.recipe.training.epochs * len(self.ledger.train)
+        guess = self.manager.study_config.training.epochs * len(self.manager.train)
         return fmean(
-            self.ledger.planned_rows[method] or [guess * (GUESSED_GROWTH if METHODS[method].needs_stage1 else 1)]
+            self.manager.planned_rows[method] or [guess * (GUESSED_GROWTH if METHODS[method].needs_stage1 else 1)]
         )
 
     def _confirmation_rows(self, method: str) -> float:
         """Trials may share an encoder, but each fresh seed needs its own."""
-        planned = self.ledger.planned_rows[method]
+        planned = self.manager.planned_rows[method]
         return max(planned) if planned and METHODS[method].refit else self._usual_rows(method)
 
     def _changed(self, trial: Trial, under_way: Mapping[str, Sequence[Evaluation]]) -> None:
@@ -148,7 +152,7 @@ class Planner:
         return max(0, planned - len(self._trials[method]))
 
     def _is_searching(self, method: str) -> bool:
-        open_trials = [*self.ledger.waiting, *self.ledger.training]
+        open_trials = [*self.manager.waiting, *self.manager.training]
         is_open = any(trial["phase"] == "search" and trial["method"] == method for trial in open_trials)
         return is_open or bool(self._trials_to_come(method))
 
@@ -156,12 +160,12 @@ class Planner:
         """The limit on the average is measured from ERM's winner."""
         return self._max_drop is not None and method != "erm" and self._is_searching("erm")
 
-    def _propose(self, window: int | None, slots: int) -> bool:
+    def _open_next_trial(self, window: int | None, slots: int) -> bool:
         """Open one more trial, of the method that has had the fewest."""
         for method, trials in sorted(self._trials.items(), key=lambda entry: len(entry[1])):
-            if not self._trials_to_come(method) or not self.ledger.has_input(method, self.seeds):
+            if not self._trials_to_come(method) or not self.manager.has_input(method, self.seeds):
                 continue
-            if self.ledger.waits_for_encoder(method):
+            if self.manager.waits_for_encoder(method):
                 continue
             # A search that repeats exactly needs the limit's final value. Any other takes it as it stands.
             if window is not None and self._waits_for_erm(method):
@@ -169,16 +173,16 @@ class Planner:
             if trials and not self._has_time_for(method, slots):
                 self.budget.end_search()
                 return True
-            params = self._proposers[method].propose(trials, window, self._floor(method))
+            params = self._searchers[method].suggest(trials, window, self._floor(method))
             if params is not None:
                 trials.append(new_trial("search", method, len(trials), params, self.seeds))
-                self.ledger.open(trials[-1])
+                self.manager.open(trials[-1])
                 return True
         return False
 
     def _has_time_for(self, method: str, slots: int) -> bool:
         """For one more trial, and then the confirmation, whose last training may run alone."""
-        if self.budget.hours is None or (pace := self.ledger.jobs.seconds_per_row()) is None:
+        if self.budget.hours is None or (pace := self.manager.jobs.seconds_per_row()) is None:
             return True
         trial = pace * self._usual_rows(method) * max(1, len(self.seeds) / slots)
         last = pace * max(map(self._confirmation_rows, self.searches)) if self.manifest["confirm_seeds"] else 0
@@ -188,8 +192,8 @@ class Planner:
     def _fill_idle_slot(self) -> bool:
         """A fresh seed's stage 1 does not depend on who wins, so it can run whenever nothing else can."""
         hopeful = [method for method in self.searches if METHODS[method].needs_stage1 and self._is_searching(method)]
-        lacking = list(filter(self.ledger.lacks_stage1, self.manifest["confirm_seeds"])) if hopeful else []
-        self.ledger.need_stage1(lacking[:1])
+        lacking = list(filter(self.manager.lacks_stage1, self.manifest["confirm_seeds"])) if hopeful else []
+        self.manager.need_stage1(lacking[:1])
         return bool(lacking)
 
     def _may_confirm(self, method: str) -> bool:
@@ -206,24 +210,24 @@ class Planner:
         exportable = self._selection().exportable().values()
         if self.is_done() and not self.halt:
             for run in exportable:
-                self.ledger.need_weights(run.trial, run.seed)
-        in_use = {key for trial in self.ledger.training for key in trial["runs"]} | set(self.ledger.jobs.open)
+                self.manager.need_weights(run.trial, run.seed)
+        in_use = {key for trial in self.manager.training for key in trial["runs"]} | set(self.manager.jobs.open)
         # While an extended search goes on, its former winner may yet win again.
         in_use |= {key for trial in self._confirmations if self._is_searching(trial["method"]) for key in trial["runs"]}
-        in_use |= {job.encoder for job in self.ledger.jobs.open.values() if job.encoder}
+        in_use |= {job.encoder for job in self.manager.jobs.open.values() if job.encoder}
         for method in self.searches:
             in_use |= set() if self._may_confirm(method) else self._reserve.keys(method, self._trials[method])
         self.store.keep_weights(in_use | {run.key for run in exportable})
 
     def _confirm(self) -> None:
-        winners = [winner for method, winner in self._selection().winners.items() if self._may_confirm(method)]
+        best_trials = [winner for method, winner in self._selection().best_trials.items() if self._may_confirm(method)]
         seeds = self.manifest["confirm_seeds"]
-        if any(METHODS[winner["method"]].needs_stage1 for winner in winners):
-            self.ledger.need_stage1(seeds)
+        if any(METHODS[winner["method"]].needs_stage1 for winner in best_trials):
+            self.manager.need_stage1(seeds)
         opened = {(trial["method"], trial["number"], trial["seeds"][0]) for trial in self._confirmations}
         for seed in seeds:
-            for winner in winners:
+            for winner in best_trials:
                 if (winner["method"], winner["number"], seed) not in opened:
                     trial = new_trial("confirm", winner["method"], winner["number"], winner["params"], [seed])
                     self._confirmations.append(trial)
-                    self.ledger.open(trial)
+                    self.manager.open(trial)

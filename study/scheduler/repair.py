@@ -22,7 +22,7 @@ def remove_damaged(store: Store) -> list[str]:
     found = []
     for name, damage in damages.items():
         if damage:
-            if runs[name].place.is_published(CONTENTS):  # otherwise an upload that was cut short
+            if runs[name].location.is_published(CONTENTS):  # otherwise an upload that was cut short
                 found.append(f"{name}: {damage}")
             runs[name].remove()
     for file in store.damaged_trials():

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from jttm.trainables.errors import InputError, brief
 from jttm.trainables.store.run_folder import RunFolder
-from jttm.trainables.store.storage import place_at
+from jttm.trainables.store.storage import storage_path
 from jttm.trainables.store.store import FORMAT, Store, stage1_in
 
 
@@ -43,4 +43,4 @@ class Stage1Cache:
 
     def _cached(self, key: str, epochs: int) -> RunFolder:
         assert self.address
-        return stage1_in(place_at(self.address) / f"format-{FORMAT}", key, epochs)
+        return stage1_in(storage_path(self.address) / f"format-{FORMAT}", key, epochs)

@@ -11,37 +11,37 @@ from jttm.study.scheduler.jobs import Job, Jobs
 from jttm.study.scheduler.stage1_cache import Stage1Cache
 from jttm.trainables.data.split import Flags
 from jttm.trainables.methods import METHODS
-from jttm.trainables.metrics.scores import chosen_epoch, mean_scores
+from jttm.trainables.metrics.scores import best_epoch, mean_scores
 from jttm.trainables.pipeline.planning import Stage2Plan, plan_stage2
-from jttm.trainables.store.records import Check, Evaluation, Failure, Tally, Trial, trial_name
+from jttm.trainables.store.records import Evaluation, Failure, IntermediateValue, Tally, Trial, trial_name
 from jttm.trainables.store.store import Store
 
 # A trial, and the evaluations so far of its trainings that are unfinished, by key.
-TrialListener = Callable[[Trial, Mapping[str, Sequence[Evaluation]]], None]
-Judge = Callable[[str, Sequence[Check]], bool]  # whether a method's trial with these checks is hopeless
+TrialCallback = Callable[[Trial, Mapping[str, Sequence[Evaluation]]], None]
+Judge = Callable[[str, Sequence[IntermediateValue]], bool]  # whether a method's trial with these checks is hopeless
 
 
-class Ledger:
+class TrialManager:
     """Queues only work whose input exists, so nothing waits while it holds a GPU, and no training twice."""
 
-    def __init__(self, store: Store, on_trial: TrialListener, is_hopeless: Judge) -> None:
-        self.store, self.on_trial, self.recipe = store, on_trial, store.recipe()
+    def __init__(self, store: Store, on_trial: TrialCallback, should_prune: Judge) -> None:
+        self.store, self.on_trial, self.study_config = store, on_trial, store.study_config()
         settings = store.manifest()["settings"]
         self.train = store.split("train")
         self.jobs, self.cache = Jobs(), Stage1Cache(store, settings["stage1_cache"])
         self.waiting: list[Trial] = []  # for stage 1
         self.training: list[Trial] = []
         self.planned_rows: dict[str, list[float]] = defaultdict(list)  # of each training, by method
-        self._is_hopeless = is_hopeless
+        self._should_prune = should_prune
         self._check_at = sorted(settings["search"]["prune_at"]) if settings["search"]["pruner"] != "none" else []
         self._failures: dict[str, Failure] = {}
         self._stored_stage1: set[str] = set()
-        self._pruned_checks: dict[str, list[Check]] = {}
+        self._pruned_checks: dict[str, list[IntermediateValue]] = {}
 
     def need_stage1(self, seeds: Sequence[int]) -> None:
-        epochs = self.recipe.stage1.epochs
+        epochs = self.study_config.stage1.epochs
         for seed in seeds:
-            key = self.recipe.stage1_key(seed)
+            key = self.study_config.stage1_key(seed)
             if not self._is_new(key) or key in self._stored_stage1:
                 continue
             if self.store.stage1(key, epochs).exists() or self.cache.borrow(key, epochs):
@@ -50,11 +50,11 @@ class Ledger:
                 self.jobs.add(Job(key, f"stage 1 seed {seed}", None, {}, seed, epochs * len(self.train)))
 
     def lacks_stage1(self, seed: int) -> bool:
-        key = self.recipe.stage1_key(seed)
+        key = self.study_config.stage1_key(seed)
         return self._is_new(key) and key not in self._stored_stage1
 
     def has_input(self, method: str, seeds: Sequence[int]) -> bool:
-        keys = map(self.recipe.stage1_key, seeds)
+        keys = map(self.study_config.stage1_key, seeds)
         return not METHODS[method].needs_stage1 or not any(key in self.jobs.open for key in keys)
 
     def waits_for_encoder(self, method: str) -> bool:
@@ -63,7 +63,7 @@ class Ledger:
         return len(set(awaited)) < len(awaited)
 
     def stage1_failure(self, seeds: Sequence[int]) -> Failure | None:
-        failure = self._first_failure([self.recipe.stage1_key(seed) for seed in seeds])
+        failure = self._first_failure([self.study_config.stage1_key(seed) for seed in seeds])
         return Failure(message=f"stage 1 failed: {failure['message']}", repeatable=False) if failure else None
 
     def open(self, trial: Trial) -> None:
@@ -92,14 +92,14 @@ class Ledger:
         for trial in self._trials_of(key):
             self._announce(trial)
 
-    def checked(self, key: str, check: Check) -> None:
+    def checked(self, key: str, check: IntermediateValue) -> None:
         job = self.jobs.open[key]
         job.checks = [*(own for own in job.checks if own["fraction"] < check["fraction"]), check]
         for trial in self._trials_of(key):
             if trial["checks"] and check["fraction"] <= trial["checks"][-1]["fraction"]:
                 continue  # it passed this one before its training was interrupted
             trial["checks"] = job.checks
-            if self._is_hopeless(trial["method"], job.checks):
+            if self._should_prune(trial["method"], job.checks):
                 self._prune(trial)
             else:
                 self.store.write_trial(trial)
@@ -131,7 +131,7 @@ class Ledger:
 
     def _stage1_is_stored(self, key: str) -> None:
         self._stored_stage1.add(key)
-        self.cache.lend(key, self.recipe.stage1.epochs)
+        self.cache.lend(key, self.study_config.stage1.epochs)
 
     def _trials_of(self, key: str) -> list[Trial]:
         return [trial for trial in self.training if key in trial["runs"]]
@@ -153,17 +153,17 @@ class Ledger:
 
     def _stage2_plan(self, trial: Trial, seed: int) -> Stage2Plan:
         confirm = trial["phase"] == "confirm"
-        return plan_stage2(self.store, self.recipe, self.train, trial["method"], trial["params"], seed, confirm)
+        return plan_stage2(self.store, self.study_config, self.train, trial["method"], trial["params"], seed, confirm)
 
     def _plan(self, trial: Trial) -> None:
         plans = [self._stage2_plan(trial, seed) for seed in trial["seeds"]]
         trial["runs"] = [plan.key for plan in plans]
-        trial["errors"] = self._tally([plan.weighting.errors for plan in plans])
-        trial["outliers"] = self._tally([plan.weighting.outliers for plan in plans])
+        trial["errors"] = self._tally([plan.sample_weights.errors for plan in plans])
+        trial["outliers"] = self._tally([plan.sample_weights.outliers for plan in plans])
         self.training.append(trial)
         self.planned_rows[trial["method"]] += [(self._lacking_encoder(plan) or plan).rows for plan in plans]
         checks = self._pruned_checks.get(plans[0].key, [])
-        if len(checks) > len(trial["checks"]) and self._check_at and self._is_hopeless(trial["method"], checks):
+        if len(checks) > len(trial["checks"]) and self._check_at and self._should_prune(trial["method"], checks):
             trial["checks"] = checks
             self._prune(trial)
             return
@@ -202,7 +202,7 @@ class Ledger:
             self._end(trial, "failed", failure)
             return
         runs = [self.store.stage2(key).run() for key in trial["runs"]]
-        chosen = [chosen_epoch(run["evaluations"]) for run in runs]
+        chosen = [best_epoch(run["evaluations"]) for run in runs]
         trial["by_seed"] = [evaluation["validation"] for evaluation in chosen]
         trial["validation"] = mean_scores(trial["by_seed"])
         trial["epochs"] = [evaluation["epoch"] for evaluation in chosen]

@@ -14,7 +14,7 @@ FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 2.0, 60.0
 UnderWay = Mapping[str, Sequence[Evaluation]]
 
 
-class Mirror(Protocol):
+class Logger(Protocol):
     """Every call may be repeated, and may follow one that was cut short."""
 
     def survey(self, trials: Sequence[Trial]) -> None:
@@ -32,10 +32,10 @@ class _Ending(NamedTuple):
     in_a_hurry: bool
 
 
-class Feed:
+class BackgroundLogger:
     """It keeps each trial's latest state and no queue of events, so an outage costs no memory."""
 
-    def __init__(self, connect: Callable[[], Mirror], trials: Sequence[Trial]) -> None:
+    def __init__(self, connect: Callable[[], Logger], trials: Sequence[Trial]) -> None:
         self._connect = connect
         self._latest: dict[str, tuple[Trial, UnderWay]] = {trial_name(trial): (trial, {}) for trial in trials}
         self._behind: dict[str, None] = {}
@@ -83,32 +83,32 @@ class Feed:
             with self._news:
                 self._news.wait_for(lambda: self._ending, pause)
 
-    def _follow(self, mirror: Mirror) -> None:
+    def _follow(self, logger: Logger) -> None:
         ending = self._ending
-        self._catch_up(mirror)
+        self._catch_up(logger)
         self.error = None
         if ending is None:
             while (ending := self._ending) is None:
                 with self._news:
                     self._news.wait_for(lambda: self._behind or self._ending)
-                self._drain(mirror)
+                self._drain(logger)
             if not ending.in_a_hurry:  # a request that timed out may have been carried out since
-                self._catch_up(mirror)
-        self._drain(mirror)
-        mirror.close(ending.state, ending.report)
+                self._catch_up(logger)
+        self._drain(logger)
+        logger.close(ending.state, ending.report)
 
-    def _catch_up(self, mirror: Mirror) -> None:
+    def _catch_up(self, logger: Logger) -> None:
         with self._news:
             trials = sorted((trial for trial, _ in self._latest.values()), key=lambda trial: trial["number"])
             self._behind = dict.fromkeys(map(trial_name, trials))
-        mirror.survey(trials)
-        self._drain(mirror)
+        logger.survey(trials)
+        self._drain(logger)
 
-    def _drain(self, mirror: Mirror) -> None:
+    def _drain(self, logger: Logger) -> None:
         while self._behind:
             self._last_sign = time.monotonic()
             with self._news:
                 name = next(iter(self._behind))
                 del self._behind[name]
-            mirror.update(*self._latest[name])
+            logger.update(*self._latest[name])
         self._last_sign = time.monotonic()

@@ -3,47 +3,47 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jttm.study.tracking.background_logger import Feed, UnderWay
+from jttm.study.tracking.background_logger import BackgroundLogger, UnderWay
 from jttm.study.tracking.mlflow_database import ARTIFACTS, DATABASE
-from jttm.study.tracking.mlflow_logger import MlflowMirror
-from jttm.study.tracking.optuna_logger import OPTUNA_DATABASE, OptunaMirror
+from jttm.study.tracking.mlflow_logger import MlflowLogger
+from jttm.study.tracking.optuna_logger import OPTUNA_DATABASE, OptunaLogger
 from jttm.trainables.errors import brief
 from jttm.trainables.secrets import public_address, redacted, secrets_in
 from jttm.trainables.store.records import StudyState, Trial
-from jttm.trainables.store.storage.path import LocalPlace
+from jttm.trainables.store.storage.path import LocalPath
 from jttm.trainables.store.store import Store
 
 # How long the end of a study waits for a mirror that makes no progress.
 PATIENCE_SECONDS, HURRIED_SECONDS = 60.0, 6.0
 
 
-class Mirrors:
+class Loggers:
     def __init__(self, store: Store, tracking: Mapping[str, str | None]) -> None:
         self._store, self._mlflow, self._optuna = store, tracking["mlflow"], tracking["optuna"]
         self._secrets = secrets_in(*tracking.values())
-        self._feeds: dict[str, Feed] = {}
+        self._loggers: dict[str, BackgroundLogger] = {}
 
     def open(self, trials: Sequence[Trial]) -> None:
         store, snapshot = self._store, [trial.copy() for trial in trials]
         optuna = f"Optuna at {public_address(self._optuna)}" if self._optuna else OPTUNA_DATABASE
         mlflow = f"MLflow at {public_address(self._mlflow)}" if self._mlflow else DATABASE
-        self._feeds[optuna] = Feed(lambda: OptunaMirror(store, self._optuna), snapshot)
-        self._feeds[mlflow] = Feed(lambda: MlflowMirror(store, self._mlflow), snapshot)
+        self._loggers[optuna] = BackgroundLogger(lambda: OptunaLogger(store, self._optuna), snapshot)
+        self._loggers[mlflow] = BackgroundLogger(lambda: MlflowLogger(store, self._mlflow), snapshot)
 
     def trial_changed(self, trial: Trial, under_way: UnderWay) -> None:
         snapshot = trial.copy()  # the ledger replaces a trial's values, and never changes one in place
-        for feed in self._feeds.values():
-            feed.trial_changed(snapshot, under_way)
+        for logger in self._loggers.values():
+            logger.trial_changed(snapshot, under_way)
 
     def warnings(self) -> list[str]:
         return [f"{name} is behind ({error}); the study goes on, and keeps trying" for name, error in self._errors()]
 
     def close(self, state: StudyState, report: Mapping[str, Any] | None, in_a_hurry: bool = False) -> list[str]:
         """Wait for the mirrors, and return a warning for each that is left behind."""
-        for feed in self._feeds.values():
-            feed.close(state, report, in_a_hurry)
-        for feed in self._feeds.values():
-            feed.wait(HURRIED_SECONDS if in_a_hurry else PATIENCE_SECONDS)
+        for logger in self._loggers.values():
+            logger.close(state, report, in_a_hurry)
+        for logger in self._loggers.values():
+            logger.wait(HURRIED_SECONDS if in_a_hurry else PATIENCE_SECONDS)
         errors = self._errors()
         try:
             self._upload()
@@ -52,14 +52,18 @@ class Mirrors:
         return [f"{name} is incomplete ({error}); run the study again to fill it in" for name, error in errors]
 
     def _errors(self) -> list[tuple[str, str]]:
-        return [(name, redacted(error, self._secrets)) for name, feed in self._feeds.items() if (error := feed.error)]
+        return [
+            (name, redacted(error, self._secrets)) for name, logger in self._loggers.items() if (error := logger.error)
+        ]
 
     def _upload(self) -> None:
         """SQLite cannot work on S3, so it works on this machine."""
         if self._store.is_local:
             return
-        names = [name for name in (OPTUNA_DATABASE, DATABASE) if name in self._feeds and not self._feeds[name].error]
+        names = [
+            name for name in (OPTUNA_DATABASE, DATABASE) if name in self._loggers and not self._loggers[name].error
+        ]
         if DATABASE in names:
-            names += [f"{ARTIFACTS}/{name}" for name in LocalPlace(self._store.folder / ARTIFACTS).stamps()]
+            names += [f"{ARTIFACTS}/{name}" for name in LocalPath(self._store.folder / ARTIFACTS).stamps()]
         for name in names:
             (self._store.root / name).put(self._store.folder / name)

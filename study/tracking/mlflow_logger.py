@@ -40,9 +40,14 @@ class _Child:
     logged: set[tuple[str, int]] | None = None  # names and steps; None until this start has written to the run
 
 
-class MlflowMirror:
+class MlflowLogger:
     def __init__(self, store: Store, uri: str | None) -> None:
-        self._store, self._manifest, self._recipe, self._is_shared = store, store.manifest(), store.recipe(), bool(uri)
+        self._store, self._manifest, self._study_config, self._is_shared = (
+            store,
+            store.manifest(),
+            store.study_config(),
+            bool(uri),
+        )
         if uri is None:
             uri = ensure_database(store.folder / DATABASE, lambda url: MlflowClient(url).search_experiments())
             follow_move(store.folder)
@@ -75,7 +80,7 @@ class MlflowMirror:
         name = trial_name(trial)
         self._trials[name] = trial
         if name not in self._children:
-            tags = trial_tags(self._manifest, self._recipe, trial) | {"mlflow.parentRunId": self._parent}
+            tags = trial_tags(self._manifest, self._study_config, trial) | {"mlflow.parentRunId": self._parent}
             run = self._client.create_run(self._experiment, _milliseconds(trial["started"]), tags, name)
             self._children[name] = _Child(run.info.run_id, logged=set())
         child = self._children[name]
@@ -83,7 +88,7 @@ class MlflowMirror:
             return
         if child.logged is None:
             child.logged = self._take_up(child.id)
-        params = [] if child.logged else _params(trial_params(self._recipe, trial))
+        params = [] if child.logged else _params(trial_params(self._study_config, trial))
         points = [point for point in self._points(trial, under_way) if (point.name, point.step) not in child.logged]
         tags = {"state": trial["state"]} | ({"failure": trial["failure"]["message"]} if trial["failure"] else {})
         self._client.log_batch(child.id, _metrics(points), params, _tags(tags))
@@ -150,13 +155,13 @@ class MlflowMirror:
                 return
 
     def _open_parent(self) -> None:
-        tags, name = study_tags(self._manifest, self._recipe), self._manifest["name"]
+        tags, name = study_tags(self._manifest, self._study_config), self._manifest["name"]
         *surplus, parent = list(self._own_runs("=")) or [self._client.create_run(self._experiment, None, tags, name)]
         for run in surplus:
             self._client.delete_run(run.info.run_id)
         self._parent: str = parent.info.run_id
         self._client.update_run(self._parent, status="RUNNING")
-        self._client.log_batch(self._parent, [], _params(study_params(self._manifest, self._recipe)), _tags(tags))
+        self._client.log_batch(self._parent, [], _params(study_params(self._manifest, self._study_config)), _tags(tags))
 
     def _points(self, trial: Trial, under_way: UnderWay) -> Iterator[Point]:
         sizes, seeds = self._manifest["splits"]["validation"]["groups"], trial["seeds"]
@@ -180,7 +185,7 @@ class MlflowMirror:
 
     def _stage1_history(self, seed: int) -> list[Evaluation]:
         if seed not in self._stage1:
-            folder = self._store.stage1(self._recipe.stage1_key(seed), self._recipe.stage1.epochs)
+            folder = self._store.stage1(self._study_config.stage1_key(seed), self._study_config.stage1.epochs)
             self._stage1[seed] = folder.run()["evaluations"]
         return self._stage1[seed]
 

@@ -7,16 +7,16 @@ from typing import Any
 
 from jttm.study.tracking.mlflow_metrics import group_key
 from jttm.study.tracking.mlflow_report import LONGEST_TAG
-from jttm.trainables.config.study_config import Recipe
+from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.store.records import Manifest, Trial, trial_name
 
 STUDY_RUN = "study"
 
 
-def study_tags(manifest: Manifest, recipe: Recipe) -> dict[str, str]:
+def study_tags(manifest: Manifest, study_config: StudyConfig) -> dict[str, str]:
     """Parameters cannot change, so what a later start may change is in tags."""
     groups = {name for split in manifest["splits"].values() for name in split["groups"]}
-    return _provenance(manifest, recipe) | {
+    return _provenance(manifest, study_config) | {
         "jttm.run": STUDY_RUN,
         "phase": "study",
         "methods": ", ".join(manifest["searches"]),
@@ -25,17 +25,17 @@ def study_tags(manifest: Manifest, recipe: Recipe) -> dict[str, str]:
     }
 
 
-def study_params(manifest: Manifest, recipe: Recipe) -> dict[str, Any]:
+def study_params(manifest: Manifest, study_config: StudyConfig) -> dict[str, Any]:
     search = manifest["settings"]["search"]
-    params = _shared_params(recipe, manifest["seeds"]) | _prefixed("training", asdict(recipe.training))
+    params = _shared_params(study_config, manifest["seeds"]) | _prefixed("training", asdict(study_config.training))
     params |= {f"search.{key}": search[key] for key in ("sampler", "threshold_scale")}
     for plan in manifest["searches"].values():
         params |= {f"search.space.{name}": json.dumps(dimension) for name, dimension in plan["space"].items()}
     return params
 
 
-def trial_tags(manifest: Manifest, recipe: Recipe, trial: Trial) -> dict[str, str]:
-    return _provenance(manifest, recipe) | {
+def trial_tags(manifest: Manifest, study_config: StudyConfig, trial: Trial) -> dict[str, str]:
+    return _provenance(manifest, study_config) | {
         "jttm.run": trial_name(trial),
         "phase": trial["phase"],
         "method": trial["method"],
@@ -44,26 +44,30 @@ def trial_tags(manifest: Manifest, recipe: Recipe, trial: Trial) -> dict[str, st
     }
 
 
-def trial_params(recipe: Recipe, trial: Trial) -> dict[str, Any]:
-    training = _prefixed("training", asdict(recipe.training.updated(trial["params"])))
-    params = {"method": trial["method"], **trial["params"]} | _shared_params(recipe, trial["seeds"]) | training
-    return params | ({"threshold_scale": recipe.threshold_scale} if "mahalanobis_threshold" in params else {})
+def trial_params(study_config: StudyConfig, trial: Trial) -> dict[str, Any]:
+    training = _prefixed("training", asdict(study_config.training.updated(trial["params"])))
+    params = {"method": trial["method"], **trial["params"]} | _shared_params(study_config, trial["seeds"]) | training
+    return params | ({"threshold_scale": study_config.threshold_scale} if "mahalanobis_threshold" in params else {})
 
 
-def _shared_params(recipe: Recipe, seeds: Sequence[int]) -> dict[str, Any]:
-    stage1 = {name: value for name, value in asdict(recipe.stage1).items() if name != "epochs"}
+def _shared_params(study_config: StudyConfig, seeds: Sequence[int]) -> dict[str, Any]:
+    stage1 = {name: value for name, value in asdict(study_config.stage1).items() if name != "epochs"}
     return {
         "seeds": ", ".join(map(str, seeds)),
-        "model.max_length": recipe.model.max_length,
-        "model.head": recipe.model.head,
-        **({"min_group_size": recipe.min_group_size} if recipe.min_group_size > 1 else {}),
+        "model.max_length": study_config.model.max_length,
+        "model.head": study_config.model.head,
+        **({"min_group_size": study_config.min_group_size} if study_config.min_group_size > 1 else {}),
     } | _prefixed("stage1", stage1)
 
 
-def _provenance(manifest: Manifest, recipe: Recipe) -> dict[str, str]:
+def _provenance(manifest: Manifest, study_config: StudyConfig) -> dict[str, str]:
     return (
-        {"jttm.study": manifest["id"], "model.name": recipe.model.name, "model.revision": recipe.model.revision}
-        | _prefixed("fingerprint", recipe.fingerprints)
+        {
+            "jttm.study": manifest["id"],
+            "model.name": study_config.model.name,
+            "model.revision": study_config.model.revision,
+        }
+        | _prefixed("fingerprint", study_config.fingerprints)
         | _prefixed("version", manifest["versions"])
     )
 

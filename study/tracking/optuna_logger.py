@@ -22,7 +22,7 @@ def shared_study_name(manifest: Manifest, method: str) -> str:
     return f"{manifest['name']}-{manifest['id'][:8]}/{method}"
 
 
-class OptunaMirror:
+class OptunaLogger:
     def __init__(self, store: Store, uri: str | None) -> None:
         manifest = store.manifest()
         self._searches, self._max_drop = manifest["searches"], manifest["settings"]["search"]["max_average_drop"]

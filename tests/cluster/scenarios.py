@@ -40,14 +40,14 @@ def say(text):
 
 def three_nodes(machines):
     """A head without a GPU, and two workers whose logical GPU two trials share."""
-    through_mishaps(machines, head_gpus=0, workers=2, gpus=0.5, trials=10, seeds=2, hang_seconds=25)
+    run_with_failures(machines, head_gpus=0, workers=2, gpus=0.5, trials=10, seeds=2, hang_seconds=25)
 
 
 def two_nodes(machines):
-    through_mishaps(machines, head_gpus=1, workers=1, gpus=1, trials=2, seeds=1, hang_seconds=0)
+    run_with_failures(machines, head_gpus=1, workers=1, gpus=1, trials=2, seeds=1, hang_seconds=0)
 
 
-def through_mishaps(machines, head_gpus, workers, gpus, trials, seeds, hang_seconds):
+def run_with_failures(machines, head_gpus, workers, gpus, trials, seeds, hang_seconds):
     machines.start_postgres()
     machines.start_mlflow()
     machines.start_s3()
@@ -209,7 +209,7 @@ def s3_without_cluster(machines):
     assert jttm.status(OUT)["state"] == "interrupted"
     shutil.rmtree(store.folder)
     report = jttm.run(file, OUT, progress=False)
-    (store.runs("stage1")[0].place / "epoch-1.parquet").write(b"PAR1")
+    (store.runs("stage1")[0].location / "epoch-1.parquet").write(b"PAR1")
     repaired = jttm.run(file, OUT, progress=False)
     assert repaired["trials"] == report["trials"] and "epoch-1.parquet is cut off" in str(repaired["warnings"])
     for name in store.root.stamps():

@@ -10,7 +10,7 @@ import transformers
 import jttm
 from jttm.analysis.report.provenance import method_seconds
 from jttm.trainables.methods import METHODS
-from jttm.trainables.metrics.scores import chosen_epoch
+from jttm.trainables.metrics.scores import best_epoch
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.pipeline.planning import plan_stage2
 from jttm.trainables.store.store import Store
@@ -44,13 +44,13 @@ def test_a_method_conforms(study, tmp_path, name):
     other_test = write_jsonl(tmp_path / "test.jsonl", generated_rows(40, seed=7))
     elsewhere = Pipeline(*prepare_folder(study.settings, tmp_path / "out", {"data.test": other_test}))
     again = elsewhere.run(name, result["params"], 0)
-    assert again["test"] is None and chosen_epoch(again["evaluations"])["validation"] == result["validation"]
+    assert again["test"] is None and best_epoch(again["evaluations"])["validation"] == result["validation"]
 
     # It reads the training groups if and only if the report says so.
     train = store.split("train")
     keys = {
-        plan_stage2(store, store.recipe(), split, name, result["params"], 0).key
-        for split in (train, replace(train, membership=np.roll(train.membership, 2, axis=0)))
+        plan_stage2(store, store.study_config(), split, name, result["params"], 0).key
+        for split in (train, replace(train, group_mask=np.roll(train.group_mask, 2, axis=0)))
     }
     assert (len(keys) == 2) == ("train" in result["group_labels"]) == (name in ("rwg", "group-dro"))
 

@@ -70,7 +70,7 @@ def test_mlflow_holds_every_group_at_every_evaluation_of_both_stages(finished):
     client, store = MlflowClient(sqlite_url(finished.folder / "mlflow.db")), Store(finished.folder)
     run, trial, manifest = mlflow_runs(finished.folder)["jtt-m trial 0"], store.trials()[4], store.manifest()
     folders = {
-        "stage1": [store.stage1(store.recipe().stage1_key(seed), 2) for seed in (0, 1)],
+        "stage1": [store.stage1(store.study_config().stage1_key(seed), 2) for seed in (0, 1)],
         "stage2": [store.stage2(key) for key in trial["runs"]],
     }
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import jttm
 from jttm.study.driver.environment import private_environment
 from jttm.study.driver.processes import end_session
-from jttm.trainables.metrics.scores import chosen_epoch
+from jttm.trainables.metrics.scores import best_epoch
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.store.store import Store
 from tests.support.data import write_study
@@ -52,5 +52,5 @@ def test_the_trainable_runs_both_stages_in_a_users_own_tuner(toy, tmp_path):
     assert jttm.report(store.folder)["work"] == {"stage1_runs": 1, "stage2_runs": 2}
     for upweight, reported in results.items():
         params = {"erm_epochs": 2, "upweight": float(upweight), "mahalanobis_threshold": 0.9, "epochs": 3}
-        stored = Pipeline(store, store.recipe()).run("jtt-m", params, 0)
-        assert reported == [chosen_epoch(stored["evaluations"])["validation"]["worst_group"], 4]
+        stored = Pipeline(store, store.study_config()).run("jtt-m", params, 0)
+        assert reported == [best_epoch(stored["evaluations"])["validation"]["worst_group"], 4]

@@ -3,11 +3,11 @@ import torch
 
 import jttm
 from benchmarks.gpu.folder import LabelledTexts, write_study_folder
-from jttm.trainables.config.study_config import ModelSpec, Training
+from jttm.trainables.config.study_config import ModelSpec, TrainingConfig
 from jttm.trainables.methods import METHODS
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.training import fit
-from jttm.trainables.training.callback import Listener
+from jttm.trainables.training.callback import Callback
 from tests.support.data import generated_rows
 
 PARAMS = {
@@ -31,7 +31,7 @@ def study_folder(folder, model, precision="auto", checkpoint_minutes=10):
         texts = [[row[column] for row in rows] for column in ("claim", "evidence")]
         splits[name] = LabelledTexts(texts, [row["label"] for row in rows])
     spec = ModelSpec(str(model), "", is_folder=True, max_length=32)
-    training = Training(epochs=3, batch_size=16, learning_rate=3e-3, precision=precision)
+    training = TrainingConfig(epochs=3, batch_size=16, learning_rate=3e-3, precision=precision)
     return write_study_folder(folder, splits, spec, training, checkpoint_minutes)
 
 
@@ -39,7 +39,7 @@ def study_folder(folder, model, precision="auto", checkpoint_minutes=10):
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_trains_and_is_scored_on_the_gpu(tiny_bert, tmp_path, method):
     store = study_folder(tmp_path, tiny_bert)
-    run = Pipeline(store, store.recipe(), "cuda").run(method, PARAMS, seed=0, confirm=True)
+    run = Pipeline(store, store.study_config(), "cuda").run(method, PARAMS, seed=0, confirm=True)
     assert run["device"] == torch.cuda.get_device_name()
     assert sum(count["total"] for count in run["test"]["groups"].values()) == 60
 
@@ -48,7 +48,7 @@ class Stopped(Exception):
     pass
 
 
-class StopAfterEverySeventhStep(Listener):
+class StopAfterEverySeventhStep(Callback):
     steps = 0
 
     def progress(self, fraction, seconds):
@@ -64,17 +64,17 @@ class StopAfterEverySeventhStep(Listener):
 def test_mixed_precision_resumes_from_a_checkpoint(tiny_bert, tmp_path, monkeypatch, device, precision):
     monkeypatch.setattr(fit, "STEPS_BETWEEN_CHECKS", 1)
 
-    def train(name, listener):
+    def train(name, callback):
         store = study_folder(tmp_path / name, tiny_bert, precision, checkpoint_minutes=1e-9)
         stops = 0
         while True:
             try:
-                run = Pipeline(store, store.recipe(), device, listener).run("group-dro", PARAMS, seed=0)
+                run = Pipeline(store, store.study_config(), device, callback).run("group-dro", PARAMS, seed=0)
                 return [evaluation["loss"] for evaluation in run["evaluations"]], stops
             except Stopped:
                 stops += 1
 
-    expected, _ = train("plain", Listener())
+    expected, _ = train("plain", Callback())
     losses, stops = train("stopped", StopAfterEverySeventhStep())
     assert stops >= 3
     assert losses == pytest.approx(expected, rel=0.05)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from jttm.trainables.config.study_config import Training
+from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.data.batch import Batcher
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.packed import PackedClassifier
@@ -62,7 +62,7 @@ def test_mixed_precision_stays_close_to_full(tiny_bert, device, precision):
 )
 def test_mixed_precision_learns(tiny_bert, device, precision):
     model, _, tokens = load(tiny_bert)
-    settings = Training(epochs=40, batch_size=12, learning_rate=1e-2)
+    settings = TrainingConfig(epochs=40, batch_size=12, learning_rate=1e-2)
     runtime = Runtime(torch.device(device), precision)
     losses = list(Trainer(model.to(device), tokens, LABELS, np.ones(12), settings, 0, runtime).epochs())
     assert losses[-1] < losses[0] / 2
@@ -72,7 +72,7 @@ def test_mixed_precision_learns(tiny_bert, device, precision):
 def test_a_step_does_not_wait_for_the_gpu(tiny_bert, precision):
     model, _, tokens = load(tiny_bert)
     runtime = Runtime(torch.device("cuda"), precision)
-    trainer = Trainer(model.cuda(), tokens, LABELS, np.ones(12), Training(epochs=1, batch_size=2), 0, runtime)
+    trainer = Trainer(model.cuda(), tokens, LABELS, np.ones(12), TrainingConfig(epochs=1, batch_size=2), 0, runtime)
     try:  # in this mode, torch raises at any wait
         list(trainer.epochs(lambda: torch.cuda.set_sync_debug_mode("error" if 2 <= trainer.step < 6 else "default")))
     finally:

@@ -22,6 +22,6 @@ def test_a_trial_is_hopeless_below_the_median_of_five_complete_ones():
     for _ in range(30):
         scores = [generator.randint(0, 9) / 10 for _ in range(generator.randint(1, 3))]
         median = statistics.median([curve[len(scores) - 1] for curve in curves] or [0])
-        assert pruner.is_hopeless(checks(*scores)) == (len(curves) >= 5 and max(scores) < median)
+        assert pruner.should_prune(checks(*scores)) == (len(curves) >= 5 and max(scores) < median)
         curves.append([generator.randint(0, 9) / 10 for _ in range(3)])
         pruner.learn_from({"validation": {"worst_group": 0.5}, "checks": checks(*curves[-1])})

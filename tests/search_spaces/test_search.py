@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jttm.search_spaces.plans import parse_space, plan_search
-from jttm.search_spaces.searcher import Proposer
-from jttm.trainables.config.study_config import Training
+from jttm.search_spaces.searcher import Searcher
+from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.store.records import new_trial
 
 
 def plan(method="jtt-m", sampler="tpe", trials=None, **space):
-    return plan_search(method, parse_space(space, [method], "quantile"), "quantile", Training(), sampler, trials)
+    return plan_search(method, parse_space(space, [method], "quantile"), "quantile", TrainingConfig(), sampler, trials)
 
 
 def objective(params):
@@ -22,11 +22,11 @@ def objective(params):
 
 def search(own_plan, sampler, seed=0, window=1, order=None, restart=False, floor=None):
     """Trials end in the order that `order` draws, and only when the proposer waits or the draw says so."""
-    proposer, trials, order = Proposer("jtt-m", own_plan, sampler, seed), [], order or random.Random(0)
+    searcher, trials, order = Searcher("jtt-m", own_plan, sampler, seed), [], order or random.Random(0)
     while len(trials) < own_plan["trials"]:
         if restart:
-            proposer = Proposer("jtt-m", own_plan, sampler, seed)
-        params = proposer.propose(trials, window, floor)
+            searcher = Searcher("jtt-m", own_plan, sampler, seed)
+        params = searcher.suggest(trials, window, floor)
         if params is not None:
             trials.append(new_trial("search", "jtt-m", len(trials), params, [seed]))
         running = [trial for trial in trials if trial["state"] == "running"]
@@ -110,7 +110,7 @@ def test_tpe_does_not_depend_on_the_order_of_endings_or_on_restarts():
 
 
 def test_without_a_window_tpe_never_waits():
-    proposer, trials = Proposer("jtt-m", plan(), "tpe", 0), []
+    searcher, trials = Searcher("jtt-m", plan(), "tpe", 0), []
     for number in range(12):
-        trials.append({"number": number, "params": proposer.propose(trials, None), "state": "running"})
+        trials.append({"number": number, "params": searcher.suggest(trials, None), "state": "running"})
     assert all(trial["params"] for trial in trials)

@@ -7,32 +7,32 @@ from jttm.study.prepare.folder import opened
 from jttm.study.scheduler.planner import Planner
 from jttm.trainables.pipeline.job import do_job
 from jttm.trainables.store.store import Store
-from jttm.trainables.training.callback import Listener
+from jttm.trainables.training.callback import Callback
 
 
 def prepare_folder(study, out, overrides=()):
     store = Store(out)
     with opened(store, load_settings(study, overrides)):
-        return store, store.recipe()
+        return store, store.study_config()
 
 
 class _Unwanted(BaseException):
     pass
 
 
-class _ToPlanner(Listener):
+class _ToPlanner(Callback):
     def __init__(self, planner, job):
-        self.ledger, self.job = planner.ledger, job
+        self.manager, self.job = planner.manager, job
 
     def progress(self, fraction, seconds):
         self.job.fraction, self.job.seconds = fraction, seconds
 
     def evaluation(self, stage, evaluation):
-        self.ledger.evaluated(self.job.key, evaluation)
+        self.manager.evaluated(self.job.key, evaluation)
 
     def check(self, check):
-        self.ledger.checked(self.job.key, check)
-        if not self.ledger.is_wanted(self.job.key):
+        self.manager.checked(self.job.key, check)
+        if not self.manager.is_wanted(self.job.key):
             raise _Unwanted
 
 

@@ -27,7 +27,7 @@ ALWAYS_IN_KEY = (
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingConfig:
     """The settings of one training run.
 
     A new field needs a default that gives the behaviour from before the field existed, and that default must never
@@ -94,12 +94,12 @@ class ModelSpec:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class StudyConfig:
     labels: list[str]
     fingerprints: dict[str, str]  # by split
     model: ModelSpec
-    training: Training
-    stage1: Training  # its `epochs` is the largest `erm_epochs` of the search space
+    training: TrainingConfig
+    stage1: TrainingConfig  # its `epochs` is the largest `erm_epochs` of the search space
     threshold_scale: ThresholdScale
     min_group_size: int = 1
 
@@ -107,8 +107,8 @@ class Recipe:
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         nested = {
             "model": ModelSpec(**stored["model"]),
-            "training": Training(**stored["training"]),
-            "stage1": Training(**stored["stage1"]),
+            "training": TrainingConfig(**stored["training"]),
+            "stage1": TrainingConfig(**stored["stage1"]),
         }
         return cls(**{**stored, **nested})
 
@@ -117,15 +117,15 @@ class Recipe:
         return self._key(seed, {name: value for name, value in self.stage1.identity().items() if name != "epochs"})
 
     def stage2_key(
-        self, seed: int, training: Training, weights: bytes, meets_test: bool, manner: Mapping[str, Any]
+        self, seed: int, training: TrainingConfig, weights: bytes, evaluate_on_test: bool, key_extras: Mapping[str, Any]
     ) -> str:
         """Leaves out the method and its parameters: proposals with the same rows and weights share a training.
 
         `manner` holds whatever else sets it apart from an ordinary one.
         """
-        test = {"test": self.fingerprints["test"]} if meets_test else {}
+        test = {"test": self.fingerprints["test"]} if evaluate_on_test else {}
         return self._key(
-            seed, {**training.identity(), "weights": hashlib.sha256(weights).hexdigest(), **test, **manner}
+            seed, {**training.identity(), "weights": hashlib.sha256(weights).hexdigest(), **test, **key_extras}
         )
 
     def _key(self, seed: int, settings: Mapping[str, Any]) -> str:

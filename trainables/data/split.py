@@ -15,12 +15,12 @@ class Split:
     rows: Ints  # each kept row's place in its file, from 0
     labels: Ints
     groups: list[str]
-    membership: Flags  # [rows, groups]; a row may belong to several groups
+    group_mask: Flags  # [rows, groups]; a row may belong to several groups
     min_group_size: int = 1  # a smaller group is scored, but is never the worst
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def count_by_group(self, chosen: Flags | None = None) -> dict[str, int]:
-        membership = self.membership if chosen is None else self.membership[chosen]
-        return dict(zip(self.groups, membership.sum(axis=0).tolist(), strict=True))
+        group_mask = self.group_mask if chosen is None else self.group_mask[chosen]
+        return dict(zip(self.groups, group_mask.sum(axis=0).tolist(), strict=True))

@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from jttm.trainables.config.parameters import Number, Params, Rule
 from jttm.trainables.data.split import Floats
-from jttm.trainables.methods.base import Evidence, Method, Refit, Weighting, random_stream
+from jttm.trainables.methods.base import Method, MethodContext, Refit, SampleWeights, random_stream
 from jttm.trainables.methods.last_layer import Embedded, LastLayer, deal, logistic_regression
 
 RULES: dict[str, Rule] = {"afr_gamma": Number(0, 1000), "afr_penalty": Number(0, 1e6)}
@@ -13,9 +13,9 @@ RULES: dict[str, Rule] = {"afr_gamma": Number(0, 1000), "afr_penalty": Number(0,
 PARTS = 5  # of which one is held out
 
 
-def _weigh(params: Params, evidence: Evidence) -> Weighting:
+def _weigh(params: Params, evidence: MethodContext) -> SampleWeights:
     part = deal(evidence.labels, PARTS, random_stream(evidence.seed, "held out"))
-    return Weighting((part != 0).astype(float))
+    return SampleWeights((part != 0).astype(float))
 
 
 def row_weights(rows: Embedded, old: LastLayer, gamma: float) -> Floats:

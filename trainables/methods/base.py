@@ -14,21 +14,21 @@ from jttm.trainables.methods.last_layer import Embedded, LastLayer
 
 
 @dataclass(frozen=True)
-class Evidence:
+class MethodContext:
     """What a method may look at."""
 
     labels: Ints
     stage1: Callable[[int], Stage1Rows]  # by epoch
     threshold_scale: ThresholdScale
     seed: int
-    membership: Flags | None = None  # of the training groups that have rows, for a method that declares it reads them
+    group_mask: Flags | None = None  # of the training groups that have rows, for a method that declares it reads them
 
 
 class GroupLoss(Protocol):
     """A batch's loss from its rows' losses. The arguments are torch's tensors, which a method does not import."""
 
     @property
-    def membership(self) -> Flags: ...
+    def group_mask(self) -> Flags: ...
 
     def identity(self) -> dict[str, Any]:
         """What tells its trainings from others."""
@@ -38,7 +38,7 @@ class GroupLoss(Protocol):
 
 
 @dataclass(frozen=True)
-class Weighting:
+class SampleWeights:
     weights: Floats  # how many times each row appears in an epoch
     errors: Flags | None = None
     outliers: Flags | None = None  # the errors that are not upweighted
@@ -62,7 +62,7 @@ class Refit:
 class Method:
     name: str
     rules: Callable[[ThresholdScale], dict[str, Rule]]
-    weigh: Callable[[Params, Evidence], Weighting]
+    weigh: Callable[[Params, MethodContext], SampleWeights]
     needs_stage1: bool
     reads_training_groups: bool = False
     refit: Refit | None = None

@@ -18,8 +18,8 @@ UNSEEN_CLASS_LOGIT = -100.0
 
 def balanced_subsample(rows: Embedded, generator: np.random.Generator) -> Ints:
     """As many rows of each group as the smallest has."""
-    size = rows.membership.sum(axis=0).min()
-    drawn = [generator.choice(np.flatnonzero(members), size, replace=False) for members in rows.membership.T]
+    size = rows.group_mask.sum(axis=0).min()
+    drawn = [generator.choice(np.flatnonzero(members), size, replace=False) for members in rows.group_mask.T]
     return np.sort(np.concatenate(drawn))
 
 

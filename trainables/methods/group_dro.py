@@ -5,7 +5,7 @@ from typing import Any
 
 from jttm.trainables.config.parameters import Number, Params, Rule
 from jttm.trainables.data.split import Flags
-from jttm.trainables.methods.base import Evidence, Method, Weighting
+from jttm.trainables.methods.base import Method, MethodContext, SampleWeights
 from jttm.trainables.methods.rwg import group_balanced
 
 RULES: dict[str, Rule] = {"dro_step": Number(0, 100)}
@@ -13,7 +13,7 @@ RULES: dict[str, Rule] = {"dro_step": Number(0, 100)}
 
 @dataclass(frozen=True)
 class RobustLoss:
-    membership: Flags
+    group_mask: Flags
     step: float
 
     def identity(self) -> dict[str, Any]:
@@ -26,10 +26,10 @@ class RobustLoss:
         return by_group @ state.exp()
 
 
-def _weigh(params: Params, evidence: Evidence) -> Weighting:
-    assert evidence.membership is not None
-    loss = RobustLoss(evidence.membership, float(params["dro_step"]))
-    return Weighting(group_balanced(evidence.membership), group_loss=loss)
+def _weigh(params: Params, evidence: MethodContext) -> SampleWeights:
+    assert evidence.group_mask is not None
+    loss = RobustLoss(evidence.group_mask, float(params["dro_step"]))
+    return SampleWeights(group_balanced(evidence.group_mask), group_loss=loss)
 
 
 GROUP_DRO = Method("group-dro", rules=lambda scale: RULES, weigh=_weigh, needs_stage1=False, reads_training_groups=True)

@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from jttm.trainables.config.parameters import Number, Params, Rule
 from jttm.trainables.data.split import Floats
-from jttm.trainables.methods.base import Evidence, Method, Refit, Weighting
+from jttm.trainables.methods.base import Method, MethodContext, Refit, SampleWeights
 from jttm.trainables.methods.last_layer import Embedded, LastLayer, logistic_regression, on_standardised
 
 REFIT_RULES: dict[str, Rule] = {"plus_penalty": Number(1e-6, 1e6)}
@@ -15,8 +15,8 @@ ROUNDS = 14
 FIRST_STEP = 1.5
 
 
-def _weigh(params: Params, evidence: Evidence) -> Weighting:
-    return Weighting(np.ones(len(evidence.labels)), times_the_epochs=int(params["plus_length"]))
+def _weigh(params: Params, evidence: MethodContext) -> SampleWeights:
+    return SampleWeights(np.ones(len(evidence.labels)), times_the_epochs=int(params["plus_length"]))
 
 
 def equalised(units: Floats, rows: Embedded, classes: int, penalty: float, rounds: int = ROUNDS) -> LastLayer:
@@ -24,8 +24,8 @@ def equalised(units: Floats, rows: Embedded, classes: int, penalty: float, round
 
     One group's gain is often another's loss, so the layers swing; the mean of the later ones has settled.
     """
-    within_group = rows.membership / rows.membership.sum(axis=0)
-    of_ungrouped = ~rows.membership.any(axis=1) / len(units)
+    within_group = rows.group_mask / rows.group_mask.sum(axis=0)
+    of_ungrouped = ~rows.group_mask.any(axis=1) / len(units)
     log_shares, zeros = np.zeros(within_group.shape[1]), LastLayer.zeros(classes, units.shape[1])
     layers = [zeros]
     for done in range(rounds):

@@ -4,11 +4,11 @@ import numpy as np
 
 from jttm.trainables.config.parameters import Params
 from jttm.trainables.methods import jtt
-from jttm.trainables.methods.base import Evidence, Method, Weighting, random_stream
+from jttm.trainables.methods.base import Method, MethodContext, SampleWeights, random_stream
 from jttm.trainables.methods.jtt_m import JTT_M
 
 
-def _weigh(params: Params, evidence: Evidence) -> Weighting:
+def _weigh(params: Params, evidence: MethodContext) -> SampleWeights:
     filtered, labels = JTT_M.weigh(params, evidence), evidence.labels
     assert filtered.errors is not None and filtered.outliers is not None
     # One order for a seed, so that a stricter threshold adds to the rows left out, as it does in JTT-m.

@@ -38,11 +38,11 @@ class Embedded:
 
     embeddings: Floats  # [rows, width]
     labels: Ints
-    membership: Flags  # [rows, groups], of the groups that count; no columns where the method may not read them
+    group_mask: Flags  # [rows, groups], of the groups that count; no columns where the method may not read them
 
     def take(self, rows: Ints | Flags) -> Self:
-        membership = self.membership[rows]
-        return type(self)(self.embeddings[rows], self.labels[rows], membership[:, membership.any(axis=0)])
+        group_mask = self.group_mask[rows]
+        return type(self)(self.embeddings[rows], self.labels[rows], group_mask[:, group_mask.any(axis=0)])
 
 
 def on_standardised(embeddings: Floats, fit: Callable[[Floats], LastLayer]) -> LastLayer:
@@ -102,7 +102,7 @@ def cross_fitted_logits(
     rows: Embedded, folds: int, generator: np.random.Generator, fit: Callable[[Embedded], LastLayer]
 ) -> Floats:
     """Each row's logits, from a layer that was fitted on the other folds."""
-    kinds = np.column_stack([rows.labels, np.packbits(rows.membership, axis=1)])
+    kinds = np.column_stack([rows.labels, np.packbits(rows.group_mask, axis=1)])
     fold = deal(np.unique(kinds, axis=0, return_inverse=True)[1].ravel(), folds, generator)
     by_fold = [fit(rows.take(fold != own)).logits(rows.embeddings[fold == own]) for own in np.unique(fold)]
     logits = np.empty((len(fold), by_fold[0].shape[1]))

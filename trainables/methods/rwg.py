@@ -4,18 +4,18 @@ import numpy as np
 
 from jttm.trainables.config.parameters import Params
 from jttm.trainables.data.split import Flags, Floats
-from jttm.trainables.methods.base import Evidence, Method, Weighting
+from jttm.trainables.methods.base import Method, MethodContext, SampleWeights
 
 
-def group_balanced(membership: Flags) -> Floats:
+def group_balanced(group_mask: Flags) -> Floats:
     """Each group gets an equal share of an epoch of the usual length. A row in several groups is drawn for each."""
-    rows, groups = membership.shape
-    return sum((members * (rows / groups / members.sum()) for members in membership.T), np.zeros(rows))
+    rows, groups = group_mask.shape
+    return sum((members * (rows / groups / members.sum()) for members in group_mask.T), np.zeros(rows))
 
 
-def _weigh(params: Params, evidence: Evidence) -> Weighting:
-    assert evidence.membership is not None
-    return Weighting(group_balanced(evidence.membership))
+def _weigh(params: Params, evidence: MethodContext) -> SampleWeights:
+    assert evidence.group_mask is not None
+    return SampleWeights(group_balanced(evidence.group_mask))
 
 
 RWG = Method("rwg", rules=lambda scale: {}, weigh=_weigh, needs_stage1=False, reads_training_groups=True)

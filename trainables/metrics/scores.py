@@ -46,7 +46,7 @@ def mean_scores(seeds: Sequence[Scores]) -> Scores:
     return mean
 
 
-def merit(scores: Scores) -> tuple[float, float]:
+def rank_key(scores: Scores) -> tuple[float, float]:
     """Worst group first. Small groups tie often, so the average decides next."""
     return scores["worst_group"], scores["average"]
 
@@ -56,6 +56,6 @@ def shortfall(scores: Scores, floor: float | None) -> float:
     return 0.0 if floor is None else round(floor - scores["average"], 12)
 
 
-def chosen_epoch(evaluations: Sequence[Evaluation]) -> Evaluation:
+def best_epoch(evaluations: Sequence[Evaluation]) -> Evaluation:
     """The best epoch on validation; of equal ones, the earliest."""
-    return max(evaluations, key=lambda evaluation: merit(evaluation["validation"]))
+    return max(evaluations, key=lambda evaluation: rank_key(evaluation["validation"]))

@@ -12,7 +12,7 @@ from jttm.trainables.errors import Diverged, InputError, Unreachable, brief, dis
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.store.records import Failure
 from jttm.trainables.store.store import Store
-from jttm.trainables.training.callback import Listener
+from jttm.trainables.training.callback import Callback
 
 
 def claim_device(cpus: float, has_gpu: bool) -> str:
@@ -23,13 +23,13 @@ def claim_device(cpus: float, has_gpu: bool) -> str:
 
 
 def do_job(
-    store: Store, order: Mapping[str, Any], device: str = "cpu", listener: Listener | None = None
+    store: Store, order: Mapping[str, Any], device: str = "cpu", callback: Callback | None = None
 ) -> Failure | None:
     """Results go to the store. An error comes back as data, so that the driver can tell it from a dead worker."""
     try:
-        pipeline = Pipeline(store, store.recipe(), device, listener)
+        pipeline = Pipeline(store, store.study_config(), device, callback)
         if order["method"] is None:
-            pipeline.stage1(order["seed"], pipeline.recipe.stage1.epochs)
+            pipeline.stage1(order["seed"], pipeline.study_config.stage1.epochs)
         elif order["encoder_only"]:
             pipeline.encoder(order["method"], order["params"], order["seed"], order["confirm"])
         else:

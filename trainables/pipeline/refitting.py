@@ -13,7 +13,7 @@ from jttm.trainables.config.parameters import Params
 from jttm.trainables.data.split import Floats
 from jttm.trainables.methods.base import Refit, random_stream
 from jttm.trainables.methods.last_layer import Embedded, LastLayer, cross_fitted_logits
-from jttm.trainables.metrics.scores import chosen_epoch, score
+from jttm.trainables.metrics.scores import best_epoch, score
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.saving import load_saved_classifier
 from jttm.trainables.pipeline.planning import Stage2Plan
@@ -41,11 +41,11 @@ def refitted(
         return refit.fit(params, rows, old, generator)
 
     if refit.validation_folds:
-        counted = validation.membership.sum(axis=0) >= validation.min_group_size
-        rows = Embedded(embeddings, validation.labels, validation.membership[:, counted])
+        counted = validation.group_mask.sum(axis=0) >= validation.min_group_size
+        rows = Embedded(embeddings, validation.labels, validation.group_mask[:, counted])
         new, logits = fit(rows), cross_fitted_logits(rows, refit.validation_folds, generator, fit)
     else:
-        labels = store.split("train").labels[plan.weighting.weights == 0]
+        labels = store.split("train").labels[plan.sample_weights.weights == 0]
         held_out = _embeddings(store, plan.encoder, "train", model, runtime)
         new = fit(Embedded(held_out, labels, np.zeros((len(labels), 0), bool)))
         logits = new.logits(embeddings)
@@ -53,7 +53,7 @@ def refitted(
 
     probabilities = softmax(logits, axis=1).astype(np.float32)
     trained = store.weights(plan.encoder.key).run()
-    epoch = trained["evaluations"][-1] if plan.encoder.keeps_last_epoch else chosen_epoch(trained["evaluations"])
+    epoch = trained["evaluations"][-1] if plan.encoder.keeps_last_epoch else best_epoch(trained["evaluations"])
     scored = epoch | {"validation": score(validation, probabilities.argmax(axis=1)), "time": time.time()}
     run = trained | {"evaluations": [scored], "checks": [], "test": None, "encoder": plan.encoder.key}
     run["seconds"], run["device"], run["precision"] = time.monotonic() - started, runtime.device_name, "fp32"
@@ -63,7 +63,7 @@ def refitted(
 def _stored_model(store: Store, key: str) -> Classifier:
     with tempfile.TemporaryDirectory(prefix="jttm-") as folder:
         store.weights(key).fetch(Path(folder))
-        return load_saved_classifier(Path(folder), store.recipe().model.trust_remote_code)
+        return load_saved_classifier(Path(folder), store.study_config().model.trust_remote_code)
 
 
 def _embeddings(store: Store, encoder: Stage2Plan, split: str, model: Classifier, runtime: Runtime) -> Floats:
@@ -72,7 +72,7 @@ def _embeddings(store: Store, encoder: Stage2Plan, split: str, model: Classifier
     if stored.damage() is None:
         return safetensors.numpy.load(stored.read(EMBEDDINGS))["embeddings"].astype(np.float64)
     tokens = store.tokens(split)
-    tokens = tokens.take(encoder.weighting.weights == 0) if split == "train" else tokens
+    tokens = tokens.take(encoder.sample_weights.weights == 0) if split == "train" else tokens
     embeddings = predict(model, tokens, encoder.training.batch_size, runtime, embeddings=True).embeddings
     assert embeddings is not None
     if not stored.exists():

@@ -13,21 +13,21 @@ from ray import tune
 from jttm.trainables.config.parameters import Number, check_values
 from jttm.trainables.errors import InputError, unknown_name
 from jttm.trainables.methods import METHODS, all_rules
-from jttm.trainables.metrics.scores import accuracy, chosen_epoch
+from jttm.trainables.metrics.scores import accuracy, best_epoch
 from jttm.trainables.pipeline.job import claim_device, do_job
-from jttm.trainables.store.records import Check, Evaluation
+from jttm.trainables.store.records import Evaluation, IntermediateValue
 from jttm.trainables.store.store import Store
-from jttm.trainables.training.callback import Listener
+from jttm.trainables.training.callback import Callback
 
 
 def run_job(address: str, cache_name: str | None, order: Mapping[str, Any]) -> None:
     """`cache_name` names this study's folder among the node's temporary files."""
-    store, listener = Store(address, _private_folder(cache_name) if cache_name else None), _ToDriver(order["pace"])
+    store, callback = Store(address, _private_folder(cache_name) if cache_name else None), _ToDriver(order["pace"])
     device = _claim_resources()
     if device == "cpu" and ray.get_gpu_ids():
-        listener.send("warning", "trials were given a GPU that torch cannot use, and trained on the CPU")
-    failure = do_job(store, order, device, listener)
-    listener.send("ended", failure)
+        callback.send("warning", "trials were given a GPU that torch cannot use, and trained on the CPU")
+    failure = do_job(store, order, device, callback)
+    callback.send("ended", failure)
     # The driver stops the trial at that report, unless this process should not be reused: a CUDA error lasts.
     raise RuntimeError("this worker is replaced after a failure")
 
@@ -45,7 +45,7 @@ def user_trainable(address: str) -> Callable[[dict[str, Any]], None]:
         from jttm.trainables.pipeline.pipeline import Pipeline
 
         store = Store(address)
-        manifest, recipe = store.manifest(), store.recipe()
+        manifest, study_config = store.manifest(), store.study_config()
         params = dict(config)
         method = params.pop("method", "jtt-m")
         if method not in METHODS:
@@ -53,14 +53,16 @@ def user_trainable(address: str) -> Callable[[dict[str, Any]], None]:
         seed = Number(0, whole=True).check(params.pop("seed", manifest["seeds"][0]), "config.seed")
 
         # As in a study file, each method takes the keys it has.
-        scale = recipe.threshold_scale
+        scale = study_config.threshold_scale
         checked = check_values(params, all_rules(scale), "config")
         if lacking := [name for name in METHODS[method].rules(scale) if name not in checked]:
             raise InputError(f"config: method {method} needs {', '.join(lacking)}")
 
-        run = Pipeline(store, recipe, _claim_resources(), _ToTuner(), locking=True).run(method, checked, int(seed))
+        run = Pipeline(store, study_config, _claim_resources(), _ToTuner(), locking=True).run(
+            method, checked, int(seed)
+        )
         # Tune ranks trials by their last report, so that one repeats the chosen epoch.
-        tune.report(_metrics(chosen_epoch(run["evaluations"]), chosen=True))
+        tune.report(_metrics(best_epoch(run["evaluations"]), chosen=True))
 
     return jttm_trial
 
@@ -70,7 +72,7 @@ def _claim_resources() -> str:
     return claim_device(tune.get_context().get_trial_resources().head_cpus, bool(ray.get_gpu_ids()))
 
 
-class _ToDriver(Listener):
+class _ToDriver(Callback):
     """Events travel as tuples, which Tune passes on without flattening. Each carries the progress too."""
 
     def __init__(self, seconds_between_reports: float) -> None:
@@ -89,11 +91,11 @@ class _ToDriver(Listener):
     def evaluation(self, stage: int, evaluation: Evaluation) -> None:
         self.send("evaluation", evaluation)
 
-    def check(self, check: Check) -> None:
+    def check(self, check: IntermediateValue) -> None:
         self.send("check", check)
 
 
-class _ToTuner(Listener):
+class _ToTuner(Callback):
     def evaluation(self, stage: int, evaluation: Evaluation) -> None:
         if stage == 2:
             tune.report(_metrics(evaluation, chosen=False))

@@ -28,7 +28,7 @@ class Evaluation(TypedDict):
     time: float
 
 
-class Check(TypedDict):
+class IntermediateValue(TypedDict):
     """A score for the pruner, at a fraction of a training's steps."""
 
     fraction: float
@@ -42,7 +42,7 @@ class Run(TypedDict):
 
     seed: int
     evaluations: list[Evaluation]
-    checks: list[Check]
+    checks: list[IntermediateValue]
     test: Scores | None  # of a confirmation run, at its chosen epoch
     seconds: float
     device: str
@@ -74,7 +74,7 @@ class Trial(TypedDict):
     runs: list[str]  # each seed's stage-2 key
     epochs: list[int]  # each seed's chosen epoch
     by_seed: list[Scores]  # and its validation scores
-    checks: list[Check]  # of the first seed
+    checks: list[IntermediateValue]  # of the first seed
     validation: Scores | None  # of a complete trial alone
     test: Scores | None
     errors: Tally | None

@@ -13,7 +13,7 @@ from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.store.files import json_bytes
 from jttm.trainables.store.parquet_files import write_table
 from jttm.trainables.store.records import Run
-from jttm.trainables.store.storage.artifact import Bundle
+from jttm.trainables.store.storage.artifact import Artifact
 
 RUN = "run.json"
 
@@ -36,7 +36,7 @@ class RunDraft:
         write_table(self.path / f"{split}.parquet", columns)
 
 
-class RunFolder(Bundle):
+class RunFolder(Artifact):
     @contextmanager
     def draft(self) -> Iterator[RunDraft]:
         with self.drafted() as path:

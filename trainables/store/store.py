@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 
-from jttm.trainables.config.study_config import Recipe, digest
+from jttm.trainables.config.study_config import StudyConfig, digest
 from jttm.trainables.data.split import Split
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import Damaged, InputError
@@ -21,9 +21,9 @@ from jttm.trainables.store.files import cache_home
 from jttm.trainables.store.parquet_files import write_table
 from jttm.trainables.store.records import Activity, Manifest, Phase, Trial, activity
 from jttm.trainables.store.run_folder import RunFolder
-from jttm.trainables.store.storage import place_at
-from jttm.trainables.store.storage.artifact import Bundle
-from jttm.trainables.store.storage.path import LocalPlace, Place, Stamp
+from jttm.trainables.store.storage import storage_path
+from jttm.trainables.store.storage.artifact import Artifact
+from jttm.trainables.store.storage.path import LocalPath, Stamp, StoragePath
 
 FORMAT = 2
 MANIFEST, SPARE_MANIFEST = "study.json", "study.spare.json"
@@ -39,7 +39,7 @@ READERS = 8  # on S3, reading many small files is mostly waiting
 class Store:
     def __init__(self, address: str | os.PathLike[str], node_cache: Path | None = None) -> None:
         """What every training reads is copied to `node_cache` once."""
-        self.root, self._node_cache = place_at(address), node_cache
+        self.root, self._node_cache = storage_path(address), node_cache
         self._read_trials: dict[tuple[Phase, str], tuple[Stamp, Trial | None]] = {}
 
     def __str__(self) -> str:
@@ -47,12 +47,12 @@ class Store:
 
     @property
     def is_local(self) -> bool:
-        return isinstance(self.root, LocalPlace)
+        return isinstance(self.root, LocalPath)
 
     @cached_property
     def folder(self) -> Path:
         """For what must be a file on this machine: the log and the SQLite mirrors. Off S3, the study folder itself."""
-        if isinstance(self.root, LocalPlace):
+        if isinstance(self.root, LocalPath):
             return self.root.path
         return cache_home() / "jttm" / digest([str(self), self.manifest().get("id")])
 
@@ -88,8 +88,8 @@ class Store:
             raise InputError(f"{self.root / MANIFEST} is damaged, and there is no whole {SPARE_MANIFEST} beside it")
         return None
 
-    def recipe(self) -> Recipe:
-        return Recipe.from_json(self.manifest()["recipe"])
+    def study_config(self) -> StudyConfig:
+        return StudyConfig.from_json(self.manifest()["recipe"])
 
     def write_manifest(self, manifest: Manifest) -> None:
         """Twice, since nothing else can tell which study this is."""
@@ -112,27 +112,27 @@ class Store:
         return (self.root / ".locks" / name).lock(seconds)
 
     def remove_drafts(self) -> None:
-        for place in [self.root, *(self.root / name for name in (*WORKING_FOLDERS, *TRIAL_FOLDERS.values()))]:
-            place.remove_drafts()
+        for path in [self.root, *(self.root / name for name in (*WORKING_FOLDERS, *TRIAL_FOLDERS.values()))]:
+            path.remove_drafts()
 
     # What every training reads
 
-    def corpus(self, split: str) -> Bundle:
-        return Bundle(self.root / "corpus" / split, self._cache)
+    def corpus(self, split: str) -> Artifact:
+        return Artifact(self.root / "corpus" / split, self._cache)
 
-    def tokenizer(self) -> Bundle:
-        return Bundle(self.root / "tokenizer")
+    def tokenizer(self) -> Artifact:
+        return Artifact(self.root / "tokenizer")
 
-    def pretrained(self) -> Bundle:
-        return Bundle(self.root / "pretrained", self._cache)
+    def pretrained(self) -> Artifact:
+        return Artifact(self.root / "pretrained", self._cache)
 
     def write_split(self, name: str, split: Split, texts: Sequence[Sequence[str]], tokens: Tokens) -> None:
-        offsets = np.concatenate([[0], split.membership.sum(axis=1).cumsum()])
+        offsets = np.concatenate([[0], split.group_mask.sum(axis=1).cumsum()])
         columns = {
             "row": split.rows,
             **{f"text_{index}": pa.array(column, pa.large_string()) for index, column in enumerate(texts)},
             "label": split.labels,
-            "groups": pa.LargeListArray.from_arrays(offsets, np.ascontiguousarray(split.membership.nonzero()[1])),
+            "groups": pa.LargeListArray.from_arrays(offsets, np.ascontiguousarray(split.group_mask.nonzero()[1])),
         }
         with self.corpus(name).drafted() as draft:
             notes = {"groups": json.dumps(split.groups), "min_group_size": str(split.min_group_size)}
@@ -143,10 +143,10 @@ class Store:
         table = self.corpus(name).read_table("rows.parquet", ["row", "label", "groups"])
         groups = json.loads(table.schema.metadata[b"groups"])
         members = table["groups"].combine_chunks()
-        membership = np.zeros((len(table), len(groups)), bool)
-        membership[members.value_parent_indices().to_numpy(), members.flatten().to_numpy()] = True
+        group_mask = np.zeros((len(table), len(groups)), bool)
+        group_mask[members.value_parent_indices().to_numpy(), members.flatten().to_numpy()] = True
         min_group_size = int(table.schema.metadata.get(b"min_group_size", 1))  # format 1 has none
-        return Split(table["row"].to_numpy(), table["label"].to_numpy(), groups, membership, min_group_size)
+        return Split(table["row"].to_numpy(), table["label"].to_numpy(), groups, group_mask, min_group_size)
 
     def texts(self, name: str) -> Any:
         """An Arrow table with a column for each text."""
@@ -158,7 +158,7 @@ class Store:
         try:
             return Tokens(**safetensors.numpy.load(corpus.read("tokens.safetensors")))
         except safetensors.SafetensorError as error:
-            raise Damaged(corpus.place / "tokens.safetensors", "it is cut off") from error
+            raise Damaged(corpus.location / "tokens.safetensors", "it is cut off") from error
 
     # Trainings
 
@@ -171,11 +171,11 @@ class Store:
     def weights(self, key: str) -> RunFolder:
         return RunFolder(self.root / "weights" / key)
 
-    def embeddings(self, key: str, split: str) -> Bundle:
+    def embeddings(self, key: str, split: str) -> Artifact:
         """By the weights of that key."""
-        return Bundle(self.root / "embeddings" / f"{key}-{split}")
+        return Artifact(self.root / "embeddings" / f"{key}-{split}")
 
-    def checkpoints(self, key: str) -> Place:
+    def checkpoints(self, key: str) -> StoragePath:
         return self.root / "checkpoints" / key
 
     def runs(self, stage: str) -> list[RunFolder]:
@@ -188,7 +188,7 @@ class Store:
                 self.weights(name).remove()
         for name in (self.root / "embeddings").names():
             if name.partition("-")[0] not in keys:
-                Bundle(self.root / "embeddings" / name).remove()
+                Artifact(self.root / "embeddings" / name).remove()
 
     # Trials
 
@@ -197,7 +197,7 @@ class Store:
         trials = [trial for trial in self._trial_files(phase).values() if trial]
         return sorted(trials, key=lambda trial: (trial["method"], trial["number"], trial["seeds"]))
 
-    def damaged_trials(self) -> list[Place]:
+    def damaged_trials(self) -> list[StoragePath]:
         return [
             self.root / TRIAL_FOLDERS[phase] / name
             for phase in ("search", "confirm")
@@ -228,12 +228,12 @@ class Store:
     def remove_trial(self, trial: Trial) -> None:
         self._trial_file(trial).remove()
 
-    def _trial_file(self, trial: Trial) -> Place:
+    def _trial_file(self, trial: Trial) -> StoragePath:
         name = trial["number"] if trial["phase"] == "search" else f"{trial['number']}-{trial['seeds'][0]}"
         return self.root / TRIAL_FOLDERS[trial["phase"]] / trial["method"] / f"{name}.json"
 
 
-def stage1_in(folder: Place, key: str, epochs: int, cache: Path | None = None) -> RunFolder:
+def stage1_in(folder: StoragePath, key: str, epochs: int, cache: Path | None = None) -> RunFolder:
     """The shortest finished run of at least `epochs`; without one, where such a run belongs."""
     lengths = sorted(int(name.rpartition("-")[2]) for name in folder.names() if name.startswith(f"{key}-"))
     runs = (RunFolder(folder / f"{key}-{length}", cache) for length in lengths if length >= epochs)

@@ -1,9 +1,9 @@
 """What a training tells the outside while it runs."""
 
-from jttm.trainables.store.records import Check, Evaluation
+from jttm.trainables.store.records import Evaluation, IntermediateValue
 
 
-class Listener:
+class Callback:
     """This one does nothing with it. To stop a training, raise from any of these."""
 
     def progress(self, fraction: float, seconds: float) -> None:
@@ -12,5 +12,5 @@ class Listener:
     def evaluation(self, stage: int, evaluation: Evaluation) -> None:
         pass
 
-    def check(self, check: Check) -> None:
+    def check(self, check: IntermediateValue) -> None:
         pass

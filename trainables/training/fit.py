@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from jttm.trainables.data.split import Floats, Split
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.metrics.scores import score
-from jttm.trainables.store.records import Check, Evaluation, Run
-from jttm.trainables.training.callback import Listener
+from jttm.trainables.store.records import Evaluation, IntermediateValue, Run
+from jttm.trainables.training.callback import Callback
 from jttm.trainables.training.checkpoints import Checkpoints, Tensors
 from jttm.trainables.training.trainer import STEPS_BETWEEN_CHECKS, Trainer
 
@@ -29,17 +29,17 @@ class Fit:
         stage: int,
         validation: Validation,
         checkpoints: Checkpoints,
-        listener: Listener,
+        callback: Callback,
         check_at: Sequence[float] = (),
     ) -> None:
         """`check_at` holds the fractions of the training at which it is scored for a pruner."""
         self.trainer, self._stage, self._validation = trainer, stage, validation
-        self._checkpoints, self._listener = checkpoints, listener
+        self._checkpoints, self._callback = checkpoints, callback
         self._check_steps = {math.ceil(fraction * trainer.steps): fraction for fraction in check_at}
         self._started = time.monotonic()
         self.evaluations: list[Evaluation] = []
         self.kept: dict[str, Tensors] = {}  # what the caller gathers between epochs; a checkpoint holds it too
-        self._checks: list[Check] = []
+        self._checks: list[IntermediateValue] = []
         self._resume()
 
     def epochs(self) -> Iterator[tuple[Evaluation, Floats]]:
@@ -49,9 +49,9 @@ class Fit:
             scores = score(self._validation.split, predictions.labels)
             evaluation = Evaluation(epoch=len(self.evaluations) + 1, loss=loss, validation=scores, time=time.time())
             self.evaluations.append(evaluation)
-            self._listener.evaluation(self._stage, evaluation)
+            self._callback.evaluation(self._stage, evaluation)
             yield evaluation, predictions.probabilities
-        self._listener.progress(1.0, self._seconds)
+        self._callback.progress(1.0, self._seconds)
 
     def record(self) -> Run:
         return Run(
@@ -74,16 +74,18 @@ class Fit:
         if step in self._check_steps:
             scores = score(self._validation.split, self.trainer.predict(self._validation.tokens).labels)
             self._checks.append(
-                Check(fraction=self._check_steps[step], validation=scores, seconds=self._seconds, time=time.time())
+                IntermediateValue(
+                    fraction=self._check_steps[step], validation=scores, seconds=self._seconds, time=time.time()
+                )
             )
-            self._listener.check(self._checks[-1])
+            self._callback.check(self._checks[-1])
         if step < self.trainer.steps and self._checkpoints.is_due():
             position, parts = self.trainer.state()
             notes = {"evaluations": self.evaluations, "checks": self._checks, "seconds": self._seconds}
             kept = {KEPT + name: tensors for name, tensors in self.kept.items()}
             self._checkpoints.save(step, notes | {"position": position}, parts | kept)
         if step % STEPS_BETWEEN_CHECKS == 0:
-            self._listener.progress(step / self.trainer.steps, self._seconds)
+            self._callback.progress(step / self.trainer.steps, self._seconds)
 
     def _resume(self) -> None:
         if (latest := self._checkpoints.latest()) is None:
@@ -94,6 +96,6 @@ class Fit:
         self.evaluations, self._checks = notes["evaluations"], notes["checks"]
         self._started -= notes["seconds"]
         for evaluation in self.evaluations:
-            self._listener.evaluation(self._stage, evaluation)
+            self._callback.evaluation(self._stage, evaluation)
         for check in self._checks:
-            self._listener.check(check)
+            self._callback.check(check)

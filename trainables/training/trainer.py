@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from jttm.trainables.config.study_config import Training
+from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.data.batch import Batcher
 from jttm.trainables.data.sampling import epoch_rows, shuffled_batches
 from jttm.trainables.data.split import Floats, Ints
@@ -40,15 +40,15 @@ class Trainer:
         tokens: Tokens,
         labels: Ints,
         weights: Floats,
-        settings: Training,
+        settings: TrainingConfig,
         seed: int,
         runtime: Runtime,
         group_loss: GroupLoss | None = None,
     ) -> None:
         self.model, self.settings, self.seed, self.runtime = model, settings, seed, runtime
         self._batcher, self._labels, self._group_loss = Batcher(tokens, runtime), runtime.tensor(labels), group_loss
-        self._membership = runtime.tensor(group_loss.membership) if group_loss else None
-        self._group_state = torch.zeros(group_loss.membership.shape[1] if group_loss else 0, device=runtime.device)
+        self._group_mask = runtime.tensor(group_loss.group_mask) if group_loss else None
+        self._group_state = torch.zeros(group_loss.group_mask.shape[1] if group_loss else 0, device=runtime.device)
         self._generators = [np.random.default_rng([seed, epoch]) for epoch in range(settings.epochs)]
         self._rows = [epoch_rows(weights, generator) for generator in self._generators]
         self.steps = sum(math.ceil(len(rows) / settings.batch_size) for rows in self._rows)
@@ -163,10 +163,10 @@ class Trainer:
 
     def _loss(self, logits: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
         labels = self._labels[rows]
-        if self._group_loss is None or self._membership is None:
+        if self._group_loss is None or self._group_mask is None:
             return functional.cross_entropy(logits, labels)
         losses = functional.cross_entropy(logits, labels, reduction="none")
-        loss: torch.Tensor = self._group_loss(losses, self._membership[rows].float(), self._group_state)
+        loss: torch.Tensor = self._group_loss(losses, self._group_mask[rows].float(), self._group_state)
         return loss
 
     def _finite_loss(self) -> float:
@@ -179,7 +179,7 @@ class Trainer:
         return loss
 
 
-def learning_rate(settings: Training, step: int, steps: int) -> float:
+def learning_rate(settings: TrainingConfig, step: int, steps: int) -> float:
     warmup_steps = math.ceil(settings.warmup * steps)
     if step < warmup_steps:
         return settings.learning_rate * step / warmup_steps
@@ -188,7 +188,7 @@ def learning_rate(settings: Training, step: int, steps: int) -> float:
     return settings.learning_rate * (steps - step) / (steps - warmup_steps)
 
 
-def _optimizer(model: Classifier, settings: Training) -> torch.optim.Optimizer:
+def _optimizer(model: Classifier, settings: TrainingConfig) -> torch.optim.Optimizer:
     # Biases and normalisation gains take no weight decay, as in BERT's own training.
     groups = [
         {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": settings.weight_decay},

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from jttm.trainables.config.study_config import Recipe
+from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import InputError
 from jttm.trainables.models.loading import load_classifier
@@ -34,15 +34,15 @@ class _Enough(Exception):
     pass
 
 
-def measure(recipe: Recipe, tokens: Tokens, device: str, threads: int) -> Speed:
-    runtime = Runtime.choose(device, recipe.training.precision)
+def measure(study_config: StudyConfig, tokens: Tokens, device: str, threads: int) -> Speed:
+    runtime = Runtime.choose(device, study_config.training.precision)
     # The rate has no part in the time, and one that diverges must not end the timing.
-    settings = replace(recipe.training, epochs=1000, learning_rate=1e-6)
+    settings = replace(study_config.training, epochs=1000, learning_rate=1e-6)
     with _as_a_trial(runtime, threads, settings.batch_size):
         started = time.perf_counter()
-        model = load_classifier(recipe.model, recipe.labels, seed=0).to(runtime.device)
+        model = load_classifier(study_config.model, study_config.labels, seed=0).to(runtime.device)
         loading_seconds = time.perf_counter() - started
-        labels = np.arange(len(tokens)) % len(recipe.labels)
+        labels = np.arange(len(tokens)) % len(study_config.labels)
         trainer = Trainer(model, tokens, labels, np.ones(len(tokens)), settings, 0, runtime)
         rows_a_step = len(tokens) * settings.epochs / trainer.steps
         trained_rows = rows_a_step / _seconds_a_step(trainer)

@@ -11,7 +11,7 @@ from jttm.study.commands.estimate.workload import Trainings, stage1_trainings, s
 from jttm.study.data.findings import sampled_texts
 from jttm.study.prepare.validation import Prepared
 from jttm.study.scheduler.slots import Slots
-from jttm.trainables.config.study_config import Recipe
+from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.data.tokens import Tokens
 
 LEAST_ERROR_SHARE = 0.1
@@ -25,17 +25,17 @@ WEIGHTS_IN_A_CHECKPOINT = 4  # the model, Adam's two moments and the best epoch 
 
 
 def estimate_study(prepared: Prepared) -> dict[str, Any]:
-    manifest, recipe = prepared.manifest, Recipe.from_json(prepared.manifest["recipe"])
+    manifest, study_config = prepared.manifest, StudyConfig.from_json(prepared.manifest["recipe"])
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     machine = [{"CPU": float(cpus), "GPU": float(torch.cuda.device_count())}]
     wanted = manifest["settings"]["resources"]
     slots = Slots.of(wanted | ({} if machine[0]["GPU"] else {"gpus": 0}), machine, is_cluster=False)
-    texts = sampled_texts(prepared.corpus.splits["train"].rows, recipe.model.max_length)
-    tokens = Tokens.from_texts(prepared.tokenizer, texts, recipe.model.max_length)
-    speed = measure(recipe, tokens, "cuda" if slots.gpus else "cpu", min(cpus, max(1, int(slots.cpus))))
+    texts = sampled_texts(prepared.corpus.splits["train"].rows, study_config.model.max_length)
+    tokens = Tokens.from_texts(prepared.tokenizer, texts, study_config.model.max_length)
+    speed = measure(study_config, tokens, "cuda" if slots.gpus else "cpu", min(cpus, max(1, int(slots.cpus))))
 
     # How many rows stage 1 gets wrong is not known before it has run: at worst, as many as guessing does.
-    phases = [_phases(prepared, share) for share in (LEAST_ERROR_SHARE, 1 - 1 / len(recipe.labels))]
+    phases = [_phases(prepared, share) for share in (LEAST_ERROR_SHARE, 1 - 1 / len(study_config.labels))]
     trainings, count = sum(own.count for phase in phases[0] for own in phase), slots.count(machine)
     kept = _result_bytes(prepared, tokens, phases[0]) + speed.weight_bytes * len(manifest["searches"])
     return {

@@ -104,8 +104,8 @@ class Guesser:
         offers = [*_column_offers(free, labels), self._negation_offer(text, labels)]
         offers.sort(key=lambda offer: -offer[0])
         return {
-            name: replace(guess, is_used=index == 0 and merit >= NOTABLE_TIE)
-            for index, (merit, name, guess) in enumerate(offers)
+            name: replace(guess, is_used=index == 0 and rank_key >= NOTABLE_TIE)
+            for index, (rank_key, name, guess) in enumerate(offers)
         }
 
     def _negation_offer(self, text: Sequence[str], labels: Coded) -> tuple[float, str, Guess]:
@@ -114,10 +114,10 @@ class Guesser:
             return _tie(labels, Coded.of(str(negations.isdisjoint(own)) for own in words))
 
         negations = set(WORD_LISTS["negation"])
-        merit, name = max((tie(name), name) for name in text)
-        reason = f"English negation words; Cramér's V with the label {merit:.2f}"
+        rank_key, name = max((tie(name), name) for name in text)
+        reason = f"English negation words; Cramér's V with the label {rank_key:.2f}"
         title = "negation word" if any(own.key == "negation" for own in self._columns) else "negation"
-        return merit, title, Guess({"words": "negation", "in": name}, reason)
+        return rank_key, title, Guess({"words": "negation", "in": name}, reason)
 
     def _without(self, names: Sequence[str]) -> list[Column]:
         return [own for own in self._columns if own.key not in map(column_key, names)]
@@ -140,8 +140,8 @@ def _column_offers(free: list[Column], labels: Coded) -> Iterator[tuple[float, s
             tie = _tie(labels, own.coded.mapped(lambda value: value or MISSING))
             reason = f"{len(own.counts)} values; Cramér's V with the label {tie:.2f}"
             # A column that all but gives the label away leaves its other groups empty.
-            merit = 0 if tie > LEAKING_TIE else 2 + tie if own.key in ATTRIBUTES else max(tie, NOTABLE_TIE)
-            yield merit, own.name.strip(), Guess({"column": own.name}, reason)
+            rank_key = 0 if tie > LEAKING_TIE else 2 + tie if own.key in ATTRIBUTES else max(tie, NOTABLE_TIE)
+            yield rank_key, own.name.strip(), Guess({"column": own.name}, reason)
 
 
 def _tie(labels: Coded, attribute: Coded) -> float:

@@ -71,9 +71,9 @@ def test_the_interval_matches_a_plain_bootstrap_of_seeds_and_rows():
 
 
 def test_rows_are_drawn_within_their_groups_even_where_those_overlap():
-    membership = np.array([[1, 0]] * 4 + [[1, 1]] * 2 + [[0, 1]] * 4, bool)
+    group_mask = np.array([[1, 0]] * 4 + [[1, 1]] * 2 + [[0, 1]] * 4, bool)
     correct = np.array([[1, 1, 1, 1, 0, 0, 1, 0, 1, 0]], bool)
-    worst, average, first, second = resample_rows(correct, membership, [0, 1], np.random.default_rng(0))[..., 0]
+    worst, average, first, second = resample_rows(correct, group_mask, [0, 1], np.random.default_rng(0))[..., 0]
     assert set(first) == {4 / 6}
     np.testing.assert_allclose(np.unique(second), np.arange(5) / 6)
     np.testing.assert_allclose([worst, average], [np.minimum(first, second), (4 + 6 * second) / 10])

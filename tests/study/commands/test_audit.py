@@ -27,9 +27,9 @@ def audited(tmp_path_factory, tiny_bert):
         rows = [{"Group": row["claim"], "label": row["label"]} for row in generated_rows(ROWS, len(split))]
         rows[399]["Group"] = ODD_TEXT
         write_jsonl(Path(study["data"][split]), [{"Group": "no label", "label": None}, *rows])
-    store, recipe = prepare_folder(study, root / "out")
+    store, study_config = prepare_folder(study, root / "out")
     places = np.arange(ROWS)
-    with store.stage1(recipe.stage1_key(0), 2).draft() as draft:
+    with store.stage1(study_config.stage1_key(0), 2).draft() as draft:
         for epoch, errors in ((1, 0), (2, 400)):
             predicted = np.where(places < errors, 1 - places % 2, places % 2)
             draft.write_stage1_rows(epoch, Stage1Rows(predicted, 1 - places / ROWS, places * 1.0, places * 2.0))

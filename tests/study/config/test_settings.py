@@ -11,7 +11,7 @@ from jttm.search_spaces.plans import parse_space, plan_search
 from jttm.study.config.loading import load_settings
 from jttm.study.config.training import stage_settings
 from jttm.study.data.attributes import parse_attributes
-from jttm.trainables.config.study_config import Training
+from jttm.trainables.config.study_config import TrainingConfig
 
 MINIMAL = "data: {train: train.jsonl, validation: dev.jsonl}\n"
 
@@ -145,8 +145,8 @@ def test_the_default_learning_rate_suits_the_model(tmp_path, width, rate):
 def test_presets_carry_the_authors_settings(preset):
     settings = load_settings(preset)
     training, stage1 = stage_settings(settings, 768, 2)
-    assert training == Training(2, 32, 2e-5, "adamw", 0.9, 0, "linear", 0, 1, "fp16")
-    assert stage1 == Training(2, 32, 2e-5, "sgd", 0.9, 0, "constant", 0, 0, "fp16")
+    assert training == TrainingConfig(2, 32, 2e-5, "adamw", 0.9, 0, "linear", 0, 1, "fp16")
+    assert stage1 == TrainingConfig(2, 32, 2e-5, "sgd", 0.9, 0, "constant", 0, 0, "fp16")
     assert (settings.model.head, settings.model.max_length, settings.search.threshold_scale) == ("relu", 128, "paper")
     assert settings.data.text[0] == settings.groups["negation"].within[0]
     space = parse_space(settings.search.space, settings.methods, "paper")

@@ -33,7 +33,7 @@ def comments(tmp_path, groups, text=COMMENTS):
 def groups_by_row(corpus):
     split = corpus.split("validation")
     assert split.count_by_group() == corpus.splits["validation"].summary["groups"]
-    return [[name for name, is_in in zip(split.groups, row, strict=True) if is_in] for row in split.membership]
+    return [[name for name, is_in in zip(split.groups, row, strict=True) if is_in] for row in split.group_mask]
 
 
 def test_a_row_is_in_the_group_of_each_identity_that_reaches_the_threshold(tmp_path):
@@ -69,8 +69,8 @@ def test_training_rows_need_no_column_of_any_attribute(attribute):
 
 
 def test_a_resampled_worst_group_leaves_out_the_small_groups():
-    membership, correct = np.eye(2, dtype=bool)[[0] * 2 + [1] * 20], np.array([[False] * 2 + [True] * 15 + [False] * 5])
-    worst, _, large = resample_rows(correct, membership, [1], np.random.default_rng(0), 50, min_group_size=3)
+    group_mask, correct = np.eye(2, dtype=bool)[[0] * 2 + [1] * 20], np.array([[False] * 2 + [True] * 15 + [False] * 5])
+    worst, _, large = resample_rows(correct, group_mask, [1], np.random.default_rng(0), 50, min_group_size=3)
     assert (worst == large).all() and worst.min() > 0
 
 

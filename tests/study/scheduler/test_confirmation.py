@@ -155,9 +155,9 @@ def test_only_weights_that_may_be_exported_are_kept(toy, tmp_path, confirm_seeds
 def test_lost_weights_are_restored_by_the_next_run(toy, tmp_path):
     store, _ = studied(toy, tmp_path / "out", {"methods": "erm"})
     [weights] = store.runs("weights")
-    before = (weights.place.path / "model.safetensors").read_bytes()
-    remove(weights.place.path)
+    before = (weights.location.path / "model.safetensors").read_bytes()
+    remove(weights.location.path)
     with pytest.raises(jttm.InputError, match="`jttm run` restores them"):
         jttm.export(store.folder, tmp_path / "model")
     assert len(work_through(store)) == 1
-    assert (weights.place.path / "model.safetensors").read_bytes() == before
+    assert (weights.location.path / "model.safetensors").read_bytes() == before

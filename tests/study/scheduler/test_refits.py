@@ -46,7 +46,7 @@ def test_last_layers_share_their_encoders_and_resume(toy, tmp_path):
 
 
 def test_an_encoder_that_fails_takes_its_last_layers_with_it(toy, tmp_path):
-    def failing(store, order, device, listener):
+    def failing(store, order, device, callback):
         return Failure(message="no luck", repeatable=True) if order["encoder_only"] else do_job(store, order)
 
     store, _ = prepare_folder(toy | {"methods": ["erm", "afr"], "search": {"trials": 3}}, tmp_path / "out")

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from benchmarks.stand_in import stand_in_job
-from jttm.search_spaces.searcher import Proposer
+from jttm.search_spaces.searcher import Searcher
 from jttm.study.scheduler.slots import Slots
 from jttm.trainables.store.records import new_trial
 
@@ -15,11 +15,11 @@ def objective(params):
 
 def search(own_plan, sampler, seed=0, window=1, order=None, restart=False, floor=None):
     """Trials end in the order that `order` draws, and only when the proposer waits or the draw says so."""
-    proposer, trials, order = Proposer("jtt-m", own_plan, sampler, seed), [], order or random.Random(0)
+    searcher, trials, order = Searcher("jtt-m", own_plan, sampler, seed), [], order or random.Random(0)
     while len(trials) < own_plan["trials"]:
         if restart:
-            proposer = Proposer("jtt-m", own_plan, sampler, seed)
-        params = proposer.propose(trials, window, floor)
+            searcher = Searcher("jtt-m", own_plan, sampler, seed)
+        params = searcher.suggest(trials, window, floor)
         if params is not None:
             trials.append(new_trial("search", "jtt-m", len(trials), params, [seed]))
         running = [trial for trial in trials if trial["state"] == "running"]

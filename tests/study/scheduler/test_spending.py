@@ -50,12 +50,12 @@ def test_a_shared_training_goes_on_for_the_trial_that_is_not_pruned(toy, tmp_pat
     store, _ = prepare_folder(toy, tmp_path / "out", {"methods": ["jtt", "jtt-m"], "search": search})
     work_through(store, stop_after=1, work=stand_in)
     planner = Planner(store, lambda *news: None)
-    planner.ledger._is_hopeless = lambda method, checks: method == "jtt"
+    planner.manager._should_prune = lambda method, checks: method == "jtt"
     job = planner.next_job(None)
     assert planner.next_job(None) is None
-    planner.ledger.checked(job.key, checks(0.1)[0])
-    assert planner.ledger.is_wanted(job.key)
-    planner.ended(job.key, stand_in(store, job.order(), "cpu", pipeline.Listener()))
+    planner.manager.checked(job.key, checks(0.1)[0])
+    assert planner.manager.is_wanted(job.key)
+    planner.ended(job.key, stand_in(store, job.order(), "cpu", pipeline.Callback()))
     assert [trial["state"] for trial in store.trials()] == ["pruned", "complete"]
 
 
@@ -63,10 +63,10 @@ def test_a_resumed_trial_is_not_judged_again_on_a_check_that_it_passed(toy, tmp_
     store, _ = prepare_folder(toy, tmp_path / "out", {"methods": "erm", "search.pruner": "median"})
     for reported, is_strict, state in [(2, False, "running"), (2, True, "running"), (3, True, "pruned")]:
         planner, _ = dispatcher_for(store, [{"CPU": 1}])
-        planner.ledger._is_hopeless = lambda method, checks, is_strict=is_strict: is_strict
+        planner.manager._should_prune = lambda method, checks, is_strict=is_strict: is_strict
         job = planner.next_job(None)
         for check in checks(0.1, 0.2, 0.3)[:reported]:
-            planner.ledger.checked(job.key, check)
+            planner.manager.checked(job.key, check)
         assert [(trial["state"], len(trial["checks"])) for trial in store.trials()] == [(state, reported)]
 
 
@@ -80,10 +80,10 @@ class Clock:
     def monotonic(self):
         return self.now
 
-    def work(self, store, order, device, listener):
-        stand_in_job.do_job(store, order, device, listener)
-        self.now += listener.job.rows / 100
-        listener.progress(1.0, listener.job.rows / 100)
+    def work(self, store, order, device, callback):
+        stand_in_job.do_job(store, order, device, callback)
+        self.now += callback.job.rows / 100
+        callback.progress(1.0, callback.job.rows / 100)
 
 
 def test_a_budget_ends_the_search_in_time_for_the_verdict(toy, tmp_path, stand_in, monkeypatch):
@@ -131,10 +131,10 @@ def test_no_slot_of_a_cluster_idles_while_any_training_could_start(toy, tmp_path
             running[attempt] = order
         if not store.runs("stage1"):  # beside the search's stage 1: ERM's trials, and the fresh seeds' stage 1
             assert sum(order["method"] is None for order in running.values()) == 5
-        elif planner.ledger.has_input("jtt", [0]) and len(store.trials()) < 60:
+        elif planner.manager.has_input("jtt", [0]) and len(store.trials()) < 60:
             assert len(running) == 25
         attempt = generator.choice(list(running))
-        stand_in(store, running.pop(attempt), "cpu", pipeline.Listener())
+        stand_in(store, running.pop(attempt), "cpu", pipeline.Callback())
         assert not dispatcher.hear(attempt, "ended", None, 1.0, 1.0)
         dispatcher.release(attempt, "")
         assert len(store.runs("weights")) <= 3

@@ -12,9 +12,9 @@ from mlflow.entities import ViewType
 from benchmarks.stand_in import stand_in_job
 from jttm.study.commands.report import write_report
 from jttm.study.scheduler.planner import Planner
-from jttm.study.tracking import background_logger as feed
-from jttm.study.tracking import loggers as background
-from jttm.study.tracking.loggers import Mirrors
+from jttm.study.tracking import background_logger
+from jttm.study.tracking import loggers as loggers_module
+from jttm.study.tracking.loggers import Loggers
 from jttm.study.tracking.sqlite import sqlite_url
 from jttm.trainables.store.records import activity
 from tests.support.commands import wait_until
@@ -28,18 +28,18 @@ LOCAL = {"mlflow": None, "optuna": None}
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     monkeypatch.setenv("STAND_IN_SECONDS", "0")
-    monkeypatch.setattr(feed, "FIRST_PAUSE_SECONDS", 0.01)
-    monkeypatch.setattr(feed, "LONGEST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(background_logger, "FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(background_logger, "LONGEST_PAUSE_SECONDS", 0.01)
 
 
-def mirrored(store, tracking=LOCAL, stop_after=None, before_closing=lambda mirrors: None):
-    mirrors = Mirrors(store, tracking)
-    mirrors.open(Planner(store, None).all_trials())
-    work_through(store, work=stand_in_job.do_job, on_trial=mirrors.trial_changed, stop_after=stop_after)
+def mirrored(store, tracking=LOCAL, stop_after=None, before_closing=lambda loggers: None):
+    loggers = Loggers(store, tracking)
+    loggers.open(Planner(store, None).all_trials())
+    work_through(store, work=stand_in_job.do_job, on_trial=loggers.trial_changed, stop_after=stop_after)
     outcome = activity("interrupted" if stop_after else "finished")
     store.write_activity(outcome)
-    before_closing(mirrors)
-    return mirrors.close(outcome["state"], None if stop_after else write_report(store))
+    before_closing(loggers)
+    return loggers.close(outcome["state"], None if stop_after else write_report(store))
 
 
 def test_calls_that_fail_before_or_after_they_act_leave_no_gap_and_no_duplicate(toy, tmp_path, monkeypatch):
@@ -68,7 +68,7 @@ def test_calls_that_fail_before_or_after_they_act_leave_no_gap_and_no_duplicate(
         monkeypatch.setattr(MlflowClient, name, unreliable(getattr(MlflowClient, name)))
     for name in ("create_new_trial", "set_trial_state_values"):
         monkeypatch.setattr(optuna.storages.RDBStorage, name, unreliable(getattr(optuna.storages.RDBStorage, name)))
-    assert mirrored(store, before_closing=lambda mirrors: (wait_until(lambda: len(faults) < 10), faults.clear())) == []
+    assert mirrored(store, before_closing=lambda loggers: (wait_until(lambda: len(faults) < 10), faults.clear())) == []
     assert_stores_agree(store.folder)
     assert "pruned" in {trial["state"] for trial in store.trials()}
     assert not client.search_runs(["1"], run_view_type=ViewType.DELETED_ONLY)
@@ -80,7 +80,7 @@ def test_calls_that_fail_before_or_after_they_act_leave_no_gap_and_no_duplicate(
 
 def test_a_hanging_mlflow_holds_up_neither_the_study_nor_optuna(toy, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-    monkeypatch.setattr(background, "PATIENCE_SECONDS", 8)
+    monkeypatch.setattr(loggers_module, "PATIENCE_SECONDS", 8)
     shared = sqlite_url(tmp_path / "shared.db")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         server = f"127.0.0.1:{silent.getsockname()[1]}"
@@ -96,7 +96,9 @@ def test_a_hanging_mlflow_holds_up_neither_the_study_nor_optuna(toy, tmp_path, m
     assert sorted(study.n_trials for study in optuna.get_all_study_summaries(shared)) == [1, 10]
 
     namesake, _ = prepare_folder(toy, tmp_path / "namesake", {"methods": "erm"})
-    mirrors = Mirrors(namesake, LOCAL)
-    mirrors._feeds["optuna"] = feed.Feed(lambda: background.OptunaMirror(namesake, shared), [])
-    assert mirrors.close("finished", None) == []
+    loggers = Loggers(namesake, LOCAL)
+    loggers._loggers["optuna"] = background_logger.BackgroundLogger(
+        lambda: loggers_module.OptunaLogger(namesake, shared), []
+    )
+    assert loggers.close("finished", None) == []
     assert sorted(study.n_trials for study in optuna.get_all_study_summaries(shared)) == [0, 1, 10]

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.methods import METHODS, afr, dfr, jtt_m_plus
-from jttm.trainables.methods.base import Evidence
+from jttm.trainables.methods.base import MethodContext
 from jttm.trainables.methods.last_layer import (
     Embedded,
     LastLayer,
@@ -25,28 +25,28 @@ def members(groups):
     return np.eye(max(groups) + 1, dtype=bool)[groups]
 
 
-def weigh(name, labels, params=None, seed=0, membership=None, stage1=None):
-    evidence = Evidence(np.array(labels), lambda epoch: stage1, "distance", seed, membership)
+def weigh(name, labels, params=None, seed=0, group_mask=None, stage1=None):
+    evidence = MethodContext(np.array(labels), lambda epoch: stage1, "distance", seed, group_mask)
     return METHODS[name].weigh(params or {}, evidence)
 
 
 def test_rwg_gives_each_group_an_equal_share_of_the_epoch():
-    assert weigh("rwg", [0] * 6, membership=members([0, 0, 0, 1, 1, 2])).weights == pytest.approx(
+    assert weigh("rwg", [0] * 6, group_mask=members([0, 0, 0, 1, 1, 2])).weights == pytest.approx(
         [2 / 3] * 3 + [1, 1, 2]
     )
     overlapping = np.array([[1, 0], [1, 0], [1, 1]], bool)
-    assert weigh("rwg", [0] * 3, membership=overlapping).weights == pytest.approx([0.5, 0.5, 2])
+    assert weigh("rwg", [0] * 3, group_mask=overlapping).weights == pytest.approx([0.5, 0.5, 2])
 
 
 def test_group_dro_multiplies_each_groups_weight_by_the_exponential_of_its_loss():
-    weighting = weigh("group-dro", [0] * 4, {"dro_step": 0.5}, membership=members([0, 0, 1, 2]))
-    assert weighting.weights == pytest.approx([2 / 3, 2 / 3, 4 / 3, 4 / 3])
+    sample_weights = weigh("group-dro", [0] * 4, {"dro_step": 0.5}, group_mask=members([0, 0, 1, 2]))
+    assert sample_weights.weights == pytest.approx([2 / 3, 2 / 3, 4 / 3, 4 / 3])
     losses, state = torch.tensor([1.0, 3.0, 4.0], requires_grad=True), torch.zeros(3)
     in_batch = torch.tensor(members([0, 0, 1, 2])[:3]).float()  # mean losses of 2 and 4, and no third group
     for step in (1, 2):
         weights = np.array([math.e, math.e**2, 1]) ** step
         weights /= weights.sum()
-        loss = weighting.group_loss(losses, in_batch, state)
+        loss = sample_weights.group_loss(losses, in_batch, state)
         assert loss.item() == pytest.approx(2 * weights[0] + 4 * weights[1])
     assert torch.autograd.grad(loss, losses)[0].tolist() == pytest.approx([weights[0] / 2, weights[0] / 2, weights[1]])
 
@@ -86,13 +86,13 @@ def shortcut_rows(sizes, seed=0):
 
 def group_accuracies(layer, rows):
     is_right = layer.logits(rows.embeddings).argmax(axis=1) == rows.labels
-    return np.array([is_right[group].mean() for group in rows.membership.T])
+    return np.array([is_right[group].mean() for group in rows.group_mask.T])
 
 
 def test_dfr_fits_on_balanced_samples_and_so_drops_the_shortcut():
     rows, generator = shortcut_rows([400, 30, 40, 400]), np.random.default_rng(0)
     sample = dfr.balanced_subsample(rows, generator)
-    assert rows.membership[sample].sum(axis=0).tolist() == [30] * 4 and len(set(sample)) == 120
+    assert rows.group_mask[sample].sum(axis=0).tolist() == [30] * 4 and len(set(sample)) == 120
     layer = METHODS["dfr"].refit.fit({"dfr_c": 0.1}, rows, LastLayer.zeros(2, 2), generator)
     assert layer.weight[:, 1].tolist() == [0, 0]  # as only an L1 penalty leaves it
     assert group_accuracies(layer, shortcut_rows([2000] * 4, seed=1)) == pytest.approx([0.84] * 4, abs=0.07)
@@ -113,13 +113,13 @@ def test_jtt_m_pluss_second_round_leans_on_the_groups_that_the_first_got_wrong()
     rows = shortcut_rows([60, 20, 10, 40])
 
     def by_scikit_learn(shares):
-        weights = rows.membership @ (shares / shares.sum() / rows.membership.sum(axis=0))
+        weights = rows.group_mask @ (shares / shares.sum() / rows.group_mask.sum(axis=0))
         # With two classes it fits the difference of our two rows of weights, which halves the penalty.
         return LogisticRegression(C=1 / 0.1, tol=1e-9, max_iter=9999).fit(units, rows.labels, weights)
 
     units = rows.embeddings - rows.embeddings.mean(axis=0)
     right = by_scikit_learn(np.ones(4)).predict(units) == rows.labels
-    second = by_scikit_learn(np.exp(-1.5 * np.array([right[group].mean() for group in rows.membership.T])))
+    second = by_scikit_learn(np.exp(-1.5 * np.array([right[group].mean() for group in rows.group_mask.T])))
     ours = jtt_m_plus.equalised(units, rows, 2, penalty=0.1, rounds=2)
     assert np.diff(ours.weight, axis=0) == pytest.approx(second.coef_, abs=2e-3)
     assert np.diff(ours.bias) == pytest.approx(second.intercept_, abs=2e-3)
@@ -154,7 +154,7 @@ def test_cross_fitting_scores_each_row_by_a_layer_that_never_saw_it(groups, fold
     rows = Embedded(np.eye(count), np.array(groups) // 2, members(groups))
 
     def remember(fitted):
-        assert (fitted.membership.sum(axis=0) >= 1).all() and len(fitted.labels) >= count - math.ceil(count / folds)
+        assert (fitted.group_mask.sum(axis=0) >= 1).all() and len(fitted.labels) >= count - math.ceil(count / folds)
         return LastLayer(np.stack([fitted.embeddings.sum(axis=0), np.arange(count)]), np.zeros(2))
 
     logits = cross_fitted_logits(rows, folds, np.random.default_rng(0), remember)

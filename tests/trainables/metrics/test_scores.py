@@ -3,13 +3,13 @@ import pytest
 
 from jttm.analysis.selection import best_trial
 from jttm.trainables.data.split import Split
-from jttm.trainables.metrics.scores import chosen_epoch, mean_scores, score
+from jttm.trainables.metrics.scores import best_epoch, mean_scores, score
 
 SPLIT = Split(
     rows=np.arange(5),
     labels=np.array([0, 0, 1, 1, 1]),
     groups=["a", "b", "overlap", "empty"],
-    membership=np.array([[1, 0, 0, 0], [1, 0, 1, 0], [0, 1, 1, 0], [0, 1, 1, 0], [0, 1, 0, 0]], bool),
+    group_mask=np.array([[1, 0, 0, 0], [1, 0, 1, 0], [0, 1, 1, 0], [0, 1, 1, 0], [0, 1, 0, 0]], bool),
 )
 
 
@@ -33,7 +33,7 @@ def test_seeds_are_averaged_after_each_ones_worst_group_is_taken():
 
 def test_epochs_and_trials_rank_by_worst_group_then_average_then_order():
     scores = [{"worst_group": w, "average": a} for w, a in [(0.3, 0.9), (0.5, 0.6), (0.5, 0.7), (0.5, 0.7), (0.4, 1)]]
-    assert chosen_epoch([{"epoch": n, "validation": own} for n, own in enumerate(scores)])["epoch"] == 2
+    assert best_epoch([{"epoch": n, "validation": own} for n, own in enumerate(scores)])["epoch"] == 2
     trials = [{"method": "jtt", "number": n, "validation": own} for n, own in enumerate([*scores, None])]
     assert best_trial(reversed(trials), "jtt")["number"] == 2
     assert best_trial(trials, "erm") is None

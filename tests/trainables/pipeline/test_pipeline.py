@@ -11,7 +11,7 @@ from jttm.trainables.errors import Diverged
 from jttm.trainables.pipeline import pipeline
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.pipeline.planning import plan_stage2
-from jttm.trainables.training import trainer as loop
+from jttm.trainables.training import trainer as trainer_module
 from tests.support.data import generated_rows, write_jsonl
 from tests.support.models import save_tiny_model
 from tests.support.studies import prepare_folder
@@ -26,7 +26,7 @@ def toy_pipeline(toy, tmp_path):
 
 
 def plan(pipe, method, seed=0, **params):
-    return plan_stage2(pipe.store, pipe.recipe, pipe.train, method, POINT | params, seed)
+    return plan_stage2(pipe.store, pipe.study_config, pipe.train, method, POINT | params, seed)
 
 
 def results(run):
@@ -38,7 +38,7 @@ def six_row_pipeline(toy, tmp_path, predicted):
     write_jsonl(Path(toy["data"]["train"]), generated_rows(6, seed=0))
     pipe = Pipeline(*prepare_folder(toy, tmp_path / "out", {"training.batch_size": 4}))
     distance = np.array([1.0, 1.0, 9.0, 2.0, 2.0, 3.0])
-    with pipe.store.stage1(pipe.recipe.stage1_key(0), 2).draft() as stage1:
+    with pipe.store.stage1(pipe.study_config.stage1_key(0), 2).draft() as stage1:
         stage1.write_stage1_rows(2, Stage1Rows(np.array(predicted), np.zeros(6), distance, distance))
         stage1.write_run({})
     return pipe
@@ -56,8 +56,10 @@ def six_row_pipeline(toy, tmp_path, predicted):
 )
 def test_the_rows_that_stage_2_sees(toy, tmp_path, monkeypatch, method, predicted, times_seen):
     pipe = six_row_pipeline(toy, tmp_path, predicted)
-    seen, train_on = [], loop.Trainer._train_on
-    monkeypatch.setattr(loop.Trainer, "_train_on", lambda trainer, rows: seen.extend(rows) or train_on(trainer, rows))
+    seen, train_on = [], trainer_module.Trainer._train_on
+    monkeypatch.setattr(
+        trainer_module.Trainer, "_train_on", lambda trainer, rows: seen.extend(rows) or train_on(trainer, rows)
+    )
     assert len(pipe.run(method, POINT, 0)["evaluations"]) == 2
     first_epoch, second_epoch = np.split(np.array(seen), 2)
     assert np.bincount(first_epoch).tolist() == np.bincount(second_epoch).tolist() == times_seen
@@ -73,14 +75,14 @@ def test_threshold_1_is_jtt_and_upweight_1_is_erm(toy_pipeline):
         (plan(toy_pipeline, "jtt", upweight=1.0), erm),
     ]:
         assert same.key == expected.key
-        assert np.array_equal(same.weighting.weights, expected.weighting.weights)
+        assert np.array_equal(same.sample_weights.weights, expected.sample_weights.weights)
 
 
 def test_epoch_k_of_stage_1_is_a_k_epoch_run(toy, tmp_path):
     def stage1(epochs):
-        store, recipe = prepare_folder(toy, tmp_path / str(epochs), {"search.space.erm_epochs": epochs})
-        Pipeline(store, recipe).stage1(0, epochs)
-        return store.stage1(recipe.stage1_key(0), epochs)
+        store, study_config = prepare_folder(toy, tmp_path / str(epochs), {"search.space.erm_epochs": epochs})
+        Pipeline(store, study_config).stage1(0, epochs)
+        return store.stage1(study_config.stage1_key(0), epochs)
 
     longest = stage1(3)
     for epochs in (1, 2):
@@ -97,7 +99,7 @@ def test_stage_1_stores_what_its_model_says_in_eval_mode(toy, toy_pipeline, monk
     models, load = [], pipeline.load_classifier
     monkeypatch.setattr(pipeline, "load_classifier", lambda *given: models.append(load(*given)) or models[-1])
     toy_pipeline.stage1(0, 2)
-    stored = toy_pipeline.store.stage1(toy_pipeline.recipe.stage1_key(0), 2).stage1_rows(2)
+    stored = toy_pipeline.store.stage1(toy_pipeline.study_config.stage1_key(0), 2).stage1_rows(2)
 
     rows = [json.loads(line) for line in Path(toy["data"]["train"]).read_text().splitlines()]
     labels = np.array([row["label"] == "good" for row in rows], int)
@@ -122,8 +124,8 @@ def test_a_changed_row_seed_model_or_setting_misses_the_cache(toy, toy_pipeline,
     toy_pipeline.stage1(0, 2)
 
     def is_cached(name, overrides, seed=0):
-        _, recipe = prepare_folder(toy, tmp_path / name, overrides)
-        return toy_pipeline.store.stage1(recipe.stage1_key(seed), 2).exists()
+        _, study_config = prepare_folder(toy, tmp_path / name, overrides)
+        return toy_pipeline.store.stage1(study_config.stage1_key(seed), 2).exists()
 
     rows = generated_rows(160, 160)
     assert is_cached("same rows", {"data.train": write_jsonl(tmp_path / "same.jsonl", rows)})
@@ -155,7 +157,7 @@ def test_the_stored_predictions_are_the_chosen_epochs(toy_pipeline):
     predicted = toy_pipeline.store.stage2(plan(toy_pipeline, "erm", epochs=5).key).predicted("validation")
     split = toy_pipeline.validation.split
     for column, name in enumerate(split.groups):
-        members = split.membership[:, column]
+        members = split.group_mask[:, column]
         assert best["groups"][name] == {"correct": (predicted == split.labels)[members].sum(), "total": members.sum()}
 
 
@@ -168,7 +170,7 @@ def test_a_nan_loss_is_named_and_leaves_nothing(toy_pipeline):
 def test_searched_training_settings_apply_to_stage_2_alone(toy_pipeline):
     toy_pipeline.run("jtt", POINT | {"learning_rate": 1e-5, "epochs": 1}, 0)
     searched = plan(toy_pipeline, "jtt", learning_rate=1e-5, epochs=1)
-    assert searched.training == replace(toy_pipeline.recipe.training, learning_rate=1e-5, epochs=1)
+    assert searched.training == replace(toy_pipeline.study_config.training, learning_rate=1e-5, epochs=1)
     assert len(toy_pipeline.store.stage2(searched.key).run()["evaluations"]) == 1
     toy_pipeline.run("jtt", POINT, 0)
     assert len(toy_pipeline.store.runs("stage1")) == 1

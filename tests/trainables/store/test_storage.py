@@ -18,20 +18,20 @@ from jttm.study.config.loading import load_settings
 from jttm.study.prepare.folder import opened
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.store.storage import lease
-from jttm.trainables.store.storage.artifact import Bundle
-from jttm.trainables.store.storage.path import LocalPlace, Locked
+from jttm.trainables.store.storage.artifact import Artifact
+from jttm.trainables.store.storage.path import LocalPath, Locked
 from jttm.trainables.store.store import Store
 from tests.support.commands import wait_until
 from tests.support.studies import prepare_folder
 
 
 def test_of_two_writers_the_first_to_finish_counts(tmp_path):
-    bundle = Bundle(LocalPlace(tmp_path / "run"))
-    with bundle.drafted() as slow:
+    artifact = Artifact(LocalPath(tmp_path / "run"))
+    with artifact.drafted() as slow:
         (slow / "file").write_text("slow")
-        with bundle.drafted() as quick:
+        with artifact.drafted() as quick:
             (quick / "file").write_text("quick")
-    assert (bundle.read("file"), bundle.damage(), os.listdir(tmp_path)) == (b"quick", None, ["run"])  # noqa: PTH208
+    assert (artifact.read("file"), artifact.damage(), os.listdir(tmp_path)) == (b"quick", None, ["run"])  # noqa: PTH208
 
 
 @pytest.mark.parametrize("weights", ["safetensors", "pickle"])
@@ -45,11 +45,11 @@ def test_a_node_fetches_data_and_model_once_and_needs_no_other_source(toy, tiny_
         shutil.rmtree(model)
     assert not list(tmp_path.glob("out/**/*.bin"))
 
-    fetched, fetch = [], Bundle.fetch
-    monkeypatch.setattr(Bundle, "fetch", lambda self, target: (fetched.append(self.name), fetch(self, target)))
+    fetched, fetch = [], Artifact.fetch
+    monkeypatch.setattr(Artifact, "fetch", lambda self, target: (fetched.append(self.name), fetch(self, target)))
     for seed in (1, 0):
         store = Store(tmp_path / "out", node_cache=tmp_path / "node")
-        run = Pipeline(store, store.recipe()).run("erm", {}, seed)
+        run = Pipeline(store, store.study_config()).run("erm", {}, seed)
     assert sorted(fetched) == ["pretrained", "train", "validation"]
     assert [epoch["loss"] for epoch in run["evaluations"]] == [epoch["loss"] for epoch in expected]
 
@@ -75,7 +75,7 @@ def test_a_bad_store_uri_is_refused_before_any_request(uri, cause):
 def leases(tmp_path, monkeypatch):
     monkeypatch.setattr(lease, "SECONDS_BETWEEN_BEATS", 0.1)
     monkeypatch.setattr(lease, "SECONDS_TO_EXPIRY", 2.0)
-    return LocalPlace(tmp_path / "lock")
+    return LocalPath(tmp_path / "lock")
 
 
 def test_a_lease_keeps_others_out_until_it_is_released(leases):

@@ -6,7 +6,7 @@ import pytest
 
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.training import fit
-from jttm.trainables.training.callback import Listener
+from jttm.trainables.training.callback import Callback
 from jttm.trainables.training.trainer import Trainer
 from tests.support.studies import prepare_folder
 
@@ -18,7 +18,7 @@ class Stopped(Exception):
     pass
 
 
-class StopEvery(Listener):
+class StopEvery(Callback):
     def __init__(self, steps):
         self.steps, self.seen = steps, 0
 
@@ -37,10 +37,10 @@ def steps_taken(monkeypatch):
     return taken
 
 
-def train(store, recipe, listener=None, device="cpu", check_at=(0.3, 0.6)):
+def train(store, study_config, callback=None, device="cpu", check_at=(0.3, 0.6)):
     while True:
         try:
-            return Pipeline(store, recipe, device, listener).run("jtt-m", POINT, 0, True, True, check_at)
+            return Pipeline(store, study_config, device, callback).run("jtt-m", POINT, 0, True, True, check_at)
         except Stopped:
             assert len(list(store.folder.glob("checkpoints/*/*"))) == 1
 
@@ -82,7 +82,7 @@ def test_a_cut_off_checkpoint_costs_its_steps_alone(toy, tmp_path, steps_taken):
     plain, damaged = (prepare_folder(toy, tmp_path / name, EVERY_STEP) for name in ("plain", "damaged"))
     train(*plain)
     with pytest.raises(Stopped):
-        Pipeline(*damaged, listener=StopEvery(3)).stage1(0, 2)
+        Pipeline(*damaged, callback=StopEvery(3)).stage1(0, 2)
     os.truncate(next(damaged[0].folder.glob("checkpoints/*/3/optimizer.safetensors")), 100)
     train(*damaged)
     assert results(damaged[0]) == results(plain[0])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from jttm.trainables.config.study_config import Training
+from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.training.trainer import Trainer
 from jttm.trainables.training.word_optimizer import WordOptimizer
@@ -40,7 +40,7 @@ def test_a_training_goes_on_where_words_are_updated_the_other_way(tiny_bert, fir
         for module in model.modules():
             if isinstance(module, torch.nn.Dropout):
                 module.p = 0.0
-        settings = Training(epochs=2, batch_size=2, learning_rate=1e-3)
+        settings = TrainingConfig(epochs=2, batch_size=2, learning_rate=1e-3)
         return Trainer(model if is_packed else Classifier(model.network), tokens, LABELS, np.ones(12), settings, 0, CPU)
 
     first, second = trainer(first_is_packed), trainer(not first_is_packed)

@@ -4,18 +4,18 @@ import os
 
 from jttm.trainables.errors import InputError
 from jttm.trainables.store.files import user_path
-from jttm.trainables.store.storage.path import LocalPlace, Place
+from jttm.trainables.store.storage.path import LocalPath, StoragePath
 
 
 def is_uri(address: str | os.PathLike[str]) -> bool:
     return isinstance(address, str) and "://" in address
 
 
-def place_at(address: str | os.PathLike[str]) -> Place:
+def storage_path(address: str | os.PathLike[str]) -> StoragePath:
     if not is_uri(address):
-        return LocalPlace(user_path(address).resolve())
+        return LocalPath(user_path(address).resolve())
     if not str(address).startswith("s3://"):
         raise InputError(f"{address} is neither a folder nor an s3:// URI")
-    from jttm.trainables.store.storage.s3 import S3Place
+    from jttm.trainables.store.storage.s3 import S3Path
 
-    return S3Place.at(str(address))
+    return S3Path.at(str(address))

@@ -13,69 +13,69 @@ from filelock import FileLock
 from jttm.trainables.errors import Damaged
 from jttm.trainables.store.files import json_bytes, published
 from jttm.trainables.store.parquet_files import read_table
-from jttm.trainables.store.storage.path import LocalPlace, Place
+from jttm.trainables.store.storage.path import LocalPath, StoragePath
 
 CONTENTS = "contents.json"
 
 
-class Bundle:
-    def __init__(self, place: Place, cache: Path | None = None) -> None:
+class Artifact:
+    def __init__(self, location: StoragePath, cache: Path | None = None) -> None:
         """With a `cache`, it is fetched to that folder once, and read there."""
-        self.place, self._cache = place, cache
+        self.location, self._cache = location, cache
 
     @property
     def name(self) -> str:
-        return self.place.name
+        return self.location.name
 
     def exists(self) -> bool:
-        return self.place.is_published(CONTENTS)
+        return self.location.is_published(CONTENTS)
 
     @contextmanager
     def drafted(self) -> Iterator[Path]:
         """Of two writers at once, the first to finish counts."""
-        with self.place.drafted(CONTENTS) as draft:
+        with self.location.drafted(CONTENTS) as draft:
             yield draft
-            (draft / CONTENTS).write_bytes(json_bytes(_survey(LocalPlace(draft))))
+            (draft / CONTENTS).write_bytes(json_bytes(_survey(LocalPath(draft))))
 
     def list_contents(self) -> None:
         """For a folder of format 1, which had no list."""
-        (self.place / CONTENTS).write_json(_survey(self.place))
+        (self.location / CONTENTS).write_json(_survey(self.location))
 
     def remove(self) -> None:
-        if not isinstance(self.place, LocalPlace):  # where removal is not one step, unpublish first
-            (self.place / CONTENTS).remove()
-        self.place.remove()
+        if not isinstance(self.location, LocalPath):  # where removal is not one step, unpublish first
+            (self.location / CONTENTS).remove()
+        self.location.remove()
 
     def damage(self) -> str | None:
         """What is wrong with it, if anything. This reads every file."""
         try:
-            listed = (self.place / CONTENTS).read_json()
+            listed = (self.location / CONTENTS).read_json()
         except (Damaged, FileNotFoundError):
             return f"{CONTENTS} is missing or cut off"
-        return _difference(listed, _survey(self.place))
+        return _difference(listed, _survey(self.location))
 
     def fetch(self, target: Path) -> None:
         """Copy its files, without the list, into an empty folder."""
-        for name in self.place.names():
+        for name in self.location.names():
             if name != CONTENTS:
-                (self.place / name).fetch(target / name)
-        if (self.place / CONTENTS).exists() and (
-            difference := _difference((self.place / CONTENTS).read_json(), _survey(LocalPlace(target)))
+                (self.location / name).fetch(target / name)
+        if (self.location / CONTENTS).exists() and (
+            difference := _difference((self.location / CONTENTS).read_json(), _survey(LocalPath(target)))
         ):
-            raise Damaged(self.place, difference)
+            raise Damaged(self.location, difference)
 
     @cached_property
-    def source(self) -> Place:
+    def source(self) -> StoragePath:
         """Where its files are read from."""
-        if self._cache is None or not (self.place / CONTENTS).exists():
-            return self.place
+        if self._cache is None or not (self.location / CONTENTS).exists():
+            return self.location
         with self._reading(CONTENTS):
-            copy = self._cache / hashlib.sha256((self.place / CONTENTS).read()).hexdigest()[:20]
+            copy = self._cache / hashlib.sha256((self.location / CONTENTS).read()).hexdigest()[:20]
         with FileLock(f"{copy}.lock"):
             if not copy.exists():
                 with published(copy) as draft:
                     self.fetch(draft)
-        return LocalPlace(copy)
+        return LocalPath(copy)
 
     def read(self, name: str) -> bytes:
         with self._reading(name):
@@ -96,12 +96,12 @@ class Bundle:
         except Damaged:
             raise
         except FileNotFoundError as error:
-            raise Damaged(self.place / name, "it is missing") from error
+            raise Damaged(self.location / name, "it is missing") from error
         except ValueError as error:
-            raise Damaged(self.place / name, "it is cut off") from error
+            raise Damaged(self.location / name, "it is cut off") from error
 
 
-def _survey(folder: Place) -> dict[str, dict[str, int]]:
+def _survey(folder: StoragePath) -> dict[str, dict[str, int]]:
     survey = {}
     for name in folder.names():
         if name != CONTENTS:

@@ -15,14 +15,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from jttm.trainables.store.storage.path import Locked, Place
+from jttm.trainables.store.storage.path import Locked, StoragePath
 
 SECONDS_BETWEEN_BEATS = 3.0
 SECONDS_TO_EXPIRY = 30.0
 
 
 @contextmanager
-def held(folder: Place, seconds: float | None) -> Iterator[None]:
+def held(folder: StoragePath, seconds: float | None) -> Iterator[None]:
     own = folder / uuid.uuid4().hex
     deadline = None if seconds is None else time.monotonic() + seconds
     released = threading.Event()
@@ -42,12 +42,12 @@ def held(folder: Place, seconds: float | None) -> Iterator[None]:
             own.remove()
 
 
-def is_held(folder: Place) -> bool:
+def is_held(folder: StoragePath) -> bool:
     """A quick answer, which trusts the clocks. Taking the lock does not."""
     return any(time.time() - claim["time"] < SECONDS_TO_EXPIRY for claim in _claims(folder).values())
 
 
-def _claim(folder: Place, own: Place) -> bool:
+def _claim(folder: StoragePath, own: StoragePath) -> bool:
     others, since = _claims(folder), time.monotonic()
     while others and time.monotonic() - since < SECONDS_TO_EXPIRY:
         time.sleep(SECONDS_BETWEEN_BEATS / 6)
@@ -65,7 +65,7 @@ def _claim(folder: Place, own: Place) -> bool:
     return False
 
 
-def _claims(folder: Place) -> dict[str, Any]:
+def _claims(folder: StoragePath) -> dict[str, Any]:
     """Of holders that are not known to be dead."""
     claims = {}
     for name in folder.names():
@@ -76,11 +76,11 @@ def _claims(folder: Place) -> dict[str, Any]:
     return claims
 
 
-def _beat(own: Place) -> None:
+def _beat(own: StoragePath) -> None:
     own.write_json({"machine": _machine(), "process": os.getpid(), "time": time.time()})
 
 
-def _keep_fresh(own: Place, released: threading.Event) -> None:
+def _keep_fresh(own: StoragePath, released: threading.Event) -> None:
     while not released.wait(SECONDS_BETWEEN_BEATS):
         with suppress(OSError):
             if not own.exists():  # this process was frozen or cut off for so long that another took over

@@ -22,9 +22,9 @@ class Locked(Exception):
     """Another process holds the lock."""
 
 
-class Place(ABC):
+class StoragePath(ABC):
     @abstractmethod
-    def __truediv__(self, name: str) -> "Place": ...
+    def __truediv__(self, name: str) -> "StoragePath": ...
 
     @property
     def name(self) -> str:
@@ -101,11 +101,11 @@ class Place(ABC):
 
 
 @dataclass(frozen=True)
-class LocalPlace(Place):
+class LocalPath(StoragePath):
     path: Path
 
-    def __truediv__(self, name: str) -> "LocalPlace":
-        return LocalPlace(self.path / name)
+    def __truediv__(self, name: str) -> "LocalPath":
+        return LocalPath(self.path / name)
 
     def __str__(self) -> str:
         return str(self.path)

@@ -14,14 +14,14 @@ from pyarrow import fs
 
 from jttm.trainables.errors import InputError, Unreachable
 from jttm.trainables.store.storage import lease
-from jttm.trainables.store.storage.path import Place, Stamp
+from jttm.trainables.store.storage.path import Stamp, StoragePath
 
 ATTEMPTS = 8  # with growing pauses, which bridges about a minute without the server
 CHUNK_BYTES = 2**23
 
 
 @dataclass(frozen=True)
-class S3Place(Place):
+class S3Path(StoragePath):
     system: Any = field(compare=False, repr=False)
     key: str  # with the bucket
 
@@ -49,8 +49,8 @@ class S3Place(Place):
             )
         return cls(system, key)
 
-    def __truediv__(self, name: str) -> "S3Place":
-        return S3Place(self.system, f"{self.key}/{name}")
+    def __truediv__(self, name: str) -> "S3Path":
+        return S3Path(self.system, f"{self.key}/{name}")
 
     def __str__(self) -> str:
         return f"s3://{self.key}"
@@ -127,10 +127,10 @@ class S3Place(Place):
 
 
 @contextmanager
-def _explained(place: object) -> Iterator[None]:
+def _explained(path: object) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
         raise
     except OSError as error:
-        raise Unreachable(f"cannot reach {place}: {str(error).rpartition('AWS Error ')[2]}") from error
+        raise Unreachable(f"cannot reach {path}: {str(error).rpartition('AWS Error ')[2]}") from error
