@@ -1,4 +1,7 @@
-"""Stored trials as Optuna's trials."""
+"""Convert the trials of a study folder to Optuna trials.
+
+`floor` is the lowest average accuracy that `max_average_drop` allows, or None. It becomes an Optuna constraint.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -20,12 +23,13 @@ STATES = {
 
 
 def frozen(trial: Trial, space: Space, floor: float | None) -> FrozenTrial:
+    """Return `trial` as a FrozenTrial, for `Study.add_trial`."""
     result = optuna.create_trial(
         state=STATES[trial["state"]],
-        value=_value(trial),
+        value=_objective_value(trial),
         params=trial["params"],
         distributions={name: distribution(dimension) for name, dimension in space.items()},
-        user_attrs=_notes(trial),
+        user_attrs=_user_attrs(trial),
         intermediate_values=intermediate_values(trial["checks"]),
         constraints=_constraints(trial, floor),
     )
@@ -35,12 +39,15 @@ def frozen(trial: Trial, space: Space, floor: float | None) -> FrozenTrial:
 
 
 def intermediate_values(checks: Sequence[IntermediateValue]) -> dict[int, float]:
-    """A step is a percentage of the training, since trials' epochs differ in length."""
+    """Return the validation worst-group accuracy by Optuna step.
+
+    The step is the percentage of the run that is done, because the length of an epoch differs between trials.
+    """
     return {round(100 * check["fraction"]): check["validation"]["worst_group"] for check in checks}
 
 
-def _value(trial: Trial) -> float | None:
-    """By Optuna's custom, a pruned trial has its last check's."""
+def _objective_value(trial: Trial) -> float | None:
+    """Return the validation worst-group accuracy. As in Optuna, a pruned trial gets its last intermediate value."""
     scores = trial["checks"][-1]["validation"] if trial["state"] == "pruned" else trial["validation"]
     return scores["worst_group"] if scores else None
 
@@ -50,17 +57,19 @@ def _constraints(trial: Trial, floor: float | None) -> dict[str, float]:
     return {"max_average_drop": shortfall(scores, floor)} if scores and floor is not None else {}
 
 
-def _notes(trial: Trial) -> dict[str, float | str]:
+def _user_attrs(trial: Trial) -> dict[str, float | str]:
     if trial["validation"]:
         return {"average": trial["validation"]["average"]}
-    return {"failure": trial["failure"]["message"]} if trial["failure"] else {}
+    if trial["failure"]:
+        return {"failure": trial["failure"]["message"]}
+    return {}
 
 
 def tell(study: optuna.Study, storage: BaseStorage, trial: Trial, floor: float | None) -> None:
-    """Bring the study's unfinished trial of the same number to this one's state."""
+    """Copy the state and results of `trial` to the unfinished Optuna trial with the same number in `study`."""
     study_id = storage.get_study_id_from_name(study.study_name)
     trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, trial["number"])
-    storage.set_trial_state_values(trial_id, TrialState.RUNNING)  # if it was waiting
+    storage.set_trial_state_values(trial_id, TrialState.RUNNING)  # it may still be WAITING
     for step, score in intermediate_values(trial["checks"]).items():
         storage.set_trial_intermediate_value(trial_id, step, score)
     if trial["state"] == "running":
@@ -68,7 +77,7 @@ def tell(study: optuna.Study, storage: BaseStorage, trial: Trial, floor: float |
     running = optuna.Trial(study, trial_id)
     for name, excess in _constraints(trial, floor).items():
         running.set_constraint(name, excess)
-    for name, note in _notes(trial).items():
-        running.set_user_attr(name, note)
-    value = _value(trial)
+    for name, attribute in _user_attrs(trial).items():
+        running.set_user_attr(name, attribute)
+    value = _objective_value(trial)
     storage.set_trial_state_values(trial_id, STATES[trial["state"]], None if value is None else [value])

@@ -1,4 +1,4 @@
-"""One method's proposals, through Optuna's ask and tell."""
+"""Suggest the parameters of one method's trials, through Optuna's ask-and-tell interface."""
 
 import itertools
 from collections.abc import Sequence
@@ -13,47 +13,55 @@ from jttm.trainables.config.parameters import Params
 from jttm.trainables.config.study_config import digest
 from jttm.trainables.store.records import SearchPlan, Trial
 
-# Optuna's ten would leave TPE two trials of the default twelve.
+# With Optuna's default of 10, TPE would choose only 2 of a study's default 12 trials.
 RANDOM_TRIALS_BEFORE_TPE = 5
 
 
 class Searcher:
-    """Keeps its Optuna study in memory and fills it from the stored trials, so it holds nothing worth saving.
+    """Suggests one method's trials, with the sampler "tpe", "random" or "grid".
 
-    With a `window`, TPE proposes trial n from the results of trials 0 to n - window, and no later ones. Which
-    trials happened to finish first then has no say, and the same seed gives the same search.
+    The Optuna study is in memory and is filled from the trials passed to `suggest`, so a resumed search needs no
+    saved searcher state.
     """
 
     def __init__(self, method: str, plan: SearchPlan, sampler: str, seed: int) -> None:
-        self._plan, self._sampler = plan, sampler
-        self._seed = [seed, method]
+        self._method = method
+        self._plan = plan
+        self._sampler = sampler
+        self._seed = seed
         self._distributions = {name: distribution(dimension) for name, dimension in plan["space"].items()}
-        self._grid = _grid(plan["space"], plan["first"], self._seed_for("grid")) if sampler == "grid" else []
+        self._grid = _build_grid(plan["space"], plan["first"], self._seed_for("grid")) if sampler == "grid" else []
         self._storage = optuna.storages.InMemoryStorage()
         self._study = optuna.create_study(storage=self._storage, direction="maximize")
-        self._known = 0
-        self._untold: list[int] = []
+        self._trials_in_study = 0
+        self._untold: list[int] = []  # the numbers of the trials whose results Optuna has not been told
 
     def suggest(self, earlier: Sequence[Trial], window: int | None, floor: float | None = None) -> Params | None:
-        """The next trial's parameters, or None while they wait for a result. Ask once for each trial.
+        """Return the next trial's parameters, or None if they depend on a trial that is still running.
 
-        TPE steers away from trials whose average accuracy is below `floor`.
+        `earlier` holds all of the method's trials so far, by number. Each suggestion must become the next of them.
+
+        With a `window`, TPE suggests trial n from the results of exactly the trials 0 to n - window. The order in
+        which trials finish then has no effect, and the same seed gives the same search. Without one, TPE uses all
+        results so far and never waits.
+
+        TPE treats an average accuracy below `floor` as a violated constraint.
         """
         number = len(earlier)
         if self._grid:
             return self._grid[number]
-        for trial in earlier[self._known :]:
+        for trial in earlier[self._trials_in_study :]:
             running = optuna.create_trial(
                 state=TrialState.RUNNING, params=trial["params"], distributions=self._distributions
             )
             self._study.add_trial(running)
-            self._note(trial["number"])
+            self._mark_added(trial["number"])
 
-        visible = number if window is None else number - window + 1
-        if self._sampler == "tpe" and visible >= RANDOM_TRIALS_BEFORE_TPE:
-            due = [earlier[index] for index in self._untold if index < visible]
-            ended = [trial for trial in due if trial["state"] != "running"]
-            if window is not None and len(ended) < len(due):
+        visible_count = number if window is None else number - window + 1  # the trials whose results TPE may use
+        if self._sampler == "tpe" and visible_count >= RANDOM_TRIALS_BEFORE_TPE:
+            needed = [earlier[index] for index in self._untold if index < visible_count]
+            ended = [trial for trial in needed if trial["state"] != "running"]
+            if window is not None and len(ended) < len(needed):
                 return None
             for trial in ended:
                 tell(self._study, self._storage, trial, floor)
@@ -66,22 +74,27 @@ class Searcher:
 
         if number == 0:
             self._study.enqueue_trial(self._plan["first"])
-        asked = self._study.ask(self._distributions).params
-        self._note(number)
-        return {name: nearest(dimension, asked[name]) for name, dimension in self._plan["space"].items()}
+        sampled = self._study.ask(self._distributions).params
+        self._mark_added(number)
+        return {name: nearest(dimension, sampled[name]) for name, dimension in self._plan["space"].items()}
 
-    def _note(self, number: int) -> None:
-        self._known = number + 1
+    def _mark_added(self, number: int) -> None:
+        """Record that trial `number` is now in the Optuna study, without a result."""
+        self._trials_in_study = number + 1
         self._untold.append(number)
 
     def _seed_for(self, purpose: int | str) -> int:
-        """A seed for each trial, or a resumed search would replay its first proposals."""
-        return int(digest([*self._seed, purpose]), 16) % 2**32
+        """Return the seed for a trial number or "grid". With one seed, a resumed search would repeat its start."""
+        return int(digest([self._seed, self._method, purpose]), 16) % 2**32
 
 
-def _grid(space: Space, first: Params, seed: int) -> list[Params]:
-    """The cell nearest the first trial, then the rest shuffled, so that a part of the grid is a fair sample."""
-    axes = {name: [grid_value(values, index) for index in range(grid_size(values))] for name, values in space.items()}
-    cells = [dict(zip(axes, cell, strict=True)) for cell in itertools.product(*axes.values())]
-    start = {name: nearest(axis, first.get(name, axis[0])) for name, axis in axes.items()}
-    return [start, *(cells[i] for i in np.random.default_rng(seed).permutation(len(cells)) if cells[i] != start)]
+def _build_grid(space: Space, first: Params, seed: int) -> list[Params]:
+    """Return all grid cells: the one nearest to `first`, then the rest shuffled, so that a prefix is a fair sample."""
+    axes = {
+        name: [grid_value(dimension, index) for index in range(grid_size(dimension))]
+        for name, dimension in space.items()
+    }
+    cells = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    first_cell = {name: nearest(axis, first.get(name, axis[0])) for name, axis in axes.items()}
+    shuffled = [cells[index] for index in np.random.default_rng(seed).permutation(len(cells))]
+    return [first_cell, *(cell for cell in shuffled if cell != first_cell)]

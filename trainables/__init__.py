@@ -1,1 +1,1 @@
-"""The numerical core: corpus, models, the training loop, outliers, methods and the result store."""
+"""The numerical core: data arrays, models, the training loop, the methods and the study folder."""

@@ -1,4 +1,4 @@
-"""The errors that jttm explains to its user, without a traceback."""
+"""The errors that jttm shows as one line without a traceback, and helpers that build their messages."""
 
 import difflib
 import errno
@@ -9,34 +9,35 @@ from jttm.trainables.secrets import redacted
 
 
 class InputError(ValueError):
-    """Bad settings, data or arguments. The message names the cause."""
+    """Bad settings, data or arguments. Credentials in URIs are removed from the message."""
 
     def __init__(self, message: object) -> None:
         super().__init__(redacted(str(message)))
 
 
 class Damaged(InputError):
-    """A piece of a study folder is not as it was written."""
+    """A file or artifact in a study folder is missing, truncated or changed."""
 
     def __init__(self, piece: object, cause: str | None = None) -> None:
-        # Unpickling passes the whole message alone.
-        super().__init__(piece if cause is None else f"{piece} is damaged ({cause}); `jttm run` rebuilds it")
+        # Unpickling calls this with one argument, the finished message.
+        message = piece if cause is None else f"{piece} is damaged ({cause}); `jttm run` rebuilds it"
+        super().__init__(message)
 
 
 class Unreachable(OSError):
-    """A store's server did not answer, or refused."""
+    """The server that holds a study folder did not answer, or refused the request."""
 
 
 class StudyFailed(RuntimeError):
-    """A study could not give a result. What it finished stays in its folder."""
+    """A study ended without a result. Its finished runs and trials stay in the study folder."""
 
 
 class Diverged(ArithmeticError):
-    """A training's loss or outputs stopped being finite. The same training would do so again."""
+    """A run's loss or outputs became NaN or infinite. A retry with the same settings would fail again."""
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
-    """Say that `name` is not known, with the nearest name that is."""
+    """Return the message for an unknown `name`, with the closest known name and the list of all of them."""
     choices = list(known)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
     hint = f"did you mean {nearest[0]!r}? " if nearest else ""
@@ -44,18 +45,25 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
 
 
 def some(names: Sequence[str], most: int = 6) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    """Join the first `most` names with commas and count the rest, as in "a, b and 3 more"."""
+    listed = ", ".join(names[:most])
+    if len(names) > most:
+        return f"{listed} and {len(names) - most:,} more"
+    return listed
 
 
 def brief(error: BaseException) -> str:
-    """Another library's error as one line."""
+    """Return an exception's type and message as one short line, without the credentials of any URI."""
     text = redacted(" ".join(str(error).split()))
     return f"{type(error).__name__}: {text[:400]}" if text else type(error).__name__
 
 
 def disk_trouble(error: BaseException) -> str | None:
-    """What to tell the user if the cause is a full disk. By its words, since safetensors and SQLite keep no errno."""
-    signs = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full", "StorageFull")
-    if any(sign in str(error) for sign in signs):
+    """Return a message for the user if `error` comes from a full disk or quota, and None otherwise.
+
+    This matches the error's text, because errors from safetensors and SQLite have no errno.
+    """
+    phrases = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full", "StorageFull")
+    if any(phrase in str(error) for phrase in phrases):
         return f"the disk is full ({brief(error)}); what was finished is kept: free some space and run the study again"
     return None

@@ -1,4 +1,4 @@
-"""Keeping the secrets of URIs out of messages, logs and stored files."""
+"""Keep the passwords and tokens in URIs out of messages, logs and stored files."""
 
 import re
 from collections.abc import Iterable
@@ -11,22 +11,28 @@ _SECRET_QUERY = re.compile(rf"([?&;]{_SECRET_NAME}=)[^&\s'\"]*", re.IGNORECASE)
 
 
 def redacted(text: str, secrets: Iterable[str] = ()) -> str:
-    """Without `secrets`, and without the user, password or token of any URI in it."""
-    for secret in sorted(secrets, key=len, reverse=True):
+    """Return `text` with *** in place of each of `secrets`, and of the user, password or token of any URI in it."""
+    for secret in sorted(secrets, key=len, reverse=True):  # longest first, since one secret may contain another
         text = text.replace(secret, HIDDEN)
-    return _SECRET_QUERY.sub(rf"\1{HIDDEN}", _USER_INFO.sub(f"{HIDDEN}@", text))
+    text = _USER_INFO.sub(f"{HIDDEN}@", text)
+    return _SECRET_QUERY.sub(rf"\1{HIDDEN}", text)
 
 
 def secrets_in(*uris: str | None) -> set[str]:
-    """In each spelling that a library may print."""
-    found = []
-    for parts in map(urlsplit, filter(None, uris)):
-        found += [value for name, value in parse_qsl(parts.query) if re.fullmatch(_SECRET_NAME, name, re.IGNORECASE)]
-        found.append(parts.password or "")
-    return {spelling for secret in found if secret for spelling in (secret, unquote(secret), quote(secret, safe=""))}
+    """Return the passwords and tokens in `uris`: as written, decoded and percent-encoded, since libraries print any."""
+    secrets = []
+    for uri in filter(None, uris):
+        parts = urlsplit(uri)
+        if parts.password:
+            secrets.append(parts.password)
+        for name, value in parse_qsl(parts.query):  # this skips empty values
+            if re.fullmatch(_SECRET_NAME, name, re.IGNORECASE):
+                secrets.append(value)
+    return {spelling for secret in secrets for spelling in (secret, unquote(secret), quote(secret, safe=""))}
 
 
 def public_address(uri: str) -> str:
-    """What may be stored of a URI: no user, password or query."""
+    """Return `uri` without its user, password and query, so that it is safe to store."""
     parts = urlsplit(uri)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    host = parts.netloc.rpartition("@")[2]
+    return f"{parts.scheme}://{host}{parts.path}"

@@ -8,4 +8,5 @@ def preset_names() -> list[str]:
 
 
 def preset_text(name: str) -> str:
+    """Return the YAML text of the preset `name`."""
     return (files(__name__) / f"{name}.yaml").read_text(encoding="utf-8")

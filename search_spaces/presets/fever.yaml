@@ -1,6 +1,6 @@
-# The settings of Chen, Kruengkrai and Yamagishi (2022) on FEVER. It needs a GPU, and their files: fever.zip of
-# the VitaminC baselines. Unpack it in the working directory, or point at the files with --set data.train=FILE,
-# --set data.validation=FILE and --set data.test=FILE.
+# The settings of Chen, Kruengkrai and Yamagishi (2022) on FEVER. It needs a GPU, and the authors' data: fever.zip
+# from the VitaminC baselines. Unpack it in the working directory, or give the paths with
+# --set data.train=FILE, --set data.validation=FILE and --set data.test=FILE.
 name: fever
 data:
   train: fever/train.jsonl
@@ -27,7 +27,7 @@ methods: [erm, jtt, jtt-m]
 search:
   trials: 12
   threshold_scale: paper
-  space:                       # the first trial is the authors' point: 2 epochs, upweight 4 (their up=3), df 5
+  space:                       # the first trial has the authors' values: 2 epochs, upweight 4 (their up=3), df 5
     erm_epochs: {low: 1, high: 3}
     upweight: {low: 2, high: 8, log: true}
     mahalanobis_threshold: {low: 3, high: 8}

@@ -1,5 +1,5 @@
 # The settings of Chen, Kruengkrai and Yamagishi (2022) on MultiNLI. It needs a GPU.
-# Their validation and test rows are the same; here the search sees matched, and mismatched is the test.
+# The authors validate and test on the same rows. This study validates on matched and tests on mismatched.
 name: multinli
 data:
   dataset: nyu-mll/multi_nli
@@ -26,7 +26,7 @@ methods: [erm, jtt, jtt-m]
 search:
   trials: 12
   threshold_scale: paper
-  space:                       # the first trial is the authors' point: 2 epochs, upweight 4 (their up=3), df 5
+  space:                       # the first trial has the authors' values: 2 epochs, upweight 4 (their up=3), df 5
     erm_epochs: {low: 1, high: 3}
     upweight: {low: 2, high: 8, log: true}
     mahalanobis_threshold: {low: 3, high: 8}

@@ -17,10 +17,11 @@ def outputs_and_gradients(model, tokens, runtime):
     model.zero_grad()
     with runtime.autocast():
         logits, embeddings = model(Batcher(tokens, runtime).batch(np.arange(len(tokens))))
-    torch.nn.functional.cross_entropy(logits.float(), torch.arange(len(tokens), device=runtime.device) % 3).backward()
+    labels = torch.arange(len(tokens), device=runtime.device) % 3
+    torch.nn.functional.cross_entropy(logits.float(), labels).backward()
     gradients = {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
-    # Softmax ignores the key's bias.
-    gradients = {name: own for name, own in gradients.items() if not name.endswith(("key.bias", "k_lin.bias"))}
+    # Softmax ignores the key's bias, so the packed path leaves it out of the last layer.
+    gradients = {name: grad for name, grad in gradients.items() if not name.endswith(("key.bias", "k_lin.bias"))}
     return logits.float(), embeddings.float(), gradients
 
 
@@ -34,7 +35,8 @@ def test_the_packed_path_equals_the_plain_one(tmp_path, head, text_columns, fami
     for parameter_name, bias in packed.named_parameters():
         if parameter_name.endswith("bias"):  # a new model's are 0, which hides mistakes
             torch.nn.init.normal_(bias, std=0.2)
-    assert isinstance(packed, PackedClassifier) and len(set(tokens.lengths)) > 2
+    assert isinstance(packed, PackedClassifier)
+    assert len(set(tokens.lengths)) > 2
     runtime = Runtime.choose(device, "fp32")
     fast = outputs_and_gradients(packed.to(device), tokens, runtime)
     plain = outputs_and_gradients(Classifier(packed.network), tokens, runtime)
@@ -73,8 +75,12 @@ def test_a_step_does_not_wait_for_the_gpu(tiny_bert, precision):
     model, _, tokens = load(tiny_bert)
     runtime = Runtime(torch.device("cuda"), precision)
     trainer = Trainer(model.cuda(), tokens, LABELS, np.ones(12), TrainingConfig(epochs=1, batch_size=2), 0, runtime)
-    try:  # in this mode, torch raises at any wait
-        list(trainer.epochs(lambda: torch.cuda.set_sync_debug_mode("error" if 2 <= trainer.step < 6 else "default")))
+
+    def raise_on_sync_in_later_steps():
+        torch.cuda.set_sync_debug_mode("error" if 2 <= trainer.step < 6 else "default")
+
+    try:
+        list(trainer.epochs(raise_on_sync_in_later_steps))
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert trainer.step == 6

@@ -1,18 +1,9 @@
 from urllib.parse import quote
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jttm.study.tracking import background_logger as feed
 from jttm.trainables.secrets import public_address, redacted, secrets_in
-
-
-@pytest.fixture(autouse=True)
-def quick(monkeypatch):
-    monkeypatch.setenv("STAND_IN_SECONDS", "0")
-    monkeypatch.setattr(feed, "FIRST_PAUSE_SECONDS", 0.01)
-    monkeypatch.setattr(feed, "LONGEST_PAUSE_SECONDS", 0.01)
 
 
 @given(st.text(min_size=1).map(lambda text: f"<{text}>"), st.sampled_from(["password", "sslpassword", "access_token"]))

@@ -1,5 +1,6 @@
-"""Rows of tokens as the tensors that a model takes."""
+"""Build the tensors that a model takes from rows of token ids."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -9,55 +10,83 @@ from jttm.trainables.data.split import Ints
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.training.runtime import Runtime
 
-SIZES_IN_AN_OCTAVE = 16
+# A batch's token count is rounded up to one of this many sizes between two powers of two.
+SIZES_PER_DOUBLING = 16
 
 
 @dataclass(frozen=True)
 class Batch:
-    """B rows with T tokens in all, the longest with L.
+    """B rows of tokens, packed: concatenated into one sequence of T tokens, with no padding between the rows.
 
-    Copies of the last token round T up, so that few shapes occur: a CPU's kernels are compiled for each.
+    The same rows padded to the longest one, of length L, form the [B, L] grid. For rows of 2 and 3 tokens:
+
+        ids         [a0, a1, b0, b1, b2]
+        mask        [[1, 1, 0], [1, 1, 1]]
+        grid_index  [0, 1, 3, 4, 5]
+
+    T is rounded up by at most 1/16 with copies of the last token. This keeps the number of distinct shapes small,
+    because CPU kernels are compiled once per shape.
     """
 
-    rows: Tensor  # [B], their places in the split
-    ids: Tensor  # [T]
-    segments: Tensor | None  # [T]
+    rows: Tensor  # [B], each row's index in the split
+    ids: Tensor  # [T], token ids
+    segments: Tensor | None  # [T], token type ids, or None if the model takes none
     mask: Tensor  # [B, L], true at real tokens
-    slots: Tensor  # [T], each token's place in the flattened [B, L] grid
-    words: Tensor | None = None  # [T, width], in place of the model's own word vectors
+    grid_index: Tensor  # [T], each token's index in the flattened [B, L] grid
+    words: Tensor | None = None  # [T, width], word embeddings to use instead of looking `ids` up in the model
 
     @property
     def positions(self) -> Tensor:
-        return self.slots % self.mask.shape[1]
+        """Each token's position in its row, from 0: [T]."""
+        return self.grid_index % self.mask.shape[1]
 
     def padded(self, values: Tensor, filler: int) -> Tensor:
-        """[T] -> [B, L]"""
-        return values.new_full((self.mask.numel(),), filler).index_copy(0, self.slots, values).view_as(self.mask)
+        """Return packed `values` [T] as a [B, L] grid, with `filler` as padding."""
+        flat_grid = values.new_full((self.mask.numel(),), filler)
+        return flat_grid.index_copy(0, self.grid_index, values).view_as(self.mask)
 
 
 class Batcher:
-    """Keeps a split's tokens on the device. The host knows each batch's shape, so it never waits for the device."""
+    """Holds a split's tokens on the device and builds batches there.
+
+    A batch's shape comes from a host copy of the row lengths, so building a batch never synchronises with the GPU.
+    """
 
     def __init__(self, tokens: Tokens, runtime: Runtime) -> None:
-        self._runtime, self.lengths = runtime, tokens.lengths
-        self._ids, self._starts = runtime.tensor(tokens.ids), runtime.tensor(tokens.offsets)
-        self._lengths = runtime.tensor(self.lengths)
+        self.lengths = tokens.lengths
+        self._runtime = runtime
+        self._ids = runtime.tensor(tokens.ids)
+        self._offsets = runtime.tensor(tokens.offsets)
+        self._device_lengths = runtime.tensor(self.lengths)
         self._segments = runtime.tensor(tokens.segments) if len(tokens.segments) else None
 
     def batch(self, chosen: Ints) -> Batch:
-        longest, total = int(self.lengths[chosen].max()), int(self.lengths[chosen].sum())
-        unit = max(1, 2 ** (total.bit_length() - 1) // SIZES_IN_AN_OCTAVE)
-        rows = self._runtime.tensor(chosen)
-        lengths = self._lengths[rows]
-        ends = lengths.cumsum(0)
-        counted = torch.arange(total + -total % unit, device=rows.device).clamp_(max=total - 1)
-        row = torch.searchsorted(ends, counted, right=True)
-        positions = counted - (ends - lengths)[row]
-        places = self._starts[rows][row] + positions
+        """Return the rows with the indices `chosen` as a batch, in that order. An index may repeat."""
+        host_lengths = self.lengths[chosen]
+        longest = int(host_lengths.max())
+        token_count = int(host_lengths.sum())
+
+        rows = self._runtime.tensor(chosen)  # [B]
+        lengths = self._device_lengths[rows]  # [B]
+        row_ends = lengths.cumsum(0)  # [B], in the packed sequence
+        row_starts = row_ends - lengths  # [B]
+
+        # Each of these is [T]. The clamp makes the entries that rounding adds repeat the last token.
+        packed_index = torch.arange(_round_up(token_count), device=rows.device).clamp_(max=token_count - 1)
+        row_of_token = torch.searchsorted(row_ends, packed_index, right=True)
+        positions = packed_index - row_starts[row_of_token]
+        index_in_split = self._offsets[rows][row_of_token] + positions
         return Batch(
             rows=rows,
-            ids=self._ids[places].long(),
-            segments=None if self._segments is None else self._segments[places].long(),
+            ids=self._ids[index_in_split].long(),
+            segments=None if self._segments is None else self._segments[index_in_split].long(),
             mask=torch.arange(longest, device=rows.device) < lengths[:, None],
-            slots=row * longest + positions,
+            grid_index=row_of_token * longest + positions,
         )
+
+
+def _round_up(token_count: int) -> int:
+    """Round up to one of SIZES_PER_DOUBLING evenly spaced sizes between two powers of two."""
+    power_of_two: int = 2 ** (token_count.bit_length() - 1)
+    spacing = max(1, power_of_two // SIZES_PER_DOUBLING)
+    return math.ceil(token_count / spacing) * spacing

@@ -1,37 +1,46 @@
-"""Which rows an epoch holds, and how they fall into batches."""
+"""Draw an epoch's rows from their sample weights, and split rows into batches."""
 
 import numpy as np
 
 from jttm.trainables.data.split import Floats, Ints
 
-# Length correlates with the label in real data, and a row's copies have one length. Sorting only within small
-# random pools saves most of the padding, yet keeps batches mixed and different in every epoch.
-MOST_BATCHES_IN_A_POOL = 16
-FEWEST_POOLS = 8
+MAX_BATCHES_PER_POOL = 16
+MIN_POOLS = 8
 
 
 def epoch_rows(weights: Floats, generator: np.random.Generator) -> Ints:
-    """Row i appears floor(weights[i]) times, and once more with the fraction's probability."""
+    """Return one epoch's row indices, in order, with each row repeated according to its weight.
+
+    A row of weight 2.3 appears twice, and a third time with probability 0.3.
+    """
     whole = np.floor(weights)
-    copies = whole.astype(np.int64) + (generator.random(len(weights)) < weights - whole)
+    gets_extra_copy = generator.random(len(weights)) < weights - whole
+    copies = whole.astype(np.int64)
+    copies[gets_extra_copy] += 1
     return np.repeat(np.arange(len(weights)), copies)
 
 
 def shuffled_batches(rows: Ints, lengths: Ints, batch_size: int, generator: np.random.Generator) -> list[Ints]:
+    """Split `rows` into training batches of similar length, in random order. `lengths[i]` is row i's token count.
+
+    The rows are shuffled, cut into pools of a few batches, and sorted by length within each pool. This saves most of
+    the padding, and keeps batches mixed and different in every epoch. Sorting all rows would not: length correlates
+    with the label in real data, and all copies of an upweighted row have the same length.
+    """
     rows = generator.permutation(rows)
-    batches_in_a_pool = min(MOST_BATCHES_IN_A_POOL, max(1, len(rows) // batch_size // FEWEST_POOLS))
-    batches = [
-        batch
-        for pool in _cut(rows, batches_in_a_pool * batch_size)
-        for batch in _cut(pool[np.argsort(lengths[pool], kind="stable")], batch_size)
-    ]
+    full_batches = len(rows) // batch_size
+    batches_per_pool = min(MAX_BATCHES_PER_POOL, max(1, full_batches // MIN_POOLS))
+    batches = []
+    for pool in _split_into_chunks(rows, batches_per_pool * batch_size):
+        by_length = pool[np.argsort(lengths[pool], kind="stable")]
+        batches += _split_into_chunks(by_length, batch_size)
     return [batches[index] for index in generator.permutation(len(batches))]
 
 
 def sorted_batches(lengths: Ints, batch_size: int) -> list[Ints]:
-    """For prediction. The longest come first, so that a lack of memory shows at once."""
-    return _cut(np.argsort(-lengths, kind="stable"), batch_size)
+    """Split all rows into batches for prediction, longest first, so that an out-of-memory error comes at once."""
+    return _split_into_chunks(np.argsort(-lengths, kind="stable"), batch_size)
 
 
-def _cut(rows: Ints, size: int) -> list[Ints]:
+def _split_into_chunks(rows: Ints, size: int) -> list[Ints]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]

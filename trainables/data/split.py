@@ -12,15 +12,18 @@ Flags = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Split:
-    rows: Ints  # each kept row's place in its file, from 0
-    labels: Ints
-    groups: list[str]
+    """The labels and groups of the train, validation or test split. Its token ids are in a separate `Tokens`."""
+
+    rows: Ints  # [rows], each row's index in the source file, from 0; dropped rows leave gaps
+    labels: Ints  # [rows], class indices
+    groups: list[str]  # the name of each column of `group_mask`
     group_mask: Flags  # [rows, groups]; a row may belong to several groups
-    min_group_size: int = 1  # a smaller group is scored, but is never the worst
+    min_group_size: int = 1  # a smaller group is scored, but does not count for worst-group accuracy
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def count_by_group(self, chosen: Flags | None = None) -> dict[str, int]:
+        """Return each group's number of rows, counting only those where the mask `chosen` is true, if it is given."""
         group_mask = self.group_mask if chosen is None else self.group_mask[chosen]
         return dict(zip(self.groups, group_mask.sum(axis=0).tolist(), strict=True))

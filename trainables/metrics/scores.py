@@ -1,4 +1,4 @@
-"""Group accuracies, and the one rule by which epochs and trials are ranked."""
+"""Compute group accuracies, and rank epochs and trials by them."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -8,19 +8,25 @@ from jttm.trainables.store.records import Count, Evaluation, Scores
 
 
 def score(split: Split, predicted: Ints) -> Scores:
-    right = predicted == split.labels
-    correct = split.count_by_group(right)
-    groups = {
-        name: Count(correct=correct[name], total=total) for name, total in split.count_by_group().items() if total
-    }
+    """Return the worst-group accuracy, average accuracy and counts per group of the classes `predicted` on `split`.
+
+    The average is over rows. Empty groups are left out. Groups with fewer than `split.min_group_size` rows are listed
+    under "too_small", and do not count for worst-group accuracy.
+    """
+    is_correct = predicted == split.labels
+    correct = split.count_by_group(is_correct)
+    totals = split.count_by_group()
+    groups = {name: Count(correct=correct[name], total=total) for name, total in totals.items() if total}
     worst = min(accuracy(count) for count in groups.values() if count["total"] >= split.min_group_size)
-    scores = Scores(worst_group=worst, average=float(right.mean()), groups=groups)
-    if too_small := [name for name, count in groups.items() if count["total"] < split.min_group_size]:
+    scores = Scores(worst_group=worst, average=float(is_correct.mean()), groups=groups)
+    too_small = [name for name, count in groups.items() if count["total"] < split.min_group_size]
+    if too_small:
         scores["too_small"] = too_small
     return scores
 
 
 def counted_groups(scores: Scores) -> list[str]:
+    """Return the names of the groups that count for worst-group accuracy."""
     return [name for name in scores["groups"] if name not in scores.get("too_small", ())]
 
 
@@ -29,7 +35,7 @@ def accuracy(count: Count) -> float:
 
 
 def mean_scores(seeds: Sequence[Scores]) -> Scores:
-    """Over several seeds the two accuracies are means and the counts are sums."""
+    """Combine the scores of several seeds: average the two accuracies, and add up each group's counts."""
     mean = Scores(
         worst_group=fmean(scores["worst_group"] for scores in seeds),
         average=fmean(scores["average"] for scores in seeds),
@@ -47,15 +53,18 @@ def mean_scores(seeds: Sequence[Scores]) -> Scores:
 
 
 def rank_key(scores: Scores) -> tuple[float, float]:
-    """Worst group first. Small groups tie often, so the average decides next."""
+    """Return the sort key of epochs and trials: worst-group accuracy, then the average, as small groups often tie."""
     return scores["worst_group"], scores["average"]
 
 
 def shortfall(scores: Scores, floor: float | None) -> float:
-    """How far the average lies below `floor`. Rounded, so that a drop of exactly the limit is allowed."""
+    """Return `floor` minus the average accuracy, or 0 without a floor. A positive value violates the constraint.
+
+    The result is rounded, so that floating-point error does not reject an average that is exactly at the floor.
+    """
     return 0.0 if floor is None else round(floor - scores["average"], 12)
 
 
 def best_epoch(evaluations: Sequence[Evaluation]) -> Evaluation:
-    """The best epoch on validation; of equal ones, the earliest."""
+    """Return the evaluation with the best validation scores. The earliest epoch wins a tie."""
     return max(evaluations, key=lambda evaluation: rank_key(evaluation["validation"]))

@@ -1,1 +1,1 @@
-"""Classifiers: a plain transformers path for any encoder, and a faster one for BERT."""
+"""Classifiers: transformers' forward pass for any encoder, and a faster packed one for BERT-like encoders."""

@@ -1,4 +1,4 @@
-"""The plain path: any encoder, through transformers' own forward pass."""
+"""A classifier for any encoder, which runs transformers' forward pass on padded batches."""
 
 from typing import Any
 
@@ -8,27 +8,31 @@ from jttm.trainables.data.batch import Batch
 
 
 class Classifier(nn.Module):
-    """Gives a batch's logits and its penultimate embeddings: the input of the last linear layer."""
+    """Wraps a transformers sequence classifier, `network`, so that it takes a `Batch` and also returns embeddings."""
 
     def __init__(self, network: Any) -> None:
         super().__init__()
         self.network = network
         classes = network.config.num_labels
-        self._with_an_output_a_class = [
-            m for m in network.modules() if isinstance(m, nn.Linear) and m.out_features == classes
+        # Held in a list, because a module assigned to an attribute would appear in the state dict a second time.
+        self._output_layers = [
+            module for module in network.modules() if isinstance(module, nn.Linear) and module.out_features == classes
         ]
 
     @property
     def last_layer(self) -> nn.Linear:
-        return self._with_an_output_a_class[-1]
+        """The layer that computes the logits: the last linear layer with one output per class."""
+        return self._output_layers[-1]
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return the logits [B, classes] and the penultimate embeddings [B, width], the input of `last_layer`."""
         embeddings: list[Tensor] = []
         with self.last_layer.register_forward_pre_hook(lambda layer, arguments: embeddings.append(arguments[0])):
             logits = self.logits(batch)
         return logits, embeddings[-1]
 
     def logits(self, batch: Batch) -> Tensor:
+        """Return the logits [B, classes]."""
         inputs = {
             "input_ids": batch.padded(batch.ids, self.network.config.pad_token_id or 0),
             "attention_mask": batch.mask.long(),

@@ -1,4 +1,4 @@
-"""Pretrained weights, with a new head, as a classifier."""
+"""Load a pretrained encoder with a new classification head, and its tokenizer."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from transformers.utils import logging
 from jttm.trainables.config.study_config import ModelSpec
 from jttm.trainables.errors import InputError
 from jttm.trainables.models.classifier import Classifier
-from jttm.trainables.models.families import family_of
+from jttm.trainables.models.families import find_family
 from jttm.trainables.models.modeling_relu_head import ReluHeadClassifier
 from jttm.trainables.models.packed import PackedClassifier
 
@@ -24,15 +24,19 @@ def load_tokenizer(spec: ModelSpec) -> Any:
 
 
 def has_vocabulary(tokenizer: Any) -> bool:
-    """Without its files, transformers gives a tokenizer of special tokens alone, and no error."""
+    """Return whether `tokenizer` has more than special tokens.
+
+    If the tokenizer files are missing, transformers raises no error and returns a tokenizer with only those.
+    """
     return len(tokenizer) > len(set(tokenizer.all_special_ids))
 
 
 def load_classifier(spec: ModelSpec, labels: Sequence[str], seed: int) -> Classifier:
+    """Load the pretrained encoder in float32, and add a head for `labels` that is initialised from `seed`."""
     torch.manual_seed(seed)  # the new head is drawn from the global generator
     loader: Any = AutoModel if spec.head == "relu" else AutoModelForSequenceClassification
     with quiet_transformers():
-        network, loading = loader.from_pretrained(
+        network, loading_info = loader.from_pretrained(
             spec.name,
             revision=spec.hub_revision,
             id2label=dict(enumerate(labels)),
@@ -42,42 +46,48 @@ def load_classifier(spec: ModelSpec, labels: Sequence[str], seed: int) -> Classi
             ignore_mismatched_sizes=True,  # a fine-tuned model's head may have other classes
             output_loading_info=True,
             trust_remote_code=spec.trust_remote_code,
-            use_kernels=False,  # or a GPU node would fetch compiled code from the hub, and run it
+            use_kernels=False,  # otherwise a GPU node would download compiled code from the hub and run it
         )
-    _require_pretrained_encoder(spec, network, loading)
+    _require_pretrained_encoder(spec, network, loading_info)
     if spec.head == "relu":
         network = ReluHeadClassifier(network.config, network)
     return as_classifier(network)
 
 
 def as_classifier(network: Any) -> Classifier:
-    # A model's own code may compute anything, whatever its configuration calls it.
+    """Wrap `network` in a `PackedClassifier` if its architecture is supported, and in a `Classifier` otherwise."""
+    # A model with custom code may compute anything, whatever its `model_type` says, so it is never packed.
     is_stock = isinstance(network, ReluHeadClassifier) or type(network).__module__.startswith("transformers.")
-    family = family_of(network.config) if is_stock else None
+    family = find_family(network.config) if is_stock else None
     return PackedClassifier(network, family) if family else Classifier(network)
 
 
-def _require_pretrained_encoder(spec: ModelSpec, network: Any, loading: dict[str, Any]) -> None:
-    """transformers fills in what a checkpoint lacks at random, which is right for the head alone."""
+def _require_pretrained_encoder(spec: ModelSpec, network: Any, loading_info: dict[str, Any]) -> None:
+    """Raise InputError if any encoder weight, other than the pooler's, was not loaded from the checkpoint.
+
+    transformers initialises such weights at random, which is correct only for the new head.
+    """
     prefix = "" if network.base_model is network else f"{network.base_model_prefix}."
-    drawn = [*loading["missing_keys"], *(mismatch[0] for mismatch in loading["mismatched_keys"])]
-    lacking = sorted(name for name in drawn if name.startswith(prefix) and "pooler" not in name)
-    if lacking:
+    mismatched = [mismatch[0] for mismatch in loading_info["mismatched_keys"]]
+    not_loaded = [*loading_info["missing_keys"], *mismatched]
+    in_encoder = sorted(name for name in not_loaded if name.startswith(prefix) and "pooler" not in name)
+    if in_encoder:
         raise InputError(
-            f"model {spec.name!r}: {len(lacking)} of the encoder's weights are missing or do not fit its "
-            f"config.json, such as {lacking[0]}"
+            f"model {spec.name!r}: {len(in_encoder)} of the encoder's weights are missing or do not fit its "
+            f"config.json, such as {in_encoder[0]}; use a model whose weights match its config.json"
         )
 
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """Every load would report the new head, which is expected here, and draw a bar."""
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    """Silence transformers' progress bars and warnings, such as the expected one about a newly initialised head."""
+    verbosity = logging.get_verbosity()
+    had_progress_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
     finally:
         logging.set_verbosity(verbosity)
-        if bars:
+        if had_progress_bars:
             logging.enable_progress_bar()

@@ -1,4 +1,4 @@
-"""A trained network as a transformers folder."""
+"""Save a trained classifier as a transformers folder, and load it again."""
 
 import copy
 import shutil
@@ -14,28 +14,28 @@ from jttm.trainables.models.loading import as_classifier, has_vocabulary, quiet_
 from jttm.trainables.models.modeling_relu_head import ReluHeadClassifier
 
 WEIGHTS = "model.safetensors"
-_CODE = Path(modeling_relu_head.__file__)
+_RELU_HEAD_FILE = Path(modeling_relu_head.__file__)
 
 
 def save_classifier(model: Classifier, folder: Path) -> None:
+    """Write the model's config and weights to `folder`, where transformers' `from_pretrained` can load them."""
     network = model.network
     if not isinstance(network, ReluHeadClassifier):
         with quiet_transformers():
             network.save_pretrained(folder)
         return
-    # No stock class can hold the authors' head, so its code travels with the weights.
+    # transformers has no class for the ReLU head, so the head's source file is saved with the weights.
     config = copy.deepcopy(network.config)
     config.architectures = [ReluHeadClassifier.__name__]
-    config.auto_map = {"AutoModelForSequenceClassification": f"{_CODE.stem}.{ReluHeadClassifier.__name__}"}
+    config.auto_map = {"AutoModelForSequenceClassification": f"{_RELU_HEAD_FILE.stem}.{ReluHeadClassifier.__name__}"}
     config.save_pretrained(folder)
-    shutil.copyfile(_CODE, folder / _CODE.name)
-    save_file(
-        {name: value.contiguous() for name, value in network.state_dict().items()}, folder / WEIGHTS, {"format": "pt"}
-    )
+    shutil.copyfile(_RELU_HEAD_FILE, folder / _RELU_HEAD_FILE.name)
+    weights = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
+    save_file(weights, folder / WEIGHTS, metadata={"format": "pt"})
 
 
 def load_saved(folder: Path, trust_remote_code: bool) -> tuple[Classifier, Any]:
-    """The classifier and its tokenizer."""
+    """Return the classifier and the tokenizer in `folder`. Raise ValueError if the tokenizer files are missing."""
     model = load_saved_classifier(folder, trust_remote_code)
     with quiet_transformers():
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
@@ -45,7 +45,7 @@ def load_saved(folder: Path, trust_remote_code: bool) -> tuple[Classifier, Any]:
 
 
 def load_saved_classifier(folder: Path, trust_remote_code: bool) -> Classifier:
-    """The ReLU head's code is jttm's own, not the folder's copy."""
+    """Return the classifier in `folder`. A ReLU head uses jttm's class: the folder's copy of the code is not run."""
     with quiet_transformers():
         config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
         network: Any

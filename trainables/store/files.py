@@ -1,4 +1,4 @@
-"""Files and folders that appear whole or not at all."""
+"""Helpers for local files: atomic writes, removal, user paths and JSON."""
 
 import errno
 import json
@@ -17,40 +17,45 @@ DRAFT_PREFIX = ".draft-"
 
 @contextmanager
 def published(target: Path, first_wins: bool = False) -> Iterator[Path]:
-    """Yield a hidden path beside `target` for a file or a folder, and rename it to `target` on success.
+    """Write a file or folder atomically: yield a hidden draft path to create, and rename it to `target` on success.
 
-    With `first_wins`, it is no error that another writer has made the folder meanwhile.
+    With `first_wins`, if another writer has created the folder `target` meanwhile, the draft is dropped without error.
     """
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = draft_beside(target)
+    draft = new_draft_path(target)
     try:
         yield draft
-        for path in list(draft.iterdir()) if draft.is_dir() else [draft]:
+        written = list(draft.iterdir()) if draft.is_dir() else [draft]
+        for path in written:
             with path.open("rb") as file:
                 os.fsync(file.fileno())
         try:
             draft.replace(target)
         except OSError as error:
-            if not first_wins or error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            target_exists = error.errno in (errno.ENOTEMPTY, errno.EEXIST)
+            if not (first_wins and target_exists):
                 raise
     finally:
         remove(draft)
 
 
-def draft_beside(path: Path) -> Path:
+def new_draft_path(path: Path) -> Path:
+    """Return an unused hidden path in the same folder as `path`."""
     return path.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}")
 
 
 def cache_home() -> Path:
+    """Return the user's cache folder: $XDG_CACHE_HOME, or ~/.cache."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
 
 
 def user_path(written: str | os.PathLike[str]) -> Path:
-    """With `~` expanded. Unlike Path.expanduser, it leaves a name such as `~old` alone."""
+    """Return the path with `~` expanded. A name such as `~old` is kept, where Path.expanduser would raise."""
     return Path(os.path.expanduser(written))  # noqa: PTH111
 
 
 def remove(path: Path) -> None:
+    """Remove a file, or a folder with its contents, if it exists."""
     if path.is_dir():
         shutil.rmtree(path, ignore_errors=True)
     else:
@@ -58,10 +63,12 @@ def remove(path: Path) -> None:
 
 
 def json_bytes(value: object) -> bytes:
+    """Return `value` as the contents of a JSON file. Raise ValueError if it contains NaN or infinity."""
     return (json.dumps(value, indent=1, allow_nan=False) + "\n").encode()
 
 
 def read_json(path: Path) -> Any:
+    """Return the parsed file. Raise InputError if it is not valid JSON."""
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:

@@ -1,4 +1,7 @@
-"""Parquet files. Arrow gets them open, because it would read some characters of a path as a URI's."""
+"""Read and write Parquet files.
+
+Arrow is given open files, not paths, because it would interpret some characters of a path as parts of a URI.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The files of one training."""
+"""Read and write the files of one finished run."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +19,8 @@ RUN = "run.json"
 
 
 class RunDraft:
+    """A run's folder while it is being written."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
@@ -29,6 +31,7 @@ class RunDraft:
         write_table(self.path / f"epoch-{epoch}.parquet", vars(rows))
 
     def write_probabilities(self, split: str, probabilities: Floats) -> None:
+        """Write a split's class probabilities [rows, classes], and each row's predicted class."""
         columns = {
             "predicted": probabilities.argmax(axis=1),
             "probabilities": pa.FixedSizeListArray.from_arrays(probabilities.ravel(), probabilities.shape[1]),
@@ -37,17 +40,24 @@ class RunDraft:
 
 
 class RunFolder(Artifact):
+    """The artifact of one run: its record in run.json, and its predictions or weights."""
+
     @contextmanager
     def draft(self) -> Iterator[RunDraft]:
+        """Yield a draft to write to, and publish it as this folder on success."""
         with self.drafted() as path:
             yield RunDraft(path)
 
     def run(self) -> Run:
-        return cast(Run, {"checks": [], "borrowed": False} | self.read_json(RUN))  # format 1 lacks these
+        """Return the run's record."""
+        defaults = {"checks": [], "borrowed": False}  # study folders of format 1 lack these keys
+        return cast(Run, defaults | self.read_json(RUN))
 
     def stage1_rows(self, epoch: int) -> Stage1Rows:
         table = self.read_table(f"epoch-{epoch}.parquet")
         return Stage1Rows(**{name: table[name].to_numpy() for name in table.column_names})
 
     def predicted(self, split: str) -> Ints:
-        return np.asarray(self.read_table(f"{split}.parquet", ["predicted"])["predicted"].to_numpy())
+        """Return the predicted class of each row of `split`."""
+        table = self.read_table(f"{split}.parquet", ["predicted"])
+        return np.asarray(table["predicted"].to_numpy())

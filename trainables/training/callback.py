@@ -1,16 +1,19 @@
-"""What a training tells the outside while it runs."""
+"""The hooks through which a run reports its progress and scores."""
 
 from jttm.trainables.store.records import Evaluation, IntermediateValue
 
 
 class Callback:
-    """This one does nothing with it. To stop a training, raise from any of these."""
+    """The base class, whose hooks do nothing. To stop a run, raise an exception from any hook.
+
+    A run that resumes from a checkpoint first reports its earlier evaluations and intermediate values again.
+    """
 
     def progress(self, fraction: float, seconds: float) -> None:
-        pass
+        """Called every few steps and at the end, with the fraction of steps done and the run's time so far."""
 
     def evaluation(self, stage: int, evaluation: Evaluation) -> None:
-        pass
+        """Called after each epoch of stage 1 or 2, with the epoch's loss and validation scores."""
 
     def check(self, check: IntermediateValue) -> None:
-        pass
+        """Called with each intermediate value that is computed for the pruner."""

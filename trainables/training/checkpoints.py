@@ -1,4 +1,4 @@
-"""The state of an unfinished training, from which it goes on as if it had never stopped."""
+"""Save and load the state of an unfinished run, so that the run can resume where it stopped."""
 
 import json
 import tempfile
@@ -20,34 +20,39 @@ NOTES = "notes.json"
 
 
 class Checkpoints:
-    """One folder for each, named by its step. The older one goes once the newer one is whole."""
+    """The checkpoints of one run. Each is an artifact in `folder`, named after its step.
+
+    A checkpoint has notes, stored as JSON, and named parts, each a dict of tensors in one safetensors file.
+    """
 
     def __init__(self, folder: StoragePath, seconds_between: float) -> None:
-        self._folder, self._seconds_between = folder, seconds_between
-        self._last = time.monotonic()
+        self._folder = folder
+        self._seconds_between = seconds_between
+        self._last_saved = time.monotonic()
 
     def is_due(self) -> bool:
-        return time.monotonic() - self._last >= self._seconds_between
+        return time.monotonic() - self._last_saved >= self._seconds_between
 
     def save(self, step: int, notes: Mapping[str, Any], parts: Mapping[str, Tensors]) -> None:
+        """Write a checkpoint, and remove the older ones once it is complete."""
         older = [name for name in self._folder.names() if name != str(step)]
         with Artifact(self._folder / str(step)).drafted() as draft:
             (draft / NOTES).write_bytes(json_bytes(notes))
             for part, tensors in parts.items():
-                # A copy each, since safetensors refuses tensors that share memory, as tied weights do.
-                own = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
-                safetensors.torch.save_file(own, draft / f"{part}.safetensors")
+                # Copy each tensor, because safetensors refuses tensors that share memory, as tied weights do.
+                copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+                safetensors.torch.save_file(copies, draft / f"{part}.safetensors")
         for name in older:
             Artifact(self._folder / name).remove()
-        self._last = time.monotonic()
+        self._last_saved = time.monotonic()
 
     def latest(self) -> tuple[dict[str, Any], dict[str, Tensors]] | None:
-        """The notes and parts of the newest one that is whole."""
+        """Return the notes and parts of the newest intact checkpoint, or None. Remove any newer, damaged ones."""
         for name in sorted(self._folder.names(), key=int, reverse=True):
             artifact = Artifact(self._folder / name)
             try:
                 if artifact.exists():
-                    return _load(artifact)
+                    return _load_checkpoint(artifact)
             except (Damaged, FileNotFoundError):
                 pass
             artifact.remove()
@@ -57,8 +62,9 @@ class Checkpoints:
         self._folder.remove()
 
 
-def _load(artifact: Artifact) -> tuple[dict[str, Any], dict[str, Tensors]]:
+def _load_checkpoint(artifact: Artifact) -> tuple[dict[str, Any], dict[str, Tensors]]:
     with tempfile.TemporaryDirectory(prefix="jttm-") as folder:
         artifact.fetch(Path(folder))
         parts = {path.stem: safetensors.torch.load(path.read_bytes()) for path in Path(folder).glob("*.safetensors")}
-        return json.loads(Path(folder, NOTES).read_bytes()), parts
+        notes = json.loads(Path(folder, NOTES).read_bytes())
+        return notes, parts

@@ -1,4 +1,4 @@
-"""One model, from its pretrained weights or its last checkpoint to its last epoch."""
+"""Run a `Trainer` to its last epoch, with validation, checkpoints and callbacks."""
 
 import math
 import time
@@ -8,21 +8,34 @@ from dataclasses import dataclass
 from jttm.trainables.data.split import Floats, Split
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.metrics.scores import score
-from jttm.trainables.store.records import Evaluation, IntermediateValue, Run
+from jttm.trainables.store.records import Evaluation, IntermediateValue, Run, Scores
 from jttm.trainables.training.callback import Callback
 from jttm.trainables.training.checkpoints import Checkpoints, Tensors
+from jttm.trainables.training.prediction import Predictions
 from jttm.trainables.training.trainer import STEPS_BETWEEN_CHECKS, Trainer
 
-KEPT = "kept-"
+# The prefix of the checkpoint parts that hold `Fit.kept`. It is stored in users' folders, like the keys of the notes.
+KEPT_PREFIX = "kept-"
 
 
 @dataclass(frozen=True)
 class Validation:
+    """The validation split and its tokens."""
+
     split: Split
     tokens: Tokens
 
 
 class Fit:
+    """One run of stage 1 or 2. Creating it restores `trainer` from the latest checkpoint, if there is one.
+
+    Iterate over `epochs()` to train, then call `record()`. `check_at` lists the fractions of the run's steps at which
+    the model is also scored on the validation split, to give the pruner an intermediate value.
+
+    Tensors that the caller collects between epochs, such as the best weights so far, belong in `kept`, which is saved
+    and restored with each checkpoint.
+    """
+
     def __init__(
         self,
         trainer: Trainer,
@@ -32,21 +45,22 @@ class Fit:
         callback: Callback,
         check_at: Sequence[float] = (),
     ) -> None:
-        """`check_at` holds the fractions of the training at which it is scored for a pruner."""
-        self.trainer, self._stage, self._validation = trainer, stage, validation
-        self._checkpoints, self._callback = checkpoints, callback
-        self._check_steps = {math.ceil(fraction * trainer.steps): fraction for fraction in check_at}
-        self._started = time.monotonic()
+        self.trainer = trainer
         self.evaluations: list[Evaluation] = []
-        self.kept: dict[str, Tensors] = {}  # what the caller gathers between epochs; a checkpoint holds it too
-        self._checks: list[IntermediateValue] = []
+        self.kept: dict[str, Tensors] = {}
+        self._stage = stage
+        self._validation = validation
+        self._checkpoints = checkpoints
+        self._callback = callback
+        self._fraction_by_step = {math.ceil(fraction * trainer.steps): fraction for fraction in check_at}
+        self._intermediate_values: list[IntermediateValue] = []
+        self._started = time.monotonic()
         self._resume()
 
     def epochs(self) -> Iterator[tuple[Evaluation, Floats]]:
-        """Each remaining epoch's scores and class probabilities on validation."""
+        """Train the remaining epochs. After each, yield its evaluation and validation probabilities [rows, classes]."""
         for loss in self.trainer.epochs(self._after_step):
-            predictions = self.trainer.predict(self._validation.tokens)
-            scores = score(self._validation.split, predictions.labels)
+            predictions, scores = self._validate()
             evaluation = Evaluation(epoch=len(self.evaluations) + 1, loss=loss, validation=scores, time=time.time())
             self.evaluations.append(evaluation)
             self._callback.evaluation(self._stage, evaluation)
@@ -54,10 +68,11 @@ class Fit:
         self._callback.progress(1.0, self._seconds)
 
     def record(self) -> Run:
+        """Return the run's record for the study folder, without test scores."""
         return Run(
             seed=self.trainer.seed,
             evaluations=self.evaluations,
-            checks=self._checks,
+            checks=self._intermediate_values,
             test=None,
             seconds=self._seconds,
             device=self.trainer.runtime.device_name,
@@ -67,35 +82,53 @@ class Fit:
 
     @property
     def _seconds(self) -> float:
+        """The run's time so far, including the time up to the checkpoint that it resumed from."""
         return time.monotonic() - self._started
+
+    def _validate(self) -> tuple[Predictions, Scores]:
+        predictions = self.trainer.predict(self._validation.tokens)
+        return predictions, score(self._validation.split, predictions.labels)
 
     def _after_step(self) -> None:
         step = self.trainer.step
-        if step in self._check_steps:
-            scores = score(self._validation.split, self.trainer.predict(self._validation.tokens).labels)
-            self._checks.append(
-                IntermediateValue(
-                    fraction=self._check_steps[step], validation=scores, seconds=self._seconds, time=time.time()
-                )
-            )
-            self._callback.check(self._checks[-1])
+        if step in self._fraction_by_step:
+            self._report_intermediate_value(self._fraction_by_step[step])
         if step < self.trainer.steps and self._checkpoints.is_due():
-            position, parts = self.trainer.state()
-            notes = {"evaluations": self.evaluations, "checks": self._checks, "seconds": self._seconds}
-            kept = {KEPT + name: tensors for name, tensors in self.kept.items()}
-            self._checkpoints.save(step, notes | {"position": position}, parts | kept)
+            self._save_checkpoint()
         if step % STEPS_BETWEEN_CHECKS == 0:
             self._callback.progress(step / self.trainer.steps, self._seconds)
 
+    def _report_intermediate_value(self, fraction: float) -> None:
+        _, scores = self._validate()
+        value = IntermediateValue(fraction=fraction, validation=scores, seconds=self._seconds, time=time.time())
+        self._intermediate_values.append(value)
+        self._callback.check(value)
+
+    def _save_checkpoint(self) -> None:
+        position, parts = self.trainer.state()
+        notes = {
+            "evaluations": self.evaluations,
+            "checks": self._intermediate_values,
+            "seconds": self._seconds,
+            "position": position,
+        }
+        kept_parts = {KEPT_PREFIX + name: tensors for name, tensors in self.kept.items()}
+        self._checkpoints.save(self.trainer.step, notes, parts | kept_parts)
+
     def _resume(self) -> None:
-        if (latest := self._checkpoints.latest()) is None:
+        """Restore the latest checkpoint, if there is one, and report its scores to the callback."""
+        checkpoint = self._checkpoints.latest()
+        if checkpoint is None:
             return
-        notes, parts = latest
+        notes, parts = checkpoint
         self.trainer.restore(notes["position"], parts)
-        self.kept = {name.removeprefix(KEPT): tensors for name, tensors in parts.items() if name.startswith(KEPT)}
-        self.evaluations, self._checks = notes["evaluations"], notes["checks"]
+        for name, tensors in parts.items():
+            if name.startswith(KEPT_PREFIX):
+                self.kept[name.removeprefix(KEPT_PREFIX)] = tensors
+        self.evaluations = notes["evaluations"]
+        self._intermediate_values = notes["checks"]
         self._started -= notes["seconds"]
         for evaluation in self.evaluations:
             self._callback.evaluation(self._stage, evaluation)
-        for check in self._checks:
-            self._callback.check(check)
+        for value in self._intermediate_values:
+            self._callback.check(value)

@@ -1,4 +1,4 @@
-"""A model's class probabilities and embeddings for many rows."""
+"""Predict class probabilities and embeddings for all rows of a split."""
 
 from dataclasses import dataclass
 
@@ -13,17 +13,20 @@ from jttm.trainables.errors import Diverged
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.training.runtime import Runtime
 
-BATCH_FACTOR = {"cpu": 1, "cuda": 4}
-BATCHES_BETWEEN_COPIES = 64  # a copy makes the host wait for the GPU
+BATCH_FACTOR = {"cpu": 1, "cuda": 4}  # the prediction batch size, as a multiple of the training batch size
+BATCHES_BETWEEN_COPIES = 64  # copying outputs to the host synchronises with the GPU, so it is done rarely
 
 
 @dataclass(frozen=True)
 class Predictions:
+    """A model's outputs, in the order of the split's rows."""
+
     probabilities: Floats  # [rows, classes]
-    embeddings: Floats | None  # [rows, width]
+    embeddings: Floats | None  # [rows, width], the input of the last linear layer; None unless requested
 
     @property
     def labels(self) -> Ints:
+        """The most probable class of each row."""
         return np.asarray(self.probabilities.argmax(axis=1), dtype=np.int64)
 
 
@@ -31,20 +34,22 @@ class Predictions:
 def predict(
     model: Classifier, tokens: Tokens, batch_size: int, runtime: Runtime, embeddings: bool = False
 ) -> Predictions:
+    """Run `model` on every row of `tokens`, and leave it in eval mode. Raise Diverged if an output is not finite."""
     model.eval()
-    last = model.last_layer
-    probabilities = np.empty((len(tokens), last.out_features), np.float32)
-    embedded = np.empty((len(tokens), last.in_features), np.float32) if embeddings else None
+    last_layer = model.last_layer
+    probabilities = np.empty((len(tokens), last_layer.out_features), np.float32)
+    all_embeddings = np.empty((len(tokens), last_layer.in_features), np.float32) if embeddings else None
     batcher = Batcher(tokens, runtime)
     batches = sorted_batches(batcher.lengths, batch_size * BATCH_FACTOR[runtime.device.type])
     for start in range(0, len(batches), BATCHES_BETWEEN_COPIES):
-        own = batches[start : start + BATCHES_BETWEEN_COPIES]
+        chunk = batches[start : start + BATCHES_BETWEEN_COPIES]
         with runtime.autocast():
-            logits, embedding = zip(*(model(batcher.batch(rows)) for rows in own), strict=True)
-        rows = np.concatenate(own)
+            outputs = [model(batcher.batch(rows)) for rows in chunk]
+        logits, chunk_embeddings = zip(*outputs, strict=True)
+        rows = np.concatenate(chunk)
         probabilities[rows] = torch.cat(logits).float().softmax(dim=1).cpu().numpy()
-        if embedded is not None:
-            embedded[rows] = torch.cat(embedding).float().cpu().numpy()
+        if all_embeddings is not None:
+            all_embeddings[rows] = torch.cat(chunk_embeddings).float().cpu().numpy()
     if not np.isfinite(probabilities).all():
         raise Diverged("the model's outputs became NaN or infinite; try a lower learning rate")
-    return Predictions(probabilities, embedded)
+    return Predictions(probabilities, all_embeddings)

@@ -1,4 +1,4 @@
-"""Where a training runs, and in which precision."""
+"""The device and numerical precision of a run."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,18 +11,19 @@ _HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 @dataclass(frozen=True)
 class Runtime:
+    """A device, and the precision that forward passes use on it."""
+
     device: torch.device
-    precision: str
+    precision: str  # "fp32", "bf16" or "fp16"
 
     @classmethod
     def choose(cls, device_name: str, precision: str) -> Self:
+        """Return the runtime for a `precision` setting. Resolve "auto", and on a CPU use fp32 instead of fp16."""
         device = torch.device(device_name)
         if device.type == "cuda" and precision == "auto":
-            # Tensor cores came with compute capability 7, and took up bf16 with 8.
-            major = torch.cuda.get_device_capability(device)[0]
-            precision = "bf16" if major >= 8 else "fp16" if major == 7 else "fp32"
+            precision = _fastest_gpu_precision(device)
         elif device.type == "cpu" and precision != "bf16":
-            # Most CPUs emulate half precision, slowly. Who has one with bf16 units can ask for it.
+            # Most CPUs emulate half precision slowly. Users whose CPU supports bf16 can set it explicitly.
             precision = "fp32"
         return cls(device, precision)
 
@@ -34,7 +35,18 @@ class Runtime:
         return torch.autocast(self.device.type, _HALF_TYPES.get(self.precision), enabled=self.precision != "fp32")
 
     def tensor(self, array: NDArray[Any]) -> torch.Tensor:
+        """Return `array` on the device. A copy to a GPU does not block, and a CPU tensor may share its memory."""
         tensor = torch.from_numpy(array if array.flags.writeable else array.copy())
         if self.device.type == "cuda":
             return tensor.pin_memory().to(self.device, non_blocking=True)
         return tensor.to(self.device)
+
+
+def _fastest_gpu_precision(device: torch.device) -> str:
+    """Return the precision for "auto". Tensor cores support fp16 from compute capability 7, and bf16 from 8."""
+    major, _ = torch.cuda.get_device_capability(device)
+    if major >= 8:
+        return "bf16"
+    if major == 7:
+        return "fp16"
+    return "fp32"

@@ -11,19 +11,26 @@ from jttm.trainables.data.sampling import epoch_rows, shuffled_batches
     weights=st.lists(st.floats(1, 6), min_size=1, max_size=300), batch_size=st.integers(1, 40), seed=st.integers(0, 99)
 )
 def test_batches_hold_each_row_its_weight_rounded_up_or_down(weights, batch_size, seed):
-    generator, weights = np.random.default_rng(seed), np.array(weights)
+    generator = np.random.default_rng(seed)
+    weights = np.array(weights)
     lengths = generator.integers(3, 50, len(weights))
     batches = shuffled_batches(epoch_rows(weights, generator), lengths, batch_size, generator)
     counts = np.bincount(np.concatenate(batches))
-    assert (np.floor(weights) <= counts).all() and (counts <= np.ceil(weights)).all()
+    assert (np.floor(weights) <= counts).all()
+    assert (counts <= np.ceil(weights)).all()
     assert sum(len(batch) != batch_size for batch in batches) <= 1
 
 
-def test_a_fraction_is_a_seeded_draw_with_the_right_mean():
+def test_a_fractional_weight_is_a_seeded_draw_with_the_right_mean():
     weights = np.full(20_000, 2.3)
     first, again, other = (epoch_rows(weights, np.random.default_rng(seed)) for seed in (0, 0, 1))
-    assert np.array_equal(first, again) and not np.array_equal(first, other)
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
     assert abs(len(first) / len(weights) - 2.3) < 0.01
+
+
+def pairs_in_one_batch(batches):
+    return {pair for batch in batches for pair in itertools.combinations(sorted(batch), 2)}
 
 
 def test_batches_save_padding_and_stay_shuffled():
@@ -34,10 +41,8 @@ def test_batches_save_padding_and_stay_shuffled():
     assert sum(len(batch) * lengths[batch].max() for batch in first) < 1.08 * lengths.sum()
     mean_lengths = [lengths[batch].mean() for batch in first]
     assert abs(np.corrcoef(mean_lengths[:-1], mean_lengths[1:])[0, 1]) < 0.2
-    mates = [
-        {pair for batch in epoch for pair in itertools.combinations(sorted(batch), 2)} for epoch in (first, second)
-    ]
-    assert len(mates[0] & mates[1]) < 0.08 * len(mates[0])
+    first_pairs = pairs_in_one_batch(first)
+    assert len(first_pairs & pairs_in_one_batch(second)) < 0.08 * len(first_pairs)
 
 
 def test_a_rows_copies_seldom_share_a_batch():

@@ -25,15 +25,17 @@ def test_rows_count_once_in_the_average_and_an_empty_group_is_missing():
     }
 
 
-def test_seeds_are_averaged_after_each_ones_worst_group_is_taken():
+def test_seeds_are_averaged_after_taking_each_seeds_worst_group():
     mean = mean_scores([score(SPLIT, np.array(guess)) for guess in ([1, 0, 1, 1, 1], [0, 0, 1, 1, 0])])
     assert mean["worst_group"] == pytest.approx((1 / 2 + 2 / 3) / 2)
     assert mean["groups"]["a"] == {"correct": 3, "total": 4}
 
 
 def test_epochs_and_trials_rank_by_worst_group_then_average_then_order():
-    scores = [{"worst_group": w, "average": a} for w, a in [(0.3, 0.9), (0.5, 0.6), (0.5, 0.7), (0.5, 0.7), (0.4, 1)]]
-    assert best_epoch([{"epoch": n, "validation": own} for n, own in enumerate(scores)])["epoch"] == 2
-    trials = [{"method": "jtt", "number": n, "validation": own} for n, own in enumerate([*scores, None])]
+    accuracies = [(0.3, 0.9), (0.5, 0.6), (0.5, 0.7), (0.5, 0.7), (0.4, 1)]
+    results = [{"worst_group": worst_group, "average": average} for worst_group, average in accuracies]
+    evaluations = [{"epoch": epoch, "validation": scores} for epoch, scores in enumerate(results)]
+    assert best_epoch(evaluations)["epoch"] == 2
+    trials = [{"method": "jtt", "number": n, "validation": scores} for n, scores in enumerate([*results, None])]
     assert best_trial(reversed(trials), "jtt")["number"] == 2
     assert best_trial(trials, "erm") is None

@@ -18,18 +18,19 @@ def test_automatic_precision_follows_the_hardware(monkeypatch, capability, expec
     assert Runtime.choose("cpu", "auto").precision == "fp32"
 
 
-def test_linear_layers_see_no_padding_and_the_last_sees_cls_alone(tiny_bert):
+def test_linear_layers_see_no_padding_and_the_last_layer_sees_only_cls(tiny_bert):
     model, _, tokens = load(tiny_bert)
     seen = []
     for layer in model.network.bert.encoder.layer:
         layer.output.LayerNorm.register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
     model(Batcher(tokens, CPU).batch(np.arange(len(tokens))))
-    assert tokens.lengths.sum() <= seen[0] == seen[1] < tokens.lengths.sum() * 17 / 16 and seen[2] == len(tokens)
+    assert tokens.lengths.sum() <= seen[0] == seen[1] < tokens.lengths.sum() * 17 / 16
+    assert seen[2] == len(tokens)
 
 
 @pytest.mark.parametrize("head", ["stock", "relu"])
 @pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "electra"])
-def test_predictions_equal_transformers_own_on_padded_text(tmp_path, family, head):
+def test_predictions_equal_those_of_transformers_on_padded_text(tmp_path, family, head):
     model, tokenizer, tokens = load(save_tiny_model(tmp_path, family), head)
     ours = predict(model, tokens, batch_size=5, runtime=CPU, embeddings=True)
     inputs = tokenizer(*COLUMNS, truncation=True, max_length=14, padding="max_length", return_tensors="pt")
@@ -66,5 +67,5 @@ def test_a_half_precision_checkpoint_with_another_head_trains_in_full_precision(
 def test_no_model_takes_kernels_from_the_hub(tiny_bert, tmp_path, head):
     model = load(tiny_bert, head)[0]
     save_classifier(model, tmp_path)
-    for own in (model, load_saved_classifier(tmp_path, trust_remote_code=False)):
-        assert {part.use_kernels for part in own.modules() if hasattr(part, "use_kernels")} == {False}
+    for classifier in (model, load_saved_classifier(tmp_path, trust_remote_code=False)):
+        assert {part.use_kernels for part in classifier.modules() if hasattr(part, "use_kernels")} == {False}

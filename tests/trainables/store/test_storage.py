@@ -1,6 +1,5 @@
-"""Bundles, the node's cache, and the lease that locks a store on S3. The cluster scenarios run them on a real S3."""
+"""Artifacts, a node's cache, and the lease that locks a study folder on S3. tests/cluster runs them on S3."""
 
-import os
 import shutil
 import signal
 import subprocess
@@ -25,13 +24,15 @@ from tests.support.commands import wait_until
 from tests.support.studies import prepare_folder
 
 
-def test_of_two_writers_the_first_to_finish_counts(tmp_path):
+def test_of_two_writers_the_first_to_finish_is_kept(tmp_path):
     artifact = Artifact(LocalPath(tmp_path / "run"))
     with artifact.drafted() as slow:
         (slow / "file").write_text("slow")
         with artifact.drafted() as quick:
             (quick / "file").write_text("quick")
-    assert (artifact.read("file"), artifact.damage(), os.listdir(tmp_path)) == (b"quick", None, ["run"])  # noqa: PTH208
+    assert artifact.read("file") == b"quick"
+    assert artifact.damage() is None
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
 @pytest.mark.parametrize("weights", ["safetensors", "pickle"])
@@ -45,8 +46,14 @@ def test_a_node_fetches_data_and_model_once_and_needs_no_other_source(toy, tiny_
         shutil.rmtree(model)
     assert not list(tmp_path.glob("out/**/*.bin"))
 
-    fetched, fetch = [], Artifact.fetch
-    monkeypatch.setattr(Artifact, "fetch", lambda self, target: (fetched.append(self.name), fetch(self, target)))
+    fetched = []
+    fetch = Artifact.fetch
+
+    def record_and_fetch(artifact, target):
+        fetched.append(artifact.name)
+        fetch(artifact, target)
+
+    monkeypatch.setattr(Artifact, "fetch", record_and_fetch)
     for seed in (1, 0):
         store = Store(tmp_path / "out", node_cache=tmp_path / "node")
         run = Pipeline(store, store.study_config()).run("erm", {}, seed)
@@ -65,34 +72,36 @@ def test_a_node_fetches_data_and_model_once_and_needs_no_other_source(toy, tiny_
         ("s3://bucket/study?secret_key=hush", "go in AWS_ACCESS_KEY_ID"),
     ],
 )
-def test_a_bad_store_uri_is_refused_before_any_request(uri, cause):
+def test_a_bad_study_folder_uri_is_refused_before_any_request(uri, cause):
     with pytest.raises(jttm.InputError, match=cause) as refusal:
         jttm.status(uri)
     assert "hush" not in str(refusal.value)
 
 
 @pytest.fixture
-def leases(tmp_path, monkeypatch):
-    monkeypatch.setattr(lease, "SECONDS_BETWEEN_BEATS", 0.1)
+def lock_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "SECONDS_BETWEEN_HEARTBEATS", 0.1)
     monkeypatch.setattr(lease, "SECONDS_TO_EXPIRY", 2.0)
     return LocalPath(tmp_path / "lock")
 
 
-def test_a_lease_keeps_others_out_until_it_is_released(leases):
-    with lease.held(leases, 0):
-        assert lease.is_held(leases)
-        with pytest.raises(Locked), lease.held(leases, 0):
+def test_a_lease_keeps_others_out_until_it_is_released(lock_folder):
+    with lease.hold(lock_folder, 0):
+        assert lease.is_held(lock_folder)
+        with pytest.raises(Locked), lease.hold(lock_folder, 0):
             pass
-        assert lease.is_held(leases)
-    assert not lease.is_held(leases) and leases.names() == []
+        assert lease.is_held(lock_folder)
+    assert not lease.is_held(lock_folder)
+    assert lock_folder.names() == []
 
 
-def test_claimants_that_come_at_once_never_hold_it_together(leases):
-    inside, start = [], threading.Barrier(4)
+def test_simultaneous_claimants_never_hold_the_lease_together(lock_folder):
+    inside = []
+    start = threading.Barrier(4)
 
     def claim(_):
         start.wait()
-        with lease.held(leases, None):
+        with lease.hold(lock_folder, None):
             inside.append(1)
             time.sleep(0.1)
             together = len(inside)
@@ -104,23 +113,28 @@ def test_claimants_that_come_at_once_never_hold_it_together(leases):
 
 
 @pytest.mark.parametrize("where", ["here", "elsewhere"])
-def test_a_dead_holders_lease_is_not_in_the_way(leases, where):
+def test_a_dead_holders_lease_is_taken_over(lock_folder, where):
     with subprocess.Popen([sys.executable, "-c", ""]) as dead:
         pass
-    machine = lease._machine() if where == "here" else "another"
-    (leases / "old").write_json({"machine": machine, "process": dead.pid, "time": time.time() + 3600})
+    machine = lease._machine_id() if where == "here" else "another"
+    (lock_folder / "old").write_json({"machine": machine, "process": dead.pid, "time": time.time() + 3600})
     started = time.monotonic()
-    with lease.held(leases, 0):
-        assert "old" not in leases.names()
+    with lease.hold(lock_folder, 0):
+        assert "old" not in lock_folder.names()
     assert (time.monotonic() - started >= lease.SECONDS_TO_EXPIRY) == (where == "elsewhere")
 
 
-def test_a_holder_that_was_taken_over_is_interrupted(leases):
+def test_a_holder_that_was_taken_over_is_interrupted(lock_folder):
     interrupts = []
-    before = signal.signal(signal.SIGINT, lambda *_: interrupts.append(1))
+
+    def remove_claim_and_check():
+        lock_folder.remove()  # on every poll, since a heartbeat in progress may write the claim again
+        return interrupts
+
+    previous_handler = signal.signal(signal.SIGINT, lambda *_: interrupts.append(1))
     try:
-        with lease.held(leases, 0):
-            wait_until(lambda: leases.remove() or interrupts, seconds=10)
+        with lease.hold(lock_folder, 0):
+            wait_until(remove_claim_and_check, seconds=10)
     finally:
-        signal.signal(signal.SIGINT, before)
+        signal.signal(signal.SIGINT, previous_handler)
     assert interrupts == [1]

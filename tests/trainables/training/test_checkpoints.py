@@ -1,4 +1,4 @@
-"""A training that is stopped goes on from its checkpoint, and ends as if it had not been."""
+"""A stopped run resumes from its checkpoint, and gives the same results as an uninterrupted one."""
 
 import os
 
@@ -10,7 +10,7 @@ from jttm.trainables.training.callback import Callback
 from jttm.trainables.training.trainer import Trainer
 from tests.support.studies import prepare_folder
 
-POINT = {"erm_epochs": 2, "upweight": 2.5, "mahalanobis_threshold": 0.9}
+PARAMS = {"erm_epochs": 2, "upweight": 2.5, "mahalanobis_threshold": 0.9}
 EVERY_STEP = {"checkpoint_minutes": 1e-9, "training.batch_size": 48}
 
 
@@ -20,7 +20,8 @@ class Stopped(Exception):
 
 class StopEvery(Callback):
     def __init__(self, steps):
-        self.steps, self.seen = steps, 0
+        self.steps = steps
+        self.seen = 0
 
     def progress(self, fraction, seconds):
         if fraction < 1:
@@ -31,16 +32,23 @@ class StopEvery(Callback):
 
 @pytest.fixture
 def steps_taken(monkeypatch):
-    taken, step = [], Trainer._train_on
+    taken = []
+    train_on = Trainer._train_on
+
+    def record_and_train(trainer, batch):
+        taken.append(trainer.step)
+        train_on(trainer, batch)
+
     monkeypatch.setattr(fit, "STEPS_BETWEEN_CHECKS", 1)
-    monkeypatch.setattr(Trainer, "_train_on", lambda self, batch: (taken.append(self.step), step(self, batch)))
+    monkeypatch.setattr(Trainer, "_train_on", record_and_train)
     return taken
 
 
 def train(store, study_config, callback=None, device="cpu", check_at=(0.3, 0.6)):
+    """Finish a run, resuming it whenever `callback` stops it."""
     while True:
         try:
-            return Pipeline(store, study_config, device, callback).run("jtt-m", POINT, 0, True, True, check_at)
+            return Pipeline(store, study_config, device, callback).run("jtt-m", PARAMS, 0, True, True, check_at)
         except Stopped:
             assert len(list(store.folder.glob("checkpoints/*/*"))) == 1
 
@@ -71,14 +79,14 @@ def test_stopping_after_any_step_changes_no_bit_and_repeats_no_step(toy, tmp_pat
     assert not list(stopped[0].folder.glob("checkpoints/*"))
 
 
-def test_checks_for_a_pruner_leave_the_training_as_it_is(toy, tmp_path):
+def test_intermediate_values_do_not_change_the_run(toy, tmp_path):
     plain, checked = (prepare_folder(toy, tmp_path / name) for name in ("plain", "checked"))
     train(*plain, check_at=())
     train(*checked)
     assert results(checked[0]) == results(plain[0])
 
 
-def test_a_cut_off_checkpoint_costs_its_steps_alone(toy, tmp_path, steps_taken):
+def test_a_cut_off_checkpoint_does_not_change_the_results(toy, tmp_path, steps_taken):
     plain, damaged = (prepare_folder(toy, tmp_path / name, EVERY_STEP) for name in ("plain", "damaged"))
     train(*plain)
     with pytest.raises(Stopped):

@@ -17,11 +17,15 @@ LABELS = np.arange(12) % 3
 def test_words_move_as_under_dense_adamw(weight_decay):
     torch.manual_seed(0)
     dense = torch.nn.Embedding(200, 6, padding_idx=3)
-    table, start, targets = copy.deepcopy(dense), dense.weight.detach().clone(), torch.randn(200, 6)
-    adamw, ours = torch.optim.AdamW(dense.parameters(), weight_decay=weight_decay), WordOptimizer(table, weight_decay)
+    table = copy.deepcopy(dense)
+    start = dense.weight.detach().clone()
+    targets = torch.randn(200, 6)
+    adamw = torch.optim.AdamW(dense.parameters(), weight_decay=weight_decay)
+    ours = WordOptimizer(table, weight_decay)
     for step in range(300):
         ids = torch.multinomial(1 / torch.arange(1.0, 201), 8, replacement=True)  # a few common words, many rare ones
-        rate = adamw.param_groups[0]["lr"] = 0.01 * (1 - step / 400)
+        rate = 0.01 * (1 - step / 400)
+        adamw.param_groups[0]["lr"] = rate
         for vectors in (dense(ids), ours.look_up(ids)):
             (vectors - targets[ids]).square().sum().backward()
         adamw.step()
@@ -34,8 +38,8 @@ def test_words_move_as_under_dense_adamw(weight_decay):
 
 
 @pytest.mark.parametrize("first_is_packed", [True, False])
-def test_a_training_goes_on_where_words_are_updated_the_other_way(tiny_bert, first_is_packed):
-    def trainer(is_packed):
+def test_a_run_resumes_across_dense_and_lazy_adamw(tiny_bert, first_is_packed):
+    def create_trainer(is_packed):
         model, _, tokens = load(tiny_bert)
         for module in model.modules():
             if isinstance(module, torch.nn.Dropout):
@@ -43,9 +47,15 @@ def test_a_training_goes_on_where_words_are_updated_the_other_way(tiny_bert, fir
         settings = TrainingConfig(epochs=2, batch_size=2, learning_rate=1e-3)
         return Trainer(model if is_packed else Classifier(model.network), tokens, LABELS, np.ones(12), settings, 0, CPU)
 
-    first, second = trainer(first_is_packed), trainer(not first_is_packed)
-    list(first.epochs(lambda: second.restore(*copy.deepcopy(first.state())) if first.step == 4 else None))
+    first = create_trainer(first_is_packed)
+    second = create_trainer(not first_is_packed)
+
+    def copy_state_at_step_4():
+        if first.step == 4:
+            second.restore(*copy.deepcopy(first.state()))
+
+    list(first.epochs(copy_state_at_step_4))
     assert second.step == 4
     list(second.epochs())
-    tables = [own.model.network.bert.embeddings.word_embeddings.weight for own in (first, second)]
+    tables = [trainer.model.network.bert.embeddings.word_embeddings.weight for trainer in (first, second)]
     torch.testing.assert_close(*tables, atol=1e-5, rtol=0)

@@ -1,4 +1,4 @@
-"""The families of encoders that take the packed path, one file each."""
+"""The encoder architectures that `PackedClassifier` supports, one file each."""
 
 from typing import Any
 
@@ -10,6 +10,9 @@ from jttm.trainables.models.families.roberta import ROBERTA
 _BY_MODEL_TYPE = {"bert": BERT, "distilbert": DISTILBERT, "roberta": ROBERTA, "xlm-roberta": ROBERTA}
 
 
-def family_of(config: Any) -> Family | None:
-    is_absolute = getattr(config, "position_embedding_type", "absolute") == "absolute"
-    return _BY_MODEL_TYPE.get(config.model_type) if is_absolute and not getattr(config, "is_decoder", False) else None
+def find_family(config: Any) -> Family | None:
+    """Return the family of a transformers config, or None if `PackedClassifier` does not support the model."""
+    has_absolute_positions = getattr(config, "position_embedding_type", "absolute") == "absolute"
+    if not has_absolute_positions or getattr(config, "is_decoder", False):
+        return None
+    return _BY_MODEL_TYPE.get(config.model_type)

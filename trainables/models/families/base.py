@@ -1,4 +1,4 @@
-"""Where a family keeps the parts of its transformers model."""
+"""What `PackedClassifier` needs to know about an encoder architecture."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,22 +9,29 @@ from jttm.trainables.data.batch import Batch
 
 
 class Layer(NamedTuple):
+    """The modules of one encoder layer, in the order of use, under the same names for every architecture."""
+
     heads: int
     query: nn.Linear
     key: nn.Linear
     value: nn.Linear
-    attention_dropout: nn.Dropout
-    mix: nn.Linear
-    mix_dropout: nn.Dropout | None
-    mix_norm: nn.LayerNorm
-    widen: nn.Linear
+    attention_dropout: nn.Dropout  # on the attention weights
+    attention_output: nn.Linear
+    attention_output_dropout: nn.Dropout | None
+    attention_norm: nn.LayerNorm  # after the first residual connection
+    intermediate: nn.Linear  # the first layer of the feed-forward block
     activation: Callable[[Tensor], Tensor]
-    narrow: nn.Linear
-    narrow_dropout: nn.Dropout
-    narrow_norm: nn.LayerNorm
+    output: nn.Linear  # the second layer of the feed-forward block
+    output_dropout: nn.Dropout
+    output_norm: nn.LayerNorm  # after the second residual connection
 
 
 class Family(NamedTuple):
-    places: Callable[[Any, Batch], Tensor]  # from the embeddings module: what it adds to each token's word vector
-    layers: Callable[[Any], list[Layer]]  # from the encoder
-    head: Callable[[Any, Tensor], Tensor]  # from the classifier and each row's first token: the logits
+    """The three functions that differ between encoder architectures."""
+
+    # (embeddings module, batch) -> the position embeddings, plus any token type embeddings, [T, width]
+    embed_positions: Callable[[Any, Batch], Tensor]
+    # (base model) -> its encoder layers
+    layers: Callable[[Any], list[Layer]]
+    # (sequence classifier, encoder output at each row's first token [B, width]) -> logits [B, classes]
+    head: Callable[[Any, Tensor], Tensor]

@@ -1,4 +1,4 @@
-"""BERT, and the models that are BERT under another name, such as MiniLM."""
+"""BERT, and models with the same architecture, such as MiniLM."""
 
 from typing import Any
 
@@ -8,26 +8,43 @@ from jttm.trainables.data.batch import Batch
 from jttm.trainables.models.families.base import Family, Layer
 
 
-def positions_and_segments(embeddings: Any, positions: Tensor, batch: Batch) -> Tensor:
-    by_segment = embeddings.token_type_embeddings
-    segments = by_segment.weight[0] if batch.segments is None else by_segment(batch.segments)
+def embed_positions_and_segments(embeddings: Any, positions: Tensor, batch: Batch) -> Tensor:
+    """Return the embeddings of `positions` [T] plus those of the batch's token types (0 by default): [T, width]."""
+    table = embeddings.token_type_embeddings
+    segments = table.weight[0] if batch.segments is None else table(batch.segments)
     summed: Tensor = embeddings.position_embeddings(positions) + segments
     return summed
 
 
-def _layer(layer: Any) -> Layer:
-    attention, mix, widen, narrow = layer.attention.self, layer.attention.output, layer.intermediate, layer.output
-    return Layer(
-        attention.num_attention_heads,
-        *(attention.query, attention.key, attention.value, attention.dropout),
-        *(mix.dense, mix.dropout, mix.LayerNorm),
-        *(widen.dense, widen.intermediate_act_fn),
-        *(narrow.dense, narrow.dropout, narrow.LayerNorm),
-    )
+def _embed_positions(embeddings: Any, batch: Batch) -> Tensor:
+    return embed_positions_and_segments(embeddings, batch.positions, batch)
 
 
-BERT = Family(
-    places=lambda embeddings, batch: positions_and_segments(embeddings, batch.positions, batch),
-    layers=lambda encoder: [_layer(layer) for layer in encoder.encoder.layer],
-    head=lambda network, first: network.classifier(network.dropout(network.base_model.pooler(first[:, None]))),
-)
+def _list_layers(base_model: Any) -> list[Layer]:
+    return [
+        Layer(
+            heads=layer.attention.self.num_attention_heads,
+            query=layer.attention.self.query,
+            key=layer.attention.self.key,
+            value=layer.attention.self.value,
+            attention_dropout=layer.attention.self.dropout,
+            attention_output=layer.attention.output.dense,
+            attention_output_dropout=layer.attention.output.dropout,
+            attention_norm=layer.attention.output.LayerNorm,
+            intermediate=layer.intermediate.dense,
+            activation=layer.intermediate.intermediate_act_fn,
+            output=layer.output.dense,
+            output_dropout=layer.output.dropout,
+            output_norm=layer.output.LayerNorm,
+        )
+        for layer in base_model.encoder.layer
+    ]
+
+
+def _apply_head(network: Any, first_token: Tensor) -> Tensor:
+    pooled = network.base_model.pooler(first_token[:, None])  # the pooler takes a sequence, [B, 1, width]
+    logits: Tensor = network.classifier(network.dropout(pooled))
+    return logits
+
+
+BERT = Family(embed_positions=_embed_positions, layers=_list_layers, head=_apply_head)

@@ -1,23 +1,43 @@
-"""DistilBERT: no segments, and no dropout after attention."""
+"""DistilBERT, which has no token type embeddings and no dropout after the attention's output projection."""
 
 from typing import Any
 
+from torch import Tensor
+
+from jttm.trainables.data.batch import Batch
 from jttm.trainables.models.families.base import Family, Layer
 
 
-def _layer(layer: Any) -> Layer:
-    attention, ffn = layer.attention, layer.ffn
-    return Layer(
-        attention.n_heads,
-        *(attention.q_lin, attention.k_lin, attention.v_lin, attention.dropout),
-        *(attention.out_lin, None, layer.sa_layer_norm),
-        *(ffn.lin1, ffn.activation),
-        *(ffn.lin2, ffn.dropout, layer.output_layer_norm),
-    )
+def _embed_positions(embeddings: Any, batch: Batch) -> Tensor:
+    embedded: Tensor = embeddings.position_embeddings(batch.positions)
+    return embedded
 
 
-DISTILBERT = Family(
-    places=lambda embeddings, batch: embeddings.position_embeddings(batch.positions),
-    layers=lambda encoder: [_layer(layer) for layer in encoder.transformer.layer],
-    head=lambda network, first: network.classifier(network.dropout(network.pre_classifier(first).relu())),
-)
+def _list_layers(base_model: Any) -> list[Layer]:
+    return [
+        Layer(
+            heads=layer.attention.n_heads,
+            query=layer.attention.q_lin,
+            key=layer.attention.k_lin,
+            value=layer.attention.v_lin,
+            attention_dropout=layer.attention.dropout,
+            attention_output=layer.attention.out_lin,
+            attention_output_dropout=None,
+            attention_norm=layer.sa_layer_norm,
+            intermediate=layer.ffn.lin1,
+            activation=layer.ffn.activation,
+            output=layer.ffn.lin2,
+            output_dropout=layer.ffn.dropout,
+            output_norm=layer.output_layer_norm,
+        )
+        for layer in base_model.transformer.layer
+    ]
+
+
+def _apply_head(network: Any, first_token: Tensor) -> Tensor:
+    hidden = network.pre_classifier(first_token).relu()
+    logits: Tensor = network.classifier(network.dropout(hidden))
+    return logits
+
+
+DISTILBERT = Family(embed_positions=_embed_positions, layers=_list_layers, head=_apply_head)

@@ -1,4 +1,4 @@
-"""Where a study's files lie: in a folder or on S3, behind one interface."""
+"""One interface to a study folder's files, on a file system or on S3."""
 
 import os
 
@@ -12,6 +12,7 @@ def is_uri(address: str | os.PathLike[str]) -> bool:
 
 
 def storage_path(address: str | os.PathLike[str]) -> StoragePath:
+    """Return the StoragePath of a local path or an s3:// URI. Raise InputError for any other URI."""
     if not is_uri(address):
         return LocalPath(user_path(address).resolve())
     if not str(address).startswith("s3://"):

@@ -1,4 +1,4 @@
-"""A folder that is written once, with a list of its files by which damage shows."""
+"""A folder that is written once, with a list of its files' sizes and checksums to detect damage."""
 
 import hashlib
 import zlib
@@ -17,11 +17,19 @@ from jttm.trainables.store.storage.path import LocalPath, StoragePath
 
 CONTENTS = "contents.json"
 
+Listing = dict[str, dict[str, int]]  # {file name: {"bytes": size, "crc32": checksum}}
+
 
 class Artifact:
+    """A flat folder of files at `location` that is published all at once and never modified.
+
+    Its contents.json lists each file's size and CRC-32. With a `cache` folder, the artifact is copied there on the
+    first read, and read from the copy. The read methods raise Damaged if a file is missing or cannot be parsed.
+    """
+
     def __init__(self, location: StoragePath, cache: Path | None = None) -> None:
-        """With a `cache`, it is fetched to that folder once, and read there."""
-        self.location, self._cache = location, cache
+        self.location = location
+        self._cache = cache
 
     @property
     def name(self) -> str:
@@ -32,45 +40,52 @@ class Artifact:
 
     @contextmanager
     def drafted(self) -> Iterator[Path]:
-        """Of two writers at once, the first to finish counts."""
+        """Yield an empty local folder to write to, and publish it as this artifact on success.
+
+        If two processes write the same artifact, the one that finishes first is kept.
+        """
         with self.location.drafted(CONTENTS) as draft:
             yield draft
-            (draft / CONTENTS).write_bytes(json_bytes(_survey(LocalPath(draft))))
+            (draft / CONTENTS).write_bytes(json_bytes(_list_files(LocalPath(draft))))
 
     def list_contents(self) -> None:
-        """For a folder of format 1, which had no list."""
-        (self.location / CONTENTS).write_json(_survey(self.location))
+        """Write contents.json for an existing folder. Study folders of format 1 did not have it."""
+        (self.location / CONTENTS).write_json(_list_files(self.location))
 
     def remove(self) -> None:
-        if not isinstance(self.location, LocalPath):  # where removal is not one step, unpublish first
+        if not isinstance(self.location, LocalPath):
+            # Removal on S3 is not atomic. Without contents.json, a half-removed artifact does not count as existing.
             (self.location / CONTENTS).remove()
         self.location.remove()
 
     def damage(self) -> str | None:
-        """What is wrong with it, if anything. This reads every file."""
+        """Return a description of the first damaged file, or None if all are intact. This reads every file."""
         try:
             listed = (self.location / CONTENTS).read_json()
         except (Damaged, FileNotFoundError):
             return f"{CONTENTS} is missing or cut off"
-        return _difference(listed, _survey(self.location))
+        return _describe_difference(listed, _list_files(self.location))
 
     def fetch(self, target: Path) -> None:
-        """Copy its files, without the list, into an empty folder."""
+        """Copy all files except contents.json into the empty folder `target`. Raise Damaged if a copy is not intact."""
         for name in self.location.names():
             if name != CONTENTS:
                 (self.location / name).fetch(target / name)
-        if (self.location / CONTENTS).exists() and (
-            difference := _difference((self.location / CONTENTS).read_json(), _survey(LocalPath(target)))
-        ):
+        contents = self.location / CONTENTS
+        if not contents.exists():
+            return
+        difference = _describe_difference(contents.read_json(), _list_files(LocalPath(target)))
+        if difference:
             raise Damaged(self.location, difference)
 
     @cached_property
     def source(self) -> StoragePath:
-        """Where its files are read from."""
-        if self._cache is None or not (self.location / CONTENTS).exists():
+        """The folder to read from: `location`, or a copy in the cache, which is named after its contents."""
+        contents = self.location / CONTENTS
+        if self._cache is None or not contents.exists():
             return self.location
         with self._reading(CONTENTS):
-            copy = self._cache / hashlib.sha256((self.location / CONTENTS).read()).hexdigest()[:20]
+            copy = self._cache / hashlib.sha256(contents.read()).hexdigest()[:20]
         with FileLock(f"{copy}.lock"):
             if not copy.exists():
                 with published(copy) as draft:
@@ -91,6 +106,7 @@ class Artifact:
 
     @contextmanager
     def _reading(self, name: str) -> Iterator[None]:
+        """Raise Damaged in place of the errors that a missing or unparsable file `name` causes."""
         try:
             yield
         except Damaged:
@@ -101,26 +117,31 @@ class Artifact:
             raise Damaged(self.location / name, "it is cut off") from error
 
 
-def _survey(folder: StoragePath) -> dict[str, dict[str, int]]:
-    survey = {}
+def _list_files(folder: StoragePath) -> Listing:
+    """Return the size and checksum of every file in `folder` except contents.json."""
+    listing = {}
     for name in folder.names():
         if name != CONTENTS:
             with (folder / name).open() as file:
-                survey[name] = _measure(file)
-    return survey
+                listing[name] = _measure_file(file)
+    return listing
 
 
-def _measure(file: IO[bytes]) -> dict[str, int]:
+def _measure_file(file: IO[bytes]) -> dict[str, int]:
     size = checksum = 0
     while chunk := file.read(2**23):
-        size, checksum = size + len(chunk), zlib.crc32(chunk, checksum)
+        size += len(chunk)
+        checksum = zlib.crc32(chunk, checksum)
     return {"bytes": size, "crc32": checksum}
 
 
-def _difference(listed: dict[str, dict[str, int]], found: dict[str, dict[str, int]]) -> str | None:
+def _describe_difference(listed: Listing, found: Listing) -> str | None:
+    """Describe the first file of `listed` that is missing or different in `found`, or return None."""
     for name, expected in listed.items():
         if name not in found:
             return f"{name} is missing"
+        if found[name]["bytes"] < expected["bytes"]:
+            return f"{name} is cut off"
         if found[name] != expected:
-            return f"{name} is {'cut off' if found[name]['bytes'] < expected['bytes'] else 'not as it was written'}"
+            return f"{name} does not match its checksum"
     return None

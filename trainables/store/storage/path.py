@@ -1,4 +1,4 @@
-"""A file or a folder of a store, and the kind that a file system holds."""
+"""The interface to a file or folder in a study folder, and its implementation for file systems."""
 
 import json
 import os
@@ -13,9 +13,9 @@ from typing import IO, Any
 from filelock import FileLock, Timeout
 
 from jttm.trainables.errors import Damaged
-from jttm.trainables.store.files import DRAFT_PREFIX, draft_beside, json_bytes, published, remove
+from jttm.trainables.store.files import DRAFT_PREFIX, json_bytes, new_draft_path, published, remove
 
-Stamp = tuple[int, int]  # a file's size and time, which change when it is written again
+Stamp = tuple[int, int]  # a file's size and modification time, to notice when it is rewritten
 
 
 class Locked(Exception):
@@ -23,6 +23,8 @@ class Locked(Exception):
 
 
 class StoragePath(ABC):
+    """A file or folder, on a file system or on S3. Names that start with a dot are hidden."""
+
     @abstractmethod
     def __truediv__(self, name: str) -> "StoragePath": ...
 
@@ -35,42 +37,49 @@ class StoragePath(ABC):
 
     @abstractmethod
     def names(self) -> list[str]:
-        """Of a folder's files and folders, but not the hidden ones."""
+        """Return the sorted names of this folder's files and subfolders, except hidden ones."""
 
     @abstractmethod
     def stamps(self) -> dict[str, Stamp]:
-        """Of all files below a folder that are not hidden, by relative path."""
+        """Return the stamp of every file below this folder, by relative path, except hidden ones."""
 
     @abstractmethod
-    def open(self) -> IO[bytes]: ...
+    def open(self) -> IO[bytes]:
+        """Open this file for reading."""
 
     @abstractmethod
     def write(self, content: bytes) -> None:
-        """Whole or not at all."""
+        """Write this file atomically."""
 
     @abstractmethod
     def put(self, source: Path) -> None:
-        """Make this file a copy of `source`."""
+        """Copy the local file `source` to this path."""
 
     @abstractmethod
     def remove(self) -> None:
-        """A file, or a folder with all that it holds, if it is there."""
+        """Remove this file, or this folder with its contents, if it exists."""
 
     @abstractmethod
     def drafted(self, last: str) -> AbstractContextManager[Path]:
-        """An empty local folder, which becomes this one on success. Its file `last` appears after the others."""
+        """Yield an empty local folder to write to, and publish it as this folder on success.
+
+        The file named `last` marks the folder as complete, so it never appears before the other files.
+        """
 
     @abstractmethod
     def is_published(self, last: str) -> bool:
-        """Whether a `drafted` of this folder has succeeded."""
+        """Return whether `drafted(last)` has published this folder."""
 
     @abstractmethod
     def remove_drafts(self) -> None:
-        """Remove what killed writers left below this folder."""
+        """Remove the drafts that killed processes left in this folder and its direct subfolders."""
 
     @abstractmethod
     def lock(self, seconds: float | None) -> AbstractContextManager[object]:
-        """Raises Locked if a living holder keeps it for `seconds`. A dead one's is not in the way."""
+        """Return a context manager that holds this path as a lock. The lock of a dead process is taken over.
+
+        Entering it raises Locked if another process still holds the lock after `seconds`. None waits for ever.
+        """
 
     @abstractmethod
     def is_locked(self) -> bool: ...
@@ -80,21 +89,25 @@ class StoragePath(ABC):
             return file.read()
 
     def fetch(self, target: Path) -> None:
+        """Copy this file to the local path `target`."""
         target.parent.mkdir(parents=True, exist_ok=True)
         with self.open() as source, target.open("wb") as copy:
             shutil.copyfileobj(source, copy, 2**23)
 
     def read_json(self) -> Any:
-        """On S3, a file that grows during a read is cut to its old size. So damage must be seen twice alike."""
-        before = None
+        """Return the parsed file. Raise Damaged if two reads in a row give the same invalid JSON.
+
+        One invalid read is not enough: on S3, a file that grows during a read is truncated to its old size.
+        """
+        previous_content = None
         while True:
             content = self.read()
             try:
                 return json.loads(content)
             except ValueError as error:
-                if content == before:
-                    raise Damaged(self, "it is not whole JSON") from error
-            before = content
+                if content == previous_content:
+                    raise Damaged(self, "it is not valid JSON") from error
+            previous_content = content
 
     def write_json(self, value: object) -> None:
         self.write(json_bytes(value))
@@ -102,6 +115,8 @@ class StoragePath(ABC):
 
 @dataclass(frozen=True)
 class LocalPath(StoragePath):
+    """A path on a local or network file system."""
+
     path: Path
 
     def __truediv__(self, name: str) -> "LocalPath":
@@ -111,28 +126,29 @@ class LocalPath(StoragePath):
         return str(self.path)
 
     def exists(self) -> bool:
-        return self.path.exists() or self._afresh().exists()
+        return self.path.exists() or self._refresh_nfs_cache().exists()
 
     def names(self) -> list[str]:
         return sorted(path.name for path in self.path.glob("[!.]*"))
 
     def stamps(self) -> dict[str, Stamp]:
         stamps = {}
-        for folder, folders, files in os.walk(self.path):
-            folders[:] = [name for name in folders if not name.startswith(".")]
-            prefix = f"{folder}/"[len(str(self.path)) + 1 :]
+        for folder, subfolders, files in os.walk(self.path):
+            subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+            relative_folder = f"{folder}/".removeprefix(f"{self.path}/")
             for name in files:
-                with suppress(FileNotFoundError):
-                    if not name.startswith("."):
-                        status = Path(folder, name).stat()
-                        stamps[prefix + name] = status.st_size, status.st_mtime_ns
+                if name.startswith("."):
+                    continue
+                with suppress(FileNotFoundError):  # it was removed during the walk
+                    status = Path(folder, name).stat()
+                    stamps[relative_folder + name] = status.st_size, status.st_mtime_ns
         return stamps
 
     def open(self) -> IO[bytes]:
         try:
             return self.path.open("rb")
         except FileNotFoundError:
-            return self._afresh().open("rb")
+            return self._refresh_nfs_cache().open("rb")
 
     def write(self, content: bytes) -> None:
         with published(self.path) as draft:
@@ -143,9 +159,9 @@ class LocalPath(StoragePath):
             shutil.copyfile(source, draft)
 
     def remove(self) -> None:
-        """By a rename first, so that half of a folder is never taken for a whole one."""
+        """Rename to a hidden name and then remove, so that a half-removed folder is never read as complete."""
         try:
-            remove(self.path.rename(draft_beside(self.path)))
+            remove(self.path.rename(new_draft_path(self.path)))
         except OSError:  # it is gone already, or the disk is too full even for a rename
             remove(self.path)
 
@@ -180,11 +196,11 @@ class LocalPath(StoragePath):
                 return False
         except Locked:
             return True
-        except OSError:  # a read-only copy
+        except OSError:  # the study folder is read-only
             return False
 
-    def _afresh(self) -> Path:
-        """NFS remembers for a while that a name was missing, unless its folder is opened."""
+    def _refresh_nfs_cache(self) -> Path:
+        """Open the two parent folders and return the path. Otherwise NFS caches that a name was missing."""
         for folder in reversed(self.path.parents[:2]):
             with suppress(OSError):
                 os.close(os.open(folder, os.O_RDONLY))
