@@ -1,1 +1,1 @@
-"""From files and hub splits to a validated corpus with groups."""
+"""Turn the rows of files and hub data sets into validated splits, labels and groups."""

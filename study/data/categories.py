@@ -1,4 +1,4 @@
-"""A column's values as the names of categories."""
+"""Read a column as category names or numbers, and merge different spellings of a name."""
 
 import itertools
 import math
@@ -11,127 +11,172 @@ from typing import Any
 
 import numpy as np
 
-from jttm.study.data.texts import SCALARS, is_null, require_whole
+from jttm.study.data.texts import SCALARS, is_null, require_valid_unicode
 from jttm.study.io.columns import Columns
 from jttm.trainables.data.split import Flags, Ints
 from jttm.trainables.errors import InputError
 
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]00?")
+_NO_NUMBER = ("", "-", "na", "n/a", "#n/a", "null")
+_BOOLEAN_DIGITS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
 @dataclass(frozen=True)
 class Coded:
-    """Row i holds `values[codes[i]]`. Work on a value is then done once, not for each of its rows."""
+    """A dictionary-encoded column: row i holds `values[codes[i]]`.
+
+    Functions are applied once for each distinct value, not once for each row.
+    """
 
     values: list[Any]
     codes: Ints
 
     @classmethod
     def of(cls, cells: Iterable[Hashable]) -> "Coded":
+        """Encode `cells`, with the values in order of first occurrence."""
         cells = list(cells)
-        index = dict(zip(dict.fromkeys(cells), itertools.count()))
-        return cls(list(index), np.fromiter(map(index.__getitem__, cells), np.int64, len(cells)))
+        code_of = dict(zip(dict.fromkeys(cells), itertools.count()))
+        return cls(list(code_of), np.fromiter(map(code_of.__getitem__, cells), np.int64, len(cells)))
 
     def mapped(self, change: Callable[[Any], Hashable]) -> "Coded":
+        """Return the column with `change` applied. Values that become equal are merged."""
         changed = Coded.of(map(change, self.values))
         return Coded(changed.values, changed.codes[self.codes])
 
     def take(self, rows: Ints | Flags) -> "Coded":
+        """Return the given rows, without the values that none of them holds."""
         used, codes = np.unique(self.codes[rows], return_inverse=True)
         return Coded([self.values[code] for code in used.tolist()], codes)
 
     def where(self, holds: Callable[[Any], object]) -> Flags:
+        """Return a mask of the rows for whose value `holds` is true."""
         return np.array([bool(holds(value)) for value in self.values], bool)[self.codes]
 
     def counts(self) -> dict[Any, int]:
-        return dict(zip(self.values, np.bincount(self.codes, minlength=len(self.values)).tolist(), strict=True))
+        """Return the number of rows with each value."""
+        counts = np.bincount(self.codes, minlength=len(self.values))
+        return dict(zip(self.values, counts.tolist(), strict=True))
+
+    def first_row(self, code: int) -> int:
+        """Return the first row that holds `values[code]`."""
+        return int(np.argmax(self.codes == code))
 
 
-def categories(columns: Columns, name: str, rows: Sequence[int]) -> Coded:
-    """As they are spelt, and None where a row has no value."""
+def read_categories(columns: Columns, name: str, rows: Sequence[int]) -> Coded:
+    """Return the `spelling` of each cell of a column. Raise InputError for a cell such as a list or a dict."""
     cells = columns.cells(name, rows)
-    if odd := {kind for kind in set(map(type, cells)) if not issubclass(kind, (str, type(None), *SCALARS))}:
-        row, value = next((row, value) for row, value in zip(rows, cells, strict=True) if type(value) in odd)
-        raise InputError(f"{columns.place(row)}: {name!r} holds {str(value)[:60]}, not one name or number")
-    written = Coded.of(cells)
-    names = [value if isinstance(value, str) else "" for value in written.values]
-    require_whole(names, name, lambda code: columns.place(rows[int(np.argmax(written.codes == code))]))
-    return written.mapped(spelling)
+    valid_types = (str, type(None), *SCALARS)
+    invalid_types = {cell_type for cell_type in set(map(type, cells)) if not issubclass(cell_type, valid_types)}
+    if invalid_types:
+        row, cell = next((row, cell) for row, cell in zip(rows, cells, strict=True) if type(cell) in invalid_types)
+        raise InputError(
+            f"{columns.place(row)}: {name!r} holds {str(cell)[:60]}, which is not a single name or number; "
+            "give each row one value"
+        )
+    raw = Coded.of(cells)
+    names = [value if isinstance(value, str) else "" for value in raw.values]
+    require_valid_unicode(names, name, lambda code: columns.place(rows[raw.first_row(code)]))
+    return raw.mapped(spelling)
 
 
 def spelling(value: object) -> str | None:
-    """The same for a number or a truth value whether its file has types or not: 1, 1.0 and "1.0"; true and "TRUE"."""
+    """Return a cell as text, or None if it is null.
+
+    Typed and untyped files give the same result: 1, 1.0 and "1.0" become "1", and True and "TRUE" become "true".
+    """
     if is_null(value):
         return None
     text = str(value)
-    if whole := _WHOLE_NUMBER.fullmatch(text.strip()):
-        return whole[1]
+    if whole_number := _WHOLE_NUMBER.fullmatch(text.strip()):
+        return whole_number[1]
     return text.lower() if text.strip().lower() in ("true", "false") else text
 
 
-def numbers(columns: Columns, name: str, rows: Sequence[int]) -> np.ndarray[Any, np.dtype[np.float64]]:
-    """NaN where a row has none. Yes and no are 1 and 0."""
-    written = categories(columns, name, rows)
-    parsed = list(map(as_number, written.values))
+def read_numbers(columns: Columns, name: str, rows: Sequence[int]) -> np.ndarray[Any, np.dtype[np.float64]]:
+    """Return a column parsed by `as_number`. Raise InputError for a cell that is not a number."""
+    raw = read_categories(columns, name, rows)
+    parsed = list(map(as_number, raw.values))
     if None in parsed:
         code = parsed.index(None)
-        place = columns.place(rows[int(np.argmax(written.codes == code))])
-        raise InputError(f"{place}: {name!r} holds {written.values[code][:60]!r}, which is not a number")
-    return np.array(parsed, np.float64)[written.codes]
+        place = columns.place(rows[raw.first_row(code)])
+        raise InputError(
+            f"{place}: {name!r} holds {raw.values[code][:60]!r}, which is not a number; correct it, or leave it empty"
+        )
+    return np.array(parsed, np.float64)[raw.codes]
 
 
 def as_number(name: str | None) -> float | None:
+    """Parse a number. Return NaN for an empty cell or a marker such as "n/a", and None for any other text.
+
+    Decimal commas and percentages are accepted. "yes" and "true" are 1, and "no" and "false" are 0.
+    """
     key = name_key(name or "")
-    if key in ("", "-", "na", "n/a", "#n/a", "null"):
+    if key in _NO_NUMBER:
         return math.nan
+    digits = _BOOLEAN_DIGITS.get(key, key)
     try:
-        number = float({"true": "1", "yes": "1", "false": "0", "no": "0"}.get(key, key).replace(",", ".").rstrip("%"))
+        number = float(digits.replace(",", ".").rstrip("%"))
     except ValueError:
         return None
     return number / 100 if key.endswith("%") else number
 
 
 class Spellings:
-    """Names that differ in case or spacing are one. It is the commonest spelling of the first split that has it."""
+    """Merges names that differ only in case or spacing, across the splits of a study.
+
+    The merged name is the most common spelling in the first split that has the name.
+    """
 
     def __init__(self) -> None:
-        self._names: dict[str, str] = {}
-        self._written: dict[str, dict[str, None]] = defaultdict(dict)
+        # Both are indexed by `name_key`. The inner dicts are ordered sets.
+        self._merged_names: dict[str, str] = {}
+        self._variants: dict[str, dict[str, None]] = defaultdict(dict)
 
-    def unify(self, written: Coded) -> Coded:
+    def unify(self, column: Coded) -> Coded:
+        """Return one split's column with each name replaced by its merged name."""
         counts: Counter[str] = Counter()
-        for own, count in written.counts().items():
-            if own is not None:
-                counts[plain_name(own)] += count
-                self._written[name_key(own)][own] = None
+        for variant, count in column.counts().items():
+            if variant is not None:
+                counts[plain_name(variant)] += count
+                self._variants[name_key(variant)][variant] = None
         for name in sorted(counts, key=lambda name: (-counts[name], name)):
-            self._names.setdefault(name_key(name), name)
-        return written.mapped(lambda own: None if own is None else self._names[name_key(own)])
+            self._merged_names.setdefault(name_key(name), name)
+        return column.mapped(lambda variant: None if variant is None else self._merged_names[name_key(variant)])
 
     def merged(self) -> list[str]:
-        """In words."""
-        return [
-            f"{' and '.join(repr(own) for own in list(written)[:4] if own != self._names[key])} as {self._names[key]!r}"
-            for key, written in self._written.items()
-            if key and len(written) > 1
-        ]
+        """Describe each merge so far, for a warning: "'Yes' and 'YES' as 'yes'"."""
+        descriptions = []
+        for key, variants in self._variants.items():
+            if key and len(variants) > 1:
+                name = self._merged_names[key]
+                others = [repr(variant) for variant in list(variants)[:4] if variant != name]
+                descriptions.append(f"{' and '.join(others)} as {name!r}")
+        return descriptions
 
 
 def plain_name(name: str) -> str:
-    """With one kind of space, none of them stray, and one spelling of each accent."""
-    return unicodedata.normalize("NFC", " ".join(name.replace("\u200b", "").replace("\ufeff", "").split()))
+    """Return `name` in Unicode NFC form, without zero-width spaces, and with whitespace trimmed and collapsed."""
+    visible = name.replace("\u200b", "").replace("\ufeff", "")
+    return unicodedata.normalize("NFC", " ".join(visible.split()))
 
 
 def name_key(name: str) -> str:
+    """Return a key that is equal for names that differ only in case, spacing or Unicode form."""
     return unicodedata.normalize("NFKC", plain_name(name)).casefold()
 
 
-def look_alike(names: Sequence[str]) -> list[str]:
-    plain = {name: name_key(name).rstrip(".") for name in names}
-    spellings = Counter(plain.values())
-    return [name for name in names if spellings[plain[name]] > 1]
+def find_look_alikes(names: Sequence[str]) -> list[str]:
+    """Return the names that have the same `name_key` as another, ignoring final full stops."""
+    keys = {name: name_key(name).rstrip(".") for name in names}
+    counts = Counter(keys.values())
+    return [name for name in names if counts[keys[name]] > 1]
 
 
-def in_order(names: Iterable[str]) -> list[str]:
-    """Whole numbers by size, then the rest by alphabet."""
-    return sorted(names, key=lambda name: (int(name) if re.fullmatch(r"-?[0-9]{1,18}", name) else math.inf, name))
+def sort_names(names: Iterable[str]) -> list[str]:
+    """Sort whole numbers by value, followed by the other names alphabetically."""
+
+    def sort_key(name: str) -> tuple[float, str]:
+        number = int(name) if re.fullmatch(r"-?[0-9]{1,18}", name) else math.inf
+        return number, name
+
+    return sorted(names, key=sort_key)

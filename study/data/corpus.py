@@ -1,4 +1,4 @@
-"""Every split that the settings name or ask to be drawn, validated against the others."""
+"""Read a study's splits, draw those that it lacks from the training rows, and validate them together."""
 
 import hashlib
 import json
@@ -9,20 +9,22 @@ import numpy as np
 
 from jttm.study.config.schema import SPLITS, Data, Settings
 from jttm.study.data.attributes import parse_attributes
-from jttm.study.data.division import divide, sample
+from jttm.study.data.division import stratified_sample, stratified_split
 from jttm.study.data.groups import Grouping, Levels
-from jttm.study.data.labels import label_names, require_known
+from jttm.study.data.labels import label_names, require_known_labels
 from jttm.study.data.rows import RowReader, Rows
 from jttm.trainables.data.split import Split
-from jttm.trainables.errors import InputError
+from jttm.trainables.errors import InputError, some
 from jttm.trainables.store.records import SplitSummary
 
-DEFAULT_SHARE = 0.15
-NOTABLE_FACTOR = 1.5
+DEFAULT_SHARE = 0.15  # of the training rows, for a drawn validation or test split
+MAX_SIZE_RATIO = 1.5  # a drawn split that is this many times too large or too small gets a warning
 
 
 @dataclass(frozen=True)
 class CorpusSplit:
+    """One split's rows, their groups, and the summary that the manifest stores."""
+
     rows: Rows
     grouping: Grouping
     summary: SplitSummary
@@ -30,84 +32,133 @@ class CorpusSplit:
 
 @dataclass(frozen=True)
 class Corpus:
+    """All of a study's data, validated but not yet tokenised."""
+
     labels: list[str]
     attributes: list[str]
     min_group_size: int
     splits: dict[str, CorpusSplit]
-    warnings: list[str]  # of how it was read
+    warnings: list[str]  # from reading and splitting; `corpus_warnings` adds the rest
 
     def split(self, name: str) -> Split:
-        """Built on demand: with many groups, its membership matrix is large."""
-        part = self.splits[name]
-        written = part.rows.parts[0]
-        labels = np.array(list(map(self.labels.index, written.values)), np.int64)[written.codes]
-        return Split(part.rows.rows, labels, part.grouping.names, part.grouping.group_mask(), self.min_group_size)
+        """Return a split as arrays. It is built on demand, because the group mask is large with many groups."""
+        split = self.splits[name]
+        labels = split.rows.parts[0]
+        label_ids = np.array([self.labels.index(label) for label in labels.values], np.int64)[labels.codes]
+        return Split(split.rows.rows, label_ids, split.grouping.names, split.grouping.group_mask(), self.min_group_size)
 
 
 def read_corpus(settings: Settings) -> Corpus:
-    data, attributes = settings.data, parse_attributes(settings)
+    """Read the data that `settings` describes. Raise InputError if a study cannot run on it."""
+    data = settings.data
+    attributes = parse_attributes(settings)
     reader = RowReader(data, attributes)
-    splits = reader.splits()
+    rows_by_split = reader.splits()
     warnings = list(reader.warnings())
-    labels = label_names(splits["train"].parts[0], splits["train"].source, data.label)
-    # A split's groups come from its own rows, so that the test split cannot shape the search.
+
+    train = rows_by_split["train"]
+    labels = label_names(train.parts[0], train.source, data.label)
+    # A split's groups come from its rows alone, so that the test split cannot affect the search.
     levels: list[Levels] = [lambda seen: labels, *(attribute.levels for attribute in attributes)]
-    splits |= _drawn(splits["train"], _shares(data, list(splits)), levels, data, warnings)
-    for name, rows in splits.items():
-        require_known(rows.parts[0], splits["train"].parts[0].values, rows.place)
-        if len(rows) > (limit := data.limit.get(name, len(rows))):
-            splits[name] = rows.take(sample(Grouping.of(rows.parts, levels).smallest_group(), limit, data.seed))
+    if shares := _shares_to_draw(data, list(rows_by_split)):
+        rows_by_split |= _draw_splits(train, shares, levels, data.seed, warnings)
+
+    for name, rows in rows_by_split.items():
+        require_known_labels(rows.parts[0], rows_by_split["train"].parts[0].values, rows.place)
+        limit = data.limit.get(name, len(rows))
+        if len(rows) > limit:
+            strata = Grouping.of(rows.parts, levels).smallest_group()
+            rows_by_split[name] = rows.take(stratified_sample(strata, limit, data.seed))
             warnings.append(f"{name}: data.limit keeps a sample of {limit:,} of the {len(rows):,} rows")
-        if len(splits["train"].parts[0].values) < len(labels) and "train" in data.limit:
-            raise InputError(f"data.limit leaves {len(splits['train'])} training rows, too few to hold every label")
-    parts = {name: _summarised(splits[name], levels) for name in SPLITS if name in splits}
-    for name, part in parts.items():
-        if name != "train" and (largest := max(part.summary["groups"].values())) < settings.min_group_size:
+        if "train" in data.limit:
+            _require_every_label(rows_by_split["train"], labels)
+
+    splits = {name: _group_rows(rows_by_split[name], levels) for name in SPLITS if name in rows_by_split}
+    _require_large_group(splits, settings.min_group_size)
+    return Corpus(labels, list(settings.groups), settings.min_group_size, splits, warnings)
+
+
+def _require_every_label(train: Rows, labels: Sequence[str]) -> None:
+    """Raise InputError if the training rows that `data.limit` keeps lack a label."""
+    kept = set(train.parts[0].values)
+    if absent := [repr(label[:60]) for label in labels if label not in kept]:
+        raise InputError(
+            f"data.limit keeps only {len(train):,} of the training rows, and none has the label {some(absent)}; "
+            "raise data.limit"
+        )
+
+
+def _require_large_group(splits: dict[str, CorpusSplit], min_group_size: int) -> None:
+    """Raise InputError if validation or test has no group that is large enough to be its worst group."""
+    for name, split in splits.items():
+        largest = max(split.summary["groups"].values())
+        if name != "train" and largest < min_group_size:
             raise InputError(
-                f"min_group_size is {settings.min_group_size:,}, but the largest group of {name} has {largest:,} rows"
+                f"min_group_size is {min_group_size:,}, but the largest group of {name} has {largest:,} rows; "
+                f"lower min_group_size, or give {name} more rows"
             )
-    return Corpus(labels, list(settings.groups), settings.min_group_size, parts, warnings)
 
 
-def _shares(data: Data, given: Sequence[str]) -> dict[str, float]:
-    """Of the training rows, for each split that is drawn from them."""
-    asked = {"validation": data.split.validation, "test": data.split.test}
+def _shares_to_draw(data: Data, given: Sequence[str]) -> dict[str, float]:
+    """Return the share of the training rows for each split to draw. `given` names the splits that have rows."""
+    requested = {"validation": data.split.validation, "test": data.split.test}
     for name in given:
-        if asked.get(name):
-            raise InputError(f"data.split.{name} draws {name} rows from the training rows, but the study has its own")
-    usual = {"validation": DEFAULT_SHARE, "test": 0 if "validation" in given else DEFAULT_SHARE}
-    shares = {name: usual[name] if share is None else share for name, share in asked.items() if name not in given}
-    if sum(shares.values()) >= 1:
-        raise InputError("data.split.validation and data.split.test leave no rows to train on")
-    if data.split.keep_together and not any(shares.values()):
-        raise InputError("data.split.keep_together is for splits that are drawn, but this study has its own")
-    return {name: share for name, share in shares.items() if share}
+        if requested.get(name):
+            raise InputError(
+                f"data.split.{name} draws a {name} split from the training rows, but the data already has one; "
+                f"remove data.split.{name}"
+            )
+    defaults = {"validation": DEFAULT_SHARE, "test": 0 if "validation" in given else DEFAULT_SHARE}
+    shares = {}
+    for name, share in requested.items():
+        if share is None:
+            share = defaults[name]
+        if share and name not in given:
+            shares[name] = share
+    total = sum(shares.values())
+    if total >= 1:
+        raise InputError(
+            f"data.split.validation and data.split.test add up to {total:g} and leave no rows to train on; "
+            "make their sum less than 1"
+        )
+    if data.split.keep_together and not shares:
+        raise InputError(
+            "data.split.keep_together applies only to splits drawn from the training rows, and this study draws none; "
+            "remove data.split.keep_together"
+        )
+    return shares
 
 
-def _drawn(
-    pool: Rows, shares: dict[str, float], levels: Sequence[Levels], data: Data, warnings: list[str]
+def _draw_splits(
+    pool: Rows, shares: dict[str, float], levels: Sequence[Levels], seed: int, warnings: list[str]
 ) -> dict[str, Rows]:
-    if not shares:
-        return {}
+    """Divide `pool` into train and the splits in `shares`, stratified by group. Append to `warnings`."""
     shares = {"train": 1 - sum(shares.values())} | shares
     strata = Grouping.of(pool.parts, levels).smallest_group()
-    part_of = divide(strata, pool.keys, pool.ties, list(shares.values()), data.seed)
-    tied = "duplicates" + (" and rows of one data.split.keep_together" if pool.ties else "")
+    split_of_row = stratified_split(strata, pool.keys, pool.ties, list(shares.values()), seed)
+    tied_rows = "duplicate texts"
+    if pool.ties:
+        tied_rows += " and rows with the same data.split.keep_together value"
     drawn = {}
     for index, (name, share) in enumerate(shares.items()):
-        rows = pool.take(np.flatnonzero(part_of == index))
+        rows = pool.take(np.flatnonzero(split_of_row == index))
         if not len(rows):
-            raise InputError(f"{pool.source}: its {len(pool):,} rows leave none for {name}, since {tied} stay together")
-        if not 1 / NOTABLE_FACTOR < len(rows) / (share * len(pool)) < NOTABLE_FACTOR:
-            warnings.append(
-                f"{name} has {len(rows) / len(pool):.0%} of the rows, not {share:.0%}: each group is divided, and "
-                f"{tied} stay together"
+            raise InputError(
+                f"{pool.source}: splitting its {len(pool):,} rows leaves none for {name}, because {tied_rows} stay in "
+                "one split; add more distinct rows, or give each split a separate file"
             )
+        size_ratio = len(rows) / (share * len(pool))
+        if not 1 / MAX_SIZE_RATIO < size_ratio < MAX_SIZE_RATIO:
+            warnings.append(
+                f"{name} has {len(rows) / len(pool):.0%} of the rows instead of {share:.0%}, because each group is "
+                f"split separately and {tied_rows} stay in one split"
+            )
+        # The source's unlabelled rows are counted once, under train.
         drawn[name] = rows if name == "train" else replace(rows, dropped=0)
     return drawn
 
 
-def _summarised(rows: Rows, levels: Sequence[Levels]) -> CorpusSplit:
+def _group_rows(rows: Rows, levels: Sequence[Levels]) -> CorpusSplit:
     grouping = Grouping.of(rows.parts, levels)
     summary = SplitSummary(
         rows=len(rows), dropped=rows.dropped, groups=grouping.sizes(), fingerprint=_fingerprint(rows, grouping)
@@ -116,9 +167,14 @@ def _summarised(rows: Rows, levels: Sequence[Levels]) -> CorpusSplit:
 
 
 def _fingerprint(rows: Rows, grouping: Grouping) -> str:
-    """Of each row as the JSON `[[label, attributes...], texts...]`, put together from pieces for speed."""
-    digest, kinds = hashlib.sha256(), list(map(json.dumps, grouping.kinds.values))
-    quoted = (map(json.encoder.encode_basestring_ascii, column) for column in rows.texts)
-    for row in map(", ".join, zip(map(kinds.__getitem__, grouping.kinds.codes.tolist()), *quoted, strict=True)):
+    """Return a hash of every row as the JSON `[[label, attributes...], texts...]`.
+
+    The JSON is joined from pieces, which is faster than `json.dumps` on each row.
+    """
+    json_by_kind = list(map(json.dumps, grouping.kinds.values))
+    kind_column = map(json_by_kind.__getitem__, grouping.kinds.codes.tolist())
+    text_columns = [map(json.encoder.encode_basestring_ascii, column) for column in rows.texts]
+    digest = hashlib.sha256()
+    for row in map(", ".join, zip(kind_column, *text_columns, strict=True)):
         digest.update(f"[{row}]".encode())
     return digest.hexdigest()[:20]

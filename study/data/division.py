@@ -1,7 +1,7 @@
 """Seeded samples and splits, stratified by group.
 
-Their order comes from hashes, not from NumPy's generators, whose streams may change with its version: a study that
-is resumed must find the same rows.
+The random order comes from hashes, because NumPy's random streams may change between versions and a resumed study must
+get the same rows.
 """
 
 from collections.abc import Sequence
@@ -11,60 +11,92 @@ import numpy as np
 from jttm.study.data.texts import Keys
 from jttm.trainables.data.split import Ints
 
-
-def sample(strata: Ints, count: int, seed: int) -> Ints:
-    """`count` rows, in their order: one of each stratum, and the rest in proportion. A larger sample holds them too."""
-    luck = _scrambled(np.arange(len(strata), dtype=np.uint64), seed)
-    order, sizes = np.lexsort((luck, strata)), np.bincount(strata)
-    rank = np.empty(len(strata))
-    rank[order] = np.arange(len(strata)) - (sizes.cumsum() - sizes)[strata[order]]
-    turn = np.where(rank == 0, 0, (rank + 0.5) / sizes[strata])
-    return np.sort(np.lexsort((luck, turn))[:count])
+_UNASSIGNED = -1
 
 
-def divide(strata: Ints, keys: Keys, ties: Sequence[Ints], shares: Sequence[float], seed: int) -> Ints:
-    """Each row's part, as an index into `shares`. Rows with one key, or one value in any of `ties`, stay together."""
-    cluster_of = _clusters([np.unique(keys, return_inverse=True)[1], *ties])
-    clusters, sizes = cluster_of.max() + 1, np.bincount(strata)
-    luck = np.full(clusters, np.iinfo(np.uint64).max, np.uint64)
-    np.minimum.at(luck, cluster_of, _scrambled(keys, seed))
-    rows_of = np.split(np.argsort(strata, kind="stable"), sizes.cumsum()[:-1])
-    part_of = np.full(clusters, -1)
-    # Small strata choose first, since large ones can make up for what their clusters bring along.
+def stratified_sample(strata: Ints, count: int, seed: int) -> Ints:
+    """Return the sorted indices of `count` rows: one from each stratum first, and the rest in proportion.
+
+    With the same seed, a larger sample contains a smaller one.
+    """
+    hashes = _hash_keys(np.arange(len(strata), dtype=np.uint64), seed)
+    order = np.lexsort((hashes, strata))
+    sizes = np.bincount(strata)
+    starts = sizes.cumsum() - sizes
+    rank_in_stratum = np.empty(len(strata))
+    rank_in_stratum[order] = np.arange(len(strata)) - starts[strata[order]]
+    # Rows are taken by their quantile within their stratum, except that each stratum's first row comes first.
+    quantiles = np.where(rank_in_stratum == 0, 0, (rank_in_stratum + 0.5) / sizes[strata])
+    return np.sort(np.lexsort((hashes, quantiles))[:count])
+
+
+def stratified_split(strata: Ints, keys: Keys, ties: Sequence[Ints], shares: Sequence[float], seed: int) -> Ints:
+    """Return each row's split, as an index into `shares`.
+
+    Rows with the same key, or the same value in any array of `ties`, form a cluster, which goes to one split.
+    """
+    _, key_codes = np.unique(keys, return_inverse=True)
+    cluster_of_row = _find_clusters([key_codes, *ties])
+    cluster_count = cluster_of_row.max() + 1
+    # A cluster's hash is the smallest among its rows, so it does not depend on the order of the rows.
+    cluster_hashes = np.full(cluster_count, np.iinfo(np.uint64).max, np.uint64)
+    np.minimum.at(cluster_hashes, cluster_of_row, _hash_keys(keys, seed))
+
+    sizes = np.bincount(strata)
+    rows_of_stratum = np.split(np.argsort(strata, kind="stable"), sizes.cumsum()[:-1])
+    split_of_cluster = np.full(cluster_count, _UNASSIGNED)
+    # A cluster can span strata. Small strata go first, because large ones can compensate for rows assigned earlier.
     for stratum in np.argsort(sizes, kind="stable"):
-        own, rows = np.unique(cluster_of[rows_of[stratum]], return_counts=True)
-        is_free = part_of[own] < 0
-        if is_free.any():
-            placed = np.bincount(part_of[own[~is_free]], rows[~is_free], len(shares))
-            lacking = np.maximum(_quotas(sizes[stratum], shares) - placed, 0)
-            order = np.argsort(luck[own[is_free]], kind="stable")
-            free, rows = own[is_free][order], rows[is_free][order]
-            middles = rows.cumsum() - rows / 2
-            part_of[free] = np.searchsorted(lacking.cumsum()[:-1] * rows.sum() / lacking.sum(), middles)
-    return part_of[cluster_of]
+        clusters, row_counts = np.unique(cluster_of_row[rows_of_stratum[stratum]], return_counts=True)
+        is_free = split_of_cluster[clusters] == _UNASSIGNED
+        if not is_free.any():
+            continue
+        assigned = np.bincount(split_of_cluster[clusters[~is_free]], row_counts[~is_free], len(shares))
+        needed = np.maximum(_quotas(sizes[stratum], shares) - assigned, 0)
+
+        # Line up the free clusters in hash order, and cut the line in proportion to the rows that each split needs.
+        order = np.argsort(cluster_hashes[clusters[is_free]], kind="stable")
+        free_clusters = clusters[is_free][order]
+        free_counts = row_counts[is_free][order]
+        midpoints = free_counts.cumsum() - free_counts / 2
+        cuts = needed.cumsum()[:-1] * free_counts.sum() / needed.sum()
+        split_of_cluster[free_clusters] = np.searchsorted(cuts, midpoints)
+    return split_of_cluster[cluster_of_row]
 
 
 def _quotas(size: int, shares: Sequence[float]) -> Ints:
-    """Each part gets a row of a stratum that has enough. The first part takes what is left, and never nothing."""
-    quotas: Ints = np.maximum(np.floor(size * np.array(shares) + 0.5), size >= len(shares)).astype(np.int64)
+    """Return how many of a stratum's `size` rows each split should get.
+
+    Every split gets a row if there are enough. The first split gets the remainder, and always at least one row.
+    """
+    min_quota = 1 if size >= len(shares) else 0
+    rounded = np.floor(size * np.array(shares) + 0.5)
+    quotas: Ints = np.maximum(rounded, min_quota).astype(np.int64)
     quotas[0] = max(1, size - quotas[1:].sum())
     return quotas
 
 
-def _clusters(ties: Sequence[Ints]) -> Ints:
-    """Each of `ties` numbers the rows from 0. Rows that a chain of equal numbers links get one cluster."""
+def _find_clusters(ties: Sequence[Ints]) -> Ints:
+    """Return each row's cluster. Rows that share a code in any array, directly or through other rows, get the same.
+
+    Each array of `ties` has a code for every row, counted from 0.
+    """
     if len(ties) == 1:
         return ties[0]
     from scipy.sparse import coo_array, csgraph
 
-    starts = np.cumsum([0, *(own.max() + 1 for own in ties)])
-    others = np.concatenate([own + start for own, start in zip(ties[1:], starts[1:], strict=False)])
-    links = coo_array((np.ones(len(others), bool), (np.tile(ties[0], len(ties) - 1), others)), (starts[-1],) * 2)
-    return np.asarray(csgraph.connected_components(links, directed=False)[1][ties[0]], np.int64)
+    # The graph has a node for each code of each array. Every row links its code in the first array to its other codes.
+    offsets = np.cumsum([0, *(codes.max() + 1 for codes in ties)])
+    node_count = offsets[-1]
+    sources = np.tile(ties[0], len(ties) - 1)
+    targets = np.concatenate([codes + offset for codes, offset in zip(ties[1:], offsets[1:], strict=False)])
+    graph = coo_array((np.ones(len(targets), bool), (sources, targets)), (node_count, node_count))
+    _, component_of_node = csgraph.connected_components(graph, directed=False)
+    return np.asarray(component_of_node[ties[0]], np.int64)
 
 
-def _scrambled(keys: Keys, seed: int) -> Keys:
-    """SplitMix64's finaliser."""
+def _hash_keys(keys: Keys, seed: int) -> Keys:
+    """Return a seeded hash of each key, by SplitMix64's finaliser."""
     mixed: Keys = keys + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)

@@ -1,4 +1,4 @@
-"""Groups: a label and one value of every attribute."""
+"""Assign rows to groups. A group is a label and one level of every attribute."""
 
 import itertools
 import math
@@ -15,73 +15,95 @@ from jttm.trainables.errors import InputError
 MOST_GROUPS = 2000
 
 Group = tuple[str, ...]
-Levels = Callable[[Collection[str]], list[str]]  # from the values that a split has, those of its groups
+# Given the levels of the label or an attribute that occur in a split, returns the levels that get groups.
+Levels = Callable[[Collection[str]], list[str]]
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """Rows of one label and the same attribute values are of one kind, and in the same groups."""
+    """The groups of one split, and the rows in each.
+
+    A row's kind is the tuple of its label and attribute values. Rows of one kind are in the same groups, so groups are
+    stored for each kind and not for each row.
+    """
 
     names: list[str]
     kinds: Coded
-    members: list[list[int]]  # each kind's groups
+    groups_by_kind: list[list[int]]  # indices into `names`
 
     @classmethod
     def of(cls, parts: Sequence[Coded], levels: Sequence[Levels]) -> Self:
-        """`parts` are the label, then the attributes."""
-        seen = [{level for value in part.values for level in levels_of(value)} for part in parts]
-        groups = all_groups([own(values) for own, values in zip(levels, seen, strict=True)])
-        index = {group: column for column, group in enumerate(groups)}
-        kinds = _crossed(parts)
-        members = [[index[group] for group in itertools.product(*map(levels_of, kind))] for kind in kinds.values]
-        return cls(list(group_names(groups).values()), kinds, members)
+        """Group the rows. `parts` and `levels` have an entry for the label, then one for each attribute."""
+        group_levels = []
+        for part, choose_levels in zip(parts, levels, strict=True):
+            seen = {level for value in part.values for level in levels_of(value)}
+            group_levels.append(choose_levels(seen))
+        groups = all_groups(group_levels)
+        index_of = {group: index for index, group in enumerate(groups)}
+
+        kinds = _zip_columns(parts)
+        groups_by_kind = []
+        for kind in kinds.values:
+            kind_groups = itertools.product(*map(levels_of, kind))
+            groups_by_kind.append([index_of[group] for group in kind_groups])
+        return cls(list(group_names(groups).values()), kinds, groups_by_kind)
 
     def sizes(self) -> dict[str, int]:
+        """Return the number of rows in each group."""
         sizes = np.zeros(len(self.names), np.int64)
-        for groups, count in zip(self.members, self.kinds.counts().values(), strict=True):
+        for groups, count in zip(self.groups_by_kind, self.kinds.counts().values(), strict=True):
             sizes[groups] += count
         return dict(zip(self.names, sizes.tolist(), strict=True))
 
     def smallest_group(self) -> Ints:
-        """Of each row."""
+        """Return, for each row, the index of the smallest group that contains it."""
         sizes = list(self.sizes().values())
-        return np.array([min(groups, key=sizes.__getitem__) for groups in self.members], np.int64)[self.kinds.codes]
+        smallest_by_kind = [min(groups, key=sizes.__getitem__) for groups in self.groups_by_kind]
+        return np.array(smallest_by_kind, np.int64)[self.kinds.codes]
 
     def group_mask(self) -> Flags:
-        by_kind = np.zeros((len(self.members), len(self.names)), bool)
-        for kind, groups in enumerate(self.members):
-            by_kind[kind, groups] = True
-        return by_kind[self.kinds.codes]
+        """Return a boolean matrix of shape (rows, groups)."""
+        mask_by_kind = np.zeros((len(self.groups_by_kind), len(self.names)), bool)
+        for kind, groups in enumerate(self.groups_by_kind):
+            mask_by_kind[kind, groups] = True
+        return mask_by_kind[self.kinds.codes]
 
 
 def levels_of(value: str | tuple[str, ...]) -> tuple[str, ...]:
+    """Return the levels in a row's value. Only an identity attribute's value can have several."""
     return value if isinstance(value, tuple) else (value,)
 
 
 def all_groups(levels: Sequence[Sequence[str]]) -> list[Group]:
+    """Return every combination of the levels. Raise InputError if there are too many."""
     count = math.prod(map(len, levels))
     if count > MOST_GROUPS:
-        sizes = " x ".join(f"{len(level):,}" for level in levels)
+        sizes = " x ".join(f"{len(names):,}" for names in levels)
         raise InputError(
             f"the labels and attributes make {count:,} groups ({sizes}), and the limit is {MOST_GROUPS:,}; "
-            "is one of those columns an id or free text?"
+            "use fewer attributes under `groups`, and check that no column holds ids or free text"
         )
     return list(itertools.product(*levels))
 
 
 def group_names(groups: Sequence[Group]) -> dict[Group, str]:
-    """The parts joined by "/". Only where that would give two groups one name are the parts' own slashes escaped."""
+    """Name each group by joining its levels with "/". Slashes in levels are escaped only if two names would clash."""
     names = {group: "/".join(group) for group in groups}
     if len(set(names.values())) == len(names):
         return names
-    return {group: "/".join(part.replace("\\", "\\\\").replace("/", "\\/") for part in group) for group in groups}
+    return {group: "/".join(map(_escape_slashes, group)) for group in groups}
 
 
-def _crossed(parts: Sequence[Coded]) -> Coded:
+def _escape_slashes(level: str) -> str:
+    return level.replace("\\", "\\\\").replace("/", "\\/")
+
+
+def _zip_columns(columns: Sequence[Coded]) -> Coded:
+    """Return a column that holds, for each row, the tuple of its values in `columns`."""
     values: list[tuple[Any, ...]] = [()]
-    codes = np.zeros(len(parts[0].codes), np.int64)
-    for part in parts:
-        width = len(part.values)
-        pairs, codes = np.unique(codes * width + part.codes, return_inverse=True)
-        values = [(*values[pair // width], part.values[pair % width]) for pair in pairs.tolist()]
+    codes = np.zeros(len(columns[0].codes), np.int64)
+    for column in columns:
+        width = len(column.values)
+        pairs, codes = np.unique(codes * width + column.codes, return_inverse=True)
+        values = [(*values[pair // width], column.values[pair % width]) for pair in pairs.tolist()]
     return Coded(values, codes)

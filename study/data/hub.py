@@ -1,4 +1,4 @@
-"""Splits of a data set on the Hugging Face hub, or of a folder laid out like one or written by `save_to_disk`."""
+"""Load `data.dataset`: a Hugging Face hub data set, a folder laid out like one, or a `save_to_disk` folder."""
 
 from pathlib import Path
 
@@ -9,11 +9,13 @@ from jttm.trainables.errors import InputError, brief, unknown_name
 
 
 def hub_split(data: Data, split: str) -> InMemory:
+    """Load the split that the data set calls `split`."""
     import datasets
 
-    source, folder = f"{data.dataset} (split {split})", Path(str(data.dataset))
+    source = f"{data.dataset} (split {split})"
+    folder = Path(str(data.dataset))
     if (folder / "dataset_info.json").is_file() and (folder / "state.json").is_file():
-        raise InputError(f"data.dataset: {folder} holds one split; name it in data.train, without data.dataset")
+        raise InputError(f"data.dataset: {folder} holds a single split; put its path in data.train instead")
     if (folder / "dataset_dict.json").is_file():
         splits = saved_dataset(folder)
         if split not in splits:
@@ -21,5 +23,5 @@ def hub_split(data: Data, split: str) -> InMemory:
         return InMemory(splits[split], source)
     try:
         return InMemory(datasets.load_dataset(data.dataset, data.subset, split=split, revision=data.revision), source)
-    except Exception as error:  # the loaders of `datasets` share no error class
+    except Exception as error:  # the loaders of `datasets` have no common exception class
         raise InputError(f"cannot load the data set {source}: {brief(error)}") from error

@@ -1,88 +1,127 @@
-"""Which rows have a label, and which labels a study has."""
+"""Read the label column, and validate a study's labels."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from jttm.study.config.schema import Data
-from jttm.study.data.categories import Coded, Spellings, categories, in_order, name_key, numbers, plain_name, spelling
+from jttm.study.data.categories import (
+    Coded,
+    Spellings,
+    name_key,
+    plain_name,
+    read_categories,
+    read_numbers,
+    sort_names,
+    spelling,
+)
 from jttm.study.io.columns import Columns
 from jttm.trainables.errors import InputError, some
 
 MOST_LABELS = 1000
-UNLABELLED = frozenset({"-1", "-", ""})
+UNLABELLED = frozenset({"-1", "-", ""})  # the default for `data.unlabelled`
 
 
 class LabelReader:
-    """Give it the training rows first: they settle the spellings, and whether -1 is a class."""
+    """Reads each split's labels, applying `data.label_threshold`, `data.label_map` and `data.unlabelled`.
+
+    Read the training split first: it decides how labels are spelt, and whether -1 is a class.
+    """
 
     def __init__(self, data: Data) -> None:
-        self._data, self._spellings = data, Spellings()
-        self._map = {plain_name(str(spelling(key))): spelling(name) for key, name in data.label_map.items()}
-        self._keys_like: dict[str, list[str]] = {}
-        for key in self._map:
-            self._keys_like.setdefault(name_key(key), []).append(key)
-        self._used_keys: set[str] = set()
-        self._marks = None if data.unlabelled is None else {name_key(str(spelling(own))) for own in data.unlabelled}
+        self._data = data
+        self._spellings = Spellings()
+        self._label_map = {plain_name(str(spelling(key))): spelling(name) for key, name in data.label_map.items()}
+        self._map_keys_by_name_key: dict[str, list[str]] = {}
+        for key in self._label_map:
+            self._map_keys_by_name_key.setdefault(name_key(key), []).append(key)
+        self._used_map_keys: set[str] = set()
+        self._unlabelled_markers: set[str] | None = None  # without data.unlabelled, the first `read` sets them
+        if data.unlabelled is not None:
+            self._unlabelled_markers = {name_key(str(spelling(marker))) for marker in data.unlabelled}
 
     def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
-        """None for a row without a label."""
-        written = self._written(columns, rows)
-        if len(written.values) > 10 * MOST_LABELS:  # no merging of spellings would bring it within the limit
-            raise _too_many(len(written.values), columns.source, self._data.label)
-        if self._marks is None:
-            is_signed_binary = {name_key(own or "") for own in written.values} - {"-", ""} == {"-1", "1"}
-            self._marks = set(UNLABELLED - {"-1"} if is_signed_binary else UNLABELLED)
-        return self._spellings.unify(written.mapped(self._named))
+        """Return each row's label, or None for an unlabelled row."""
+        raw = self._read_raw(columns, rows)
+        if len(raw.values) > 10 * MOST_LABELS:  # merging spellings would not bring so many within the limit
+            raise _too_many_labels(len(raw.values), columns.source, self._data.label)
+        if self._unlabelled_markers is None:
+            self._unlabelled_markers = _default_markers(raw)
+        return self._spellings.unify(raw.mapped(self._map_label))
 
     def warnings(self) -> Iterator[str]:
+        """Yield warnings about the splits that have been read."""
         if merged := self._spellings.merged():
-            yield f"labels that differ only in case or spaces were merged: {some(merged)}"
-        if unused := [repr(key) for key in self._map if key not in self._used_keys]:
-            yield f"data.label_map: no row has the label {some(unused)}"
+            yield (
+                f"labels that differ only in case or spaces were merged: {some(merged)}; "
+                "use data.label_map to keep them apart"
+            )
+        if unused := [repr(key) for key in self._label_map if key not in self._used_map_keys]:
+            yield f"data.label_map: no row has the label {some(unused)}; check the spelling"
 
-    def _written(self, columns: Columns, rows: Sequence[int]) -> Coded:
-        if self._data.label_threshold is None:
-            return categories(columns, self._data.label, rows)
-        scores = numbers(columns, self._data.label, rows)
-        # Among other negative scores, -1 is one too.
-        is_mark = (scores == -1) & (self._data.unlabelled is None) & ((scores == -1) == (scores < 0)).all()
-        sides = np.where(np.isnan(scores) | is_mark, 2, scores >= self._data.label_threshold)
-        return Coded(["0", "1", None], sides)
+    def _read_raw(self, columns: Columns, rows: Sequence[int]) -> Coded:
+        """Return the labels before `data.label_map`. With `data.label_threshold`, they are "0" and "1"."""
+        data = self._data
+        if data.label_threshold is None:
+            return read_categories(columns, data.label, rows)
+        scores = read_numbers(columns, data.label, rows)
+        is_unlabelled = np.isnan(scores)
+        # By default -1 marks an unlabelled row, unless there are other negative scores.
+        if data.unlabelled is None and (scores[scores < 0] == -1).all():
+            is_unlabelled |= scores == -1
+        codes = np.where(scores >= data.label_threshold, 1, 0)
+        codes[is_unlabelled] = 2
+        return Coded(["0", "1", None], codes)
 
-    def _named(self, written: str | None) -> str | None:
-        assert self._marks is not None
-        if written is None:
+    def _map_label(self, raw: str | None) -> str | None:
+        """Apply `data.label_map` to one label, or else return None if the label marks an unlabelled row."""
+        assert self._unlabelled_markers is not None
+        if raw is None:
             return None
-        if alike := self._keys_like.get(name_key(written)):
-            # An exact key first, so that a map can keep `A` and `a` apart.
-            key = plain_name(written) if plain_name(written) in alike else alike[0]
-            self._used_keys.add(key)
-            return self._map[key]
-        return None if name_key(written) in {"", *self._marks} else written
+        if map_keys := self._map_keys_by_name_key.get(name_key(raw)):
+            # Prefer an exact match, so that a map can keep `A` and `a` apart.
+            key = plain_name(raw) if plain_name(raw) in map_keys else map_keys[0]
+            self._used_map_keys.add(key)
+            return self._label_map[key]
+        return None if name_key(raw) in {"", *self._unlabelled_markers} else raw
+
+
+def _default_markers(train_labels: Coded) -> set[str]:
+    """Return the labels that mark an unlabelled row. -1 is a class if the only other class is 1."""
+    classes = {name_key(label or "") for label in train_labels.values} - {"-", ""}
+    if classes == {"-1", "1"}:
+        return set(UNLABELLED - {"-1"})
+    return set(UNLABELLED)
 
 
 def label_names(train_labels: Coded, source: str, column: str) -> list[str]:
+    """Return the study's labels, sorted. Raise InputError if there is only one, or too many."""
     names = train_labels.values
     if len(names) < 2:
-        raise InputError(f"{source}: every row's {column!r} is {names[0]!r}; training needs two labels or more")
-    if len(names) > MOST_LABELS:
-        raise _too_many(len(names), source, column)
-    return in_order(names)
-
-
-def require_known(labels: Coded, known: Sequence[str], place: Callable[[int], str]) -> None:
-    unknown = labels.where(lambda label: label not in known)
-    if unknown.any():
-        row = int(np.argmax(unknown))
         raise InputError(
-            f"{place(row)}: no training row has the label {labels.values[labels.codes[row]][:60]!r}; theirs are "
-            f"{some(list(map(repr, known)), 20)}. data.label_map can rename or drop it"
+            f"{source}: every labelled row has {names[0]!r} in {column!r}, but training needs two labels or more; "
+            "check that data.label names the right column"
+        )
+    if len(names) > MOST_LABELS:
+        raise _too_many_labels(len(names), source, column)
+    return sort_names(names)
+
+
+def require_known_labels(labels: Coded, train_labels: Sequence[str], place: Callable[[int], str]) -> None:
+    """Raise InputError if a row has a label that no training row has. `place` gives a row's file and line."""
+    is_unknown = labels.where(lambda label: label not in train_labels)
+    if is_unknown.any():
+        row = int(np.argmax(is_unknown))
+        label = labels.values[labels.codes[row]]
+        known = some([repr(name) for name in train_labels], 20)
+        raise InputError(
+            f"{place(row)}: no training row has the label {label[:60]!r} (the training labels are {known}); "
+            "rename it in data.label_map, or map it to null to drop its rows"
         )
 
 
-def _too_many(count: int, source: str, column: str) -> InputError:
+def _too_many_labels(count: int, source: str, column: str) -> InputError:
     return InputError(
         f"{source}: {column!r} has {count:,} different values, and the limit for labels is {MOST_LABELS:,}; "
-        "is it an id or free text? A score needs data.label_threshold"
+        "set data.label to a column of classes, or set data.label_threshold if this column is a score"
     )

@@ -1,4 +1,9 @@
-"""Another trainer's results: a line for each prediction, or a line for each seed with its metrics."""
+"""Read a table of results from another trainer, for `jttm compare`.
+
+Every table has the columns `method` and `seed`. A table of predictions adds `row`, `group` and `correct`, with a line
+for each test row and group. A table of metrics adds a column for each metric, with a line for each method and seed.
+Here "line" is a row of the table, and "row" is a row of the test split.
+"""
 
 import itertools
 import math
@@ -9,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jttm.analysis.significance.results import HEADLINE_METRICS, Results, ScoredRows
-from jttm.study.data.categories import Coded, in_order, look_alike, plain_name, spelling
+from jttm.study.data.categories import Coded, find_look_alikes, plain_name, sort_names, spelling
 from jttm.study.data.groups import MOST_GROUPS
 from jttm.study.io.chunks import Chunk, Request, column_key
 from jttm.study.io.columns import Columns, Places
@@ -18,168 +23,211 @@ from jttm.study.io.reading import read_chunks
 from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.errors import InputError, some
 
-REQUIRED = dict.fromkeys(("method", "seed"), "every table of results has it")
+REQUIRED_COLUMNS = dict.fromkeys(("method", "seed"), "every table of results needs it")
 PREDICTION_COLUMNS = ("row", "group", "correct")
-OWN_COLUMNS = {column_key(name): name for name in (*REQUIRED, *PREDICTION_COLUMNS, *HEADLINE_METRICS)}
-TOTALS = ("total", "totals", "grand total", "sum")
-TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+STANDARD_NAMES = {column_key(name): name for name in (*REQUIRED_COLUMNS, *PREDICTION_COLUMNS, *HEADLINE_METRICS)}
+INDEX_COLUMN_PREFIXES = ("Unnamed:", "__index_level")  # what pandas calls a saved index
+TOTAL_NAMES = ("total", "totals", "grand total", "sum")
+BOOLEANS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
 @dataclass(frozen=True)
 class _Column:
+    """A dictionary-encoded column of text."""
+
     names: list[str]  # the distinct values
-    codes: Ints  # each line's index into them
+    codes: Ints  # each line's index into `names`
 
     def value(self, line: int) -> str:
         return self.names[int(self.codes[line])]
 
+    def lines_with(self, name: str) -> Ints:
+        return np.flatnonzero(self.codes == self.names.index(name))
 
-def table_results(table: Source) -> tuple[list[Results], list[str]]:
-    """Each method's results, and warnings."""
-    source, request = str(table), Request(list(REQUIRED))
-    columns, place = _columns(read_chunks(table, request), source)
-    is_by_row = any(name in columns for name in PREDICTION_COLUMNS)
-    for name in (*REQUIRED, *(PREDICTION_COLUMNS if is_by_row else ())):
+
+def read_result_table(table: Source) -> tuple[list[Results], list[str]]:
+    """Return each method's results, and warnings."""
+    source = str(table)
+    request = Request(list(REQUIRED_COLUMNS))
+    columns, place = _read_columns(read_chunks(table, request), source)
+    has_predictions = any(name in columns for name in PREDICTION_COLUMNS)
+    required = [*REQUIRED_COLUMNS, *PREDICTION_COLUMNS] if has_predictions else list(REQUIRED_COLUMNS)
+    for name in required:
         if name not in columns:
             raise InputError(f"{source} has no column {name!r}; its columns are {some(list(columns), 30)}")
         if "" in columns[name].names:
-            line = int(np.argmax(columns[name].codes == columns[name].names.index("")))
-            raise InputError(f"{place(line)}: {name} is empty")
-    if alike := look_alike(columns["method"].names):
-        raise InputError(f"{source}: these methods look alike, but are spelt differently: {some(alike)}")
-    if odd := [seed for seed in columns["seed"].names if not seed.removeprefix("-").isdecimal()]:
-        raise InputError(f"{source}: the seed {odd[0]!r} is not a whole number; leave out rows of totals or means")
-    last = len(columns["method"].codes) - 1
-    if (
-        columns["method"].value(last).casefold() in TOTALS
-        and columns["method"].value(last - 1).casefold() not in TOTALS
-    ):
-        raise InputError(f"{place(last)} looks like a row of totals; leave it out")
-    if is_by_row:
-        return [_by_row(columns, method, source) for method in columns["method"].names], request.warnings
-    results, warnings = _by_seed(columns, source)
+            line = int(columns[name].lines_with("")[0])
+            raise InputError(f"{place(line)}: {name} is empty; fill it in, or remove the line")
+    _check_methods_and_seeds(columns["method"], columns["seed"], source, place)
+
+    if has_predictions:
+        return [_parse_predictions(columns, method, source) for method in columns["method"].names], request.warnings
+    results, warnings = _parse_metrics(columns, source)
     return results, request.warnings + warnings
 
 
-def _columns(chunks: Iterable[Chunk], source: str) -> tuple[dict[str, _Column], Callable[[int], str]]:
-    """Cells are numbered a chunk at a time, since a table of predictions can have many millions."""
-    places = Places()
-    indices: dict[str, dict[str, int]] = {}
-    pieces: dict[str, list[tuple[int, Ints]]] = {}
-    for chunk in chunks:
-        titles = [OWN_COLUMNS.get(column_key(title), title.strip()) for title in chunk.names]
-        wanted = [title for title in titles if title and not title.startswith(("Unnamed:", "__index_level"))]
-        start, values = len(places.numbers), Columns.of(chunk.source, [chunk], REQUIRED, wanted).values
-        places.add(chunk)
-        for name, cells in values.items():
-            index = indices.setdefault(name, defaultdict(itertools.count().__next__))
-            texts = cells if set(map(type, cells)) == {str} else ["" if cell is None else str(cell) for cell in cells]
-            pieces.setdefault(name, []).append((start, np.fromiter(map(index.__getitem__, texts), np.int64)))
-    columns = {}
-    for name, index in indices.items():
-        is_whole = sum(len(piece) for _, piece in pieces[name]) == len(places.numbers)
-        codes = np.full(len(places.numbers), 0 if is_whole else index[""])
-        for start, piece in pieces.pop(name):
-            codes[start : start + len(piece)] = piece
-        columns[name] = Coded(list(index), codes)
-    filled = np.flatnonzero(np.any([cells.where(str.strip) for cells in columns.values()], axis=0))
-    if not filled.size:
+def _check_methods_and_seeds(methods: _Column, seeds: _Column, source: str, place: Callable[[int], str]) -> None:
+    """Raise InputError for a method that is spelt in two ways, or a line that seems to hold totals or means."""
+    if alike := find_look_alikes(methods.names):
+        raise InputError(
+            f"{source}: these methods look alike, but are spelt differently: {some(alike)}; use one spelling for each"
+        )
+    if invalid := [seed for seed in seeds.names if not seed.removeprefix("-").isdecimal()]:
+        raise InputError(f"{source}: the seed {invalid[0]!r} is not a whole number; leave out rows of totals or means")
+    last = len(methods.codes) - 1
+    if methods.value(last).casefold() in TOTAL_NAMES and methods.value(last - 1).casefold() not in TOTAL_NAMES:
+        raise InputError(f"{place(last)} looks like a row of totals; leave it out")
+
+
+def _read_columns(chunks: Iterable[Chunk], source: str) -> tuple[dict[str, _Column], Callable[[int], str]]:
+    """Return the columns without empty lines, and a function that gives a line's place in its file."""
+    columns, places = _encode_chunks(chunks)
+    has_content = np.any([column.where(str.strip) for column in columns.values()], axis=0)
+    kept_lines = np.flatnonzero(has_content)
+    if not kept_lines.size:
         raise InputError(f"{source} holds no rows")
-    if len(filled) < len(places.numbers):  # only delimited text and sheets come without their empty rows
-        columns = {name: cells.take(filled) for name, cells in columns.items()}
-    return {name: _encode(cells, name) for name, cells in columns.items()}, lambda line: places(int(filled[line]))
+    if len(kept_lines) < len(places.numbers):  # only the readers of delimited text and sheets skip empty lines
+        columns = {name: column.take(kept_lines) for name, column in columns.items()}
+    normalised = {name: _normalise_column(column, name) for name, column in columns.items()}
+    return normalised, lambda line: places(int(kept_lines[line]))
 
 
-def _encode(cells: Coded, name: str) -> _Column:
-    """Methods and groups keep the table's order; seeds and rows get one that all tables share."""
-    plain = cells.mapped(
-        lambda value: plain_name(str(spelling(value) if name in ("seed", "row", "correct") else value))
-    )
-    names = in_order(plain.values) if name in ("seed", "row") else plain.values
-    index = {value: code for code, value in enumerate(names)}
-    return _Column(names, np.array([index[value] for value in plain.values])[plain.codes])
+def _encode_chunks(chunks: Iterable[Chunk]) -> tuple[dict[str, Coded], Places]:
+    """Encode every column as text, one chunk at a time, because a table of predictions can have millions of lines."""
+    places = Places()
+    code_tables: dict[str, dict[str, int]] = {}  # for each column; looking up a new text gives it the next code
+    pieces: dict[str, list[tuple[int, Ints]]] = {}  # for each column, each chunk's first line and codes
+    for chunk in chunks:
+        titles = [STANDARD_NAMES.get(column_key(title), title.strip()) for title in chunk.names]
+        wanted = [title for title in titles if title and not title.startswith(INDEX_COLUMN_PREFIXES)]
+        cells_by_column = Columns.of(chunk.source, [chunk], REQUIRED_COLUMNS, wanted).values
+        start = len(places.numbers)
+        places.add(chunk)
+        for name, cells in cells_by_column.items():
+            if set(map(type, cells)) != {str}:
+                cells = ["" if cell is None else str(cell) for cell in cells]
+            code_of = code_tables.setdefault(name, defaultdict(itertools.count().__next__))
+            chunk_codes = np.fromiter(map(code_of.__getitem__, cells), np.int64)
+            pieces.setdefault(name, []).append((start, chunk_codes))
+
+    line_count = len(places.numbers)
+    columns = {}
+    for name, code_of in code_tables.items():
+        # A column is empty in the chunks that lack it.
+        is_complete = sum(len(chunk_codes) for _, chunk_codes in pieces[name]) == line_count
+        codes = np.full(line_count, 0 if is_complete else code_of[""])
+        for start, chunk_codes in pieces.pop(name):
+            codes[start : start + len(chunk_codes)] = chunk_codes
+        columns[name] = Coded(list(code_of), codes)
+    return columns, places
 
 
-def _by_row(columns: dict[str, _Column], method: str, source: str) -> Results:
-    seed, row, group, verdicts = (columns[name] for name in ("seed", *PREDICTION_COLUMNS))
-    for value in verdicts.names:
-        if value.lower() not in TRUTHS:
+def _normalise_column(column: Coded, name: str) -> _Column:
+    """Normalise the spelling of values. Seeds and rows are sorted, so that all tables have them in the same order."""
+    if name in ("seed", "row", "correct"):
+        column = column.mapped(lambda value: plain_name(str(spelling(value))))
+    else:
+        column = column.mapped(plain_name)
+    names = sort_names(column.values) if name in ("seed", "row") else column.values
+    code_of = {value: code for code, value in enumerate(names)}
+    new_codes = np.array([code_of[value] for value in column.values])
+    return _Column(names, new_codes[column.codes])
+
+
+def _parse_predictions(columns: dict[str, _Column], method: str, source: str) -> Results:
+    """Return one method's results from a table of predictions."""
+    seeds, rows, groups, outcomes = (columns[name] for name in ("seed", "row", "group", "correct"))
+    for value in outcomes.names:
+        if value.lower() not in BOOLEANS:
             raise InputError(f"{source}: correct holds {value!r}; it must be 1 or 0, true or false")
-    if len(group.names) > MOST_GROUPS:
-        raise InputError(f"{source} has {len(group.names):,} groups, and the limit is {MOST_GROUPS:,}")
-    lines = np.flatnonzero(columns["method"].codes == columns["method"].names.index(method))
-    seeds, seed_of = np.unique(seed.codes[lines], return_inverse=True)
-    row_of, group_of = row.codes[lines], group.codes[lines]
+    if len(groups.names) > MOST_GROUPS:
+        raise InputError(f"{source} has {len(groups.names):,} groups, and the limit is {MOST_GROUPS:,}")
+    lines = columns["method"].lines_with(method)
+    seed_codes, seed_of_line = np.unique(seeds.codes[lines], return_inverse=True)
+    seed_names = [seeds.names[code] for code in seed_codes]
+    row_of_line = rows.codes[lines]
 
-    # Every method and seed must have one line for each row and group that the table has anywhere.
-    group_mask = np.zeros((len(row.names), len(group.names)), bool)
-    group_mask[row.codes, group.codes] = True
+    # Every method and seed must have one line for each (row, group) pair that occurs anywhere in the table.
+    group_mask = np.zeros((len(rows.names), len(groups.names)), bool)
+    group_mask[rows.codes, groups.codes] = True
     pairs = np.flatnonzero(group_mask)
-    pair_of = np.searchsorted(pairs, row_of * len(group.names) + group_of)
-    for index, code in enumerate(seeds):
-        counts = np.bincount(pair_of[seed_of == index], minlength=len(pairs))
+    pair_of_line = np.searchsorted(pairs, row_of_line * len(groups.names) + groups.codes[lines])
+    for index, seed in enumerate(seed_names):
+        counts = np.bincount(pair_of_line[seed_of_line == index], minlength=len(pairs))
         if (counts != 1).any():
-            odd = int(np.argmax(counts != 1))
-            odd_row, odd_group = divmod(int(pairs[odd]), len(group.names))
+            pair = int(np.argmax(counts != 1))
+            row, group = divmod(int(pairs[pair]), len(groups.names))
             raise InputError(
-                f"{source}: {method}, seed {seed.names[code]} has {counts[odd]} lines for row {row.names[odd_row]} of "
-                f"group {group.names[odd_group]}; every method and seed needs one for each of the same test rows"
+                f"{source}: {method}, seed {seed} has {counts[pair]} lines for row {rows.names[row]} of group "
+                f"{groups.names[group]}; give every method and seed exactly one line for each test row and group"
             )
 
-    is_right = np.array([TRUTHS[value.lower()] for value in verdicts.names])[verdicts.codes[lines]]
-    correct = np.zeros((len(seeds), len(row.names)), bool)
-    correct[seed_of, row_of] = is_right
-    if (differing := np.flatnonzero(correct[seed_of, row_of] != is_right)).size:
-        line = int(lines[differing[0]])
-        raise InputError(f"{source}: {method}, seed {seed.value(line)} has row {row.value(line)} both right and wrong")
-    rows = ScoredRows(np.array(row.names), group.names, group_mask)
-    return Results.of_predictions(method, [seed.names[code] for code in seeds], rows, correct)
+    is_correct = np.array([BOOLEANS[value.lower()] for value in outcomes.names])[outcomes.codes[lines]]
+    correct = np.zeros((len(seed_names), len(rows.names)), bool)
+    correct[seed_of_line, row_of_line] = is_correct
+    conflicting = np.flatnonzero(correct[seed_of_line, row_of_line] != is_correct)
+    if conflicting.size:
+        line = int(lines[conflicting[0]])
+        raise InputError(
+            f"{source}: {method}, seed {seeds.value(line)} marks row {rows.value(line)} as both correct and incorrect; "
+            "give a row the same value in each of its groups"
+        )
+    scored_rows = ScoredRows(np.array(rows.names), groups.names, group_mask)
+    return Results.of_predictions(method, seed_names, scored_rows, correct)
 
 
-def _by_seed(columns: dict[str, _Column], source: str) -> tuple[list[Results], list[str]]:
-    method, seed = columns.pop("method"), columns.pop("seed")
-    metrics, warnings = {}, []
+def _parse_metrics(columns: dict[str, _Column], source: str) -> tuple[list[Results], list[str]]:
+    """Return each method's results from a table of metrics, and warnings."""
+    methods = columns.pop("method")
+    seeds = columns.pop("seed")
+    metrics = {}
+    warnings = []
     for name, column in columns.items():
-        numbers = np.array(list(map(_number, column.names)))
-        if np.isnan(numbers).all() and name not in HEADLINE_METRICS:
+        accuracies = np.array([_parse_accuracy(text) for text in column.names])[column.codes]
+        is_invalid = np.isnan(accuracies)
+        if is_invalid.all() and name not in HEADLINE_METRICS:
             warnings.append(f"the column {name} holds no accuracies, and is left out")
             continue
-        if np.isnan(numbers).any():
-            line = int(np.argmax(np.isnan(numbers[column.codes])))
+        if is_invalid.any():
+            line = int(np.argmax(is_invalid))
             raise InputError(
-                f"{source}: {name} of {method.value(line)}, seed {seed.value(line)} is {column.value(line)!r}, which "
-                "is no accuracy from 0 to 1 (or 0 to 100)"
+                f"{source}: {name} of {methods.value(line)}, seed {seeds.value(line)} is {column.value(line)!r}; "
+                "it must be an accuracy from 0 to 1, or from 0 to 100"
             )
-        metrics[name] = numbers[column.codes]
+        metrics[name] = accuracies
     if not metrics:
         raise InputError(f"{source} needs the columns row, group and correct, or a column for each metric")
-    warnings += _to_fractions(metrics)
+    if percentages := _find_percentages(metrics):
+        for name in percentages:
+            metrics[name] = metrics[name] / 100
+        warnings.append(f"these columns were read as percentages: {', '.join(percentages)}")
 
     results = []
-    for code, name in enumerate(method.names):
-        lines = np.flatnonzero(method.codes == code)
-        lines = lines[np.argsort(seed.codes[lines])]
-        seeds = [seed.value(line) for line in lines.tolist()]
-        if repeated := [own for own in seeds if seeds.count(own) > 1]:
-            raise InputError(f"{source} has {name}, seed {repeated[0]} twice")
-        results.append(Results(name, seeds, {metric: values[lines] for metric, values in metrics.items()}))
+    for method in methods.names:
+        lines = methods.lines_with(method)
+        lines = lines[np.argsort(seeds.codes[lines])]
+        seed_names = [seeds.value(line) for line in lines.tolist()]
+        if repeated := [seed for seed in seed_names if seed_names.count(seed) > 1]:
+            raise InputError(f"{source} has {method}, seed {repeated[0]} twice; keep one line for each method and seed")
+        results.append(Results(method, seed_names, {metric: values[lines] for metric, values in metrics.items()}))
     return results, warnings
 
 
-def _number(text: str) -> float:
-    """NaN for what cannot be an accuracy. An accuracy has no thousands, so a comma is a decimal one."""
+def _parse_accuracy(text: str) -> float:
+    """Parse a number from 0 to 100, or return NaN. A comma is a decimal point, since no accuracy reaches 1,000."""
     try:
         number = float(text.removesuffix("%").replace(",", "."))
     except ValueError:
         return math.nan
-    return (number / 100 if text.endswith("%") else number) if 0 <= number <= 100 else math.nan
+    if not 0 <= number <= 100:
+        return math.nan
+    return number / 100 if text.endswith("%") else number
 
 
-def _to_fractions(metrics: dict[str, Floats]) -> list[str]:
-    """A worst group of under 1% looks like a fraction, so it goes with the average beside it."""
-    in_percent = {name for name, values in metrics.items() if values.max() > 1}
-    if "average" in in_percent:
-        in_percent |= {"worst_group"} & set(metrics)
-    for name in in_percent:
-        metrics[name] = metrics[name] / 100
-    return [f"read as percentages: {', '.join(sorted(in_percent))}"] if in_percent else []
+def _find_percentages(metrics: dict[str, Floats]) -> list[str]:
+    """Return the sorted names of the metrics that are given in percent."""
+    names = {name for name, values in metrics.items() if values.max() > 1}
+    # A worst-group accuracy below 1% looks like a fraction, so it is given the unit of the average.
+    if "average" in names and "worst_group" in metrics:
+        names.add("worst_group")
+    return sorted(names)

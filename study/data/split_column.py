@@ -1,13 +1,15 @@
-"""A column that says which split each row belongs to."""
+"""Read `data.split.column`, which says which split each row belongs to."""
 
 import numpy as np
 
 from jttm.study.config.schema import SPLITS, Division
-from jttm.study.data.categories import categories, name_key, spelling
+from jttm.study.data.categories import name_key, read_categories, spelling
 from jttm.study.io.columns import Columns
 from jttm.trainables.errors import InputError
 
+# The column names that `jttm init` takes for a split column.
 COLUMN_NAMES = ("split", "set", "partition", "subset", "fold")
+# The values that name a split without an entry in `data.split.values`.
 USUAL_VALUES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev", "development", "eval"), "validation"),
@@ -16,20 +18,27 @@ USUAL_VALUES = {
 
 
 def rows_by_split(columns: Columns, division: Division) -> dict[str, list[int]]:
-    """Of the splits that have rows, train first."""
+    """Return the row indices of each split that has rows, train first."""
     assert division.column
     declared = {name_key(str(spelling(value))): split for value, split in division.values.items()}
-    known: dict[str, str | None] = {**USUAL_VALUES, **declared}
-    written = categories(columns, division.column, range(len(columns))).mapped(lambda own: name_key(own or ""))
-    if (unknown := written.where(lambda value: value not in known)).any():
-        row = int(np.argmax(unknown))
+    split_of_value: dict[str, str | None] = {**USUAL_VALUES, **declared}
+    raw = read_categories(columns, division.column, range(len(columns)))
+    keys = raw.mapped(lambda value: name_key(value or ""))
+
+    is_unknown = keys.where(lambda key: key not in split_of_value)
+    if is_unknown.any():
+        row = int(np.argmax(is_unknown))
+        value = keys.values[keys.codes[row]]
         raise InputError(
-            f"{columns.place(row)}: {division.column!r} holds {written.values[written.codes[row]][:60]!r}, which names "
-            "no split; map it to train, validation, test or null in data.split.values"
+            f"{columns.place(row)}: {division.column!r} holds {value[:60]!r}, which is not the name of a split; "
+            "map it to train, validation, test or null in data.split.values"
         )
-    splits = written.mapped(known.get)
+    splits = keys.mapped(split_of_value.get)
     if "train" not in splits.values:
-        raise InputError(f"{columns.source}: no row's {division.column!r} is train")
+        raise InputError(
+            f"{columns.source}: the column {division.column!r} assigns no row to train; "
+            "map one of its values to train in data.split.values"
+        )
     return {
         name: np.flatnonzero(splits.codes == splits.values.index(name)).tolist()
         for name in SPLITS

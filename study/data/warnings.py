@@ -1,70 +1,109 @@
-"""What is odd about a corpus, yet no reason to refuse it."""
+"""Warnings about data that a study can run on, but that may make its results misleading."""
 
 from collections.abc import Iterator, Mapping
 
-import numpy as np
-
 from jttm.study.data.attributes import MISSING
-from jttm.study.data.categories import look_alike
+from jttm.study.data.categories import find_look_alikes
 from jttm.study.data.corpus import Corpus, CorpusSplit
 from jttm.study.data.findings import conflicts, shared_rows
+from jttm.study.data.rows import Rows
 from jttm.study.data.texts import text_keys
 from jttm.trainables.errors import some
 
-SMALL_GROUP = 30
-NOTABLY_CUT = 0.25
+MIN_RELIABLE_GROUP_SIZE = 30  # smaller validation groups get a warning
+MIN_TRUNCATED_SHARE = 0.25  # a split with this share of truncated rows or more gets a warning
 
 
 def corpus_warnings(corpus: Corpus) -> Iterator[str]:
-    """The gravest first."""
-    yield from _overlaps(corpus)
+    """Yield every warning about a corpus, the most serious first."""
+    yield from _overlap_warnings(corpus)
     yield from corpus.warnings
-    validation = corpus.splits["validation"].summary["groups"]
-    if alike := look_alike(corpus.labels) or look_alike(list(validation)):
-        yield f"these names look alike, but count as different: {some(alike)}"
-    for name, part in corpus.splits.items():
-        yield from (f"{name}: {warning}" for warning in _of_texts(part))
+    yield from _look_alike_warnings(corpus)
+    for name, split in corpus.splits.items():
+        yield from _text_warnings(name, split.rows)
         if name != "train":
-            yield from (f"{name}: {warning}" for warning in _of_groups(part, corpus.min_group_size))
-    if small := _between(validation, corpus.min_group_size, SMALL_GROUP):
-        yield f"validation: groups of under {SMALL_GROUP} rows make the search's score noisy: {some(small)}"
+            yield from _group_warnings(name, split, corpus.min_group_size)
+    validation_sizes = corpus.splits["validation"].summary["groups"]
+    if small := _between(validation_sizes, corpus.min_group_size, MIN_RELIABLE_GROUP_SIZE):
+        yield (
+            f"validation: groups with fewer than {MIN_RELIABLE_GROUP_SIZE} rows make worst-group accuracy noisy, so "
+            f"the search may pick a trial by chance: {some(small)}; add validation rows, or raise min_group_size to "
+            "leave these groups out"
+        )
 
 
-def _overlaps(corpus: Corpus) -> Iterator[str]:
-    for shared in sorted(shared_rows(corpus), key=lambda shared: shared["with"] == "train"):
-        later, earlier, count = shared["split"], shared["with"], shared["rows"]
-        use = "chosen" if earlier == "validation" else "trained"
-        if count == (size := len(corpus.splits[later].rows)):
-            relation = "AND {} ARE THE SAME ROWS" if size == len(corpus.splits[earlier].rows) else "HOLDS EVERY {} ROW"
+def _overlap_warnings(corpus: Corpus) -> Iterator[str]:
+    """Warn about texts that are in two splits, starting with validation and test."""
+    for overlap in sorted(shared_rows(corpus), key=lambda overlap: overlap["with"] == "train"):
+        earlier = overlap["with"]
+        later = overlap["split"]
+        size = len(corpus.splits[later].rows)
+        if overlap["rows"] == size:
+            if size == len(corpus.splits[earlier].rows):
+                headline = f"{earlier} and {later} are the same rows"
+            else:
+                headline = f"every {later} row is also in {earlier}"
+            use = "selected" if earlier == "validation" else "trained"
             yield (
-                f"{earlier.upper()} {relation.format(later.upper())}: models are scored on the rows on which they "
-                f"were {use}, so {later} scores read high and no verdict can be trusted"
+                f"{headline.upper()}: models are evaluated on rows that they were {use} on, so {later} scores are "
+                f"inflated and comparisons of methods cannot be trusted; use separate rows for {later}"
             )
-        elif count:
-            yield f"{later}: rows whose texts are in {earlier} too, and so may score high: {count:,} of {size:,}"
+        elif overlap["rows"]:
+            yield (
+                f"{later}: the text of {overlap['rows']:,} of {size:,} rows is also in {earlier}, which can inflate "
+                f"{later} scores; remove the duplicates from one split"
+            )
 
 
-def _of_texts(part: CorpusSplit) -> Iterator[str]:
-    rows = part.rows
-    if (found := conflicts(rows))["rows"]:
-        example = " and ".join(map(rows.places.briefly, found["example"]))
-        yield f"rows that are duplicates with conflicting labels: {found['rows']:,}, such as {example}"
-    if empty := int((rows.keys == text_keys([[""]] * len(rows.texts))).sum()):
-        yield f"rows without any text: {empty:,}"
+def _look_alike_warnings(corpus: Corpus) -> Iterator[str]:
+    """Warn about similar labels, or else similar groups: similar labels always give similar groups."""
+    if labels := find_look_alikes(corpus.labels):
+        yield (
+            f"these labels look alike but are separate classes: {some([repr(label) for label in labels])}; "
+            "if they mean the same, merge them with data.label_map"
+        )
+    elif groups := find_look_alikes(list(corpus.splits["validation"].summary["groups"])):
+        yield (
+            f"these groups look alike but are scored separately: {some([repr(group) for group in groups])}; "
+            "if they mean the same, correct the spelling in the data"
+        )
 
 
-def _of_groups(part: CorpusSplit, min_group_size: int) -> Iterator[str]:
-    groups = part.summary["groups"]
-    if empty := [group for group, size in groups.items() if not size]:
-        yield f"groups without rows are left out of the worst group: {some(empty)}"
-    if tiny := _between(groups, 1, min_group_size):
-        yield f"groups below min_group_size are reported, but left out of the worst group: {some(tiny)}"
-    if lacking := int(np.sum(part.grouping.kinds.where(lambda kind: MISSING in kind[1:]))):
-        yield f"rows that lack an attribute's value are in {MISSING} groups: {lacking:,}"
+def _text_warnings(name: str, rows: Rows) -> Iterator[str]:
+    """Warn about duplicates with conflicting labels, and about empty texts."""
+    conflicting = conflicts(rows)
+    if conflicting["rows"]:
+        example = " and ".join(map(rows.places.briefly, conflicting["example"]))
+        yield (
+            f"{name}: {conflicting['rows']:,} rows have a duplicate with a different label, such as {example}; "
+            "check their labels"
+        )
+    empty_key = text_keys([[""]] * len(rows.texts))
+    if empty_count := int((rows.keys == empty_key).sum()):
+        yield f"{name}: the text is empty in {empty_count:,} of {len(rows):,} rows; check the columns in data.text"
 
 
-def _between(groups: Mapping[str, int], least: int, below: int) -> list[str]:
-    return [f"{group} ({size})" for group, size in groups.items() if least <= size < below]
+def _group_warnings(name: str, split: CorpusSplit, min_group_size: int) -> Iterator[str]:
+    """Warn about groups that worst-group accuracy leaves out, and about missing attributes."""
+    sizes = split.summary["groups"]
+    if empty := [group for group, size in sizes.items() if not size]:
+        yield f"{name}: groups with no rows are left out of worst-group accuracy: {some(empty)}"
+    if small := _between(sizes, 1, min_group_size):
+        yield (
+            f"{name}: groups with fewer than {min_group_size:,} rows (min_group_size) are reported, but left out of "
+            f"worst-group accuracy: {some(small)}"
+        )
+    lacks_attribute = split.grouping.kinds.where(lambda kind: MISSING in kind[1:])
+    if lacks_attribute.any():
+        yield (
+            f"{name}: an attribute is missing in {int(lacks_attribute.sum()):,} of {len(split.rows):,} rows, which are "
+            f"scored as separate {MISSING} groups; fill in the values if you do not want those groups"
+        )
+
+
+def _between(sizes: Mapping[str, int], min_size: int, below: int) -> list[str]:
+    """Return "NAME (SIZE)" for each group with at least `min_size` rows and fewer than `below`."""
+    return [f"{group} ({size})" for group, size in sizes.items() if min_size <= size < below]
 
 
 def small_class_warnings(corpus: Corpus, width: int) -> Iterator[str]:
@@ -77,5 +116,10 @@ def small_class_warnings(corpus: Corpus, width: int) -> Iterator[str]:
 
 
 def length_warnings(shares_cut: Mapping[str, float], max_length: int) -> Iterator[str]:
-    if cut := [f"{share:.0%} of {name}" for name, share in shares_cut.items() if share >= NOTABLY_CUT]:
-        yield f"model.max_length cuts about {', '.join(cut)} at {max_length} tokens"
+    """Warn if `model.max_length` truncates many rows. `shares_cut` holds the truncated share of each split."""
+    truncated = [f"{share:.0%} of {name} rows" for name, share in shares_cut.items() if share >= MIN_TRUNCATED_SHARE]
+    if truncated:
+        yield (
+            f"model.max_length cuts about {', '.join(truncated)} at {max_length} tokens; "
+            "raise it if the rest of the text matters"
+        )

@@ -8,9 +8,13 @@ WORD_LISTS = {
         *("fail", "failed", "fails", "only", "incapable", "unable", "neither", "none"),
     )
 }
-_PUNCTUATION = string.punctuation.encode()  # bytes drop it several times as fast as text does
+_PUNCTUATION = string.punctuation.encode()  # deleting from bytes is several times as fast as from str
 
 
 def words_of(text: str) -> list[str]:
-    """As the benchmarks split them, so "isn't" is one word, and not "not"."""
-    return text.lower().encode(errors="replace").translate(None, _PUNCTUATION).decode().split(" ")
+    """Lower-case `text`, delete ASCII punctuation and split at spaces.
+
+    This is the rule that defines the benchmarks' negation groups. Under it, "isn't" does not contain the word "not".
+    """
+    encoded = text.lower().encode(errors="replace")
+    return encoded.translate(None, _PUNCTUATION).decode().split(" ")

@@ -1,3 +1,5 @@
+"""Reading labels, texts and attributes into a corpus."""
+
 import hashlib
 import json
 import re
@@ -29,8 +31,8 @@ def corpus_of(tmp_path, train=ROWS, validation=ROWS, groups=None, **data):
     return read_corpus(load_settings({"data": data, "groups": groups}))
 
 
-def train_of(tmp_path, *given, **named):
-    return corpus_of(tmp_path, *given, **named).splits["train"]
+def train_of(tmp_path, *args, **kwargs):
+    return corpus_of(tmp_path, *args, **kwargs).splits["train"]
 
 
 @pytest.mark.parametrize(
@@ -54,8 +56,8 @@ def test_training_rows_need_no_attribute_and_missing_values_are_shown(tmp_path):
     corpus = corpus_of(tmp_path, bare, [*ROWS, bare[0]], groups={"genre": {"column": "genre"}})
     assert corpus.splits["train"].summary["groups"] == {"a/(missing)": 1, "b/(missing)": 2}
     warnings = "\n".join(corpus_warnings(corpus))
-    assert "are in (missing) groups: 1" in warnings
-    assert "groups without rows are left out of the worst group: a/y, b/(missing)" in warnings
+    assert "an attribute is missing in 1 of 4 rows, which are scored as separate (missing) groups" in warnings
+    assert "groups with no rows are left out of worst-group accuracy: a/y, b/(missing)" in warnings
 
 
 @given(
@@ -68,7 +70,7 @@ def test_groups_never_share_a_name(levels):
     assert len(set(group_names(groups).values())) == len(groups)
 
 
-def test_a_name_keeps_its_slashes_unless_two_would_meet():
+def test_a_name_keeps_its_slashes_unless_two_names_would_clash():
     assert list(group_names([("and/or", "x")]).values()) == ["and/or/x"]
     assert list(group_names([("a/b", "c"), ("a", "b/c")]).values()) == ["a\\/b/c", "a/b\\/c"]
 
@@ -86,11 +88,10 @@ def test_the_fingerprint_ignores_other_columns_and_how_sentences_are_listed(tmp_
 
 @pytest.mark.parametrize("change", [{"text": "other"}, {"label": "a"}, {"genre": "y"}])
 def test_the_fingerprint_follows_texts_labels_and_attributes(tmp_path, change):
-    before, after = (
-        train_of(tmp_path, rows, groups={"genre": {"column": "genre"}}).summary["fingerprint"]
-        for rows in (ROWS, [*ROWS[:2], ROWS[2] | change])
-    )
-    assert before != after
+    def fingerprint(rows):
+        return train_of(tmp_path, rows, groups={"genre": {"column": "genre"}}).summary["fingerprint"]
+
+    assert fingerprint(ROWS) != fingerprint([*ROWS[:2], ROWS[2] | change])
 
 
 @pytest.mark.parametrize(
@@ -129,9 +130,12 @@ def test_unlabelled_rows_are_dropped_and_counted(tmp_path, written, options, lab
             "line 4: 'text' holds [[1, None]], which is not text",
         ),
         ({"train": [*ROWS, {"text": "\ud83d", "label": "a"}]}, "line 4: 'text' holds half of a Unicode character"),
-        ({"train": [*ROWS, {"text": "t", "label": ["a"]}]}, "not one name or number"),
+        ({"train": [*ROWS, {"text": "t", "label": ["a"]}]}, "not a single name or number"),
         ({"train": ROWS[1:]}, "needs two labels or more"),
-        ({"train": [{"text": "t", "label": n} for n in range(1001)]}, "is it an id"),
+        (
+            {"train": [{"text": "t", "label": n} for n in range(1001)]},
+            "1,001 different values, and the limit for labels is 1,000",
+        ),
         ({"validation": [{"text": "t", "label": -1}]}, "no row has a label"),
         ({"validation": [*ROWS, {"text": "t", "label": "c"}]}, "line 4: no training row has the label 'c'"),
         ({"groups": {"g": {"column": "topic"}}}, "validation.jsonl has no column 'topic' (groups.g.column)"),
@@ -142,26 +146,41 @@ def test_bad_data_is_refused_with_its_place_and_cause(tmp_path, splits, message)
         corpus_of(tmp_path, **splits)
 
 
-def test_labels_that_read_the_same_are_one_and_those_that_look_alike_are_pointed_out(tmp_path):
+def test_equivalent_labels_are_merged_and_similar_ones_get_a_warning(tmp_path):
     rows = [{"text": "t", "label": label} for label in ("caf\u00e9 noir", "cafe\u0301\u00a0noir", "Yes", "yes.")]
     corpus = corpus_of(tmp_path, rows, rows)
     assert corpus.splits["train"].summary["groups"] == {"Yes": 1, "café noir": 2, "yes.": 1}
-    assert "these names look alike, but count as different: Yes, yes." in corpus_warnings(corpus)
+    assert (
+        "these labels look alike but are separate classes: 'Yes', 'yes.'; "
+        "if they mean the same, merge them with data.label_map"
+    ) in corpus_warnings(corpus)
+
+
+def test_groups_that_look_alike_get_a_warning(tmp_path):
+    rows = [ROWS[0] | {"genre": "misc"}, ROWS[1] | {"genre": "misc."}]
+    warnings = "\n".join(corpus_warnings(corpus_of(tmp_path, rows, rows, groups={"genre": {"column": "genre"}})))
+    assert "these groups look alike but are scored separately: 'a/misc', 'a/misc.', 'b/misc', 'b/misc.'" in warnings
+
+
+def test_a_split_whose_rows_are_all_training_rows_gets_the_first_warning(tmp_path):
+    first_warning = next(corpus_warnings(corpus_of(tmp_path, ROWS, ROWS[:2])))
+    assert first_warning.startswith("EVERY VALIDATION ROW IS ALSO IN TRAIN")
 
 
 def test_spellings_of_a_label_are_merged_into_the_commonest_of_training_with_a_warning(tmp_path):
-    train, validation = (
-        [{"text": "t", "label": label} for label in labels] for labels in (["Yes", "no", "yes ", "yes"], ["NO", "YES"])
-    )
+    train = [{"text": "t", "label": label} for label in ("Yes", "no", "yes ", "yes")]
+    validation = [{"text": "t", "label": label} for label in ("NO", "YES")]
     corpus = corpus_of(tmp_path, train, validation, label_map={"maybe": "no"})
-    assert (corpus.labels, corpus.split("validation").labels.tolist()) == (["no", "yes"], [0, 1])
+    assert corpus.labels == ["no", "yes"]
+    assert corpus.split("validation").labels.tolist() == [0, 1]
     assert corpus.warnings == [
-        "labels that differ only in case or spaces were merged: 'Yes' and 'yes ' and 'YES' as 'yes', 'NO' as 'no'",
-        "data.label_map: no row has the label 'maybe'",
+        "labels that differ only in case or spaces were merged: 'Yes' and 'yes ' and 'YES' as 'yes', 'NO' as 'no'; "
+        "use data.label_map to keep them apart",
+        "data.label_map: no row has the label 'maybe'; check the spelling",
     ]
 
 
-def test_dropped_rows_are_pointed_at(tmp_path):
+def test_the_warning_about_dropped_rows_gives_the_first_line(tmp_path):
     rows = [{"text": "t", "label": label} for label in (0, 1, -1, None)]
     assert corpus_of(tmp_path, rows, rows[:2]).warnings == [
         "train: rows without a label were dropped: 2, the first in line 3; if -1 is a class, set data.unlabelled: []"

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from jttm import InputError
 from jttm.study.config.loading import load_settings
 from jttm.study.data.corpus import read_corpus
-from jttm.study.data.division import divide, sample
+from jttm.study.data.division import stratified_sample, stratified_split
 
 SIZES = {("a", "x"): 600, ("a", "y"): 20, ("b", "x"): 3, ("b", "y"): 200}
 ROWS = [
@@ -26,29 +26,27 @@ def corpus_of(rows=ROWS, **data):
 
 
 def sizes(corpus):
-    return {name: list(part.summary["groups"].values()) for name, part in corpus.splits.items()}
+    return {name: list(split.summary["groups"].values()) for name, split in corpus.splits.items()}
 
 
 def texts(corpus):
-    return {name: set(part.rows.texts[0]) for name, part in corpus.splits.items()}
+    return {name: set(split.rows.texts[0]) for name, split in corpus.splits.items()}
 
 
 def test_one_file_is_divided_within_each_group_and_rows_keep_their_numbers():
     corpus = corpus_of()
     assert sizes(corpus) == {"train": [420, 14, 1, 140], "validation": [90, 3, 1, 30], "test": [90, 3, 1, 30]}
     assert set.union(*texts(corpus).values()) == {row["text"] for row in ROWS}
-    for part in corpus.splits.values():
-        assert part.rows.texts[0] == [ROWS[row]["text"] for row in part.rows.rows]
+    for split in corpus.splits.values():
+        assert split.rows.texts[0] == [ROWS[row]["text"] for row in split.rows.rows]
 
 
 def test_the_split_follows_its_seed_alone():
     assert texts(corpus_of()) == texts(corpus_of(ROWS[::-1])) != texts(corpus_of(seed=1))
-    # A stored study is resumed only if every later version draws these very rows.
+    # A study can be resumed only if every later version draws exactly these rows.
     assert corpus_of().splits["test"].summary["fingerprint"] == "446c38ed41a07621fcb2"
-    assert (
-        corpus_of(limit=50, split={"keep_together": "author"}).splits["test"].summary["fingerprint"]
-        == "622378d94b81ae79c889"
-    )
+    limited = corpus_of(limit=50, split={"keep_together": "author"})
+    assert limited.splits["test"].summary["fingerprint"] == "622378d94b81ae79c889"
 
 
 @pytest.mark.parametrize(
@@ -62,41 +60,44 @@ def test_the_split_follows_its_seed_alone():
     ],
 )
 def test_only_the_splits_that_are_lacking_or_asked_for_are_drawn(data, rows):
-    assert {name: sum(own) for name, own in sizes(corpus_of(**data)).items()} == rows
+    assert {name: sum(counts) for name, counts in sizes(corpus_of(**data)).items()} == rows
 
 
 def test_duplicates_and_rows_of_one_key_stay_together():
     rows = ROWS + [row | {"text": f" {row['text'].upper()}", "label": "b", "author": None} for row in ROWS[::5]]
     corpus = corpus_of(rows, split={"keep_together": "author"})
     for key in (lambda row: row["text"].strip().lower(), lambda row: row["author"]):
-        places = Counter(own for part in corpus.splits.values() for own in {key(rows[row]) for row in part.rows.rows})
-        assert {count for own, count in places.items() if own is not None} == {1}
+        splits_per_value = Counter()
+        for split in corpus.splits.values():
+            splits_per_value.update({key(rows[row]) for row in split.rows.rows})
+        assert {count for value, count in splits_per_value.items() if value is not None} == {1}
     assert sum(sizes(corpus)["test"]) == pytest.approx(0.15 * len(rows), rel=0.1)
 
 
-@given(st.lists(st.tuples(*[st.integers(0, most) for most in (3, 40, 40)]), min_size=1, max_size=60), st.integers(0, 9))
-def test_any_rows_that_are_tied_get_one_part(rows, seed):
+@given(st.lists(st.tuples(*[st.integers(0, high) for high in (3, 40, 40)]), min_size=1, max_size=60), st.integers(0, 9))
+def test_any_rows_that_are_tied_go_to_one_split(rows, seed):
     strata, keys, ties = np.array(rows).T
-    part_of = divide(strata, keys.astype(np.uint64), [ties], [0.6, 0.2, 0.2], seed)
-    assert set(part_of) <= {0, 1, 2}
-    assert all(len(set(part_of[own == value])) == 1 for own in (keys, ties) for value in own)
+    split_of_row = stratified_split(strata, keys.astype(np.uint64), [ties], [0.6, 0.2, 0.2], seed)
+    assert set(split_of_row) <= {0, 1, 2}
+    for codes in (keys, ties):
+        assert all(len(set(split_of_row[codes == code])) == 1 for code in codes)
 
 
 def test_every_row_is_as_likely_as_any_other_to_be_drawn():
-    strata, keys = np.zeros(20, np.int64), np.arange(20, dtype=np.uint64)
-    divided = np.mean([divide(strata, keys, [], [0.75, 0.25], seed) for seed in range(1000)], axis=0)
-    sampled = np.bincount(np.concatenate([sample(strata, 5, seed) for seed in range(1000)])) / 1000
+    strata = np.zeros(20, np.int64)
+    keys = np.arange(20, dtype=np.uint64)
+    divided = np.mean([stratified_split(strata, keys, [], [0.75, 0.25], seed) for seed in range(1000)], axis=0)
+    sampled = np.bincount(np.concatenate([stratified_sample(strata, 5, seed) for seed in range(1000)])) / 1000
     assert [*divided, *sampled] == pytest.approx([0.25] * 40, abs=0.05)
 
 
 def test_a_pilot_keeps_every_group_and_grows_by_adding_rows():
     small, large = (corpus_of(validation=ROWS, limit={"train": limit}) for limit in (42, 200))
     assert sizes(small) == {"train": [30, 1, 1, 10], "validation": list(SIZES.values())}
-    assert (
-        texts(small)["train"] < texts(large)["train"] != texts(corpus_of(validation=ROWS, limit=200, seed=1))["train"]
-    )
+    assert texts(small)["train"] < texts(large)["train"]
+    assert texts(large)["train"] != texts(corpus_of(validation=ROWS, limit=200, seed=1))["train"]
     assert "train: data.limit keeps a sample of 42 of the 823 rows" in small.warnings
-    assert [sum(own) for own in sizes(corpus_of(limit=130)).values()] == [130, 124, 124]
+    assert [sum(counts) for counts in sizes(corpus_of(limit=130)).values()] == [130, 124, 124]
 
 
 def test_a_split_column_gives_what_separate_files_do():
@@ -114,16 +115,19 @@ def test_a_split_column_gives_what_separate_files_do():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ({"split": {"column": "genre"}}, "row 0: 'genre' holds 'x', which names no split"),
-        ({"split": {"column": "genre", "values": {"x": "test", "y": "test"}}}, "no row's 'genre' is train"),
+        ({"split": {"column": "genre"}}, "row 0: 'genre' holds 'x', which is not the name of a split"),
+        (
+            {"split": {"column": "genre", "values": {"x": "test", "y": "test"}}},
+            "the column 'genre' assigns no row to train",
+        ),
         ({"split": {"column": "genre", "values": {"x": "train", "y": "test"}}, "test": ROWS}, "both data.test and"),
-        ({"split": {"keep_together": ["genre", "label"]}}, "leave none for"),
+        ({"split": {"keep_together": ["genre", "label"]}}, "leaves none for"),
         ({"split": {"keep_together": "autor"}}, "no column 'autor' (data.split.keep_together)"),
-        ({"split": {"keep_together": "author"}, "validation": ROWS}, "is for splits that are drawn"),
-        ({"split": {"validation": 0.2}, "validation": ROWS}, "the study has its own"),
+        ({"split": {"keep_together": "author"}, "validation": ROWS}, "keep_together applies only to splits drawn"),
+        ({"split": {"validation": 0.2}, "validation": ROWS}, "the data already has one"),
         ({"split": {"validation": 0.5, "test": 0.5}}, "leave no rows to train on"),
         ({"split": {"validation": 15}}, "data.split.validation: should be less than 1"),
-        ({"limit": 1}, "too few to hold every label"),
+        ({"limit": 1}, "keeps only 1 of the training rows, and none has the label"),
         ({"limit": {"dev": 5}}, "data.limit: unknown split 'dev'"),
         ({"rows": [{"text": row["text"], "label": row["label"]} for row in ROWS]}, "no column 'genre'"),
     ],

@@ -24,7 +24,7 @@ six;0,2;yes;FALSE;;
 IDENTITY = {"identity": {"columns": ["male", "female", "black"]}}
 
 
-def comments(tmp_path, groups, text=COMMENTS):
+def read_comments(tmp_path, groups, text=COMMENTS):
     file = saved(tmp_path / "comments.csv", text)
     data = {"train": file, "validation": file, "label": "toxicity", "label_threshold": 0.5}
     return read_corpus(load_settings({"data": data | {"label_map": ["civil", "toxic"]}, "groups": groups}))
@@ -37,7 +37,7 @@ def groups_by_row(corpus):
 
 
 def test_a_row_is_in_the_group_of_each_identity_that_reaches_the_threshold(tmp_path):
-    assert groups_by_row(comments(tmp_path, IDENTITY)) == [
+    assert groups_by_row(read_comments(tmp_path, IDENTITY)) == [
         ["toxic/male", "toxic/female"],
         ["toxic/black"],
         ["civil/no identity"],
@@ -45,18 +45,19 @@ def test_a_row_is_in_the_group_of_each_identity_that_reaches_the_threshold(tmp_p
         ["civil/male"],
     ]
     stricter = {"identity": IDENTITY["identity"] | {"threshold": 0.8}}
-    assert groups_by_row(comments(tmp_path, stricter))[:2] == [["toxic/male"], ["toxic/no identity"]]
+    assert groups_by_row(read_comments(tmp_path, stricter))[:2] == [["toxic/male"], ["toxic/no identity"]]
 
 
-def test_identities_cross_with_other_attributes_and_what_is_missing_or_merged_is_said(tmp_path):
-    corpus = comments(tmp_path, IDENTITY | {"site": {"column": "site"}})
+def test_identities_cross_with_other_attributes_and_what_is_missing_or_merged_gets_a_warning(tmp_path):
+    corpus = read_comments(tmp_path, IDENTITY | {"site": {"column": "site"}})
     rows = groups_by_row(corpus)
     assert [rows[0], *rows[3:]] == [["toxic/male/a", "toxic/female/a"], ["civil/(missing)/a"], ["civil/male/(missing)"]]
     warnings = list(corpus_warnings(corpus))
-    assert "validation: rows that lack an attribute's value are in (missing) groups: 2" in warnings
+    missing = "validation: an attribute is missing in 2 of 5 rows, which are scored as separate (missing) groups"
+    assert any(warning.startswith(missing) for warning in warnings)
     assert "groups.site: values that differ only in case or spaces were merged: 'A' as 'a'" in warnings
     with pytest.raises(jttm.InputError, match=r"comments\.csv, line 7: 'male' holds 'maybe', which is not a number"):
-        comments(tmp_path, IDENTITY, COMMENTS.replace("yes", "maybe"))
+        read_comments(tmp_path, IDENTITY, COMMENTS.replace("yes", "maybe"))
 
 
 @pytest.mark.parametrize("attribute", [IDENTITY["identity"], {"words": ["a"], "in": "site"}, {"column": "site"}])
@@ -69,7 +70,8 @@ def test_training_rows_need_no_column_of_any_attribute(attribute):
 
 
 def test_a_resampled_worst_group_leaves_out_the_small_groups():
-    group_mask, correct = np.eye(2, dtype=bool)[[0] * 2 + [1] * 20], np.array([[False] * 2 + [True] * 15 + [False] * 5])
+    group_mask = np.eye(2, dtype=bool)[[0] * 2 + [1] * 20]
+    correct = np.array([[False] * 2 + [True] * 15 + [False] * 5])
     worst, _, large = resample_rows(correct, group_mask, [1], np.random.default_rng(0), 50, min_group_size=3)
     assert (worst == large).all() and worst.min() > 0
 
@@ -92,9 +94,9 @@ def test_tiny_groups_are_in_the_report_but_not_in_the_objective_or_the_verdict(t
     report = jttm.report(store.folder)
     for method in report["methods"].values():
         for scores in [method["validation"], *method["test"]]:
-            accuracies = {name: own["correct"] / own["total"] for name, own in scores["groups"].items()}
+            accuracies = {name: group["correct"] / group["total"] for name, group in scores["groups"].items()}
             assert scores["too_small"] == ["bad/rare", "good/rare"]
-            assert scores["worst_group"] == min(own for name, own in accuracies.items() if "rare" not in name)
+            assert scores["worst_group"] == min(value for name, value in accuracies.items() if "rare" not in name)
     erm = report["scores"]["erm"]
     assert erm["worst_group"]["mean"] == pytest.approx(
         np.mean([run["worst_group"] for run in report["methods"]["erm"]["test"]])

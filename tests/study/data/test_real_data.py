@@ -35,7 +35,7 @@ def test_the_presets_find_the_known_group_counts(shared_data, name):
         assert corpus.splits[split].summary["rows"] == sum(counts)
 
 
-def published(shared_data, name, text, label):
+def read_published(shared_data, name, text, label):
     file = shared_data / "published" / name
     study = {"data": {"train": file, "validation": file, "text": text, "label": label}}
     return read_corpus(load_settings(study)).splits["train"]
@@ -43,21 +43,23 @@ def published(shared_data, name, text, label):
 
 def test_published_files_read_to_their_counts(shared_data):
     pair = ["sentence1", "sentence2"]
-    glue = published(shared_data, "glue_mnli_train.tsv", pair, "gold_label")
+    glue = read_published(shared_data, "glue_mnli_train.tsv", pair, "gold_label")
     assert glue.summary["groups"] == {"contradiction": 75, "entailment": 64, "neutral": 61}
     lines = (shared_data / "published" / "glue_mnli_train.tsv").read_text().split("\n")[1:-1]
-    assert glue.rows.texts == [[line.split("\t")[place] for line in lines] for place in (8, 9)]
-    assert published(shared_data, "glue_mnli_dev_matched.tsv", pair, "gold_label").summary["rows"] == 11
-    snli = published(shared_data, "snli_1.0_dev.jsonl", pair, "gold_label").summary
+    assert glue.rows.texts == [[line.split("\t")[column] for line in lines] for column in (8, 9)]
+    assert read_published(shared_data, "glue_mnli_dev_matched.tsv", pair, "gold_label").summary["rows"] == 11
+    snli = read_published(shared_data, "snli_1.0_dev.jsonl", pair, "gold_label").summary
     assert (snli["rows"], snli["dropped"]) == (199, 1)
-    assert published(shared_data, "fever_evidence_list.jsonl", ["claim", "evidence"], "label").summary["rows"] == 200
+    assert (
+        read_published(shared_data, "fever_evidence_list.jsonl", ["claim", "evidence"], "label").summary["rows"] == 200
+    )
 
 
 def test_published_files_that_cannot_be_trained_on_are_refused(shared_data):
     with pytest.raises(jttm.InputError, match=r"no column 'gold_label' \(data.label\); its columns are 'index'"):
-        published(shared_data, "glue_mnli_test_matched.tsv", "sentence1", "gold_label")
+        read_published(shared_data, "glue_mnli_test_matched.tsv", "sentence1", "gold_label")
     with pytest.raises(jttm.InputError, match=r"line 1: 'evidence' holds \[\[\[.*which is not text"):
-        published(shared_data, "fever_paper_dev.jsonl", ["claim", "evidence"], "label")
+        read_published(shared_data, "fever_paper_dev.jsonl", ["claim", "evidence"], "label")
     with pytest.raises(jttm.InputError, match="no column that looks like a label"):
         jttm.init(shared_data / "published" / "glue_mnli_test_matched.tsv")
 
