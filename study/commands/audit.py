@@ -1,4 +1,4 @@
-"""`jttm audit`: the ranked errors, the blind sample and its review."""
+"""`jttm audit`: rank stage 1's errors, draw a blind sample of them, or read that sample back after review."""
 
 from pathlib import Path
 from typing import Any
@@ -11,25 +11,20 @@ from jttm.trainables.store.store import Store
 
 
 def audit_study(
-    store: Store, out: Path | None, sample: Path | None, review: Path | None, chosen: dict[str, Any]
+    store: Store, out: Path | None, sample: Path | None, review: Path | None, options: dict[str, Any]
 ) -> dict[str, Any]:
-    """`chosen` holds the seed, epoch and threshold, each of which may be None."""
-    data = store.manifest()["settings"]["data"]
-    inputs = [str(source) for source in (review, data["train"], data["validation"], data["test"]) if source]
-    if review and (sample or any(value is not None for value in chosen.values())):
-        raise InputError("--review takes its seed, epoch and threshold from the sheet, and draws no new sample")
-    if out:
-        check_out(out, "--out", inputs)
-    if sample:
-        check_out(sample, "--sample", [])
-        if sample.exists() or (out and out.resolve() == sample.resolve()):
-            raise InputError(f"--sample needs a new file of its own, so that no answers are lost, not {sample}")
+    """Write the requested files, and return what `jttm audit --json` prints.
 
+    `options` holds the seed, epoch and threshold, each of which is None for its default.
+    """
+    _check_arguments(store, out, sample, review, options)
     warnings: list[str] = []
-    audit, rates = (
-        read_sheet(store, review, warnings) if review else (Audit.of(store, Viewpoint.of(store, **chosen)), None)
-    )
-    sampled = write_sheet(audit, sample) if sample else None
+    if review:
+        audit, rates = read_sheet(store, review, warnings)
+    else:
+        audit = Audit.of(store, Viewpoint.of(store, **options))
+        rates = None
+    sample_size = write_sheet(audit, sample) if sample else None
     errors = list(audit.records(audit.ranked()))
     if out:
         with row_writer(out, audit.columns) as write:
@@ -39,7 +34,28 @@ def audit_study(
         "rows": len(audit.predicted),
         "outliers": int(audit.seen.outliers.sum()),
         "errors": errors,
-        "sampled": sampled,
+        "sampled": sample_size,
         "review": rates,
         "warnings": warnings,
     }
+
+
+def _check_arguments(
+    store: Store, out: Path | None, sample: Path | None, review: Path | None, options: dict[str, Any]
+) -> None:
+    """Raise InputError if the arguments conflict, or if an output would overwrite an input or a sheet."""
+    data = store.manifest()["settings"]["data"]
+    if review and (sample or any(value is not None for value in options.values())):
+        raise InputError(
+            "--review takes its seed, epoch and threshold from the sheet; "
+            "leave out --seed, --epoch, --threshold and --sample"
+        )
+    if out:
+        inputs = [str(source) for source in (review, data["train"], data["validation"], data["test"]) if source]
+        check_out(out, "--out", inputs)
+    if sample:
+        check_out(sample, "--sample", [])
+        if sample.exists():
+            raise InputError(f"--sample needs a new file, but {sample} exists and may hold answers; use another name")
+        if out and out.resolve() == sample.resolve():
+            raise InputError(f"--sample and --out both name {sample}; give each a separate file")

@@ -1,4 +1,4 @@
-"""`jttm check`: the JSON of docs/reference.md."""
+"""`jttm check`: validate a study and describe its data, without running it."""
 
 from typing import Any
 
@@ -9,19 +9,21 @@ from jttm.study.prepare.validation import prepare
 
 
 def check_study(settings: Settings, estimate: bool) -> dict[str, Any]:
+    """Return what `jttm check --json` prints. docs/reference.md lists the keys."""
     prepared = prepare(settings)
-    manifest, corpus = prepared.manifest, prepared.corpus
+    manifest = prepared.manifest
+    corpus = prepared.corpus
     checked = {
         "labels": corpus.labels,
         "warnings": manifest["warnings"],
         "splits": {
             name: {
-                **part.summary,
-                "margins": {group: _margin(size) for group, size in part.summary["groups"].items()},
+                **split.summary,
+                "margins": {group: _margin_of_error(size) for group, size in split.summary["groups"].items()},
                 "cut": prepared.shares_cut[name],
-                "conflicts": conflicts(part.rows)["rows"],
+                "conflicts": conflicts(split.rows)["rows"],
             }
-            for name, part in corpus.splits.items()
+            for name, split in corpus.splits.items()
         },
         "min_group_size": corpus.min_group_size,
         "attributes": associations(corpus),
@@ -37,6 +39,9 @@ def check_study(settings: Settings, estimate: bool) -> dict[str, Any]:
     return checked
 
 
-def _margin(rows: int) -> float | None:
-    """Half of the 95% interval of an accuracy near one half, where it is widest."""
-    return wilson_interval(0.5, rows)[1] - 0.5 if rows else None
+def _margin_of_error(rows: int) -> float | None:
+    """Return half the width of the 95% interval at 50% accuracy, where it is widest, or None without rows."""
+    if not rows:
+        return None
+    _, upper = wilson_interval(0.5, rows)
+    return upper - 0.5

@@ -15,7 +15,7 @@ from jttm.analysis.selection import Selection
 from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.declared import Pairs
 from jttm.analysis.significance.results import Results
-from jttm.study.data.result_table import table_results
+from jttm.study.data.result_table import read_result_table
 from jttm.study.io.in_memory import InMemory
 from jttm.study.io.objects import is_saved_dataset
 from jttm.trainables.errors import InputError
@@ -27,73 +27,93 @@ from jttm.trainables.store.store import Store
 
 @dataclass(frozen=True)
 class _Source:
-    path: Path
+    """The results of one study folder or table."""
+
+    path: Path  # used only to name the source
     results: list[Results]
     warnings: list[str]
-    manifest: Manifest | None = None
+    manifest: Manifest | None = None  # None for a table
 
 
 def compare_sources(
     given: Sequence[Any], pairs: Pairs | None, metrics: Sequence[str] | None, seed: int, min_group_size: int | None
 ) -> dict[str, Any]:
+    """Return what `jttm compare --json` prints. For a single study, `pairs` and `metrics` default to its settings."""
     if not given:
         raise InputError("compare needs a study folder or a table")
     if not isinstance(seed, int) or seed < 0:
         raise InputError(f"the seed must be a whole number of at least 0, not {seed!r}")
-    sources = [_read(source, number) for number, source in enumerate(given, start=1)]
+    sources = [_read_source(source, number) for number, source in enumerate(given, start=1)]
     names = _source_names([source.path for source in sources])
-    uses = Counter(own.method for source in sources for own in source.results)
-    is_ambiguous = max(uses.values()) > 1
-    results = [
-        replace(own, method=f"{name}:{own.method}") if is_ambiguous else own
-        for name, source in zip(names, sources, strict=True)
-        for own in source.results
-    ]
-    results = _with_min_group_size(results, sources, min_group_size)
+    # Worst-group accuracies are comparable only under the same min_group_size.
+    min_group_size = _choose_min_group_size(sources, min_group_size)
+    results = [result.with_min_group_size(min_group_size) for result in _gather_results(sources, names)]
     if len(results) < 2:
         raise InputError(f"there is nothing to compare {results[0].method} with; give another method or source")
+
     if len(sources) == 1 and (manifest := sources[0].manifest):
-        pairs = pairs or declared_pairs(manifest, list(uses))
+        pairs = pairs or declared_pairs(manifest, [result.method for result in results])
         metrics = metrics or manifest["settings"]["confirm"]["metrics"]
-    compared = compare(results, pairs, [metrics] if isinstance(metrics, str) else metrics, seed)
-    warnings = [
-        f"{name}: {warning}" if len(sources) > 1 else warning
-        for name, source in zip(names, sources, strict=True)
-        for warning in source.warnings
-    ]
+    if isinstance(metrics, str):
+        metrics = [metrics]
+    compared = compare(results, pairs, metrics, seed)
+
+    warnings = []
+    for name, source in zip(names, sources, strict=True):
+        prefix = f"{name}: " if len(sources) > 1 else ""
+        warnings += [prefix + warning for warning in source.warnings]
     return compared | {"warnings": warnings + comparison_notes(compared["comparisons"])}
 
 
-def _read(source: Any, number: int) -> _Source:
+def _read_source(source: Any, number: int) -> _Source:
+    """Read a study folder, a table's file, or a table in memory, which is named "table NUMBER"."""
     if not isinstance(source, str | os.PathLike):
         name = f"table {number}"
-        return _Source(Path(name), *table_results(InMemory(source, name)))
-    path = Path(str(source).partition("://")[2]) if is_uri(source) else user_path(source).resolve()
-    if not is_uri(source) and (not path.is_dir() or is_saved_dataset(path)):
-        return _Source(path, *table_results(str(path)))
+        return _Source(Path(name), *read_result_table(InMemory(source, name)))
+    if is_uri(source):
+        path = Path(str(source).partition("://")[2])
+    else:
+        path = user_path(source).resolve()
+        if not path.is_dir() or is_saved_dataset(path):
+            return _Source(path, *read_result_table(str(path)))
     store = Store(source)
-    manifest, selection = store.manifest(), Selection.read(store)
-    return _Source(
-        path, study_results(store, selection), [*study_warnings(manifest, selection), *manifest["warnings"]], manifest
-    )
+    manifest = store.manifest()
+    selection = Selection.read(store)
+    results = study_results(store, selection)
+    warnings = [*study_warnings(manifest, selection), *manifest["warnings"]]
+    return _Source(path, results, warnings, manifest)
 
 
-def _with_min_group_size(results: list[Results], sources: Sequence[_Source], size: int | None) -> list[Results]:
-    """One for all, or their worst groups would not be the same measure."""
-    if size is None:
-        sizes = {own.manifest["recipe"].get("min_group_size", 1) for own in sources if own.manifest}
-        if len(sizes) > 1:
-            raise InputError(f"the studies differ in min_group_size, {sorted(sizes)}; choose one with --min-group-size")
-        size = max(sizes, default=1)
-    elif not isinstance(size, int) or size < 1:
-        raise InputError(f"min_group_size must be a whole number of at least 1, not {size!r}")
-    return [own.with_min_group_size(size) for own in results]
+def _gather_results(sources: Sequence[_Source], names: Sequence[str]) -> list[Results]:
+    """Return the results of all sources. If two sources have the same method, name every method "SOURCE:METHOD"."""
+    results = [result for source in sources for result in source.results]
+    if len({result.method for result in results}) == len(results):
+        return results
+    return [
+        replace(result, method=f"{name}:{result.method}")
+        for name, source in zip(names, sources, strict=True)
+        for result in source.results
+    ]
+
+
+def _choose_min_group_size(sources: Sequence[_Source], requested: int | None) -> int:
+    """Return the requested size, or else the size that all the studies share, or 1 if there are only tables."""
+    if requested is not None:
+        if not isinstance(requested, int) or requested < 1:
+            raise InputError(f"min_group_size must be a whole number of at least 1, not {requested!r}")
+        return requested
+    sizes: set[int] = {source.manifest["recipe"].get("min_group_size", 1) for source in sources if source.manifest}
+    if len(sizes) > 1:
+        raise InputError(f"the studies differ in min_group_size, {sorted(sizes)}; choose one with --min-group-size")
+    return max(sizes, default=1)
 
 
 def _source_names(paths: Sequence[Path]) -> list[str]:
-    """As few of each path's last parts as tell them apart."""
-    for length in range(1, max(len(path.parts) for path in paths) + 1):
+    """Name the paths by their last parts, using as few parts as make the names distinct."""
+    max_length = max(len(path.parts) for path in paths)
+    for length in range(1, max_length + 1):
         names = [str(Path(*path.parts[-length:])) for path in paths]
         if len(set(names)) == len(names):
             return names
-    raise InputError(f"{Counter(paths).most_common(1)[0][0]} is given twice")
+    repeated, _ = Counter(paths).most_common(1)[0]
+    raise InputError(f"{repeated} is given twice; give each source once")

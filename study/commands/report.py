@@ -1,4 +1,7 @@
-"""Write a study's report, with what the page needs from Optuna."""
+"""`jttm report`: write a study's report.
+
+Parameter importances are computed here, because they need Optuna and `jttm.analysis` may not import it.
+"""
 
 import warnings
 from typing import Any
@@ -13,11 +16,11 @@ from jttm.search_spaces.optuna_trials import frozen
 from jttm.trainables.store.records import Activity, Trial
 from jttm.trainables.store.store import PAGE, Store
 
-FEWEST_TRIALS_FOR_IMPORTANCE = 4
+MIN_TRIALS_FOR_IMPORTANCE = 4
 
 
 def write_report(store: Store, activity: Activity | None = None) -> dict[str, Any]:
-    """Return the report's JSON, and write its page and tables. A folder that is read-only gets the JSON alone."""
+    """Write the report's page and tables, and return its JSON. If they cannot be written, add a warning instead."""
     searches = store.manifest()["searches"]
     selection = Selection.read(store)
     activity = activity or store.activity()
@@ -27,29 +30,30 @@ def write_report(store: Store, activity: Activity | None = None) -> dict[str, An
     for method, plan in searches.items():
         varied = {name: dimension for name, dimension in plan["space"].items() if not is_fixed(dimension)}
         complete = [trial for trial in selection.trials if trial["method"] == method and trial["validation"]]
-        searched |= varied if complete else {}
-        if len(varied) > 1 and len(complete) >= FEWEST_TRIALS_FOR_IMPORTANCE:
-            importances[method] = _importances(complete, plan["space"], list(varied))
+        if complete:
+            searched |= varied
+        if len(varied) > 1 and len(complete) >= MIN_TRIALS_FOR_IMPORTANCE:
+            importances[method] = _compute_importances(complete, plan["space"], list(varied))
     try:
         write_page(store, selection, report, searched, importances)
     except OSError as error:
         warning = f"{PAGE} could not be written: {error.strerror or error}"
         report["warnings"].append(warning)
-        activity["warnings"].append(warning)  # from which `run` makes its own report
+        activity["warnings"].append(warning)  # `jttm run` builds the report that it returns from `activity`
     return report
 
 
-def _importances(trials: list[Trial], space: Space, names: list[str]) -> dict[str, float]:
+def _compute_importances(trials: list[Trial], space: Space, names: list[str]) -> dict[str, float]:
+    """Return the PED-ANOVA importance of each parameter in `names`, with Optuna's logs and warnings silenced."""
+    # Optuna's default, the top 10%, would be one trial out of a dozen. Use the top four, kept between 10% and 50%.
+    target_quantile = max(0.1, min(0.5, 4 / len(trials)))
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
             study = optuna.create_study(direction="maximize")
             study.add_trials([frozen(trial, space, floor=None) for trial in trials])
-            # Optuna's usual top tenth would be one trial of a dozen.
-            evaluator = optuna.importance.PedAnovaImportanceEvaluator(
-                target_quantile=max(0.1, min(0.5, 4 / len(trials)))
-            )
+            evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=target_quantile)
             return optuna.importance.get_param_importances(study, evaluator=evaluator, params=names)
     finally:
         optuna.logging.set_verbosity(verbosity)

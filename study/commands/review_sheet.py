@@ -1,4 +1,7 @@
-"""The sheet on which a user reviews a blind sample of stage 1's errors."""
+"""Write and read the sheet on which a user reviews a blind sample of stage 1's errors.
+
+The user fills in the column `wrong`. The column `sample` holds a stamp, from which the sample can be drawn again.
+"""
 
 import re
 from pathlib import Path
@@ -15,60 +18,90 @@ from jttm.trainables.errors import InputError
 from jttm.trainables.store.store import Store
 
 ANSWERS = dict.fromkeys(("yes", "y", "true", "1", "1.0"), True) | dict.fromkeys(("no", "n", "false", "0", "0.0"), False)
-# It ends in a letter, or a spreadsheet would count it up when a cell is dragged.
+REQUIRED_COLUMNS = dict.fromkeys(("row", "wrong", "sample"), "`jttm audit --sample` writes it")
+# The stamp ends in a letter, because a spreadsheet increments a final number when a cell is dragged.
 _STAMP = re.compile(
     r"seed (\d{1,18}), epoch (\d{1,4}), (quantile|distance|paper) (\d+\.?\d*(?:e[+-]\d+)?), id [0-9a-f]+x"
 )
 
 
 def write_sheet(audit: Audit, path: Path) -> int:
-    """Return its number of rows. It holds nothing that tells an outlier: no distance, prediction or group."""
-    places, names = blind_sample(audit.seen, audit.viewpoint.seed), ["row", *audit.texts, "label"]
-    to_fill = {"wrong": "", "sample": _stamp(audit)}
-    with row_writer(path, [*names, *to_fill]) as write:
-        for record in audit.records(places):
-            write({name: record[name] for name in names} | to_fill)
-    return len(places)
+    """Write a blind sample, and return its number of rows.
+
+    The sheet has no distance, prediction or group, since those would reveal which rows are outliers.
+    """
+    indices = blind_sample(audit.seen, audit.viewpoint.seed)
+    shown_columns = ["row", *audit.texts, "label"]
+    review_cells = {"wrong": "", "sample": _make_stamp(audit)}
+    with row_writer(path, [*shown_columns, *review_cells]) as write:
+        for record in audit.records(indices):
+            write({name: record[name] for name in shown_columns} | review_cells)
+    return len(indices)
 
 
 def read_sheet(store: Store, path: Path, warnings: list[str]) -> tuple[Audit, dict[str, Any]]:
-    """The audit that the sheet was drawn from, and the rates of its answers."""
-    required = dict.fromkeys(("row", "wrong", "sample"), "a sheet of `jttm audit --sample` has it")
-    sheet = read_columns(str(path), required, (), warnings)
-    audit = _drawn_from(store, sheet)
-    rows, stamp = store.split("train").rows, _stamp(audit)
-    sampled = {str(rows[place]): place for place in blind_sample(audit.seen, audit.viewpoint.seed).tolist()}
-    answers: dict[int, bool] = {}
-    for line, cells in enumerate(zip(*(sheet.values[name] for name in required), strict=True)):
-        row, answer, own_stamp = ("" if cell is None else str(cell).strip() for cell in cells)
-        if own_stamp != stamp:
-            raise InputError(f"{sheet.place(line)}: its `sample` is not of this study's stage 1 as it is now")
-        if (place := sampled.get(row.removesuffix(".0"))) is None:
-            raise InputError(f"{sheet.place(line)}: row {row[:40]!r} is not in the sample")
-        if answer and answer.lower() not in ANSWERS:
-            raise InputError(f"{sheet.place(line)}: `wrong` must be yes, no or empty, not {answer[:40]!r}")
-        if answer and answers.setdefault(place, ANSWERS[answer.lower()]) != ANSWERS[answer.lower()]:
-            raise InputError(f"{sheet.place(line)}: row {row} has an earlier line with the opposite answer")
+    """Return the audit that a filled sheet was drawn from, and its rates of wrong labels. Append to `warnings`."""
+    sheet = read_columns(str(path), REQUIRED_COLUMNS, (), warnings)
+    audit = _rebuild_audit(store, sheet)
+    row_numbers = store.split("train").rows
+    indices = blind_sample(audit.seen, audit.viewpoint.seed).tolist()
+    index_of_row = {str(row_numbers[index]): index for index in indices}
+    answers = _read_answers(sheet, index_of_row, _make_stamp(audit))
     if not answers:
-        raise InputError(f"{path} has no answers: write yes or no in its column `wrong`")
-    if open_rows := len(sampled) - len(answers):
-        warnings.append(f"{open_rows} of the sample's {len(sampled)} rows have no answer, and are not counted")
+        raise InputError(f"{path} has no answers; write yes or no in its column `wrong`")
+    if unanswered := len(index_of_row) - len(answers):
+        warnings.append(f"{unanswered} of the sample's {len(index_of_row)} rows have no answer, and are not counted")
     return audit, review_rates(audit.seen, answers)
 
 
-def _drawn_from(store: Store, sheet: Columns) -> Audit:
-    found = _STAMP.fullmatch(str(sheet.values["sample"][0]).strip()) if len(sheet) else None
-    if found is None:
-        raise InputError(f"{sheet.source}: its column `sample` is not as `jttm audit --sample` wrote it")
-    seed, epoch, scale, threshold = found.groups()
-    viewpoint = Viewpoint.of(
-        store, int(seed), int(epoch), float(threshold) if scale == store.study_config().threshold_scale else None
-    )
-    return Audit.of(store, viewpoint._replace(threshold=float(threshold), threshold_scale=cast(ThresholdScale, scale)))
+def _read_answers(sheet: Columns, index_of_row: dict[str, int], expected_stamp: str) -> dict[int, bool]:
+    """Return whether each answered row's label is wrong, by the row's index in the training split."""
+    answers: dict[int, bool] = {}
+    lines = zip(sheet.values["row"], sheet.values["wrong"], sheet.values["sample"], strict=True)
+    for line, cells in enumerate(lines):
+        row, answer, stamp = ("" if cell is None else str(cell).strip() for cell in cells)
+        place = sheet.place(line)
+        if stamp != expected_stamp:
+            raise InputError(
+                f"{place}: `sample` does not match this study's current stage 1; "
+                "use the study that the sheet was drawn from, or draw a new sheet with --sample"
+            )
+        index = index_of_row.get(row.removesuffix(".0"))
+        if index is None:
+            raise InputError(f"{place}: row {row[:40]!r} is not in the sample; restore its number, or remove the line")
+        if not answer:
+            continue
+        is_wrong = ANSWERS.get(answer.lower())
+        if is_wrong is None:
+            raise InputError(f"{place}: `wrong` must be yes, no or empty, not {answer[:40]!r}")
+        if index in answers and answers[index] != is_wrong:
+            raise InputError(f"{place}: row {row} has the opposite answer on an earlier line; keep one of the two")
+        answers[index] = is_wrong
+    return answers
 
 
-def _stamp(audit: Audit) -> str:
+def _rebuild_audit(store: Store, sheet: Columns) -> Audit:
+    """Return the audit with the seed, epoch and threshold in the sheet's first stamp."""
+    stamp = str(sheet.values["sample"][0]).strip() if len(sheet) else ""
+    match = _STAMP.fullmatch(stamp)
+    if match is None:
+        raise InputError(
+            f"{sheet.source}: the column `sample` is not as `jttm audit --sample` wrote it; "
+            "restore it from the original sheet"
+        )
+    seed, epoch, scale, threshold = match.groups()
+    # Viewpoint.of validates a threshold on the study's scale, and the sheet may use another scale.
+    has_study_scale = scale == store.study_config().threshold_scale
+    viewpoint = Viewpoint.of(store, int(seed), int(epoch), float(threshold) if has_study_scale else None)
+    viewpoint = viewpoint._replace(threshold=float(threshold), threshold_scale=cast(ThresholdScale, scale))
+    return Audit.of(store, viewpoint)
+
+
+def _make_stamp(audit: Audit) -> str:
+    """Return the audit's settings, with a hash of the training data and of which rows are errors and outliers."""
     seed, epoch, threshold, scale = audit.viewpoint
-    kinds = [np.flatnonzero(own).tolist() for own in (audit.seen.errors, audit.seen.outliers)]
-    identity = digest([audit.store.study_config().fingerprints["train"], kinds])[:8]
-    return f"seed {seed}, epoch {epoch}, {scale} {threshold!r}, id {identity}x"
+    errors = np.flatnonzero(audit.seen.errors).tolist()
+    outliers = np.flatnonzero(audit.seen.outliers).tolist()
+    fingerprint = audit.store.study_config().fingerprints["train"]
+    sample_id = digest([fingerprint, [errors, outliers]])[:8]
+    return f"seed {seed}, epoch {epoch}, {scale} {threshold!r}, id {sample_id}x"

@@ -1,4 +1,4 @@
-"""MLflow's own server, on one study's store and on loopback."""
+"""`jttm ui`: run the MLflow server on one study folder, listening on loopback only."""
 
 import os
 import socket
@@ -20,11 +20,14 @@ from jttm.trainables.store.records import Manifest
 from jttm.trainables.store.store import Store
 
 HOST = "127.0.0.1"
-USUAL_PORT = 5000
+DEFAULT_PORT = 5000  # the same as MLflow's
 
 
 def serve(store: Store, port: int | None, on_ready: Callable[[str], None]) -> None:
-    """Serve until interrupted. Without a `port`: MLflow's usual one, or any free one if that is taken."""
+    """Serve the MLflow UI until interrupted, and call `on_ready` with a message that gives its address.
+
+    If the study logs to an MLflow server, only report that server's address.
+    """
     manifest = store.manifest()
     if server := manifest["settings"].get("tracking", {}).get("mlflow"):
         on_ready(f"This study is on the MLflow server at {server}, in the experiment {printable(manifest['name'])}")
@@ -34,15 +37,18 @@ def serve(store: Store, port: int | None, on_ready: Callable[[str], None]) -> No
     if store.is_local:
         _serve_folder(store.folder, manifest, port, on_ready)
         return
+    # SQLite needs a local file, so a remote study is served from a temporary copy.
+    artifacts = [f"{ARTIFACTS}/{name}" for name in (store.root / ARTIFACTS).stamps()]
     with tempfile.TemporaryDirectory() as copy:
-        for name in [DATABASE, *(f"{ARTIFACTS}/{name}" for name in (store.root / ARTIFACTS).stamps())]:
+        for name in [DATABASE, *artifacts]:
             (store.root / name).fetch(Path(copy, name))
         _serve_folder(Path(copy), manifest, port, on_ready)
 
 
 def _serve_folder(folder: Path, manifest: Manifest, port: int | None, on_ready: Callable[[str], None]) -> None:
+    """Run the server on a local folder. Raise StudyFailed if the server exits."""
     database = folder / DATABASE
-    port = _free_port(port)
+    port = _find_free_port(port)
     try:
         experiment = experiment_id(folder, manifest["name"])
     except sqlite3.Error as error:
@@ -57,35 +63,37 @@ def _serve_folder(folder: Path, manifest: Manifest, port: int | None, on_ready: 
         tempfile.TemporaryFile() as log,
         python_child(arguments, environment, Path(scratch), log) as server,
     ):
-        while server.poll() is None and not _answers(port):
+        while server.poll() is None and not _is_listening(port):
             time.sleep(0.2)
         if server.poll() is None:
-            on_ready(_welcome(f"http://{HOST}:{port}", experiment, bool(manifest["confirm_seeds"])))
+            on_ready(_ready_message(f"http://{HOST}:{port}", experiment, bool(manifest["confirm_seeds"])))
         server.wait()
         log.seek(0)
-        last_words = " ".join(log.read().decode(errors="replace").strip().splitlines()[-2:])
-        raise StudyFailed(f"the MLflow server ended with status {server.returncode}: {last_words}")
+        log_lines = log.read().decode(errors="replace").strip().splitlines()
+        raise StudyFailed(f"the MLflow server ended with status {server.returncode}: {' '.join(log_lines[-2:])}")
 
 
-def _welcome(server: str, experiment: str | None, is_confirmed: bool) -> str:
+def _ready_message(server: str, experiment: str | None, has_confirmation_runs: bool) -> str:
     lines = [f"The MLflow UI is at {server} (Ctrl-C ends it)"]
     if experiment:
         lines.append(f"Trials, best first: {view_address(server, experiment, 'search')}")
-        if is_confirmed:
+        if has_confirmation_runs:
             lines.append(f"Confirmation runs:  {view_address(server, experiment, 'confirm')}")
     return "\n".join(lines)
 
 
-def _free_port(wanted: int | None) -> int:
-    for port in [USUAL_PORT, 0] if wanted is None else [wanted]:
+def _find_free_port(requested: int | None) -> int:
+    """Return the requested port if it is free. Without a request, return DEFAULT_PORT or else any free port."""
+    candidates = [DEFAULT_PORT, 0] if requested is None else [requested]
+    for port in candidates:
         try:
             with socket.create_server((HOST, port)) as probe:
                 return int(probe.getsockname()[1])
         except (OSError, OverflowError) as error:
             cause = error
-    raise InputError(f"cannot listen on port {port}: {cause}")
+    raise InputError(f"cannot listen on port {port} ({cause}); choose another with --port")
 
 
-def _answers(port: int) -> bool:
+def _is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0

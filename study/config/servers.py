@@ -1,4 +1,4 @@
-"""The URIs under `tracking`. No message here may repeat one, since it may hold a password."""
+"""Validate the URIs under `tracking`. No error message may quote a URI, because it can hold a password."""
 
 from urllib.parse import SplitResult, urlsplit
 
@@ -7,28 +7,41 @@ from jttm.trainables.errors import InputError
 
 
 def check_servers(tracking: Tracking) -> None:
-    if tracking.mlflow and _split(tracking.mlflow, "tracking.mlflow").scheme not in ("http", "https"):
+    """Raise InputError if a URI is malformed or its database driver is not installed. This connects to nothing."""
+    if tracking.mlflow and _parse_uri(tracking.mlflow, "tracking.mlflow").scheme not in ("http", "https"):
         raise InputError("tracking.mlflow should be a server's http:// or https:// address")
     if tracking.optuna:
         _check_database(tracking.optuna)
 
 
-def _split(uri: str, key: str) -> SplitResult:
-    """A parser that cuts a password at the wrong place would print a part of it as the host."""
+def _parse_uri(uri: str, key: str) -> SplitResult:
+    """Split a URI into its parts. Raise InputError if it is malformed or ambiguous."""
+    if not _is_valid_uri(uri):
+        raise InputError(f"{key} is not a valid URI; in a password, percent-encode @ : / ? # [ ] and spaces (@ is %40)")
+    return urlsplit(uri)
+
+
+def _is_valid_uri(uri: str) -> bool:
+    """Return whether `uri` can be split in only one way.
+
+    A parser could cut a password with an unescaped character in two, and then print a part of it as the host.
+    """
     try:
         parts = urlsplit(uri)
-        is_sound = uri.count("@") == min(1, parts.netloc.count("@")) and uri.split() == [uri] and parts.port != 0
+        port = parts.port  # raises ValueError unless it is a port number
     except ValueError:
-        is_sound = False
-    if not is_sound or "://" not in uri or not (parts.hostname or parts.path.strip("/")):
-        raise InputError(f"{key} is not a valid URI; in a password, percent-encode @ : / ? # [ ] and spaces (@ is %40)")
-    return parts
+        return False
+    allowed_at_signs = 1 if "@" in parts.netloc else 0
+    has_stray_at_sign = uri.count("@") > allowed_at_signs
+    has_whitespace = uri.split() != [uri]
+    has_location = bool(parts.hostname or parts.path.strip("/"))
+    return "://" in uri and has_location and port != 0 and not has_stray_at_sign and not has_whitespace
 
 
 def _check_database(uri: str) -> None:
     from sqlalchemy import exc, make_url
 
-    parts = _split(uri, "tracking.optuna")
+    parts = _parse_uri(uri, "tracking.optuna")
     if parts.scheme == "sqlite" and not parts.path.startswith("//"):
         raise InputError("tracking.optuna: a SQLite file needs an absolute path, as in sqlite:////data/optuna.db")
     try:

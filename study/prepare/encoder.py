@@ -1,4 +1,4 @@
-"""Find the model that the settings name, pin its revision, and try it out before any training."""
+"""Find the model that the settings name, pin its revision, and check that it works before any run starts."""
 
 import hashlib
 from dataclasses import dataclass
@@ -22,83 +22,95 @@ from jttm.trainables.models.loading import has_vocabulary, load_classifier, load
 from jttm.trainables.training.prediction import predict
 from jttm.trainables.training.runtime import Runtime
 
-MODEL_FILE_ENDINGS = {".json", ".safetensors", ".bin", ".txt", ".model"}
+MODEL_FILE_SUFFIXES = {".json", ".safetensors", ".bin", ".txt", ".model"}
 
 
 @dataclass(frozen=True)
 class Encoder:
+    """A model that loads and predicts, and what a study needs to know about it."""
+
     spec: ModelSpec
     tokenizer: Any
     width: int  # of the penultimate embedding
-    has_last_bias: bool
+    has_last_bias: bool  # whether the last layer has a bias
 
 
 def open_encoder(model: Model, labels: list[str], text_columns: int, pinned: str | None = None) -> Encoder:
-    """`pinned` is the hub commit that a resumed study began with."""
+    """Pin, load and test the model. Raise InputError if it cannot be used.
+
+    `text_columns` is the number of texts in a row. `pinned` is the hub commit that a resumed study began with.
+    """
     is_folder = Path(model.name).is_absolute()
     try:
-        revision = _folder_digest(model) if is_folder else _hub_commit(model.name, pinned or model.revision)
+        revision = _hash_folder(model) if is_folder else _resolve_hub_commit(model.name, pinned or model.revision)
         spec = ModelSpec(model.name, revision, is_folder, model.max_length, model.head, model.trust_remote_code)
-        return _try_out(spec, labels, text_columns)
+        return _load_and_test(spec, labels, text_columns)
     except InputError:
         raise
-    except Exception as error:  # the hub, transformers, tokenizers and safetensors share no error class
-        raise InputError(f"cannot use the model {model.name!r} (model.name): {_cause(error, model)}") from error
+    except Exception as error:  # the hub, transformers, tokenizers and safetensors have no common exception class
+        raise InputError(f"cannot use the model {model.name!r} (model.name): {_explain_error(error, model)}") from error
 
 
-def _cause(error: Exception, model: Model) -> str:
+def _explain_error(error: Exception, model: Model) -> str:
+    """Return why the model could not be loaded and, where known, what to do."""
     cause = error.__cause__ if isinstance(error, LocalEntryNotFoundError) and error.__cause__ else error
     if isinstance(cause, HFValidationError):
-        return "it is no folder, and no name of the hub's form OWNER/NAME"
+        return "it is neither a folder nor a hub name of the form OWNER/NAME; check the path or name"
     if isinstance(cause, RevisionNotFoundError):
-        return f"the hub has no revision {model.revision!r} of it"
+        return f"the hub has no revision {model.revision!r} of it; check model.revision"
     if isinstance(cause, GatedRepoError):
-        return "it is gated: accept its terms on the hub, and set HF_TOKEN"
-    if isinstance(cause, HfHubHTTPError) and (status := cause.response.status_code) in (401, 403, 404):
+        return "it is gated; accept its terms on the hub, and set HF_TOKEN"
+    if isinstance(cause, HfHubHTTPError) and cause.response.status_code in (401, 403, 404):
         return (
-            f"it is no folder, and the hub has no such transformers model, or keeps it from you (HTTP {status}); "
-            "check the spelling, or set HF_TOKEN for a private one"
+            "it is not a folder, and the hub has no such transformers model that you can access "
+            f"(HTTP {cause.response.status_code}); check the spelling, or set HF_TOKEN for a private model"
         )
     if isinstance(error, LocalEntryNotFoundError):
         return (
-            f"it is no folder and is not in the cache, and the hub is out of reach or switched off ({brief(cause)}); "
-            "download it on another machine, and name its folder"
+            f"it is not a folder and not in the cache, and the hub is unreachable or in offline mode ({brief(cause)}); "
+            "download it on another machine, and set model.name to its folder"
         )
     if "trust_remote_code" in str(error) and not model.trust_remote_code:
         return "it needs its own code to run; if you trust that code, set model.trust_remote_code: true"
     return brief(error)
 
 
-def _hub_commit(name: str, revision: str | None) -> str:
-    """The cache keeps each file in a folder named by its commit, so this works offline too."""
+def _resolve_hub_commit(name: str, revision: str | None) -> str:
+    """Return the commit that `revision` points to. This works offline, since the cache names folders by commit."""
     return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
 
 
-def _folder_digest(model: Model) -> str:
-    folder, endings = Path(model.name), MODEL_FILE_ENDINGS | ({".py"} if model.trust_remote_code else set())
+def _hash_folder(model: Model) -> str:
+    """Return a hash of a model folder's files, which serves as its revision."""
+    folder = Path(model.name)
+    suffixes = MODEL_FILE_SUFFIXES | {".py"} if model.trust_remote_code else MODEL_FILE_SUFFIXES
     if not (folder / "config.json").is_file():
         raise InputError(f"model.name: {folder} is not a model folder: it has no config.json")
     digests = {}
     for path in folder.iterdir():
-        if path.suffix in endings and path.is_file():
+        if path.suffix in suffixes and path.is_file():
             with path.open("rb") as file:
                 digests[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
     return digest(digests)
 
 
-def _try_out(spec: ModelSpec, labels: list[str], text_columns: int) -> Encoder:
-    classifier, tokenizer = load_classifier(spec, labels, seed=0), load_tokenizer(spec)
+def _load_and_test(spec: ModelSpec, labels: list[str], text_columns: int) -> Encoder:
+    """Load the model and its tokenizer, check that they match, and predict a dummy row on the CPU."""
+    classifier = load_classifier(spec, labels, seed=0)
+    tokenizer = load_tokenizer(spec)
     config = classifier.network.config
     if not has_vocabulary(tokenizer):
         raise InputError(f"model {spec.name!r} has no vocabulary; save its tokenizer beside its weights")
     if len(tokenizer) > config.vocab_size:
         raise InputError(
-            f"model {spec.name!r}: its tokenizer has {len(tokenizer):,} tokens, its weights {config.vocab_size:,}"
+            f"model {spec.name!r}: its tokenizer has {len(tokenizer):,} tokens, but its weights have only "
+            f"{config.vocab_size:,}; use the tokenizer that was saved with these weights"
         )
     too_long = f"model.max_length is {spec.max_length}, more than {spec.name!r} can read"
-    limit = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", spec.max_length))
+    max_positions = getattr(config, "max_position_embeddings", spec.max_length)
+    limit = min(tokenizer.model_max_length, max_positions)
     if spec.max_length > limit:
-        raise InputError(f"{too_long} ({limit})")
+        raise InputError(f"{too_long}; lower it to at most {limit}")
 
     def predict_row(words: int) -> None:
         tokens = Tokens.from_texts(tokenizer, [[" a" * words]] * text_columns, spec.max_length)
@@ -107,10 +119,15 @@ def _try_out(spec: ModelSpec, labels: list[str], text_columns: int) -> Encoder:
     try:
         predict_row(2)
     except (ValueError, IndexError, RuntimeError) as error:
-        raise InputError(f"model {spec.name!r} ({config.model_type}) does not work as a BERT-like encoder") from error
+        raise InputError(
+            f"model {spec.name!r} ({config.model_type}) does not work as a BERT-like encoder; "
+            "choose one such as BERT, RoBERTa or DistilBERT"
+        ) from error
+    # Models such as RoBERTa reserve a few positions, so test a full-length row when max_length is near the limit.
     if spec.max_length > limit - 4:
-        try:  # RoBERTa's kind keeps some positions for itself
+        try:
             predict_row(spec.max_length)
         except (IndexError, RuntimeError) as error:
-            raise InputError(too_long) from error
-    return Encoder(spec, tokenizer, classifier.last_layer.in_features, classifier.last_layer.bias is not None)
+            raise InputError(f"{too_long}; lower it by a few tokens") from error
+    last_layer = classifier.last_layer
+    return Encoder(spec, tokenizer, width=last_layer.in_features, has_last_bias=last_layer.bias is not None)

@@ -1,4 +1,4 @@
-"""A copy of the pretrained model in the store, for a cluster's nodes: they need no hub, token or model folder."""
+"""Copy the pretrained model into the study folder, so that cluster nodes need no hub, token or model folder."""
 
 import shutil
 from pathlib import Path
@@ -10,17 +10,27 @@ from safetensors.torch import save_file
 from jttm.trainables.config.study_config import ModelSpec
 from jttm.trainables.models.saving import WEIGHTS
 
+CONFIG = "config.json"
+
 
 def copy_pretrained(spec: ModelSpec, target: Path) -> None:
-    """The model has been tried out, so a hub model's files are in the cache."""
-    config = Path(spec.name, "config.json")
-    source = (
-        config if spec.is_folder else Path(hf_hub_download(spec.name, config.name, revision=spec.revision))
-    ).parent
+    """Copy the model's configuration, weights and trusted code into `target`.
+
+    Call `open_encoder` first, which puts a hub model's files in the cache.
+    """
+    source = _find_model_folder(spec)
     weights = [*source.glob("model*.safetensors"), *source.glob("model.safetensors.index.json")]
-    for path in [source / config.name, *weights, *(source.glob("*.py") if spec.trust_remote_code else ())]:
+    code = list(source.glob("*.py")) if spec.trust_remote_code else []
+    for path in [source / CONFIG, *weights, *code]:
         shutil.copyfile(path, target / path.name)
-    if not weights:  # the store holds no pickle
+    if not weights:  # convert to safetensors, because a study folder never holds a pickle
         shards = [torch.load(path, "cpu", weights_only=True) for path in source.glob("pytorch_model*.bin")]
         tensors = {name: tensor.clone().contiguous() for shard in shards for name, tensor in shard.items()}
         save_file(tensors, target / WEIGHTS, {"format": "pt"})
+
+
+def _find_model_folder(spec: ModelSpec) -> Path:
+    """Return the user's model folder, or a hub model's folder in the cache."""
+    if spec.is_folder:
+        return Path(spec.name)
+    return Path(hf_hub_download(spec.name, CONFIG, revision=spec.revision)).parent

@@ -1,3 +1,5 @@
+"""`jttm audit`: the ranked errors, the blind sample and its review."""
+
 import csv
 from math import comb
 from pathlib import Path
@@ -28,11 +30,11 @@ def audited(tmp_path_factory, tiny_bert):
         rows[399]["Group"] = ODD_TEXT
         write_jsonl(Path(study["data"][split]), [{"Group": "no label", "label": None}, *rows])
     store, study_config = prepare_folder(study, root / "out")
-    places = np.arange(ROWS)
+    indices = np.arange(ROWS)
     with store.stage1(study_config.stage1_key(0), 2).draft() as draft:
         for epoch, errors in ((1, 0), (2, 400)):
-            predicted = np.where(places < errors, 1 - places % 2, places % 2)
-            draft.write_stage1_rows(epoch, Stage1Rows(predicted, 1 - places / ROWS, places * 1.0, places * 2.0))
+            predicted = np.where(indices < errors, 1 - indices % 2, indices % 2)
+            draft.write_stage1_rows(epoch, Stage1Rows(predicted, 1 - indices / ROWS, indices * 1.0, indices * 2.0))
         draft.write_run({"seed": 0, "seconds": 1, "device": "cpu", "precision": "fp32"})
     return store.folder
 
@@ -77,13 +79,15 @@ def test_a_blind_sample_comes_back_as_two_rates_and_fishers_test(audited, tmp_pa
     assert jttm.audit(audited, threshold=0.4, sample=tmp_path / "sheet.csv")["sampled"] == 200
     rows = read_csv(tmp_path / "sheet.csv")
     assert list(rows[0]) == ["row", "Group (text 1)", "label", "wrong", "sample"]
-    kinds = [int(row["row"]) > 240 for row in rows]
-    assert sum(kinds) == 100 and 35 < sum(kinds[:100]) < 65 and len({row["sample"] for row in rows}) == 1
+    outlier_flags = [int(row["row"]) > 240 for row in rows]
+    assert sum(outlier_flags) == 100
+    assert 35 < sum(outlier_flags[:100]) < 65  # the order does not reveal the outliers
+    assert len({row["sample"] for row in rows}) == 1
 
-    left = {True: 24, False: 1}  # the paper's counts for FEVER
-    for row, is_outlier in zip(rows, kinds, strict=True):
-        row["wrong"] = " Yes" if left[is_outlier] > 0 else "n"
-        left[is_outlier] -= 1
+    wrong_left = {True: 24, False: 1}  # the paper's counts for FEVER
+    for row, is_outlier in zip(rows, outlier_flags, strict=True):
+        row["wrong"] = " Yes" if wrong_left[is_outlier] > 0 else "n"
+        wrong_left[is_outlier] -= 1
     filled = write_csv(tmp_path / "filled.csv", sorted(rows, key=lambda row: row["label"]))
     review = jttm.audit(audited, review=filled)["review"]
     assert [review[kind]["rate"] for kind in ("outliers", "other_errors")] == [0.24, 0.01]
@@ -98,7 +102,10 @@ def test_a_blind_sample_comes_back_as_two_rates_and_fishers_test(audited, tmp_pa
         ([rows[0] | {"wrong": ""}], "has no answers"),
         ([rows[0] | {"row": "599"}], "row '599' is not in the sample"),
         ([rows[0] | {"wrong": "y"}, rows[0] | {"wrong": "n"}], "opposite answer"),
-        ([rows[0] | {"sample": rows[0]["sample"].replace("0.4", "0.5")}], "not of this study's stage 1"),
+        (
+            [rows[0] | {"sample": rows[0]["sample"].replace("0.4", "0.5")}],
+            "does not match this study's current stage 1",
+        ),
         ([rows[0] | {"sample": "mine"}], "is not as `jttm audit --sample` wrote it"),
         ([{"row": 1, "sample": ""}], "no column 'wrong'"),
     ]:
@@ -118,6 +125,7 @@ def test_a_blind_sample_comes_back_as_two_rates_and_fishers_test(audited, tmp_pa
         ({"out": "errors.txt"}, "must name a .jsonl or a .csv"),
         ({"sample": "never.csv", "threshold": 1}, "no outliers to sample"),
         ({"review": "sheet.csv", "epoch": 1}, "from the sheet"),
+        ({"sample": "never.csv", "out": "never.csv"}, "--sample and --out both name"),
     ],
 )
 def test_bad_arguments_are_refused(audited, options, message):
@@ -131,14 +139,15 @@ def test_a_study_without_stage_1_says_how_to_get_one(toy, tmp_path):
         jttm.audit(store.folder)
 
 
-def test_the_word_model_finds_flipped_labels_and_never_judges_its_own_rows(monkeypatch):
+def test_the_word_model_finds_flipped_labels_and_never_scores_rows_it_was_fitted_on(monkeypatch):
     rows = generated_rows(400, seed=0, noise=0)
-    first, second = ([f"{row[name]} {name}{place}" for place, row in enumerate(rows)] for name in ("claim", "evidence"))
-    places, generator = np.arange(400), np.random.default_rng(0)
-    noise = word_model.label_probabilities(first, second, generator.integers(2, size=400), places)
+    first, second = ([f"{row[name]} {name}{index}" for index, row in enumerate(rows)] for name in ("claim", "evidence"))
+    indices = np.arange(400)
+    generator = np.random.default_rng(0)
+    noise = word_model.label_probabilities(first, second, generator.integers(2, size=400), indices)
     assert noise.mean() == pytest.approx(0.5, abs=0.02)
     monkeypatch.setattr(word_model, "MOST_FITTED_ROWS", 200)
     flipped = generator.random(400) < 0.1
-    found = word_model.label_probabilities(first, second, (places + flipped) % 2, places[::2])
+    found = word_model.label_probabilities(first, second, (indices + flipped) % 2, indices[::2])
     assert roc_auc_score(flipped[::2], -found) > 0.9
     assert word_model.label_probabilities(["", "?"], ["", ""], np.arange(2), np.arange(2)).tolist() == [1, 1]

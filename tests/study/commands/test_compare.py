@@ -18,10 +18,16 @@ from tests.support.table_forms import FORMS, delimited, saved
 
 RESULTS = generate(World(sizes=(12, 20), accuracies=(0.3, 0.8), seeds=3), [0, 0.4], np.random.default_rng(0))
 LINES = [
-    {"method": own.method, "seed": seed, "row": row, "group": own.rows.groups[row >= 12], "correct": int(right)}
-    for own in RESULTS
-    for seed, rights in enumerate(own.correct)
-    for row, right in enumerate(rights)
+    {
+        "method": result.method,
+        "seed": seed,
+        "row": row,
+        "group": result.rows.groups[0 if row < 12 else 1],
+        "correct": int(is_correct),
+    }
+    for result in RESULTS
+    for seed, outcomes in enumerate(result.correct)
+    for row, is_correct in enumerate(outcomes)
 ]
 METRICS = "method,seed,worst_group,average\na,0,0.41,0.8\na,1,0.45,0.82\nb,1,0.61,0.79\nb,0,0.52,0.785\n"
 
@@ -67,12 +73,12 @@ def test_metric_tables_are_paired_by_seed_in_fractions_or_percentages(tmp_path):
     german = "method;seed;Worst group;average;notes\na;0;41;80;x\na;1;45;82;y\nb;1;61;79;z\nb;0;52;78,5;\n"
     percentages = compare_text(tmp_path, german)
     assert percentages["comparisons"] == fractions["comparisons"]
-    assert "read as percentages: average, worst_group" in percentages["warnings"]
+    assert "these columns were read as percentages: average, worst_group" in percentages["warnings"]
 
 
 def test_a_row_may_be_in_several_groups_and_counts_once_in_the_average():
-    also = [line | {"group": "average"} for line in LINES if line["row"] in (0, 12)]
-    scores = jttm.compare(LINES + also)["scores"]["method 0"]
+    extra_lines = [line | {"group": "average"} for line in LINES if line["row"] in (0, 12)]
+    scores = jttm.compare(LINES + extra_lines)["scores"]["method 0"]
     assert scores["average"] == compare(RESULTS)["scores"]["method 0"]["average"]
     assert scores["average (group)"]["mean"] == pytest.approx(RESULTS[0].correct[:, [0, 12]].mean())
 

@@ -1,3 +1,5 @@
+"""`jttm export`, and `jttm predict` with the exported model."""
+
 import csv
 import datetime
 import tracemalloc
@@ -25,21 +27,22 @@ def model(tiny_bert, tmp_path_factory):
 
 def test_other_encoders_and_the_authors_head_export_too(toy, tmp_path):
     kinds = [("bert", "relu"), ("distilbert", "stock"), ("roberta", "stock"), ("roberta", "relu")]
-    folders, ours = [], []
+    folders = []
+    rows_by_model = []
     for family, head in kinds:
         model = {"name": save_tiny_model(tmp_path / family, family), "head": head, "max_length": 10}
-        store, _ = prepare_folder(
-            toy, tmp_path / f"out {len(ours)}", {"model": model, "methods": "erm", "confirm.seeds": 1}
-        )
+        overrides = {"model": model, "methods": "erm", "confirm.seeds": 1}
+        store, _ = prepare_folder(toy, tmp_path / f"out {len(folders)}", overrides)
         work_through(store)
         folders.append(tmp_path / f"{family}-{head}")
         jttm.export(store.folder, folders[-1])
         jttm.predict(folders[-1], toy["data"]["test"], tmp_path / "labelled.jsonl", progress=False)
-        ours.append(read_jsonl(tmp_path / "labelled.jsonl"))
+        rows_by_model.append(read_jsonl(tmp_path / "labelled.jsonl"))
         stored = jttm.predictions(store.folder)["predicted"].to_pylist()
-        assert [row["prediction"] for row in ours[-1]] == stored
+        assert [row["prediction"] for row in rows_by_model[-1]] == stored
         assert ("trust_remote_code=True" in (folders[-1] / "README.md").read_text()) == (head == "relu")
-    for rows, answers in zip(ours, by_plain_transformers(toy["data"]["test"], folders, tmp_path), strict=True):
+    answers_by_model = by_plain_transformers(toy["data"]["test"], folders, tmp_path)
+    for rows, answers in zip(rows_by_model, answers_by_model, strict=True):
         assert [row["prediction"] for row in rows] == [answer["label"] for answer in answers]
         assert [row["prediction_probability"] for row in rows] == pytest.approx([a["score"] for a in answers], abs=1e-4)
 
@@ -61,7 +64,8 @@ def test_predictions_keep_order_and_columns_and_texts_stay_text(model, tmp_path,
 
 
 def test_predict_reads_any_table_and_keeps_its_other_columns(model, tmp_path):
-    rows, out = [row | {"id": "007"} for row in generated_rows(5, 0)], tmp_path / "out.jsonl"
+    rows = [row | {"id": "007"} for row in generated_rows(5, 0)]
+    out = tmp_path / "out.jsonl"
     jttm.predict(model, rows, out, progress=False)
     expected = read_jsonl(out)
     assert [{key: row[key] for key in rows[0]} for row in expected] == rows

@@ -1,4 +1,4 @@
-"""A model that brings its own code, which runs only when the user asks."""
+"""A model with custom code, which runs only with trust_remote_code."""
 
 import json
 import shutil
@@ -20,29 +20,31 @@ from transformers import BertConfig, BertForSequenceClassification
 Path({mark!r}).touch()
 
 
-class OwnConfig(BertConfig):
-    model_type = "own-bert"
+class CustomConfig(BertConfig):
+    model_type = "custom-bert"
 
 
-class OwnClassifier(BertForSequenceClassification):
-    config_class = OwnConfig
+class CustomClassifier(BertForSequenceClassification):
+    config_class = CustomConfig
 """
 
 
-def test_a_models_own_code_runs_only_when_asked_for_in_the_study_and_again_in_predict(
-    toy, tiny_bert, tmp_path, monkeypatch
-):
+def test_custom_code_runs_only_when_trusted_in_the_study_and_again_in_predict(toy, tiny_bert, tmp_path, monkeypatch):
     monkeypatch.setattr(dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path / "modules"))
     monkeypatch.syspath_prepend(tmp_path / "modules")
-    folder, mark = shutil.copytree(tiny_bert, tmp_path / "own"), tmp_path / "code has run"
-    (folder / "own.py").write_text(CODE.format(mark=str(mark)))
+    folder = shutil.copytree(tiny_bert, tmp_path / "custom")
+    mark = tmp_path / "code has run"
+    (folder / "custom.py").write_text(CODE.format(mark=str(mark)))
     config = json.loads((folder / "config.json").read_text())
-    config["auto_map"] = {"AutoConfig": "own.OwnConfig", "AutoModelForSequenceClassification": "own.OwnClassifier"}
+    config["auto_map"] = {
+        "AutoConfig": "custom.CustomConfig",
+        "AutoModelForSequenceClassification": "custom.CustomClassifier",
+    }
     study = toy | {"model": {"name": folder, "max_length": 32}, "methods": "erm", "confirm": {"seeds": 1}}
 
     (folder / "config.json").write_text(json.dumps(config))
     assert jttm.check(study)["labels"]  # as the stock BERT that its configuration names
-    (folder / "config.json").write_text(json.dumps(config | {"model_type": "own-bert"}))
+    (folder / "config.json").write_text(json.dumps(config | {"model_type": "custom-bert"}))
     with pytest.raises(jttm.InputError, match=r"needs its own code to run; .* set model\.trust_remote_code: true"):
         jttm.check(study)
     assert not mark.exists()
@@ -50,7 +52,7 @@ def test_a_models_own_code_runs_only_when_asked_for_in_the_study_and_again_in_pr
     store = Store(tmp_path / "out")
     with opened(store, load_settings(study, {"model.trust_remote_code": True}), for_cluster=True):
         assert mark.exists()
-    shutil.rmtree(folder)  # a cluster's nodes have the store's copy alone
+    shutil.rmtree(folder)  # a cluster's nodes have only the copy in the study folder
     work_through(store)
     jttm.export(store.folder, tmp_path / "model")
     with pytest.raises(jttm.InputError, match="add --trust-remote-code"):

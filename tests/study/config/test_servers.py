@@ -1,17 +1,11 @@
+"""Errors for bad settings never show a password from a URI."""
+
 import json
 
 import pytest
 
 import jttm
 from jttm.study.config.loading import load_settings
-from jttm.study.tracking import background_logger as feed
-
-
-@pytest.fixture(autouse=True)
-def quick(monkeypatch):
-    monkeypatch.setenv("STAND_IN_SECONDS", "0")
-    monkeypatch.setattr(feed, "FIRST_PAUSE_SECONDS", 0.01)
-    monkeypatch.setattr(feed, "LONGEST_PAUSE_SECONDS", 0.01)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""Errors for a model that cannot be found, loaded or used."""
+
 import shutil
 import threading
 from functools import partial
@@ -32,32 +34,34 @@ def test_a_broken_model_folder_is_refused(toy, tmp_path, tiny_bert, damage, mess
 
 
 @pytest.mark.parametrize(("family", "length"), [("bert", 65), ("roberta", 64)])
-def test_a_length_beyond_the_models_is_refused(toy, tmp_path, family, length):
+def test_a_length_beyond_the_models_limit_is_refused(toy, tmp_path, family, length):
     model = save_tiny_model(tmp_path / "model", family)
     assert jttm.check(toy, overrides={"model.name": model, "model.max_length": length - 1})["labels"]
     with pytest.raises(jttm.InputError, match=f"max_length is {length}, more than"):
         jttm.check(toy, overrides={"model.name": model, "model.max_length": length})
 
 
-class NoModels(BaseHTTPRequestHandler):
+class EmptyHub(BaseHTTPRequestHandler):
+    """A stand-in for the hub that has no repositories."""
+
     def do_HEAD(self):
         self.send_response(404)
         self.send_header("X-Error-Code", "RepoNotFound")
         self.end_headers()
 
 
-def test_a_wrong_name_and_a_hub_out_of_reach_are_told_apart(toy, monkeypatch):
-    def refusal(name):
+def test_a_wrong_name_and_an_unreachable_hub_get_different_errors(toy, monkeypatch):
+    def error_message(name):
         with pytest.raises(jttm.InputError) as error:
             jttm.check(toy, overrides={"model.name": name})
         return str(error.value)
 
-    with HTTPServer(("127.0.0.1", 0), NoModels) as hub:
+    with HTTPServer(("127.0.0.1", 0), EmptyHub) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         download = partial(hf_hub_download, endpoint=f"http://127.0.0.1:{hub.server_port}")
         monkeypatch.setattr(encoder, "hf_hub_download", download)
-        assert "'example/brt' (model.name): it is no folder, and the hub has no such" in refusal("example/brt")
+        assert "'example/brt' (model.name): it is not a folder, and the hub has no such" in error_message("example/brt")
         hub.shutdown()
     monkeypatch.setattr("time.sleep", lambda seconds: None)  # the hub's client tries again for half a minute
-    assert "the hub is out of reach" in refusal("example/bert")
-    assert "no name of the hub's form" in refusal("BERT base")
+    assert "the hub is unreachable" in error_message("example/bert")
+    assert "nor a hub name of the form" in error_message("BERT base")
