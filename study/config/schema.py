@@ -1,4 +1,4 @@
-"""The keys of a study file. docs/study-file.md describes them."""
+"""The keys of a study file, with their types and defaults. docs/study-file.md describes them."""
 
 from typing import Annotated, Any, Literal
 
@@ -13,24 +13,29 @@ SPLITS: tuple[str, ...] = ("train", "validation", "test")
 
 
 def _as_text(value: object) -> object:
+    """Turn a whole number into text, since YAML reads a name such as 2024 as a number."""
     return str(value) if isinstance(value, int) and not isinstance(value, bool) else value
 
 
 def _as_label(value: object) -> object:
+    """Turn a number or a boolean into text."""
     return str(value) if isinstance(value, int | float) else value
 
 
 def _as_source(value: object) -> Source:
-    if not (value := _as_text(value)) or not isinstance(value, str | InMemory):
+    value = _as_text(value)
+    if not value or not isinstance(value, str | InMemory):
         raise ValueError("should be one path, a glob such as part-*.csv, or a split's name")
     return value
 
 
 def _as_label_map(value: object) -> object:
+    """Turn a list of names into a map from each position to its name."""
     return {str(number): name for number, name in enumerate(value)} if isinstance(value, list) else value
 
 
 def _for_each_split(value: object) -> object:
+    """Apply a single value to every split."""
     return value if isinstance(value, dict) else dict.fromkeys(SPLITS, value)
 
 
@@ -38,7 +43,6 @@ def _as_list(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
-# YAML reads a name such as 2024 as a number.
 Label = Annotated[str, BeforeValidator(_as_label)]
 Table = Annotated[Source, PlainValidator(_as_source), PlainSerializer(str)]
 Name = Annotated[str, Field(min_length=1), BeforeValidator(_as_text)]
@@ -46,20 +50,26 @@ Names = Annotated[list[Name], Field(min_length=1), BeforeValidator(_as_list)]
 
 
 class Section(BaseModel):
+    """A section of the study file. Unknown keys and values of the wrong type are errors."""
+
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False, serialize_by_alias=True)
 
 
 class DataSection(Section):
+    """A section in which a key without a value gets its default."""
+
     @model_validator(mode="before")
     @classmethod
-    def _without_empty_keys(cls, keys: object) -> object:
-        """As when the lines below a key are commented out."""
+    def _drop_empty_keys(cls, keys: object) -> object:
+        """Drop known keys whose value is None, as it is when the lines below a key are commented out."""
         if not isinstance(keys, dict):
             return keys
         return {key: value for key, value in keys.items() if value is not None or key not in cls.model_fields}
 
 
 class Division(DataSection):
+    """`data.split`: how validation and test rows are taken from the training source."""
+
     column: Name | None = None
     values: dict[str, SplitName | None] = {}
     validation: float | None = Field(default=None, gt=0, lt=1)
@@ -68,6 +78,8 @@ class Division(DataSection):
 
 
 class Data(DataSection):
+    """`data`: where the rows come from, and which columns hold the text and the label."""
+
     train: Table
     validation: Table | None = None
     test: Table | None = None
@@ -85,11 +97,13 @@ class Data(DataSection):
     seed: int = Field(default=0, ge=0, lt=2**31)
 
     def sources(self) -> dict[str, Source]:
-        """Of the splits that have one of their own. With `dataset`, their names there."""
+        """Return the source of each split that has one. With `dataset`, a source is a split's name in that data set."""
         return {name: source for name in SPLITS if (source := getattr(self, name)) is not None}
 
 
 class Attribute(Section):
+    """An entry of `groups`: an attribute given by a word list, one column, or several overlapping columns."""
+
     words: Any = None
     within: Names | None = Field(default=None, alias="in")
     column: Name | None = None
@@ -98,6 +112,8 @@ class Attribute(Section):
 
 
 class Model(Section):
+    """`model`: the pretrained encoder and its classification head."""
+
     name: Name = "google/bert_uncased_L-2_H-128_A-2"
     revision: Name | None = None
     max_length: int = Field(default=128, ge=8)
@@ -106,6 +122,8 @@ class Model(Section):
 
 
 class Search(Section):
+    """`search`: the hyperparameter search of each method."""
+
     trials: int | None = Field(default=None, ge=1, le=MOST_TRIALS)
     seeds: int = Field(default=1, ge=1, le=100)
     sampler: Literal["tpe", "random", "grid"] = "tpe"
@@ -119,30 +137,38 @@ class Search(Section):
 
 
 class Confirm(Section):
+    """`confirm`: the runs that retrain each method's best trial on new seeds, and the comparisons between them."""
+
     seeds: int = Field(default=5, ge=0, le=100)
     comparisons: list[Annotated[list[Name], Field(min_length=2, max_length=2)]] | None = None
     metrics: Names = ["worst_group", "average"]
 
 
 class Resources(Section):
+    """`resources`: the CPUs and GPUs of one run, and how many runs train at once."""
+
     cpus: float = Field(default=1, ge=0.01)
     gpus: float | None = Field(default=None, ge=0)
     slots: int | None = Field(default=None, ge=1)
 
 
 class Tracking(Section):
+    """`tracking`: where to log to MLflow and Optuna."""
+
     mlflow: Name | None = None
     optuna: Name | None = None
 
 
 class Settings(Section):
+    """A whole study file."""
+
     name: Annotated[Name, Field(max_length=200)]
     seed: int = Field(default=0, ge=0, lt=2**31)
     data: Data
     groups: dict[Name, Attribute] = {}
     min_group_size: int = Field(default=1, ge=1)
     model: Model = Model()
-    # These two, and the search space, are checked by the rules in jttm.trainables, which a user's Tuner shares.
+    # jttm.trainables validates `training`, `stage1` and `search.space`, so that a user's Tuner gets the same checks.
     training: dict[str, Any] = {}
     stage1: dict[str, Any] = {}
     methods: Names = ["erm", "jtt", "jtt-m"]

@@ -1,4 +1,4 @@
-"""From a study's sources to each split's labelled rows."""
+"""Read a study's sources into the labelled rows of each split."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,22 +20,26 @@ from jttm.trainables.errors import InputError, some
 
 @dataclass(frozen=True)
 class Rows:
+    """The labelled rows of one split."""
+
     source: str
     places: Places
-    rows: Ints  # each one's place among the source's rows, from 0
-    dropped: int
-    texts: list[list[str]]  # by column
-    keys: Keys
+    rows: Ints  # each row's index among the source's rows, from 0
+    dropped: int  # how many rows had no label
+    texts: list[list[str]]  # one list for each text column
+    keys: Keys  # equal for duplicate texts
     parts: list[Coded]  # the label, then each attribute
-    ties: list[Ints]  # equal for rows that a seeded split keeps together
+    ties: list[Ints]  # for each `keep_together` column, codes that are equal for rows that must share a split
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def place(self, index: int) -> str:
+        """Return a row's file and line, for a message."""
         return self.places(int(self.rows[index]))
 
     def take(self, chosen: Ints) -> "Rows":
+        """Return the rows at these indices, without `ties`, which only drawing the splits needs."""
         indices = chosen.tolist()
         return replace(
             self,
@@ -48,85 +52,113 @@ class Rows:
 
 
 class RowReader:
+    """Read the sources that a study's `data` section names, and collect warnings about them."""
+
     def __init__(self, data: Data, attributes: Sequence[GroupAttribute]) -> None:
-        self._data, self._attributes, self._labels = data, attributes, LabelReader(data)
+        self._data = data
+        self._attributes = attributes
+        self._labels = LabelReader(data)
         self._warnings: list[str] = []
 
     def splits(self) -> dict[str, Rows]:
-        """Those that have a source of their own, or a value in the split column."""
-        data, splits = self._data, {}
-        for name, written in data.sources().items():
-            source = hub_split(data, str(written)) if data.dataset else written
-            optional = [column for attribute in self._attributes for column in attribute.columns]
-            columns = read_columns(source, self._required(name), optional, self._warnings)
+        """Return the rows of each split that has a source or appears in the split column. No split is drawn here."""
+        data = self._data
+        attribute_columns = [column for attribute in self._attributes for column in attribute.columns]
+        splits = {}
+        for name, source in data.sources().items():
+            if data.dataset:
+                source = hub_split(data, str(source))
+            columns = read_columns(source, self._required_columns(name), attribute_columns, self._warnings)
             if name == "train" and data.split.column:
-                for own, rows in rows_by_split(columns, data.split).items():
-                    if own != "train" and own in data.sources():
-                        raise InputError(f"both data.{own} and {data.split.column!r} in {source} give {own} rows")
-                    splits[own] = self._read(replace(columns, source=f"{source} (its {own} rows)"), rows, own)
+                splits |= self._read_by_split_column(columns)
             else:
-                splits[name] = self._read(columns, range(len(columns)), name)
+                splits[name] = self._read_rows(columns, range(len(columns)), name)
             if data.validation is None and not data.split.column and "split" in map(column_key, columns.found):
-                self._warnings.append(f"{name}: the column 'split' is not used; data.split.column would use it")
+                self._warnings.append(f"{name}: the column 'split' is not used; set data.split.column to use it")
         return splits
 
     def warnings(self) -> Iterator[str]:
+        """Yield the warnings about everything read so far, each once."""
         yield from dict.fromkeys(self._warnings)
         yield from self._labels.warnings()
         for attribute in self._attributes:
             if isinstance(attribute, ColumnAttribute) and (merged := attribute.spellings.merged()):
                 yield f"groups.{attribute.name}: values that differ only in case or spaces were merged: {some(merged)}"
 
-    def _required(self, split: str) -> dict[str, str]:
+    def _required_columns(self, split: str) -> dict[str, str]:
+        """Map each column that a split's source must have to the study-file key that names it."""
         data = self._data
         required = dict.fromkeys(data.text, "data.text") | {data.label: "data.label"}
         if split == "train":
             required |= dict.fromkeys(data.split.keep_together, "data.split.keep_together")
-            required |= {data.split.column: "data.split.column"} if data.split.column else {}
-        # JTT reads no training row's group. But rows that other splits are drawn from need theirs.
+            if data.split.column:
+                required[data.split.column] = "data.split.column"
+        # JTT does not use the groups of training rows, so those need attributes only if a split is drawn from them.
         if split != "train" or data.validation is None or data.split.test:
             for attribute in self._attributes:
                 required = dict.fromkeys(attribute.columns, f"groups.{attribute.name}.{attribute.key}") | required
         return required
 
-    def _read(self, columns: Columns, rows: Sequence[int], split: str) -> Rows:
-        data, labels = self._data, self._labels.read(columns, rows)
+    def _read_by_split_column(self, columns: Columns) -> dict[str, Rows]:
+        """Divide the training source into the splits that its split column names."""
+        data = self._data
+        splits = {}
+        for split, rows in rows_by_split(columns, data.split).items():
+            if split != "train" and split in data.sources():
+                raise InputError(
+                    f"both data.{split} and {data.split.column!r} in {columns.source} give {split} rows; "
+                    "use only one of them"
+                )
+            split_columns = replace(columns, source=f"{columns.source} (its {split} rows)")
+            splits[split] = self._read_rows(split_columns, rows, split)
+        return splits
+
+    def _read_rows(self, columns: Columns, rows: Sequence[int], split: str) -> Rows:
+        """Read the label, texts and attributes of the given rows. Rows without a label are dropped, with a warning."""
+        data = self._data
+        labels = self._labels.read(columns, rows)
         is_labelled = labels.where(lambda label: label is not None)
         if not is_labelled.any():
             raise InputError(f"{columns.source}: no row has a label in {data.label!r}")
-        if dropped := len(rows) - int(is_labelled.sum()):
-            unlabelled = np.array(rows)[~is_labelled].tolist()
-            marks = set(map(spelling, set(columns.cells(data.label, unlabelled))))
-            hint = "; if -1 is a class, set data.unlabelled: []" if "-1" in marks else ""
-            self._warnings.append(
-                f"{split}: rows without a label were dropped: {dropped:,}, the first in "
-                f"{columns.place.briefly(unlabelled[0])}{hint}"
-            )
+        dropped = len(rows) - int(is_labelled.sum())
+        if dropped:
+            self._warn_of_unlabelled(columns, np.array(rows)[~is_labelled].tolist(), split)
             rows = np.array(rows)[is_labelled].tolist()
         row_texts = [cleaned(texts(columns, name, rows), data.clean) for name in data.text]
-        parts = [labels.take(is_labelled), *(_values(own, columns, rows) for own in self._attributes)]
-        ties = [_tie(columns, name, rows) for name in data.split.keep_together if split == "train"]
+        attributes = [_read_attribute(attribute, columns, rows) for attribute in self._attributes]
+        ties = [_tie_codes(columns, name, rows) for name in data.split.keep_together if split == "train"]
         return Rows(
-            columns.source,
-            columns.place,
-            np.array(rows, np.int64),
-            dropped,
-            row_texts,
-            text_keys(row_texts),
-            parts,
-            ties,
+            source=columns.source,
+            places=columns.place,
+            rows=np.array(rows, np.int64),
+            dropped=dropped,
+            texts=row_texts,
+            keys=text_keys(row_texts),
+            parts=[labels.take(is_labelled), *attributes],
+            ties=ties,
+        )
+
+    def _warn_of_unlabelled(self, columns: Columns, unlabelled: list[int], split: str) -> None:
+        values = set(map(spelling, set(columns.cells(self._data.label, unlabelled))))
+        hint = "; if -1 is a class, set data.unlabelled: []" if "-1" in values else ""
+        self._warnings.append(
+            f"{split}: rows without a label were dropped: {len(unlabelled):,}, the first in "
+            f"{columns.place.briefly(unlabelled[0])}{hint}"
         )
 
 
-def _values(attribute: GroupAttribute, columns: Columns, rows: Sequence[int]) -> Coded:
+def _read_attribute(attribute: GroupAttribute, columns: Columns, rows: Sequence[int]) -> Coded:
+    """Return an attribute's value in each row, or MISSING in all of them if the source lacks its columns."""
     if all(name in columns.values for name in attribute.columns):
         return attribute.read(columns, rows).take(np.arange(len(rows)))
     return Coded([MISSING], np.zeros(len(rows), np.int64))
 
 
-def _tie(columns: Columns, name: str, rows: Sequence[int]) -> Ints:
-    """A row without a value is tied to no other."""
+def _tie_codes(columns: Columns, name: str, rows: Sequence[int]) -> Ints:
+    """Return codes that are equal for rows with the same value in a column. A row without one gets a unique code."""
     cells = columns.cells(name, rows)
-    written = cells if set(map(type, cells)) == {str} else ["" if is_null(cell) else str(cell) for cell in cells]
-    keys = Coded.of(map(str.strip, map(str.casefold, written)))
-    return np.where(keys.where(bool), keys.codes, len(keys.values) + np.arange(len(rows)))
+    if set(map(type, cells)) != {str}:
+        cells = ["" if is_null(cell) else str(cell) for cell in cells]
+    keys = Coded.of(map(str.strip, map(str.casefold, cells)))
+    unique_codes = len(keys.values) + np.arange(len(rows))
+    return np.where(keys.where(bool), keys.codes, unique_codes)

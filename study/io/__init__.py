@@ -1,1 +1,1 @@
-"""Tables as people save them, read a few thousand rows at a time."""
+"""Read tables from files and from Python objects, a few thousand rows at a time."""

@@ -1,4 +1,4 @@
-"""Parquet files, and whatever else comes as Arrow batches."""
+"""Read rows from Parquet files and Arrow batches."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -11,66 +11,78 @@ from pyarrow import compute, parquet
 
 from jttm.study.io import chunks
 from jttm.study.io.chunks import Chunk
-from jttm.study.io.limits import require_rows, require_unpacked
+from jttm.study.io.limits import check_row_count, check_unpacked_size
 from jttm.trainables.errors import InputError, brief
 
-PARQUET_MARK = b"PAR1"
+PARQUET_SIGNATURE = b"PAR1"
 
 
 def parquet_chunks(path: Path, source: str) -> Iterator[Chunk]:
-    with path.open("rb") as file, _explained(source):
-        metadata, packed_size = parquet.read_metadata(file), path.stat().st_size
-        require_rows(metadata.num_rows, source)
-        groups = map(metadata.row_group, range(metadata.num_row_groups))
-        require_unpacked(sum(group.total_byte_size for group in groups), packed_size, source)
-        # A text stored once can stand for a million rows, so it is measured before it is repeated.
-        leaves = [metadata.schema.column(index).path for index in range(metadata.num_columns)]
-        table = parquet.ParquetFile(file, metadata=metadata, read_dictionary=leaves, pre_buffer=False)
+    """Yield the rows of a Parquet file. Raise InputError if it is damaged or exceeds a limit."""
+    with path.open("rb") as file, _as_input_error(source):
+        metadata = parquet.read_metadata(file)
+        packed_size = path.stat().st_size
+        check_row_count(metadata.num_rows, source)
+        row_groups = map(metadata.row_group, range(metadata.num_row_groups))
+        check_unpacked_size(sum(group.total_byte_size for group in row_groups), packed_size, source)
+        # A text stored once can fill a million rows. Reading columns as dictionaries lets it be measured first.
+        column_paths = [metadata.schema.column(index).path for index in range(metadata.num_columns)]
+        table = parquet.ParquetFile(file, metadata=metadata, read_dictionary=column_paths, pre_buffer=False)
 
         def batches() -> Iterator[Any]:
             size = 0
-            for group in range(metadata.num_row_groups):  # a batch of nested dictionaries cannot span two
+            for group in range(metadata.num_row_groups):  # a batch of nested dictionaries cannot span two row groups
                 for batch in table.iter_batches(chunks.ROWS_AT_A_TIME, [group], use_threads=False):
                     size += sum(map(_text_bytes, batch.columns))
-                    require_unpacked(size, packed_size, source)
+                    check_unpacked_size(size, packed_size, source)
                     yield batch
 
         yield from arrow_chunks(source, table.schema_arrow, batches())
 
 
 def arrow_chunks(source: str, schema: Any, batches: Iterable[Any]) -> Iterator[Chunk]:
-    class_names, done = _class_names(schema), 0
+    """Yield a chunk for each Arrow batch that has rows. The numbers of a ClassLabel column become its names."""
+    class_names = _class_names(schema)
 
-    def reader(batch: Any) -> Callable[[int], list[Any]]:
-        def column(index: int) -> list[Any]:
-            with _explained(source):
+    def column_reader(batch: Any) -> Callable[[int], list[Any]]:
+        def read_column(index: int) -> list[Any]:
+            with _as_input_error(source):
                 cells = batch.column(index)
-                cells = cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+                if pa.types.is_dictionary(cells.type):
+                    cells = cells.cast(cells.type.value_type)
                 values: list[Any] = cells.to_pylist()
-            names = class_names.get(schema.names[index]) if pa.types.is_integer(cells.type) else None
-            return [names.get(value, value) for value in values] if names else values
+            names = class_names.get(schema.names[index])
+            if names and pa.types.is_integer(cells.type):
+                return [names.get(value, value) for value in values]
+            return values
 
-        return column
+        return read_column
 
+    rows_read = 0
     for batch in batches:
         if len(batch):
-            yield Chunk(source, "row", range(done, done + len(batch)), schema.names, reader(batch))
-        done += len(batch)
+            yield Chunk(source, "row", range(rows_read, rows_read + len(batch)), schema.names, column_reader(batch))
+        rows_read += len(batch)
 
 
 def _class_names(schema: Any) -> dict[str, dict[int, str | None]]:
-    """`datasets` keeps the names of a ClassLabel's numbers in the schema, and so in its Parquet files too."""
+    """Return each ClassLabel column's names by number. `datasets` stores them in the schema, also in Parquet files."""
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        labels = {name: own for name, own in features.items() if "_type" in own and own["_type"] == "ClassLabel"}
-        return {name: {-1: None, **dict(enumerate(own["names"]))} for name, own in labels.items()}
+        return {
+            column: {-1: None, **dict(enumerate(feature["names"]))}
+            for column, feature in features.items()
+            if "_type" in feature and feature["_type"] == "ClassLabel"
+        }
     except (KeyError, TypeError, ValueError, AttributeError):
         return {}
 
 
 def _text_bytes(cells: Any) -> int:
+    """Return how many bytes the dictionary-encoded texts in a column take once they are expanded."""
     if pa.types.is_dictionary(cells.type):
-        return int(compute.sum(compute.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0)
+        lengths = compute.binary_length(cells.dictionary).take(cells.indices)
+        return int(compute.sum(lengths).as_py() or 0)
     if pa.types.is_struct(cells.type):
         return sum(map(_text_bytes, cells.flatten()))
     if pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type):
@@ -79,7 +91,8 @@ def _text_bytes(cells: Any) -> int:
 
 
 @contextmanager
-def _explained(source: str) -> Iterator[None]:
+def _as_input_error(source: str) -> Iterator[None]:
+    """Turn Arrow's errors into an InputError that names the source."""
     try:
         yield
     except InputError:

@@ -1,4 +1,4 @@
-"""What every reader yields: some rows of a table, with values as the source has them."""
+"""The chunk of rows that every reader yields, and the request that every reader takes."""
 
 import itertools
 import re
@@ -13,65 +13,71 @@ ROWS_AT_A_TIME = 2048
 Record = dict[str, Any]
 Unit = Literal["line", "row"]
 
-_BETWEEN_WORDS = re.compile(r"[\s_\-\u200b\ufeff]+")
+_WORD_SEPARATORS = re.compile(r"[\s_\-\u200b\ufeff]+")
 
 
 @dataclass(frozen=True)
 class Request:
-    """What a reader is told, and where it leaves what the user should know."""
+    """The options of one read, and the list that collects its warnings."""
 
-    expected: Sequence[str]  # names that tell the header from a title above it
+    expected: Sequence[str]  # column names, used to tell the header from a title above it
     warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Chunk:
+    """Consecutive rows of a table, with their values unconverted."""
+
     source: str
     unit: Unit
-    numbers: Sequence[int]  # by which a message points at each row
+    numbers: Sequence[int]  # each row's line or row number, for messages
     names: list[str]
-    column: Callable[[int], list[Any]]  # on demand, since most columns are not wanted
-    objects: Sequence[Mapping[str, Any]] | None = None  # the rows of a source in which each has its own keys
+    column: Callable[[int], list[Any]]  # reads a column by index, on demand, since most columns are not needed
+    objects: Sequence[Mapping[str, Any]] | None = None  # the rows, if each can have different keys, as in JSON
 
     def records(self) -> list[Record]:
+        """Return each row as a dict."""
         if self.objects is not None:
             return list(map(dict, self.objects))
-        names = _told_apart(self.names)
-        return [dict(zip(names, row, strict=True)) for row in zip(*map(self.column, range(len(names))), strict=True)]
+        names = _make_unique(self.names)
+        columns = map(self.column, range(len(names)))
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def column_key(name: str) -> str:
-    """Equal for `Gold label` and `gold_label`."""
-    return _BETWEEN_WORDS.sub(" ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    """Normalise a column name's case and word separators, so that `Gold label` matches `gold_label`."""
+    return _WORD_SEPARATORS.sub(" ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
 def cell_chunks(source: str, unit: Unit, names: list[str], rows: Iterable[tuple[int, Any]]) -> Iterator[Chunk]:
-    """From numbered rows that have a cell for each name."""
+    """Yield chunks from (number, cells) pairs, with one cell for each name."""
     for numbers, cells in _batches(rows):
         yield cell_chunk(source, unit, numbers, names, cells)
 
 
 def object_chunks(source: str, unit: Unit, rows: Iterable[tuple[int, Any]]) -> Iterator[Chunk]:
-    """From numbered mappings."""
+    """Yield chunks from (number, mapping) pairs."""
     for numbers, objects in _batches(rows):
-        yield _of_objects(source, unit, numbers, objects)
+        yield _object_chunk(source, unit, numbers, objects)
 
 
 def cell_chunk(source: str, unit: Unit, numbers: Sequence[int], names: list[str], cells: Sequence[Any]) -> Chunk:
+    """Return one chunk from rows that are lists of cells."""
     return Chunk(source, unit, numbers, names, lambda index: list(map(itemgetter(index), cells)))
 
 
-def _of_objects(source: str, unit: Unit, numbers: Sequence[int], objects: Sequence[Any]) -> Chunk:
+def _object_chunk(source: str, unit: Unit, numbers: Sequence[int], objects: Sequence[Any]) -> Chunk:
     keys = list(dict.fromkeys(itertools.chain.from_iterable(objects)))
     names = list(map(str, keys))
     return Chunk(source, unit, numbers, names, lambda index: [row.get(keys[index]) for row in objects], objects)
 
 
 def _batches(rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[Sequence[int], Sequence[Any]]]:
-    """The pairs are not kept: the garbage collector would walk them again and again."""
+    """Yield the numbers and the values of each batch as two lists. Keeping the pairs slows the garbage collector."""
     rows = iter(rows)
     while True:
-        numbers, values = [], []
+        numbers = []
+        values = []
         for number, value in itertools.islice(rows, ROWS_AT_A_TIME):
             numbers.append(number)
             values.append(value)
@@ -80,11 +86,11 @@ def _batches(rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[Sequence[int], S
         yield numbers, values
 
 
-def _told_apart(names: Sequence[str]) -> list[str]:
-    """A second column of one name must not replace the first."""
-    distinct: dict[str, None] = {}
-    for place, name in enumerate(names, start=1):
-        while name in distinct:
-            name = f"{name} ({place})".lstrip()
-        distinct[name] = None
-    return list(distinct)
+def _make_unique(names: Sequence[str]) -> list[str]:
+    """Add its position to each repeated name, so that the column does not replace an earlier one in a dict."""
+    unique: dict[str, None] = {}
+    for position, name in enumerate(names, start=1):
+        while name in unique:
+            name = f"{name} ({position})".lstrip()
+        unique[name] = None
+    return list(unique)

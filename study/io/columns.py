@@ -1,4 +1,4 @@
-"""The wanted columns of a table, found by name whatever their case and spaces."""
+"""Collect the wanted columns of a table. Names match whatever their case and spaces."""
 
 import bisect
 import itertools
@@ -16,11 +16,11 @@ from jttm.trainables.errors import InputError, some
 
 @dataclass(frozen=True)
 class Places:
-    """Where each row stands in its file."""
+    """Each row's file and line or row number, for messages."""
 
-    first_rows: list[int] = field(default_factory=list)
-    prefixes: list[str] = field(default_factory=list)
-    numbers: "array[int]" = field(default_factory=lambda: array("q"))
+    first_rows: list[int] = field(default_factory=list)  # the index of each chunk's first row
+    prefixes: list[str] = field(default_factory=list)  # for each chunk, such as "train.csv, line"
+    numbers: "array[int]" = field(default_factory=lambda: array("q"))  # for each row
 
     def add(self, chunk: Chunk) -> None:
         self.first_rows.append(len(self.numbers))
@@ -28,44 +28,56 @@ class Places:
         self.numbers.extend(chunk.numbers)
 
     def __call__(self, row: int) -> str:
-        return f"{self.prefixes[bisect.bisect_right(self.first_rows, row) - 1]} {self.numbers[row]}"
+        """Return a row's location, such as "data/train.csv, line 7"."""
+        chunk = bisect.bisect_right(self.first_rows, row) - 1
+        return f"{self.prefixes[chunk]} {self.numbers[row]}"
 
     def briefly(self, row: int) -> str:
-        """For warnings, which end up in reports: without folders, and without the file if there is only one."""
-        return Path(self(row)).name if len(set(self.prefixes)) > 1 else self(row).rpartition(", ")[2]
+        """Return a row's location without folders, since warnings go into reports. A sole file is not named."""
+        location = self(row)
+        if len(set(self.prefixes)) > 1:
+            return Path(location).name
+        return location.rpartition(", ")[2]
 
 
 @dataclass(frozen=True)
 class Columns:
+    """The wanted columns of a whole table."""
+
     source: str
-    values: dict[str, list[Any]]  # of the wanted columns that exist; None where a row lacks the value
-    found: list[str]  # all of the source's columns
+    values: dict[str, list[Any]]  # the wanted columns that exist; None where a row lacks the value
+    found: list[str]  # the names of all of the source's columns
     place: Places
 
     @classmethod
     def of(
         cls, source: str, chunks: Iterable[Chunk], required: Mapping[str, str], optional: Iterable[str] = ()
     ) -> Self:
-        """`required` says for each name why it is; every file of a glob must have those."""
+        """Collect columns from chunks. Raise InputError if any file of a glob lacks a required one.
+
+        `required` maps each column's name to the reason that it is needed, which the error quotes.
+        """
         values: dict[str, list[Any]] = {name: [] for name in [*required, *optional]}
         found: dict[str, None] = {}
         places = Places()
-        for file, own_chunks in itertools.groupby(chunks, key=lambda chunk: chunk.source):
+        for file, file_chunks in itertools.groupby(chunks, key=lambda chunk: chunk.source):
             names: dict[str, None] = {}
-            for chunk in own_chunks:
+            for chunk in file_chunks:
                 names |= dict.fromkeys(chunk.names)
-                if chunk.objects is None:  # no later row can bring a column, so the rest need not be read
-                    _require(required, names, file)
+                if chunk.objects is None:  # later rows cannot add a column, so fail before reading them
+                    _check_required(required, names, file)
                 places.add(chunk)
                 keys = list(map(column_key, chunk.names))
                 for name, column in values.items():
-                    column += _column(chunk, keys, name)
-            _require(required, names, file)
+                    column += _read_column(chunk, keys, name)
+            _check_required(required, names, file)
             found |= names
-        present = set(map(column_key, found))
-        return cls(source, {name: own for name, own in values.items() if column_key(name) in present}, [*found], places)
+        found_keys = set(map(column_key, found))
+        existing = {name: column for name, column in values.items() if column_key(name) in found_keys}
+        return cls(source, existing, list(found), places)
 
     def cells(self, name: str, rows: Sequence[int]) -> list[Any]:
+        """Return a column's values in the given rows."""
         return list(map(self.values[name].__getitem__, rows))
 
     def __len__(self) -> int:
@@ -73,26 +85,33 @@ class Columns:
 
 
 def read_columns(source: Source, required: Mapping[str, str], optional: Iterable[str], warnings: list[str]) -> Columns:
-    return Columns.of(str(source), read_chunks(source, Request(list(required), warnings)), required, optional)
+    """Read the required and optional columns of a source, and append any warnings to `warnings`."""
+    request = Request(list(required), warnings)
+    return Columns.of(str(source), read_chunks(source, request), required, optional)
 
 
-def _require(required: Mapping[str, str], found: Collection[str], source: str) -> None:
+def _check_required(required: Mapping[str, str], found: Collection[str], source: str) -> None:
     keys = set(map(column_key, found))
     for name, reason in required.items():
         if column_key(name) not in keys:
-            listed = some([repr(own[:60]) for own in found], 30) or "none"
+            listed = some([repr(column[:60]) for column in found], 30) or "none"
             raise InputError(f"{source} has no column {name!r} ({reason}); its columns are {listed}")
 
 
-def _column(chunk: Chunk, keys: list[str], name: str) -> list[Any]:
+def _read_column(chunk: Chunk, keys: list[str], name: str) -> list[Any]:
+    """Return the values of the column that matches `name`, or all None. Of several matches, the exact one is used."""
     wanted = column_key(name)
-    alike = [index for index, key in enumerate(keys) if key == wanted]
-    if len(alike) <= 1:
-        return chunk.column(alike[0]) if alike else [None] * len(chunk.numbers)
-    if chunk.objects is not None and all(sum(chunk.names[own] in row for own in alike) <= 1 for row in chunk.objects):
-        spellings = zip(*map(chunk.column, alike), strict=True)  # one column, which some rows spell otherwise
-        return [next((value for value in values if value is not None), None) for values in spellings]
-    exact = [index for index in alike if chunk.names[index] == name]
+    matches = [index for index, key in enumerate(keys) if key == wanted]
+    if not matches:
+        return [None] * len(chunk.numbers)
+    if len(matches) == 1:
+        return chunk.column(matches[0])
+    spellings = [chunk.names[index] for index in matches]
+    if chunk.objects is not None and all(sum(key in row for key in spellings) <= 1 for row in chunk.objects):
+        # No row has two of the spellings, so they are one column.
+        rows = zip(*map(chunk.column, matches), strict=True)
+        return [next((value for value in values if value is not None), None) for values in rows]
+    exact = [index for index in matches if chunk.names[index] == name]
     if len(exact) != 1:
         raise InputError(f"{chunk.source} has several columns named {name!r}; rename all but one")
     return chunk.column(exact[0])

@@ -1,4 +1,4 @@
-"""JSON Lines and JSON arrays, neither of which is held whole."""
+"""Read rows from JSON Lines and JSON arrays, a block of text at a time."""
 
 import itertools
 import json
@@ -7,85 +7,102 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from jttm.study.io.chunks import Chunk, Record, Request, column_key, object_chunks
-from jttm.study.io.limits import MOST_CHARACTERS, MOST_NESTING, is_too_deep, too_deep, too_long
+from jttm.study.io.limits import MAX_NESTING, MOST_CHARACTERS, is_too_deep, too_deep, too_long
 from jttm.study.io.text_file import BLOCK, TextFile
 from jttm.trainables.errors import InputError
 
-ENDINGS = {".json", ".jsonl", ".ndjson"}
-EXPECTED = "the file should be JSON Lines or a JSON array, with one object for each row"
+SUFFIXES = {".json", ".jsonl", ".ndjson"}
+EXPECTED_FORMAT = "the file should be JSON Lines or a JSON array, with one object for each row"
 
-_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 _NEXT_VALUE = re.compile(r"[^\s,\ufeff\x1a]")
 
 
 def starts_as_json(file: TextFile) -> bool:
+    """Return whether the file starts with a JSON object or an array of objects."""
     with file.open() as text:
-        return bool(_START.match(text.read(BLOCK)))
+        return bool(_JSON_START.match(text.read(BLOCK)))
 
 
 def json_chunks(file: TextFile, request: Request) -> Iterator[Chunk]:
+    """Yield the rows of JSON Lines, of a JSON array, or of a single object that holds a table."""
     with file.open() as text:
         rows = _Scanner(text, file.source).objects()
-        first = list(itertools.islice(rows, 2))
-        if len(first) == 1 and (held := _table_within(first[0][1], request)) is not None:
-            yield from object_chunks(file.source, "row", enumerate(held))
+        first_rows = list(itertools.islice(rows, 2))
+        table = _unwrap_table(first_rows[0][1], request) if len(first_rows) == 1 else None
+        if table is not None:
+            yield from object_chunks(file.source, "row", enumerate(table))
         else:
-            yield from object_chunks(file.source, "line", itertools.chain(first, rows))
+            yield from object_chunks(file.source, "line", itertools.chain(first_rows, rows))
 
 
-def _table_within(only: Record, request: Request) -> list[Record] | None:
-    """A file's one object may be the whole table: `{"data": [rows]}`, or pandas' `{column: {index: value}}`."""
-    values = list(only.values())
+def _unwrap_table(document: Record, request: Request) -> list[Record] | None:
+    """Return the rows of `{"data": [rows]}` or of pandas' `{column: {index: value}}`, or None for any other object."""
+    values = list(document.values())
     if values and all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
-        return [{name: column[index] for name, column in only.items()} for index in values[0]]
-    lists = [own for own in values if isinstance(own, list) and own and all(isinstance(row, dict) for row in own)]
-    is_a_row = not set(map(column_key, only)).isdisjoint(map(column_key, request.expected))
-    return lists[0] if len(lists) == 1 and not is_a_row else None
+        return [{name: column[index] for name, column in document.items()} for index in values[0]]
+    tables = [value for value in values if _is_list_of_objects(value)]
+    has_expected_key = not set(map(column_key, document)).isdisjoint(map(column_key, request.expected))
+    return tables[0] if len(tables) == 1 and not has_expected_key else None
+
+
+def _is_list_of_objects(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(row, dict) for row in value)
 
 
 class _Scanner:
-    """Moves a window over the text, and lets the json module decode the rows in it."""
+    """Decode JSON objects from a sliding window over the text, and track their line numbers."""
 
     def __init__(self, text: TextIO, source: str) -> None:
-        self._text, self._source = text, source
-        self._window, self._at = "", 0
-        self._line = 1  # of `_at`
-        self._is_tried = False
-        self._cut_from_line = 0  # characters of the window's first line that lie before the window
+        self._text = text
+        self._source = source
+        self._decode = json.JSONDecoder().raw_decode
+        self._window = ""
+        self._position = 0  # in the window
+        self._line = 1  # the line number at `_position`
+        self._tried_fast_path = False  # on this window
+        self._dropped_characters = 0  # how much of the window's first line lies before the window
 
     def objects(self) -> Iterator[tuple[int, Record]]:
-        decode, in_array = json.JSONDecoder().raw_decode, False
-        while mark := self._skip_to_value():
-            if mark == ("]" if in_array else "["):
+        """Yield (line number, object) for each row."""
+        in_array = False
+        while character := self._skip_to_value():
+            if character == ("]" if in_array else "["):
                 in_array = not in_array
-                self._at += 1
-            elif rows := self._plain_lines():
+                self._position += 1
+            elif rows := self._decode_whole_lines():
                 yield from enumerate(rows, start=self._line - len(rows))
             else:
-                yield self._line, self._object(decode)
+                yield self._line, self._decode_object()
         if in_array:
-            raise InputError(f"{self._place}: the array is never closed; is the file cut off?")
+            raise InputError(f"{self._location}: the array is never closed; is the file cut off?")
 
     @property
-    def _place(self) -> str:
+    def _location(self) -> str:
         return f"{self._source}, line {self._line}"
 
     def _skip_to_value(self) -> str:
-        while not (found := _NEXT_VALUE.search(self._window, self._at)):
+        """Move past white space and commas. Return the next character, or "" at the end of the file."""
+        while not (found := _NEXT_VALUE.search(self._window, self._position)):
             self._move_to(len(self._window))
-            if not self._widen():
+            if not self._read_more():
                 return ""
         self._move_to(found.start())
         return found[0]
 
-    def _plain_lines(self) -> list[Record]:
-        """The window's whole lines in one call, if each is a row, as in most files. Tried once for each window."""
-        if self._is_tried:
+    def _decode_whole_lines(self) -> list[Record]:
+        """The fast path: decode the window's complete lines in one call. Return [] unless each line is one row.
+
+        It is tried once for each window.
+        """
+        if self._tried_fast_path:
             return []
-        self._is_tried, end = True, self._window.rfind("\n", self._at)
-        lines = self._window[self._at : max(end, 0)].split("\n")
-        brackets = sum(max(map(str.count, lines, itertools.repeat(bracket))) for bracket in "[{")
-        if brackets > MOST_NESTING or end - self._at > MOST_CHARACTERS:
+        self._tried_fast_path = True
+        end = self._window.rfind("\n", self._position)
+        lines = self._window[self._position : max(end, 0)].split("\n")
+        # A row cannot be nested more deeply than it has opening brackets.
+        depth_bound = sum(max(map(str.count, lines, itertools.repeat(bracket))) for bracket in "[{")
+        if depth_bound > MAX_NESTING or end - self._position > MOST_CHARACTERS:
             return []
         try:
             rows: list[Record] = json.loads(f"[{','.join(lines)}]")
@@ -96,52 +113,61 @@ class _Scanner:
         self._move_to(end + 1)
         return rows
 
-    def _object(self, decode: Any) -> Record:
-        while True:
-            try:
-                value, end = decode(self._window, self._at)
-                break
-            except json.JSONDecodeError as error:
-                is_at_edge = error.msg.startswith("Unterminated") or error.pos > len(self._window) - 20
-                if is_at_edge and len(self._window) - self._at > MOST_CHARACTERS:
-                    raise too_long(self._place, "a row") from error
-                if not is_at_edge or not self._widen():
-                    raise self._explained(error) from error
-            except RecursionError as error:
-                raise too_deep(self._place) from error
-            except ValueError as error:
-                raise InputError(f"{self._place}: a number has too many digits") from error
+    def _decode_object(self) -> Record:
+        """Decode the next row and move past it. Raise InputError if it is not an object or exceeds a limit."""
+        value, end = self._decode_value()
+        start = self._position
         if not isinstance(value, dict):
-            raise InputError(f"{self._place} holds {self._window[self._at : end][:40]!r}; {EXPECTED}")
-        if end - self._at > MOST_CHARACTERS:
-            raise too_long(self._place, "a row")
-        count = self._window.count
-        if count("[", self._at, end) + count("{", self._at, end) > MOST_NESTING and is_too_deep(value):
-            raise too_deep(self._place)
+            raise InputError(f"{self._location} holds {self._window[start:end][:40]!r}; {EXPECTED_FORMAT}")
+        if end - start > MOST_CHARACTERS:
+            raise too_long(self._location, "a row")
+        depth_bound = self._window.count("[", start, end) + self._window.count("{", start, end)
+        if depth_bound > MAX_NESTING and is_too_deep(value):
+            raise too_deep(self._location)
         self._move_to(end)
         return value
 
+    def _decode_value(self) -> tuple[Any, int]:
+        """Return the next JSON value and where it ends. Read more text while the window cuts the value off."""
+        while True:
+            try:
+                return self._decode(self._window, self._position)
+            except json.JSONDecodeError as error:
+                may_be_cut_off = error.msg.startswith("Unterminated") or error.pos > len(self._window) - 20
+                if may_be_cut_off and len(self._window) - self._position > MOST_CHARACTERS:
+                    raise too_long(self._location, "a row") from error
+                if not may_be_cut_off or not self._read_more():
+                    raise self._explain_syntax_error(error) from error
+            except RecursionError as error:
+                raise too_deep(self._location) from error
+            except ValueError as error:
+                raise InputError(f"{self._location}: a number has too many digits") from error
+
     def _move_to(self, position: int) -> None:
-        self._line += self._window.count("\n", self._at, position)
-        self._at = position
+        self._line += self._window.count("\n", self._position, position)
+        self._position = position
 
-    def _character(self, position: int) -> int:
-        """Its place in its line, from 0."""
+    def _offset_in_line(self, position: int) -> int:
+        """Return how many characters of its line come before a position in the window."""
         line_end = self._window.rfind("\n", 0, position)
-        return position - line_end - 1 + (self._cut_from_line if line_end < 0 else 0)
+        if line_end < 0:
+            return self._dropped_characters + position
+        return position - line_end - 1
 
-    def _widen(self) -> bool:
-        more = self._text.read(max(BLOCK, len(self._window) - self._at))
+    def _read_more(self) -> bool:
+        """Drop the decoded part of the window and append more text. Return False at the end of the file."""
+        more = self._text.read(max(BLOCK, len(self._window) - self._position))
         if more:
-            self._cut_from_line = self._character(self._at)
-            self._window, self._at = self._window[self._at :] + more, 0
-            self._is_tried = False
+            self._dropped_characters = self._offset_in_line(self._position)
+            self._window = self._window[self._position :] + more
+            self._position = 0
+            self._tried_fast_path = False
         return bool(more)
 
-    def _explained(self, error: json.JSONDecodeError) -> InputError:
-        line = self._line + self._window.count("\n", self._at, error.pos)
-        start = "" if line == self._line else f", in the row that starts in line {self._line}"
+    def _explain_syntax_error(self, error: json.JSONDecodeError) -> InputError:
+        line = self._line + self._window.count("\n", self._position, error.pos)
+        row_start = "" if line == self._line else f", in the row that starts in line {self._line}"
         return InputError(
-            f"{self._source}, line {line}, character {self._character(error.pos) + 1}{start}: "
-            f"{error.msg.removesuffix(' at')}; {EXPECTED}"
+            f"{self._source}, line {line}, character {self._offset_in_line(error.pos) + 1}{row_start}: "
+            f"{error.msg.removesuffix(' at')}; {EXPECTED_FORMAT}"
         )

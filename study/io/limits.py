@@ -1,49 +1,57 @@
-"""What no real table comes near. docs/data.md lists these."""
+"""Size limits on input, far above any real table. docs/data.md lists them."""
 
 from typing import Any
 
 from jttm.trainables.errors import InputError
 
 MOST_CHARACTERS = 10_000_000  # of a field, a line of delimited text or a JSON row
-MOST_COLUMNS = 20_000
-MOST_ROWS = 50_000_000
-MOST_NESTING = 100
-MOST_UNPACKED_BYTES = 32 * 2**30
-MOST_UNPACKED_RATIO = 200  # text packs to a fifth or so
-ALWAYS_UNPACKED_BYTES = 256 * 2**20  # whatever the ratio
+MAX_COLUMNS = 20_000
+MAX_ROWS = 50_000_000
+MAX_NESTING = 100
+MAX_UNPACKED_BYTES = 32 * 2**30
+MAX_UNPACKED_RATIO = 200  # ordinary text has a ratio of about 5
+RATIO_EXEMPT_BYTES = 256 * 2**20  # up to this unpacked size, any ratio is accepted
 
 
 def too_long(place: str, what: str) -> InputError:
+    """Return the error for a field, line or row with too many characters."""
     return InputError(f"{place}: {what} is longer than the limit of {MOST_CHARACTERS:,} characters")
 
 
 def too_deep(place: str) -> InputError:
-    return InputError(f"{place} is nested too deeply: the limit is {MOST_NESTING} levels")
+    """Return the error for a JSON row with too many levels."""
+    return InputError(f"{place} is nested too deeply: the limit is {MAX_NESTING} levels")
 
 
-def require_rows(count: int, source: str) -> None:
-    if count > MOST_ROWS:
-        raise InputError(f"{source} has more rows than the limit of {MOST_ROWS:,}")
+def check_row_count(count: int, source: str) -> None:
+    if count > MAX_ROWS:
+        raise InputError(f"{source} has more rows than the limit of {MAX_ROWS:,}")
 
 
-def require_columns(count: int, source: str) -> None:
-    if count > MOST_COLUMNS:
-        raise InputError(f"{source} has more columns than the limit of {MOST_COLUMNS:,}")
+def check_column_count(count: int, source: str) -> None:
+    if count > MAX_COLUMNS:
+        raise InputError(f"{source} has more columns than the limit of {MAX_COLUMNS:,}")
 
 
-def require_unpacked(size: int, packed_size: int, source: str) -> None:
-    if size > min(MOST_UNPACKED_BYTES, max(ALWAYS_UNPACKED_BYTES, MOST_UNPACKED_RATIO * packed_size)):
+def check_unpacked_size(size: int, packed_size: int, source: str) -> None:
+    """Raise InputError if compressed data unpacks to too many bytes, or to too many times its packed size."""
+    allowed_by_ratio = max(RATIO_EXEMPT_BYTES, MAX_UNPACKED_RATIO * packed_size)
+    if size > min(MAX_UNPACKED_BYTES, allowed_by_ratio):
         raise InputError(
-            f"{source} unpacks to more than the limit: {MOST_UNPACKED_BYTES // 2**30} GiB, and beyond "
-            f"{ALWAYS_UNPACKED_BYTES // 2**20} MiB, {MOST_UNPACKED_RATIO} times its packed size. If that is meant, "
-            "give it as plain CSV or JSON Lines"
+            f"{source} unpacks to more than the limit, which is {MAX_UNPACKED_RATIO} times its packed size (at least "
+            f"{RATIO_EXEMPT_BYTES // 2**20} MiB, at most {MAX_UNPACKED_BYTES // 2**30} GiB); if the data is really "
+            "that large, give it as uncompressed CSV or JSON Lines"
         )
 
 
 def is_too_deep(value: Any) -> bool:
+    """Return whether a dict or list has more than MAX_NESTING levels."""
     level = [value]
-    for _ in range(MOST_NESTING):
-        held = (item for own in level for item in (own.values() if isinstance(own, dict) else own))
-        if not (level := [item for item in held if isinstance(item, dict | list)]):
+    for _ in range(MAX_NESTING):
+        children = []
+        for container in level:
+            children += container.values() if isinstance(container, dict) else container
+        level = [child for child in children if isinstance(child, dict | list)]
+        if not level:
             return False
     return True

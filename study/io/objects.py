@@ -1,6 +1,7 @@
-"""A pandas DataFrame, a `datasets.Dataset`, a list of dicts, or whatever Arrow takes for a table."""
+"""Read rows from a pandas DataFrame, a `datasets.Dataset`, a list of dicts, or anything that `pyarrow.table` takes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,16 @@ from jttm.trainables.errors import InputError, brief, some
 
 
 def table_chunks(table: Any, source: str) -> Iterator[Chunk]:
+    """Return the chunks of a table in memory. Types are recognised by their attributes, to avoid slow imports."""
     if hasattr(table, "iloc") and hasattr(table, "columns"):
         return _frame_chunks(table, source)
     if hasattr(table, "with_format"):
         if isinstance(table, Mapping):
             raise InputError(f"{source} holds the splits {some(list(map(str, table)))}; name one of them")
-        if table.features is None:  # a stream that does not know its columns yet
+        if table.features is None:  # a streaming data set whose columns are not known yet
             return object_chunks(source, "row", enumerate(table))
-        return arrow_chunks(source, table.features.arrow_schema, table.with_format("arrow").iter(chunks.ROWS_AT_A_TIME))
+        batches = table.with_format("arrow").iter(chunks.ROWS_AT_A_TIME)
+        return arrow_chunks(source, table.features.arrow_schema, batches)
     if isinstance(table, Sequence) and all(isinstance(row, Mapping) for row in table):
         return object_chunks(source, "row", enumerate(table))
     try:
@@ -32,11 +35,12 @@ def table_chunks(table: Any, source: str) -> Iterator[Chunk]:
 
 
 def is_saved_dataset(folder: Path) -> bool:
+    """Return whether `save_to_disk` wrote this folder."""
     return (folder / "dataset_dict.json").is_file() or (folder / "dataset_info.json").is_file()
 
 
 def saved_dataset(folder: Path) -> Any:
-    """What `save_to_disk` wrote: a Dataset, or a dict of them."""
+    """Load the Dataset or DatasetDict that `save_to_disk` wrote."""
     import datasets
 
     try:
@@ -46,18 +50,15 @@ def saved_dataset(folder: Path) -> Any:
 
 
 def _frame_chunks(frame: Any, source: str) -> Iterator[Chunk]:
-    """Not through Arrow, which refuses a column of mixed types."""
-
-    def reader(rows: Any) -> Callable[[int], list[Any]]:
-        def column(index: int) -> list[Any]:
-            cells = rows.iloc[:, index]
-            return [
-                None if is_missing else value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-                for value, is_missing in zip(cells.tolist(), cells.isna().tolist(), strict=True)
-            ]
-
-        return column
-
+    """Yield a DataFrame's rows without converting it to Arrow, which refuses a column of mixed types."""
+    names = list(map(str, frame.columns))
     for start in range(0, len(frame), chunks.ROWS_AT_A_TIME):
         rows = frame.iloc[start : start + chunks.ROWS_AT_A_TIME]
-        yield Chunk(source, "row", range(start, start + len(rows)), list(map(str, frame.columns)), reader(rows))
+        yield Chunk(source, "row", range(start, start + len(rows)), names, partial(_frame_column, rows))
+
+
+def _frame_column(frame: Any, index: int) -> list[Any]:
+    """Return a column as Python values, with None for missing ones."""
+    cells = frame.iloc[:, index]
+    values = [value.tolist() if isinstance(value, np.ndarray | np.generic) else value for value in cells.tolist()]
+    return [None if is_missing else value for value, is_missing in zip(values, cells.isna().tolist(), strict=True)]

@@ -1,4 +1,4 @@
-"""Whether a TSV's quotes wrap its fields, as from a spreadsheet, or belong to its texts, as in GLUE."""
+"""Decide whether a TSV's quotes wrap its fields, as from a spreadsheet, or belong to its texts, as in GLUE."""
 
 import itertools
 import re
@@ -12,50 +12,77 @@ _WRAPPED_BY_EXCEL = re.compile(r'[,;]|^" | "$')
 
 
 @dataclass
-class _Signs:
-    """What a file shows when it is divided at every tab and line end."""
+class _QuoteCounts:
+    """How a file uses quotes, when it is split at every tab and line end."""
 
     rows: int = 0
-    ragged: int = 0  # lines of another width than the header's
-    doubled: int = 0  # fields with "", as a writer escapes a quote
-    stray: int = 0  # fields with a quote where no writer leaves one
-    opened: list[int] = field(default_factory=list)  # lines with a field that opens a quote and does not close it
-    closed: int = 0  # fields that close one
-    needless: list[int] = field(default_factory=list)  # lines with a field wrapped for no reason that a writer has
+    ragged: int = 0  # lines whose width differs from the header's
+    doubled: int = 0  # fields with "", which is how a CSV writer escapes a quote
+    stray: int = 0  # fields with a quote where no CSV writer leaves one
+    opened: list[int] = field(default_factory=list)  # the line of each field that opens a quote and does not close it
+    closed: int = 0  # fields that close a quote that they did not open
+    needless: list[int] = field(default_factory=list)  # lines with a wrapped field that a CSV writer need not wrap
 
-    def note(self, text: str, line: int, may_be_excel: bool) -> None:
+    def add_field(self, text: str, line: int, may_be_excel: bool) -> None:
+        """Count a field that contains a quote."""
         if _WRAPPED.fullmatch(text):
-            self.doubled += '""' in text[1:-1]
+            if '""' in text[1:-1]:
+                self.doubled += 1
             has_reason = text == '""' or (may_be_excel and _WRAPPED_BY_EXCEL.search(text))
             if not has_reason and self.needless[-1:] != [line]:
                 self.needless.append(line)
         elif '"' in text.strip('"').replace('""', ""):
             self.stray += 1
         else:
-            self.doubled += '""' in text
-            self.opened += [line] * ((len(text) - len(text.lstrip('"'))) % 2)
-            self.closed += (len(text) - len(text.rstrip('"'))) % 2
+            if '""' in text:
+                self.doubled += 1
+            leading_quotes = len(text) - len(text.lstrip('"'))
+            if leading_quotes % 2:
+                self.opened.append(line)
+            trailing_quotes = len(text) - len(text.rstrip('"'))
+            if trailing_quotes % 2:
+                self.closed += 1
+
+    @property
+    def rules_out_wrapping(self) -> bool:
+        """Whether some quote cannot have come from a CSV writer."""
+        never_closed = len(self.opened) > self.closed + self.doubled
+        never_opened = self.closed and not self.opened
+        return bool(self.stray or never_closed or never_opened)
+
+    @property
+    def suggests_wrapping(self) -> bool:
+        """Whether quotes protect tabs, line breaks or quotes, or wrap needlessly in either no row or every row."""
+        is_consistent = not self.opened and len(self.needless) in (0, self.rows)
+        return bool(self.ragged or self.doubled or is_consistent)
 
 
 def is_quoted(file: TextFile, lines_above: int, warnings: list[str]) -> bool:
+    """Return whether a TSV's quotes wrap its fields. If they could be either kind, add a warning and return False."""
     lines = itertools.islice(file.lines(), lines_above, None)
-    header, signs = next(lines), _Signs()
+    header = next(lines)
     if header.lstrip("\t ").startswith('"'):
         return True
-    fewest_tabs, most_tabs = header.rstrip().count("\t"), header.count("\t")
+    min_tabs = header.rstrip().count("\t")
+    max_tabs = header.count("\t")
+    may_be_excel = header.endswith("\r\n")
+    counts = _QuoteCounts()
     for number, line in enumerate(lines, start=lines_above + 2):
-        if not is_blank(line):
-            signs.rows += 1
-            signs.ragged += line.count("\t") < fewest_tabs or line.rstrip().count("\t") > most_tabs
-            for text in line.rstrip("\r\n").split("\t") if '"' in line else ():
+        if is_blank(line):
+            continue
+        counts.rows += 1
+        if line.count("\t") < min_tabs or line.rstrip().count("\t") > max_tabs:
+            counts.ragged += 1
+        if '"' in line:
+            for text in line.rstrip("\r\n").split("\t"):
                 if '"' in text:
-                    signs.note(text, number, may_be_excel=header.endswith("\r\n"))
-    if signs.stray or len(signs.opened) > signs.closed + signs.doubled or (signs.closed and not signs.opened):
+                    counts.add_field(text, number, may_be_excel)
+    if counts.rules_out_wrapping:
         return False
-    if signs.ragged or signs.doubled or (not signs.opened and len(signs.needless) in (0, signs.rows)):
+    if counts.suggests_wrapping:
         return True
     warnings.append(
-        f"{file.name}, line {min(signs.opened + signs.needless)}: quotes are kept as part of the text; if they "
+        f"{file.name}, line {min(counts.opened + counts.needless)}: quotes are kept as part of the text; if they "
         "only wrap a field, save the file as CSV"
     )
     return False

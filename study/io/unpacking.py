@@ -1,4 +1,4 @@
-"""Compressed files, known by their first bytes."""
+"""Unpack compressed files. The kind of compression is detected from the first bytes."""
 
 import bz2
 import gzip
@@ -14,43 +14,50 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from jttm.study.io.limits import require_unpacked
+from jttm.study.io.limits import check_unpacked_size
 from jttm.trainables.errors import InputError, brief, disk_trouble, some
 
 BLOCK_BYTES = 2**20
-ZIP_MARK = b"PK\x03\x04"
-STREAMS: dict[str, tuple[bytes, Callable[[IO[bytes]], Any]]] = {
+ZIP_SIGNATURE = b"PK\x03\x04"
+# For each kind of compression: a pattern for its first bytes, and the function that opens it.
+STREAM_FORMATS: dict[str, tuple[bytes, Callable[[IO[bytes]], Any]]] = {
     "gzip": (rb"\x1f\x8b", gzip.open),
     "bzip2": (rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2.open),
     "xz": (rb"\xfd7zXZ\x00", lzma.open),
     "zstd": (rb"\(\xb5/\xfd", lambda file: pa.input_stream(file, compression="zstd")),
 }
 # zipfile raises RuntimeError for a password or an unknown method, and ValueError for a bad offset or name.
-DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+UNPACK_ERRORS = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
 @contextmanager
 def unpacked(path: Path, source: str, part: str | None) -> Iterator[tuple[Path, str | None]]:
-    """The file itself or a plain temporary copy, and `part` unless it named a file in a zip archive."""
-    with path.open("rb") as file, ExitStack() as held:
+    """Yield the path of the uncompressed data, and `part`, or None if `part` was used to pick a zip archive's member.
+
+    The path is the file itself, or a temporary copy that is deleted on exit.
+    """
+    with path.open("rb") as file, ExitStack() as cleanup:
         start = file.read(10)
         file.seek(0)
-        kind = next((kind for kind, (mark, _) in STREAMS.items() if re.match(mark, start)), "zip")
+        kind = next((kind for kind, (signature, _) in STREAM_FORMATS.items() if re.match(signature, start)), "zip")
         try:
-            if kind in STREAMS:
-                stream = STREAMS[kind][1](file)
-            elif start.startswith(ZIP_MARK) and not _is_workbook(archive := zipfile.ZipFile(file)):
-                stream, part = archive.open(_member(archive, source, part)), None
-            else:
-                stream = None
+            stream = None
+            if kind in STREAM_FORMATS:
+                _, open_stream = STREAM_FORMATS[kind]
+                stream = open_stream(file)
+            elif start.startswith(ZIP_SIGNATURE):
+                archive = zipfile.ZipFile(file)
+                if not _is_workbook(archive):
+                    stream = archive.open(_choose_member(archive, source, part))
+                    part = None
             if stream is not None:
-                copy = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="jttm-")), "unpacked")
-                with stream, copy.open("wb") as plain:
+                folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="jttm-"))
+                path = Path(folder, "unpacked")
+                with stream, path.open("wb") as copy:
                     while block := stream.read(BLOCK_BYTES):
-                        require_unpacked(plain.tell() + len(block), file.tell(), source)
-                        plain.write(block)
-                path = copy
-        except DAMAGE as error:
+                        check_unpacked_size(copy.tell() + len(block), file.tell(), source)
+                        copy.write(block)
+        except UNPACK_ERRORS as error:
             if isinstance(error, InputError) or disk_trouble(error):
                 raise
             raise InputError(f"{source} is a damaged or cut-off {kind} file: {brief(error)}") from error
@@ -61,15 +68,16 @@ def _is_workbook(archive: zipfile.ZipFile) -> bool:
     return "[Content_Types].xml" in archive.namelist()
 
 
-def _member(archive: zipfile.ZipFile, source: str, part: str | None) -> str:
-    names = [
-        name
-        for name in archive.namelist()
-        if not name.endswith("/") and not any(own.startswith((".", "__MACOSX")) for own in PurePosixPath(name).parts)
-    ]
+def _choose_member(archive: zipfile.ZipFile, source: str, part: str | None) -> str:
+    """Return the name of the member that `part` names, or of the only one. Folders and hidden files do not count."""
+    names = [name for name in archive.namelist() if not name.endswith("/") and not _is_hidden(name)]
     if "mimetype" in names:
         raise InputError(f"{source} is an OpenDocument file; save it as xlsx or CSV")
-    chosen = [name for name in names if part in (None, name)]
-    if len(chosen) != 1:
+    matches = [name for name in names if part in (None, name)]
+    if len(matches) != 1:
         raise InputError(f"{source} holds {some(names, 30) or 'no files'}; name one of them as FILE.zip#NAME")
-    return chosen[0]
+    return matches[0]
+
+
+def _is_hidden(member: str) -> bool:
+    return any(name.startswith((".", "__MACOSX")) for name in PurePosixPath(member).parts)

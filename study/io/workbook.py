@@ -1,4 +1,4 @@
-"""Excel's xlsx."""
+"""Read rows from an Excel xlsx workbook."""
 
 import datetime
 import itertools
@@ -6,72 +6,103 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from jttm.study.io.chunks import Chunk, Request, cell_chunks
-from jttm.study.io.header import ROWS_SEARCHED, Row, body, find_header, header_names, is_blank
-from jttm.study.io.limits import require_unpacked
+from jttm.study.io.header import ROWS_SEARCHED, Row, data_rows, find_header, header_names, is_blank
+from jttm.study.io.limits import check_unpacked_size
 from jttm.trainables.errors import InputError, brief, some
 
-LAST_ROW = 1_048_576  # Excel's
+MAX_SHEET_ROWS = 1_048_576  # Excel's limit
+
+
+@dataclass(frozen=True)
+class _Table:
+    """A sheet and the header found in it."""
+
+    sheet: Any
+    header_number: int
+    header: Row
+    score: tuple[int, bool, bool]  # expected names matched, has rows below the header, has several columns
 
 
 def workbook_chunks(path: Path, source: str, part: str | None, request: Request) -> Iterator[Chunk]:
+    """Yield the rows of the sheet named `part`, or of the one visible sheet that fits the request best."""
     import openpyxl
 
     with path.open("rb") as file:
-        with _explained(source):
-            require_unpacked(
-                sum(member.file_size for member in zipfile.ZipFile(file).infolist()), path.stat().st_size, source
-            )
+        with _as_input_error(source):
+            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+            check_unpacked_size(size, path.stat().st_size, source)
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         with closing(book):
-            if chosen := _choose(book.worksheets, source, part, request):
-                sheet, number, header = chosen
-                # A sheet's cells cannot shift, so what stands right of the header is only a note.
-                width = len(names := header_names(header))
-                rows = ((at, (row + [""] * width)[:width]) for at, row in _rows(sheet, source) if at > number)
-                yield from cell_chunks(source, "row", names, body(rows, header[:width], source, "row"))
+            table = _choose_table(book.worksheets, source, part, request)
+            if table is None:
+                return
+            names = header_names(table.header)
+            width = len(names)
+            # Unlike a CSV's fields, cells cannot shift. So cells to the right of the header are notes, and are dropped.
+            rows = (
+                (number, (row + [""] * width)[:width])
+                for number, row in _filled_rows(table.sheet, source)
+                if number > table.header_number
+            )
+            yield from cell_chunks(source, "row", names, data_rows(rows, table.header[:width], source, "row"))
 
 
-def _choose(sheets: list[Any], source: str, part: str | None, request: Request) -> tuple[Any, int, Row] | None:
-    """The sheet that holds the table, its header's number and its header."""
-    titles = [sheet.title for sheet in sheets]
-    if part is not None and part not in titles:
-        raise InputError(f"{source}: there is no such sheet; the sheets are {some(titles, 30)}")
-    found = []
-    for sheet in sheets:
-        is_candidate = sheet.sheet_state == "visible" if part is None else sheet.title == part
-        if is_candidate and (start := list(itertools.islice(_rows(sheet, source), ROWS_SEARCHED))):
-            index, named = find_header([row for _, row in start], request.expected)
-            number, header = start[index]
-            is_table = len(start) > index + 1, len(header_names(header)) > 1
-            found.append(((named, *is_table), sheet, number, header))
-    best = [own[1:] for own in found if own[0] == max(other[0] for other in found)]
+def _choose_table(sheets: list[Any], source: str, part: str | None, request: Request) -> _Table | None:
+    """Return the table with the best score, or None if the sheets are empty. Raise InputError for a tie."""
+    if part is None:
+        candidates = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    else:
+        candidates = [sheet for sheet in sheets if sheet.title == part]
+        if not candidates:
+            titles = some([sheet.title for sheet in sheets], 30)
+            raise InputError(f"{source}: there is no such sheet; the sheets are {titles}")
+    tables = [table for sheet in candidates if (table := _find_table(sheet, source, request))]
+    if not tables:
+        return None
+    best_score = max(table.score for table in tables)
+    best = [table for table in tables if table.score == best_score]
     if len(best) > 1:
-        alike = some([sheet.title for sheet, *_ in best], 30)
-        raise InputError(f"{source} has several sheets that could be meant: {alike}; name one as FILE.xlsx#SHEET")
-    return best[0] if best else None
+        titles = some([table.sheet.title for table in best], 30)
+        raise InputError(f"{source} has several sheets that could be meant: {titles}; name one as FILE.xlsx#SHEET")
+    return best[0]
 
 
-def _rows(sheet: Any, source: str) -> Iterator[tuple[int, Row]]:
-    """Those that hold something."""
+def _find_table(sheet: Any, source: str, request: Request) -> _Table | None:
+    """Find a sheet's header. Return None if the sheet is empty."""
+    first_rows = list(itertools.islice(_filled_rows(sheet, source), ROWS_SEARCHED))
+    if not first_rows:
+        return None
+    index, matched_names = find_header([row for _, row in first_rows], request.expected)
+    number, header = first_rows[index]
+    has_rows = len(first_rows) > index + 1
+    has_several_columns = len(header_names(header)) > 1
+    return _Table(sheet, number, header, (matched_names, has_rows, has_several_columns))
+
+
+def _filled_rows(sheet: Any, source: str) -> Iterator[tuple[int, Row]]:
+    """Yield (number, row) for each row that is not blank."""
     sheet.reset_dimensions()  # some writers state a wrong size, which would cut the sheet short
     numbered = enumerate(sheet.iter_rows(values_only=True), start=1)
     while True:
-        with _explained(source):
+        with _as_input_error(source):
             batch = list(itertools.islice(numbered, ROWS_SEARCHED))
         if not batch:
             return
         for number, cells in batch:
-            if number > LAST_ROW:
-                raise InputError(f"{source} has more rows than the {LAST_ROW:,} that a sheet can hold")
-            if not all(map(is_blank, row := list(map(_value, cells)))):
+            if number > MAX_SHEET_ROWS:
+                raise InputError(f"{source} has more rows than the {MAX_SHEET_ROWS:,} that a sheet can hold")
+            row = list(map(_cell_value, cells))
+            if not all(map(is_blank, row)):
                 yield number, row
 
 
-def _value(cell: Any) -> Any:
+def _cell_value(cell: Any) -> Any:
+    """Return a cell's value, with "" for an empty cell and a date for a datetime at midnight."""
     if isinstance(cell, str):
         return cell.replace("_x000D_", "\r")  # how Excel stores a carriage return
     if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
@@ -80,9 +111,10 @@ def _value(cell: Any) -> Any:
 
 
 @contextmanager
-def _explained(source: str) -> Iterator[None]:
+def _as_input_error(source: str) -> Iterator[None]:
+    """Turn openpyxl's errors into an InputError that names the source."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # of styles and extensions, which are not read
+        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles and extensions, which are not read
             yield
     except InputError:
         raise

@@ -1,4 +1,4 @@
-"""Where `jttm predict` and `jttm audit` write their rows: JSON Lines, or CSV that a spreadsheet opens as text."""
+"""Write the rows of `jttm predict` and `jttm audit` as JSON Lines, or as CSV that a spreadsheet opens as text."""
 
 import csv
 import json
@@ -14,50 +14,60 @@ from jttm.study.io.paths import named_files
 from jttm.trainables.errors import InputError
 from jttm.trainables.store.files import published
 
-ENDINGS = (".jsonl", ".json", ".csv")
+SUFFIXES = (".jsonl", ".json", ".csv")
 
 
 def check_out(out: Path, flag: str, sources: Iterable[str]) -> None:
-    if out.is_dir() or out.suffix.lower() not in ENDINGS:
+    """Raise InputError if the output path has an unknown suffix, is a folder, or is one of the input files."""
+    if out.is_dir() or out.suffix.lower() not in SUFFIXES:
         raise InputError(f"{flag} must name a .jsonl or a .csv file, not {out}")
-    for source in sources if out.exists() else ():
+    if not out.exists():
+        return
+    for source in sources:
         for file, _ in named_files(Path(source)):
             if out.samefile(file):
-                raise InputError(f"{flag} is the input file, {file}")
+                raise InputError(f"{flag} is the input file, {file}; choose another path")
 
 
 @contextmanager
 def row_writer(out: Path | None, names: list[str]) -> Iterator[Callable[[Record], object]]:
+    """Yield a function that writes one row to `out`, or to stdout for None. The file appears only once complete."""
     if out is None:
-        yield lambda row: print(json.dumps(_plain(row)))
+        yield lambda row: print(json.dumps(_json_safe(row)))
         return
     is_csv = out.suffix.lower() == ".csv"
     encoding = "utf-8-sig" if is_csv else "utf-8"
     with published(out) as draft, draft.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
-        yield _csv_writer(file, names) if is_csv else lambda row: print(_as_json(row), file=file)
+        if is_csv:
+            yield _csv_writer(file, names)
+        else:
+            yield lambda row: print(_to_json(row), file=file)
 
 
 def _csv_writer(file: TextIO, names: list[str]) -> Callable[[Record], object]:
-    def cell(value: object) -> str:
-        if isinstance(plain := _plain(value), str):
-            return spreadsheet_text(plain)
-        return "" if plain is None else _as_json(plain)
-
+    """Write the header, and return a function that writes one row."""
     writer = csv.writer(file)
-    writer.writerow(map(cell, names))
-    return lambda row: writer.writerow(cell(row.get(name)) for name in names)
+    writer.writerow(map(_to_csv_cell, names))
+    return lambda row: writer.writerow(_to_csv_cell(row.get(name)) for name in names)
 
 
-def _as_json(value: object) -> str:
-    return json.dumps(_plain(value), ensure_ascii=False)
+def _to_csv_cell(value: object) -> str:
+    value = _json_safe(value)
+    if isinstance(value, str):
+        return spreadsheet_text(value)
+    return "" if value is None else _to_json(value)
 
 
-def _plain(value: object) -> Any:
-    """JSON has no dates, bytes or NaN."""
+def _to_json(value: object) -> str:
+    return json.dumps(_json_safe(value), ensure_ascii=False)
+
+
+def _json_safe(value: object) -> Any:
+    """Replace what JSON cannot hold: NaN by None, and infinities, dates and bytes by text."""
     if isinstance(value, dict):
-        return {str(key): _plain(own) for key, own in value.items()}
+        return {str(key): _json_safe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(_json_safe, value))
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value if isinstance(value, str | int | float | None) else str(value)

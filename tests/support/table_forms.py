@@ -26,21 +26,24 @@ def json_lines(rows, **options):
 
 
 def workbook(**sheets):
-    book, file = openpyxl.Workbook(), io.BytesIO()
+    """Return the bytes of an xlsx file with these sheets, each a list of rows."""
+    book = openpyxl.Workbook()
     book.remove(book.active)
     for title, rows in sheets.items():
         sheet = book.create_sheet(title)
         for number, row in enumerate(rows, start=1):
-            for place, value in enumerate(row, start=1):
+            for column, value in enumerate(row, start=1):
                 if isinstance(value, str):  # as Excel stores a text, even one that looks like a formula
-                    sheet.cell(number, place, value.replace("\r", "_x000D_")).data_type = "s"
+                    sheet.cell(number, column, value.replace("\r", "_x000D_")).data_type = "s"
                 else:
-                    sheet.cell(number, place, value)
+                    sheet.cell(number, column, value)
+    file = io.BytesIO()
     book.save(file)
     return file.getvalue()
 
 
 def cells(rows):
+    """Turn dicts into a header and lists of values."""
     return [list(rows[0]), *(list(row.values()) for row in rows)]
 
 
@@ -56,6 +59,7 @@ def parquet(rows):
     return pd.DataFrame(rows).to_parquet()
 
 
+# A file name, and the function that turns rows into that file's content.
 FORMS = {
     "comma.csv": delimited,
     "unix.csv": lambda rows: delimited(rows, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC),
@@ -63,7 +67,7 @@ FORMS = {
     "excel.csv": lambda rows: ("sep=;\r\n" + delimited(rows, ";") + ";;\r\n\r\n").encode("utf-8-sig"),
     "titled.csv": lambda rows: "Claims; a sample;\r\n;;\r\n" + delimited(rows, ";"),
     "indexed.csv": lambda rows: pd.DataFrame(rows).to_csv(lineterminator="\r\n"),
-    "shouted.csv": lambda rows: delimited([{f" {key.upper()} ": own for key, own in row.items()} for row in rows]),
+    "capitals.csv": lambda rows: delimited([{f" {key.upper()} ": row[key] for key in row} for row in rows]),
     "pipes.psv": lambda rows: delimited(rows, "|"),
     "tabs.tsv": lambda rows: delimited(rows, "\t", quoting=csv.QUOTE_ALL),
     "unicode.txt": lambda rows: delimited(rows, "\t", quoting=csv.QUOTE_NONNUMERIC).encode("utf-16"),
@@ -85,5 +89,6 @@ FORMS = {
 
 
 def saved(path, content):
+    """Write bytes, or text as UTF-8, and return the path."""
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path

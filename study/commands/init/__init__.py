@@ -1,1 +1,1 @@
-"""`jttm init`: a study file from a look at the data."""
+"""`jttm init`: guess a study file from a sample of the data."""

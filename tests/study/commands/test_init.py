@@ -1,4 +1,4 @@
-"""`jttm init`."""
+"""`jttm init`: its guesses, and the study file that it prints."""
 
 import json
 import os
@@ -20,7 +20,7 @@ from tests.support.table_forms import FORMS, delimited, saved
 
 
 def table(count=120, **columns):
-    """Each column is a list to cycle through, or `str` for generated sentences."""
+    """Return rows. Each column is given as a list to cycle through, or `str` for generated sentences."""
     generator = random.Random(0)
 
     def cell(kind, index):
@@ -30,6 +30,7 @@ def table(count=120, **columns):
 
 
 def guessed(tmp_path, rows, **options):
+    """Return the parsed study file for these rows, with its raw text under "text"."""
     text = jttm.init(saved(tmp_path / "rows.csv", delimited(rows)), **options)
     return parse_yaml(text, "study") | {"text": text}
 
@@ -99,7 +100,7 @@ def test_attributes_come_from_validation_and_must_be_in_test(tmp_path):
     assert study["groups"] == {"site": {"column": "site"}} and "split" not in study["data"]
 
 
-def test_a_study_that_needs_a_key_of_the_users_is_printed_with_the_reason(tmp_path):
+def test_a_study_that_the_user_must_edit_is_printed_with_the_reason(tmp_path):
     text = guessed(tmp_path, table(text=str, label="ab", split=["train", "dev", "spare"]))["text"]
     assert re.search(r"^# NOT READY: .*line 4: 'split' holds 'spare'.*data\.split\.values$", text, re.MULTILINE)
     settings = load_settings(saved(tmp_path / "study.yaml", text), {"data.split.values": {"spare": "test"}})
@@ -111,7 +112,7 @@ def test_tiny_groups_beside_large_ones_switch_min_group_size_on(tmp_path):
     assert "min_group_size" not in guessed(tmp_path, table(600, text=str, label="ab", genre="xyz"))
 
 
-def test_a_folder_of_splits_gives_them_all(tmp_path):
+def test_a_saved_dataset_dict_gives_a_path_for_each_split(tmp_path):
     import datasets
 
     rows = datasets.Dataset.from_list(table(text=str, label="ab"))
@@ -126,7 +127,7 @@ def test_what_cannot_be_guessed_is_asked_for_and_then_taken(tmp_path):
     with pytest.raises(jttm.InputError, match="name it with --label"):
         guessed(tmp_path, rows, text="Word")
     assert guessed(tmp_path, table(word=range(120), genre="xy"), text="Word", label="genre")["data"]["text"] == ["word"]
-    with pytest.raises(jttm.InputError, match="a study file names files"):
+    with pytest.raises(jttm.InputError, match="init takes paths, not tables"):
         jttm.init(rows)
     with pytest.raises(jttm.InputError, match="does the file lack a header"):
         guessed(tmp_path, table(**{"ham": ["ham", "spam"], "See you at the station": str}))

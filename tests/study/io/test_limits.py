@@ -1,4 +1,4 @@
-"""Files beyond the limits, and damaged at random."""
+"""Files that exceed a limit, and files damaged at random."""
 
 import gzip
 import io
@@ -19,18 +19,19 @@ from pyarrow import parquet
 import jttm
 from jttm.study.config.loading import load_settings
 from jttm.study.data.corpus import read_corpus
-from jttm.study.io.limits import MOST_CHARACTERS, MOST_NESTING
+from jttm.study.io.limits import MAX_NESTING, MOST_CHARACTERS
 from tests.support.table_forms import FORMS, cells, saved, workbook, zipped
 
 ROWS = [{"text": f'row {n}, "é"\n{n}', "label": "ab"[n % 2], "genre": "xy"[n // 2 % 2]} for n in range(16)]
-MOST_SECONDS, MOST_BYTES = 15, 2**30
+MAX_SECONDS = 15
+MAX_BYTES = 2**30
 
 # The caps are on processor time and on allocated memory, so that a busy machine does not matter.
 CAPPED = f"""
 import json, resource, sys, time
 import jttm, jttm.study.commands.check
 
-resource.setrlimit(resource.RLIMIT_DATA, ({MOST_BYTES}, {MOST_BYTES}))
+resource.setrlimit(resource.RLIMIT_DATA, ({MAX_BYTES}, {MAX_BYTES}))
 for study in sys.argv[1:]:
     started = time.process_time()
     try:
@@ -41,19 +42,23 @@ for study in sys.argv[1:]:
 
 
 def repeated_text(text, rows):
-    file, indices = io.BytesIO(), pa.repeat(pa.scalar(0, pa.int32()), rows)
+    """Return a Parquet file that stores one text once and uses it in every row."""
+    file = io.BytesIO()
+    indices = pa.repeat(pa.scalar(0, pa.int32()), rows)
     table = pa.table({"text": pa.DictionaryArray.from_arrays(indices, [text]), "label": indices})
     parquet.write_table(table, file, compression="zstd", dictionary_pagesize_limit=2**30, store_schema=False)
     return file.getvalue()
 
 
-def swollen_workbook():
+def padded_workbook():
     book = zipfile.ZipFile(io.BytesIO(workbook(data=cells(ROWS))))
     return zipped(**{name: book.read(name) + b" " * (2**28 if "sheet1" in name else 0) for name in book.namelist()})
 
 
-def excesses():
-    huge, ids = "x" * (MOST_CHARACTERS + 1), "".join(f"a text,{number}\n" for number in range(300_000))
+def oversized_files():
+    """Map each file's name to its content and a phrase of the expected error."""
+    huge = "x" * (MOST_CHARACTERS + 1)
+    ids = "".join(f"a text,{number}\n" for number in range(300_000))
     aliases = "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
     return {
         "line.csv": (f"text,label\n{huge},a\n", "line 2: the line is longer than the limit of 10,000,000"),
@@ -61,12 +66,12 @@ def excesses():
         "row.json": (f'[{{"text": "{huge * 3}"}}]', "line 1: a row is longer than the limit"),
         "cell.parquet": (repeated_text(huge, 1), "row 0: 'text' is longer than the limit"),
         "deep.jsonl": ('{"text": ' + "[" * 1_000_000, "line 1 is nested too deeply"),
-        "deeper.jsonl": ('{"a": ' * (MOST_NESTING + 1) + "1" + "}" * (MOST_NESTING + 1), "nested too deeply"),
+        "deeper.jsonl": ('{"a": ' * (MAX_NESTING + 1) + "1" + "}" * (MAX_NESTING + 1), "nested too deeply"),
         "wide.csv": ("text,label" + ",c" * 1_000_000 + "\na,b", "more columns than the limit of 20,000"),
         "keys.jsonl": ("".join(f'{{"k{n}": 1}}\n' for n in range(50_000)), "more columns than the limit"),
         "bomb.csv.gz": (gzip.compress(b"text,label\n" * 2**20) * 1000, "unpacks to more than the limit"),
         "bomb.parquet": (repeated_text("x" * 1_000_000, 100_000), "unpacks to more than the limit"),
-        "bomb.xlsx": (swollen_workbook(), "unpacks to more than the limit"),
+        "bomb.xlsx": (padded_workbook(), "unpacks to more than the limit"),
         "ids.csv": (f"text,label\n{ids}", "'label' has 300,000 different values, and the limit for labels is 1,000"),
         "groups.yaml": ("data: {train: named.csv}\ngroups: {g: {column: id}}", "the limit for groups is 2,000"),
         "large.yaml": ("# " + "x" * 2**20, "larger than the limit of 512 KiB"),
@@ -78,20 +83,21 @@ def excesses():
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps allocated memory")
 def test_what_is_past_a_limit_is_refused_within_caps_on_memory_and_time(tmp_path):
     saved(tmp_path / "named.csv", "text,label,id\n" + "".join(f"t,{n % 2},{n}\n" for n in range(300_000)))
-    expected = {saved(tmp_path / name, content): message for name, (content, message) in excesses().items()}
+    expected = {saved(tmp_path / name, content): message for name, (content, message) in oversized_files().items()}
     expected["/dev/zero"] = "larger than the limit"
     env = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # each thread's buffers count
     output = subprocess.check_output([sys.executable, "-c", CAPPED, *expected], text=True, timeout=600, env=env)
     for (file, message), line in zip(expected.items(), output.splitlines(), strict=True):
         refusal, seconds = json.loads(line)
-        assert message in refusal and len(refusal) < 1000 and seconds < MOST_SECONDS, (file, refusal, seconds)
+        assert message in refusal and len(refusal) < 1000 and seconds < MAX_SECONDS, (file, refusal, seconds)
 
 
 def outcome(file):
     """Anything but a result or an InputError fails the test."""
     try:
         corpus = read_corpus(load_settings({"data": {"train": file}, "groups": {"genre": {"column": "genre"}}}))
-        assert all(sum(own.summary["groups"].values()) == own.summary["rows"] > 0 for own in corpus.splits.values())
+        summaries = [split.summary for split in corpus.splits.values()]
+        assert all(sum(summary["groups"].values()) == summary["rows"] > 0 for summary in summaries)
         assert jttm.init(file).startswith("# Guessed")
         return "read"
     except jttm.InputError as error:
@@ -110,7 +116,8 @@ def damaged(content, generator):
 
 @pytest.mark.parametrize("name", FORMS)
 def test_a_file_damaged_at_random_is_read_or_refused(tmp_path, name, rounds=40):
-    content, generator = saved(tmp_path / name, FORMS[name](ROWS)).read_bytes(), random.Random(name)
+    content = saved(tmp_path / name, FORMS[name](ROWS)).read_bytes()
+    generator = random.Random(name)
     assert outcome(tmp_path / name) == "read"
     assert "refused" in {outcome(saved(tmp_path / name, damaged(content, generator))) for _ in range(rounds)}
 

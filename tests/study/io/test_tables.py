@@ -1,4 +1,4 @@
-"""Tables in every format, and as people save them."""
+"""Reading tables in every format, including the quirks of spreadsheets and other writers."""
 
 import csv
 import datetime
@@ -34,16 +34,17 @@ REQUIRED = {"text": "data.text", "label": "data.label"}
 
 
 def summary_of(source, **data):
+    """Read a source as a study's training split. Return its summary, texts and row indices."""
     study = {"data": {"train": source, "validation": source, **data}, "groups": {"genre": {"column": "genre"}}}
     part = read_corpus(load_settings(study)).splits["train"]
     return part.summary, part.rows.texts, part.rows.rows.tolist()
 
 
 def read(tmp_path, content, name="table.csv", required=REQUIRED):
+    """Save the content and read it. Return the rows as tuples, and the warnings."""
+    saved(tmp_path / name.partition("#")[0], content)
     warnings = []
-    columns = read_columns(
-        str(saved(tmp_path / name.partition("#")[0], content).with_name(name)), required, (), warnings
-    )
+    columns = read_columns(str(tmp_path / name), required, (), warnings)
     return list(zip(*columns.values.values(), strict=True)), warnings
 
 
@@ -57,8 +58,9 @@ LABELS = st.sampled_from([("yes", "no"), (0, 1), (-1, 1), (True, False), ("NA", 
 def test_one_table_in_every_format_has_one_fingerprint(tmp_path_factory, drawn, labels):
     import datasets
 
-    rows = [{"text": text, "label": labels[at % 2], "genre": str(genre)} for at, (text, genre) in enumerate(drawn)]
-    folder, expected = tmp_path_factory.mktemp("forms"), summary_of(rows)
+    rows = [{"text": text, "label": labels[n % 2], "genre": str(genre)} for n, (text, genre) in enumerate(drawn)]
+    folder = tmp_path_factory.mktemp("forms")
+    expected = summary_of(rows)
     assert expected[1:] == ([[row["text"] for row in rows]], list(range(len(rows))))
     for name, form in FORMS.items():
         assert summary_of(saved(folder / name, form(rows))) == expected, name
@@ -151,8 +153,9 @@ def test_a_workbooks_numbers_dates_and_sheets(tmp_path):
     assert summary_of(f"{book}#test") == summary_of(ROWS)
 
 
-def test_a_glob_joins_its_files_in_natural_order_and_a_real_name_is_no_pattern(tmp_path):
-    (folder := tmp_path / "a [1] #2*").mkdir()
+def test_a_glob_joins_its_files_in_natural_order_and_an_existing_name_is_taken_literally(tmp_path):
+    folder = tmp_path / "a [1] #2*"
+    folder.mkdir()
     saved(folder / "part-10.parquet", parquet(ROWS[5:]))
     saved(folder / "part-9.csv", delimited(ROWS[:5]))
     saved(folder / "part-1.csv", "text,label,genre\n")
@@ -165,7 +168,7 @@ def test_a_glob_joins_its_files_in_natural_order_and_a_real_name_is_no_pattern(t
         summary_of(folder / "part-*")
     with pytest.raises(InputError, match="no file matches"):
         summary_of(folder / "*.tsv")
-    with pytest.raises(InputError, match="is a folder, but not one of `save_to_disk`"):
+    with pytest.raises(InputError, match="is a folder that `save_to_disk` did not write"):
         summary_of(folder)
 
 
