@@ -2,7 +2,16 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
 
 from jttm.search_spaces.plans import MOST_TRIALS
 from jttm.study.io.in_memory import InMemory, Source
@@ -27,6 +36,15 @@ def _as_source(value: object) -> Source:
     if not value or not isinstance(value, str | InMemory):
         raise ValueError("should be one path, a glob such as part-*.csv, or a split's name")
     return value
+
+
+def _check_encoding(name: str) -> str:
+    """Raise ValueError unless Python has a text codec of this name. Codecs such as base64 do not count."""
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError) as error:
+        raise ValueError("should be a text encoding that Python knows, such as utf-8 or windows-1250") from error
+    return name
 
 
 def _as_label_map(value: object) -> object:
@@ -86,6 +104,7 @@ class Data(DataSection):
     dataset: Name | None = None
     subset: Name | None = None
     revision: Name | None = None
+    encoding: Annotated[Name, AfterValidator(_check_encoding)] | None = None
     text: Annotated[Names, Field(max_length=2)] = ["text"]
     label: Name = "label"
     label_map: Annotated[dict[str, Annotated[Label, Field(pattern=r"\S")] | None], BeforeValidator(_as_label_map)] = {}

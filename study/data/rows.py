@@ -68,7 +68,8 @@ class RowReader:
         for name, source in data.sources().items():
             if data.dataset:
                 source = hub_split(data, str(source))
-            columns = read_columns(source, self._required_columns(name), attribute_columns, self._warnings)
+            required = self._required_columns(name)
+            columns = read_columns(source, required, attribute_columns, self._warnings, data.encoding)
             if name == "train" and data.split.column:
                 splits |= self._read_by_split_column(columns)
             else:

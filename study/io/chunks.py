@@ -22,6 +22,7 @@ class Request:
 
     expected: Sequence[str]  # column names, used to tell the header from a title above it
     warnings: list[str] = field(default_factory=list)
+    encoding: str | None = None  # of text files; None to detect it
 
 
 @dataclass(frozen=True)

@@ -84,9 +84,15 @@ class Columns:
         return len(self.place.numbers)
 
 
-def read_columns(source: Source, required: Mapping[str, str], optional: Iterable[str], warnings: list[str]) -> Columns:
+def read_columns(
+    source: Source,
+    required: Mapping[str, str],
+    optional: Iterable[str],
+    warnings: list[str],
+    encoding: str | None = None,
+) -> Columns:
     """Read the required and optional columns of a source, and append any warnings to `warnings`."""
-    request = Request(list(required), warnings)
+    request = Request(list(required), warnings, encoding)
     return Columns.of(str(source), read_chunks(source, request), required, optional)
 
 

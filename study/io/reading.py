@@ -11,7 +11,7 @@ from jttm.study.io.in_memory import InMemory, Source
 from jttm.study.io.limits import check_column_count, check_row_count
 from jttm.study.io.objects import is_saved_dataset, saved_dataset, table_chunks
 from jttm.study.io.paths import is_glob, named_files
-from jttm.study.io.text_file import WINDOWS, TextFile
+from jttm.study.io.text_file import as_text_file
 from jttm.study.io.unpacking import ZIP_SIGNATURE, unpacked
 from jttm.study.io.workbook import workbook_chunks
 from jttm.trainables.errors import InputError, disk_trouble
@@ -73,9 +73,7 @@ def _read_file(path: Path, source: str, part: str | None, request: Request) -> I
         elif start.startswith(OLD_OFFICE_SIGNATURE):
             raise InputError(f"{source} is an xls workbook, or one with a password; save it as plain xlsx or CSV")
         else:
-            text = TextFile.at(plain, source)
-            if text.encoding == WINDOWS:
-                request.warnings.append(f"{text.name} is not UTF-8, and was read as Windows-1252")
+            text = as_text_file(plain, source, request)
             if path.suffix in json_rows.SUFFIXES or json_rows.starts_as_json(text):
                 yield from json_rows.json_chunks(text, request)
             else:

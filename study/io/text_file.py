@@ -1,111 +1,115 @@
-"""A file's bytes as text: UTF-8, UTF-16 or UTF-32, and failing those Windows-1252."""
+"""Open a file as text, in the encoding that the user names or that chardet detects."""
 
 import codecs
-import re
+import os
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Self, TextIO
+from typing import TextIO
 
+import chardet
+
+from jttm.study.io.chunks import Request
 from jttm.study.io.limits import MOST_CHARACTERS, too_long
 from jttm.trainables.errors import InputError
 
-BLOCK = 2**18
-MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16's, with which it begins
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-WINDOWS = "windows-1252"
-
-_CONTROLS = re.compile("[\x00-\x08\x0e-\x19]")
-_UNDECODED = re.compile("[\udc80-\udcff]")
-_BEYOND_ASCII = re.compile("[^\x00-\x7f\udc80-\udcff]")
-_LATIN = re.compile("[A-Za-z]")
+BLOCK = 2**18  # characters
+UNICODE_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# With more candidates than these, chardet misreads some Windows-1252 files.
+WINDOWS_CODE_PAGES = ("cp1250", "cp1251", "cp1252", "cp1254")
+BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# Tables for `predict` and `compare` are read without a study file.
+REMEDY = "save it as UTF-8 or, for a study's data, set data.encoding"
 
 
 @dataclass(frozen=True)
 class TextFile:
-    path: Path
-    source: str
-    encoding: str
+    """An uncompressed file and its encoding."""
 
-    @classmethod
-    def at(cls, path: Path, source: str) -> Self:
-        """The whole file is decoded once first: its only accent may be in the last line."""
-        file = cls(path, source, _marked_encoding(path) or "utf-8")
-        with file.open(errors="replace") as text:
-            start = text.read(BLOCK)
-        if len(_CONTROLS.findall(start)) > 2 + len(start) / 50:
-            raise InputError(f"{source} is not text, Parquet or xlsx, nor one of them compressed once")
-        if not file._decodes():
-            is_windows = file.encoding == "utf-8" and file._looks_western()
-            if not is_windows or not (file := cls(path, source, WINDOWS))._decodes():
-                raise InputError(
-                    f"{source}, line {file._first_undecodable_line()}: the bytes are not "
-                    f"{file.encoding.removesuffix('-sig').upper()}. The file is damaged, or in another encoding or "
-                    "a mix of them; save it as UTF-8"
-                )
-        return file
+    path: Path
+    source: str  # the path as messages give it
+    encoding: str
 
     @property
     def name(self) -> str:
-        """For warnings, which end up in reports, where no folder of the user's belongs."""
+        """The file's name without its folders, for warnings, which go into reports."""
         return Path(self.source).name
 
-    def open(self, newline: str | None = None, errors: str = "strict") -> TextIO:
-        return self.path.open(encoding=self.encoding, newline=newline, errors=errors)
+    @contextmanager
+    def open(self, newline: str | None = None) -> Iterator[TextIO]:
+        """Open the text after any byte-order mark. Reading bytes that do not decode raises InputError."""
+        try:
+            with self.path.open(encoding=self.encoding, newline=newline) as text:
+                if text.read(1) != "\ufeff":  # codecs such as utf-8 and utf-16-le keep the mark
+                    text.seek(0)
+                yield text
+        except UnicodeError as error:
+            raise InputError(
+                f"{self.source}, line {self._first_undecodable_line()}: the bytes are not {self.encoding.upper()}, "
+                f"so the file is damaged or in another encoding; {REMEDY}"
+            ) from error
 
     def lines(self) -> Iterator[str]:
-        """With their own line ends."""
+        """Yield the lines with their line ends unchanged. Raise InputError for one that exceeds the length limit."""
         with self.open(newline="") as text:
             for number, line in enumerate(iter(partial(text.readline, MOST_CHARACTERS + 1), ""), start=1):
                 if len(line) > MOST_CHARACTERS:
                     raise too_long(f"{self.source}, line {number}", "the line")
                 yield line
 
-    def _blocks(self, errors: str) -> Iterator[str]:
-        with self.open(errors=errors) as text:
-            yield from iter(partial(text.read, BLOCK), "")
-
-    def _decodes(self) -> bool:
-        try:
-            return all(self._blocks("strict"))
-        except UnicodeError:
-            return False
-
-    def _looks_western(self) -> bool:
-        """Not UTF-8 with some bad bytes, and not another script's code page, in which most letters are high bytes."""
-        undecoded = decoded = latin = 0
-        for block in self._blocks("surrogateescape"):
-            if not block.isascii():
-                undecoded += len(_UNDECODED.findall(block))
-                decoded += len(_BEYOND_ASCII.findall(block))
-                latin += len(_LATIN.findall(block))
-        return 5 * decoded < undecoded < latin
-
     def _first_undecodable_line(self) -> int:
-        errors, mark = (
-            ("surrogateescape", _UNDECODED) if "utf-8" in self.encoding else ("replace", re.compile("\ufffd"))
-        )
+        """Find the line by decoding with two error handlers, whose results first differ at the first bad byte."""
         line = 1
-        for block in self._blocks(errors):
-            if found := mark.search(block):
-                return line + block.count("\n", 0, found.start())
-            line += block.count("\n")
+        with suppress(UnicodeError):  # utf-16 raises under any handler if the byte-order mark is missing
+            for replaced, escaped in zip(self._blocks("replace"), self._blocks("backslashreplace"), strict=False):
+                if replaced != escaped:
+                    return line + os.path.commonprefix([replaced, escaped]).count("\n")  # noqa: RUF071 (not paths)
+                line += replaced.count("\n")
         return line
 
+    def _blocks(self, errors: str) -> Iterator[str]:
+        with self.path.open(encoding=self.encoding, errors=errors) as text:
+            yield from iter(partial(text.read, BLOCK), "")
 
-def _marked_encoding(path: Path) -> str | None:
+
+def as_text_file(path: Path, source: str, request: Request) -> TextFile:
+    """Return the file in the requested encoding, or else the detected one. Warn if a Windows code page is detected."""
+    if request.encoding is not None:
+        _check_byte_order_mark(path, source, request.encoding)
+        return TextFile(path, source, request.encoding)
+    file = TextFile(path, source, _detect_encoding(path, source))
+    if codecs.lookup(file.encoding).name in WINDOWS_CODE_PAGES:
+        request.warnings.append(f"{file.name} was read as {file.encoding}, which is a guess; if it is wrong, {REMEDY}")
+    return file
+
+
+def _detect_encoding(path: Path, source: str) -> str:
+    """Return chardet's answer for the whole file, since the only accent may be in the last line."""
+    try:
+        data = path.read_bytes()
+        max_bytes = max(1, len(data))  # chardet refuses 0
+        result = chardet.detect(data, max_bytes=max_bytes, include_encodings=UNICODE_ENCODINGS + WINDOWS_CODE_PAGES)
+    except MemoryError as error:
+        raise InputError(
+            f"{source} does not fit in memory, so its encoding cannot be detected; "
+            "split it into smaller files or, for a study's data, set data.encoding"
+        ) from error
+    if result["encoding"] is None:
+        raise InputError(
+            f"{source} is not text, Parquet or xlsx, nor one of them compressed once; "
+            f"if it is text, remove its control characters and {REMEDY}"
+        )
+    return result["encoding"]
+
+
+def _check_byte_order_mark(path: Path, source: str, encoding: str) -> None:
+    """Raise InputError if a Unicode file is to be read in a code page, which would garble its first column's name."""
     with path.open("rb") as file:
-        start = file.read(4096)
-    if marked := next((encoding for mark, encoding in MARKS.items() if start.startswith(mark)), None):
-        return marked
-    # Without a mark, UTF-16 shows in the zero half of each ASCII character.
-    even, odd = start[0::2].count(0), start[1::2].count(0)
-    if max(even, odd) > max(len(start) / 20, 10 * min(even, odd)):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+        has_mark = file.read(3).startswith(BYTE_ORDER_MARKS)
+    if has_mark and not codecs.lookup(encoding).name.startswith("utf"):
+        raise InputError(
+            f"{source} starts with a Unicode byte-order mark, but data.encoding is {encoding!r}; "
+            "remove data.encoding, or save all of the study's files in one encoding"
+        )

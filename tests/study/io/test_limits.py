@@ -67,6 +67,7 @@ def oversized_files():
         "cell.parquet": (repeated_text(huge, 1), "row 0: 'text' is longer than the limit"),
         "deep.jsonl": ('{"text": ' + "[" * 1_000_000, "line 1 is nested too deeply"),
         "deeper.jsonl": ('{"a": ' * (MAX_NESTING + 1) + "1" + "}" * (MAX_NESTING + 1), "nested too deeply"),
+        "zeros.csv": (bytes(2**26), "is not text, Parquet or xlsx"),
         "wide.csv": ("text,label" + ",c" * 1_000_000 + "\na,b", "more columns than the limit of 20,000"),
         "keys.jsonl": ("".join(f'{{"k{n}": 1}}\n' for n in range(50_000)), "more columns than the limit"),
         "bomb.csv.gz": (gzip.compress(b"text,label\n" * 2**20) * 1000, "unpacks to more than the limit"),
@@ -84,6 +85,9 @@ def oversized_files():
 def test_what_is_past_a_limit_is_refused_within_caps_on_memory_and_time(tmp_path):
     saved(tmp_path / "named.csv", "text,label,id\n" + "".join(f"t,{n % 2},{n}\n" for n in range(300_000)))
     expected = {saved(tmp_path / name, content): message for name, (content, message) in oversized_files().items()}
+    with (tmp_path / "sparse.csv").open("wb") as sparse:
+        sparse.truncate(2 * MAX_BYTES)
+    expected[tmp_path / "sparse.csv"] = "does not fit in memory, so its encoding cannot be detected"
     expected["/dev/zero"] = "larger than the limit"
     env = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # each thread's buffers count
     output = subprocess.check_output([sys.executable, "-c", CAPPED, *expected], text=True, timeout=600, env=env)

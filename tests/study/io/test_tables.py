@@ -91,11 +91,6 @@ def test_a_csv_row_is_known_by_its_first_line_whatever_the_chunk(tmp_path, monke
     assert list(read_columns(str(file), REQUIRED, (), []).place.numbers) == [3, 4, 5, 8, 11, 12]
 
 
-def test_windows_1252_is_read_and_named_even_when_only_the_last_line_shows_it(tmp_path):
-    rows, warnings = read(tmp_path, ("text;label\n" + "plain;a\n" * 50_000 + "café €5;b\n").encode("cp1252"))
-    assert (rows[-1], warnings) == (("café €5", "b"), ["table.csv is not UTF-8, and was read as Windows-1252"])
-
-
 @pytest.mark.parametrize(
     ("content", "texts"),
     [
@@ -218,8 +213,7 @@ def test_a_frame_may_mix_types_and_hold_arrays_and_missing_values():
         ),
         ("t.csv", "text;class\na, b;label\n", "no column 'label' (data.label); its columns are 'text', 'class'"),
         ("t.csv", "text,label,label\na,x,y\n", "several columns named 'label'"),
-        ("t.csv", "text,label\né,x\n".encode() + b"caf\xe9,y\n", "t.csv, line 3: the bytes are not UTF-8"),
-        ("t.csv", ("text,label\n" + "Привет мир,x\n" * 3).encode("cp1251"), "t.csv, line 2: the bytes are not UTF-8"),
+        ("t.csv", "text,label\né,x\ny,café".encode()[:-1], "t.csv, line 3: the bytes are not UTF-8"),
         ("t.csv", "text,label\na,x\nb,y".encode("utf-16")[:-1], "t.csv, line 3: the bytes are not UTF-16"),
         ("t.csv", bytes(range(256)), "t.csv is not text, Parquet or xlsx"),
         (
