@@ -8,7 +8,7 @@ from typing import Any
 from jttm.analysis.report.wording import printable
 from jttm.study.commands.init.guesses import USUAL_NAMES, Guess, Guesser
 from jttm.study.commands.init.profile import Column, sample_columns
-from jttm.study.commands.init.yaml_writing import flow, line
+from jttm.study.commands.init.yaml_writing import format_setting, format_value
 from jttm.study.config.loading import load_settings
 from jttm.study.config.schema import SPLITS, Model
 from jttm.study.data.categories import Coded, as_number, name_key
@@ -155,25 +155,29 @@ def _describe_corpus(corpus: Corpus) -> str:
 
 
 def _lines(guesses: dict[str, Guess], depth: int) -> list[str]:
-    return [line(key, guess.value, guess.reason, depth, guess.is_used) for key, guess in guesses.items()]
+    return [format_setting(key, guess.value, guess.reason, depth, guess.is_used) for key, guess in guesses.items()]
 
 
 def _render(
     data: dict[str, Guess], split: dict[str, Guess], groups: dict[str, Guess], overview: str, min_group_size: Guess
 ) -> str:
     """Return the text of the study file."""
-    grouping = " and ".join(["label", *map(flow, _used(groups))])
+    grouping = " and ".join(["label", *map(format_value, _used(groups))])
+    text = format_value(data["text"].value)
+    label = format_value(data["label"].value)
     lines = [
-        f"# Guessed: text {flow(data['text'].value)}, label {flow(data['label'].value)}, groups by {grouping}.",
+        f"# Guessed: text {text}, label {label}, groups by {grouping}.",
         f"# {printable(overview)}",
         "",
-        line("data", None),
+        format_setting("data", None),
         *_lines(data, 1),
-        *([line("split", None, depth=1), *_lines(split, 2)] if split else []),
-        line("limit", 2000, "use only this many rows of each split, for a quick first study", depth=1, is_used=False),
+        *([format_setting("split", None, depth=1), *_lines(split, 2)] if split else []),
+        format_setting(
+            "limit", 2000, "use only this many rows of each split, for a quick first study", depth=1, is_used=False
+        ),
         "",
         "# A group is one label combined with one value of each attribute. Without attributes, each label is a group.",
-        line("groups", None),
+        format_setting("groups", None),
         *_lines(groups, 1),
         *_lines({"min_group_size": min_group_size}, 0),
     ]

@@ -1,23 +1,62 @@
-"""YAML lines with comments, in which a user's text stays text."""
+"""Format the settings of a study file with ruamel.yaml, which quotes a user's text wherever YAML needs it."""
 
-import re
+import io
+import sys
+import textwrap
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.nodes import ScalarNode
+from ruamel.yaml.representer import RoundTripRepresenter
 
 from jttm.analysis.report.wording import printable
 
-_PLAIN = re.compile(r"(?!(true|false|null)$|\.(inf|nan)$|\.[0-9_])[A-Za-z./][A-Za-z0-9_./-]*", re.IGNORECASE)
+COMMENT_COLUMN = 40
 
 
-def line(key: str, value: object, comment: str = "", depth: int = 0, is_used: bool = True) -> str:
-    setting = f"{'  ' * depth}{'' if is_used else '# '}{flow(key)}:" + ("" if value is None else f" {flow(value)}")
-    return f"{setting:38}  # {printable(comment)}" if comment else setting
+class _Representer(RoundTripRepresenter):
+    """A subclass, so that registering `_represent_text` does not affect other users of ruamel.yaml."""
 
 
-def flow(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{flow(key)}: {flow(own)}" for key, own in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(flow, value)) + "]"
-    if not isinstance(value, str) or _PLAIN.fullmatch(value):
-        return str(value)
-    # Python's escapes for what cannot be printed are YAML's too.
-    return '"' + printable(value.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+def _represent_text(representer: _Representer, text: str) -> ScalarNode:
+    """Ask for double quotes where ruamel.yaml would write text that does not load back as it was."""
+    needs_quotes = not text.isprintable() or text.startswith((":", "?"))
+    return representer.represent_scalar("tag:yaml.org,2002:str", text, style='"' if needs_quotes else None)
+
+
+_Representer.add_representer(str, _represent_text)
+
+
+def format_setting(key: str, value: object, comment: str = "", depth: int = 0, is_used: bool = True) -> str:
+    """Return `key: value  # comment`, indented by `depth` levels, and commented out unless `is_used`.
+
+    Each setting is dumped separately, because ruamel.yaml cannot comment out an entry of a document.
+    A value of None gives a bare `key:`, which starts a section.
+    """
+    prefix = "  " * depth
+    if not is_used:
+        prefix += "# "
+    setting = CommentedMap({key: value})
+    setting.fa.set_block_style()
+    if comment:
+        setting.yaml_add_eol_comment(printable(comment), key, column=COMMENT_COLUMN - len(prefix))
+    return textwrap.indent(_dump(setting), prefix)
+
+
+def format_value(value: object) -> str:
+    """Return a value as one line of YAML."""
+    # Alone, a scalar would be followed by a line that ends the document.
+    return _dump([value]).removeprefix("[").removesuffix("]")
+
+
+def _dump(document: object) -> str:
+    """Dump in flow style, without wrapping lines."""
+    yaml = YAML()
+    yaml.Representer = _Representer
+    yaml.default_flow_style = True
+    yaml.width = sys.maxsize
+    stream = io.StringIO()
+    yaml.dump(document, stream)
+    # ruamel.yaml leaves some invisible characters as they are. They are in double quotes, where Python's escapes work.
+    lines = stream.getvalue().removesuffix("\n").split("\n")
+    return "\n".join(map(printable, lines))

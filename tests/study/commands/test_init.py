@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jttm
-from jttm.study.commands.init.yaml_writing import flow, line
+from jttm.study.commands.init.yaml_writing import format_setting, format_value
 from jttm.study.config.loading import load_settings
 from jttm.study.config.yaml_text import parse_yaml
 from jttm.study.data.corpus import read_corpus
@@ -39,7 +39,7 @@ def test_the_command_prints_a_study_that_check_takes_and_says_what_it_guessed(tm
     rows = table(**{"Nr.": range(120), "Äußerung: #1": str, "Art": "xyz", "Urteil": ["wahr", "falsch"]})
     saved(tmp_path / "März 2024.csv", ("Export;;;\r\n\r\n" + delimited(rows, ";")).encode("cp1252"))
     command = run_jttm("init", "März 2024.csv", cwd=tmp_path, env={**os.environ, "LC_ALL": "C.UTF-8"})
-    assert 'Guessed: text ["Äußerung: #1"], label Urteil, groups by label and Art.' in command.stderr
+    assert "Guessed: text ['Äußerung: #1'], label Urteil, groups by label and Art." in command.stderr
     assert "the last of Art, Urteil: check it" in command.stdout
     checked = jttm.check(
         saved(tmp_path / "study.yaml", command.stdout), overrides={"model": {"name": tiny_bert, "max_length": 16}}
@@ -133,7 +133,26 @@ def test_what_cannot_be_guessed_is_asked_for_and_then_taken(tmp_path):
         guessed(tmp_path, table(**{"ham": ["ham", "spam"], "See you at the station": str}))
 
 
-@given(st.text() | st.sampled_from(["no", "null", "True", "1e3", ".5", ".inf", "007", "a: b", "~", "2024-01-01"]))
+LOOK_LIKE_OTHER_TYPES = ["no", "null", "True", "1e3", ".5", ".inf", "007", "~", "2024-01-01"]
+LOOK_LIKE_SYNTAX = ["a: b", "a #b", ":a", "?a", "<<", "---", "two\nlines", "a\x85", "\u202e", "long " * 40]
+
+
+def assert_name_survives(name):
+    setting = format_setting(name, {"column": [name]}, comment=name)
+    assert parse_yaml(setting, "study") == {name: {"column": [name]}}
+    assert setting.replace("\n", "").isprintable()
+    assert parse_yaml(f"[{format_value(name)}]", "study") == [name]
+
+    offer = "groups:\n" + format_setting(name, {"column": name}, comment=name, depth=1, is_used=False)
+    assert parse_yaml(offer, "study") == {"groups": None}
+    assert parse_yaml(offer.replace("\n  # ", "\n  "), "study") == {"groups": {name: {"column": name}}}
+
+
+@pytest.mark.parametrize("name", LOOK_LIKE_OTHER_TYPES + LOOK_LIKE_SYNTAX, ids=lambda name: ascii(name[:20]))
+def test_a_name_that_looks_like_yaml_stays_text(name):
+    assert_name_survives(name)
+
+
+@given(st.text())
 def test_any_name_comes_back_from_the_study_file_as_it_was(name):
-    assert parse_yaml(line(name, {"column": [name]}, comment=name), "study") == {name: {"column": [name]}}
-    assert parse_yaml(flow(name), "study") == name
+    assert_name_survives(name)
