@@ -1,11 +1,12 @@
 """Files that exceed a limit, and files damaged at random."""
 
+import csv
 import gzip
 import io
-import itertools
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import zipfile
@@ -19,8 +20,9 @@ from pyarrow import parquet
 import jttm
 from jttm.study.config.loading import load_settings
 from jttm.study.data.corpus import read_corpus
+from jttm.study.io.columns import read_columns
 from jttm.study.io.limits import MAX_NESTING, MOST_CHARACTERS
-from tests.support.table_forms import FORMS, cells, saved, workbook, zipped
+from tests.support.table_forms import FORMS, cells, delimited, saved, workbook, zipped
 
 ROWS = [{"text": f'row {n}, "é"\n{n}', "label": "ab"[n % 2], "genre": "xy"[n // 2 % 2]} for n in range(16)]
 MAX_SECONDS = 15
@@ -96,17 +98,29 @@ def test_what_is_past_a_limit_is_refused_within_caps_on_memory_and_time(tmp_path
         assert message in refusal and len(refusal) < 1000 and seconds < MAX_SECONDS, (file, refusal, seconds)
 
 
-def outcome(file):
-    """Anything but a result or an InputError fails the test."""
+def read_or_refuse(file):
+    """Return the corpus and None, or None and the InputError's message. Any other error fails the test."""
     try:
         corpus = read_corpus(load_settings({"data": {"train": file}, "groups": {"genre": {"column": "genre"}}}))
-        summaries = [split.summary for split in corpus.splits.values()]
-        assert all(sum(summary["groups"].values()) == summary["rows"] > 0 for summary in summaries)
-        assert jttm.init(file).startswith("# Guessed")
-        return "read"
+        study = jttm.init(file)
     except jttm.InputError as error:
         assert str(error)
-        return "refused"
+        return None, str(error)
+    assert study.startswith("# Guessed")
+    for split in corpus.splits.values():
+        assert sum(split.summary["groups"].values()) == split.summary["rows"] > 0
+    return corpus, None
+
+
+def outcome(file):
+    corpus, _ = read_or_refuse(file)
+    return "refused" if corpus is None else "read"
+
+
+def texts_by_row(corpus):
+    """Map the index of each row that was kept, in any split, to its text."""
+    splits = [split.rows for split in corpus.splits.values()]
+    return {index: text for rows in splits for index, text in zip(rows.rows.tolist(), rows.texts[0], strict=True)}
 
 
 def damaged(content, generator):
@@ -127,12 +141,42 @@ def test_a_file_damaged_at_random_is_read_or_refused(tmp_path, name, rounds=40):
 
 
 PIECES = ["text", "label", "genre", "a", "b", "1", *',;\t|"\n\r {}[]:\x1a\ufeff', "sep=", "\n\n", '{"text":', "null"]
+JUMBLES = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
+
+
+def assert_points_into_file(message, file, text):
+    """The message is one line that starts with the file, and any line that it cites exists."""
+    assert message.startswith(str(file))
+    assert len(message.splitlines()) == 1
+    line_count = len(re.split(r"\r\n|\r|\n", text))
+    assert all(1 <= int(line) <= line_count for line in re.findall(r"\bline (\d+)", message))
 
 
 @settings(max_examples=400)
-@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join), st.sampled_from(["csv", "json"]))
-def test_any_jumble_of_a_tables_pieces_is_read_or_refused(tmp_path_factory, text, ending):
-    assert outcome(saved(tmp_path_factory.getbasetemp() / f"jumble.{ending}", text)) in ("read", "refused")
+@given(JUMBLES, st.sampled_from(["csv", "json"]))
+def test_a_jumble_too_short_for_three_splits_is_refused_with_its_place(tmp_path_factory, text, suffix):
+    file = saved(tmp_path_factory.getbasetemp() / f"jumble.{suffix}", text)
+    corpus, message = read_or_refuse(file)
+    assert corpus is None
+    assert_points_into_file(message, file, text)
+
+
+@settings(max_examples=200)
+@given(JUMBLES)
+def test_a_jumble_in_a_last_row_is_read_as_the_csv_module_reads_it_or_refused(tmp_path_factory, jumble):
+    text = delimited(ROWS) + f"last {jumble},a,x\r\n"
+    file = saved(tmp_path_factory.getbasetemp() / "tail.csv", text)
+    try:
+        _, *rows = csv.reader(io.StringIO(text, newline=""), strict=True)
+    except csv.Error:
+        rows = None
+    try:
+        texts = read_columns(str(file), {"text": "", "label": "", "genre": ""}, (), []).values["text"]
+    except jttm.InputError as error:
+        assert rows is None or {len(row) for row in rows} != {3}
+        assert_points_into_file(str(error), file, text)
+    else:
+        assert texts == [row[0] for row in rows if any(cell.strip().strip("\x1a") for cell in row)]
 
 
 VALUES = st.recursive(
@@ -144,6 +188,18 @@ VALUES = st.recursive(
 
 @settings(max_examples=150)
 @given(st.lists(st.tuples(st.sampled_from(["text", "label", "genre", "other"]), VALUES), max_size=3))
-def test_any_json_value_in_any_column_is_read_or_refused(tmp_path_factory, changes):
-    rows = [row | dict([change] if change else []) for row, change in itertools.zip_longest(ROWS, changes)]
-    assert outcome(saved(tmp_path_factory.getbasetemp() / "values.json", json.dumps(rows))) in ("read", "refused")
+def test_any_json_value_in_any_column_is_read_as_written_or_refused_by_its_column(tmp_path_factory, changes):
+    rows = [dict(row) for row in ROWS]
+    for row, (column, value) in zip(rows, changes, strict=False):
+        row[column] = value
+    corpus, message = read_or_refuse(saved(tmp_path_factory.getbasetemp() / "values.json", json.dumps(rows)))
+
+    if corpus is None:
+        assert any(f"line 1: {column!r}" in message for column, _ in changes if column != "other")
+        return
+    assert not any(isinstance(row[column], dict) for row in rows for column in ("text", "label", "genre"))
+    texts = texts_by_row(corpus)
+    assert len(texts) + corpus.splits["train"].summary["dropped"] == len(rows)
+    for index, row in enumerate(rows):
+        if row["label"] in ("a", "b") and isinstance(row["text"], str):
+            assert texts[index] == row["text"]
