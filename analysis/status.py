@@ -34,4 +34,5 @@ def status(store: Store) -> dict[str, Any]:
         "confirmation": {"planned": max(ended, len(hopeful) * len(manifest["confirm_seeds"])), "ended": ended},
         "training": activity["training"],
         "seconds_left": activity["seconds_left"],
+        "dashboard": activity.get("dashboard"),
     }

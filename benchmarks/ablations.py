@@ -1,4 +1,4 @@
-"""What jtt-m-plus was chosen from: `python -m benchmarks.ablations SET [--seeds 4]`.
+"""What group-refit was chosen from: `python -m benchmarks.ablations SET [--seeds 4]`.
 
 Each way to train an encoder is scored under each way to end it. Only validation rows are read, and a layer that is
 fitted on them is cross-fitted.
@@ -20,8 +20,8 @@ from benchmarks.studies import prepared, study_on
 from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.methods.dfr import DFR
-from jttm.trainables.methods.jtt_m_plus import equalised
-from jttm.trainables.methods.last_layer import Embedded, LastLayer, cross_fitted_logits, on_standardised
+from jttm.trainables.methods.group_refit import equalise
+from jttm.trainables.methods.last_layer import Embedded, LastLayer, cross_fitted_logits, fit_standardised
 from jttm.trainables.methods.outliers import is_outlier
 from jttm.trainables.metrics.scores import score
 from jttm.trainables.models.loading import load_classifier
@@ -58,12 +58,12 @@ def with_offsets(old: LastLayer, rows: Embedded) -> LastLayer:
 
 def endings(old: LastLayer) -> dict[str, Callable[[Embedded], LastLayer]]:
     def plus(rounds: int, rows: Embedded) -> LastLayer:
-        return on_standardised(rows.embeddings, lambda units: equalised(units, rows, len(old.bias), PENALTY, rounds))
+        return fit_standardised(rows.embeddings, lambda units: equalise(units, rows, len(old.bias), PENALTY, rounds))
 
     return {
         "own layer": lambda rows: old,
         "class offsets": partial(with_offsets, old),
-        "DFR's layer": lambda rows: DFR.refit.fit({"dfr_c": DFR_C}, rows, old, np.random.default_rng(0)),
+        "DFR's layer": lambda rows: DFR().refit_last_layer({"dfr_c": DFR_C}, rows, old, np.random.default_rng(0)),
         "one round": partial(plus, 1),
         "14 rounds": partial(plus, 14),
     }

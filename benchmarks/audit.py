@@ -20,7 +20,7 @@ import jttm
 from benchmarks.data import SETS, read_rows, text_columns
 from benchmarks.studies import MULTINLI_ROWS, prepared, study_on
 from jttm.trainables.data.split import Flags, Floats
-from jttm.trainables.methods.last_layer import deal
+from jttm.trainables.methods.last_layer import stratified_folds
 from jttm.trainables.models.loading import load_classifier
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.store.store import Store
@@ -50,7 +50,7 @@ def out_of_fold(store: Store, seed: int) -> Floats:
     """What cleanlab asks for: each row's probabilities from a model that was not trained on it."""
     study_config, labels, tokens = store.study_config(), store.split("train").labels, store.tokens("train")
     fold, probabilities = (
-        deal(labels, FOLDS, np.random.default_rng(seed)),
+        stratified_folds(labels, FOLDS, np.random.default_rng(seed)),
         np.empty((len(labels), len(study_config.labels))),
     )
     for own in range(FOLDS):

@@ -14,17 +14,17 @@ import jttm
 from benchmarks.data import SETS
 from benchmarks.studies import study_on
 from jttm.analysis.report.provenance import method_seconds
-from jttm.trainables.methods import METHODS
+from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.store.store import Store
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
-QUESTIONS = [["jtt-m", "jtt"], ["jtt-m", "jtt-random"], ["jtt-m-plus", "jtt-m"], ["jtt-m-plus", "dfr"]]
+QUESTIONS = [["jtt-m", "jtt"], ["jtt-m", "jtt-random"], ["group-refit", "jtt-m"], ["group-refit", "dfr"]]
 
 
 def study(name: str) -> dict[str, Any]:
     """On MultiNLI nothing is searched: the one trial has each method's default settings."""
     methods, trials, seeds = (
-        (list(METHODS), 12, 5) if name == "fever-small" else (["erm", "jtt", "jtt-m", "jtt-m-plus", "dfr"], 1, 3)
+        (list(METHODS), 12, 5) if name == "fever-small" else (["erm", "jtt", "jtt-m", "group-refit", "dfr"], 1, 3)
     )
     pairs = [[method, "erm"] for method in methods if method != "erm"]
     pairs += [pair for pair in QUESTIONS if set(pair) <= set(methods)]

@@ -8,10 +8,10 @@ from itertools import product
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from jttm.trainables.methods import METHODS
+from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.methods.last_layer import Embedded, LastLayer, cross_fitted_logits
 
-PARAMS = {"jtt-m-plus": {"plus_penalty": 0.1}, "dfr": {"dfr_c": 3.0}}
+PARAMS = {"group-refit": {"plus_penalty": 0.1}, "dfr": {"dfr_c": 3.0}}
 
 
 def generate_rows(count: int, width: int, classes: int) -> Embedded:
@@ -27,16 +27,16 @@ def generate_rows(count: int, width: int, classes: int) -> Embedded:
 def time_trial(name: str, classes: int, count: int, width: int) -> float:
     """Fit on all rows and on each fold, on one thread, as a trial does."""
     rows = generate_rows(count, width, classes)
-    refit = METHODS[name].refit
+    method = METHODS[name]
     generator = np.random.default_rng(0)
 
     def fit(part: Embedded) -> LastLayer:
-        return refit.fit(PARAMS[name], part, LastLayer.zeros(classes, width), generator)
+        return method.refit_last_layer(PARAMS[name], part, LastLayer.zeros(classes, width), generator)
 
     started = time.perf_counter()
     with threadpool_limits(1):
         fit(rows)
-        cross_fitted_logits(rows, refit.validation_folds, generator, fit)
+        cross_fitted_logits(rows, method.validation_folds, generator, fit)
     return time.perf_counter() - started
 
 

@@ -22,9 +22,9 @@ from benchmarks.studies import prepared, study_on
 from jttm.search_spaces.pruner import Pruner
 from jttm.study.scheduler.history import create_searcher
 from jttm.trainables.config.parameters import Params
-from jttm.trainables.methods import METHODS
 from jttm.trainables.methods.base import MethodContext, SampleWeights
-from jttm.trainables.methods.jtt_m import JTT_M
+from jttm.trainables.methods.builtin import METHODS_AND_ALIASES
+from jttm.trainables.methods.jtt_m import JTTm
 from jttm.trainables.metrics.scores import best_epoch, rank_key
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.pipeline.planning import plan_stage2
@@ -41,13 +41,15 @@ class Trained:
     rows: float
 
 
-def on_fixed_epochs(params: Params, evidence: MethodContext) -> SampleWeights:
-    """Errors keep their share of an epoch, but it is as long as ERM's."""
-    sample_weights = JTT_M.weigh(params, evidence)
-    return replace(sample_weights, weights=sample_weights.weights / sample_weights.weights.mean())
+class FixedEpochs(JTTm):
+    """JTT-m in which errors keep their share of an epoch, but the epoch is as long as ERM's."""
+
+    def sample_weights(self, params: Params, context: MethodContext) -> SampleWeights:
+        growing = super().sample_weights(params, context)
+        return replace(growing, weights=growing.weights / growing.weights.mean())
 
 
-EPOCHS = {"growing": JTT_M, "fixed": replace(JTT_M, weigh=on_fixed_epochs)}
+EPOCHS = {"growing": JTTm(), "fixed": FixedEpochs()}
 
 
 def proposals(manifest: Manifest) -> list[Params]:
@@ -59,7 +61,7 @@ def proposals(manifest: Manifest) -> list[Params]:
 
 def train(folder: str, epochs: str, seed: int, numbered: tuple[int, Params]) -> Trained:
     torch.set_num_threads(1)
-    METHODS["jtt-m"] = EPOCHS[epochs]
+    METHODS_AND_ALIASES["jtt-m"] = EPOCHS[epochs]
     store, (number, params) = Store(folder), numbered
     pipeline = Pipeline(store, store.study_config(), locking=True)
     run = pipeline.run("jtt-m", params, seed, check_at=FRACTIONS)

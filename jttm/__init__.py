@@ -1,5 +1,7 @@
 """Hyperparameter studies of JTT-m. The names here are the public interface; the subpackages are internal."""
 
+from typing import TYPE_CHECKING, Any
+
 from jttm.study.api import (
     audit,
     check,
@@ -15,10 +17,15 @@ from jttm.study.api import (
     trainable,
     ui,
 )
+from jttm.trainables.config.parameters import Choice, Float, Int
 from jttm.trainables.errors import InputError, StudyFailed
 
 __all__ = [
+    "Choice",
+    "Float",
     "InputError",
+    "Int",
+    "Method",
     "StudyFailed",
     "audit",
     "check",
@@ -34,3 +41,15 @@ __all__ = [
     "trainable",
     "ui",
 ]
+
+if TYPE_CHECKING:
+    from jttm.trainables.methods.base import Method
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Import Method on first use. It needs NumPy and SciPy, which would slow down `import jttm`."""
+        if name != "Method":
+            raise AttributeError(f"module 'jttm' has no attribute {name!r}")
+        from jttm.trainables.methods.base import Method
+
+        return Method

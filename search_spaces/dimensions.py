@@ -1,4 +1,4 @@
-"""One searched value: a range, or a list of choices. A fixed value is a list of one."""
+"""A dimension of a search space: a range, or a list of choices. A fixed value is a list of one."""
 
 import math
 from decimal import Decimal
@@ -17,6 +17,7 @@ RANGE_KEYS = ("low", "high", "log", "step")
 
 
 def parse_dimension(written: object, rule: Rule, where: str) -> Dimension:
+    """Validate a dimension as the study file has it. Errors name `where`."""
     if isinstance(written, dict):
         return _parse_range(written, rule, where)
     values = written if isinstance(written, list) else [written]
@@ -35,7 +36,8 @@ def _parse_range(written: dict[str, Any], rule: Rule, where: str) -> Dimension:
         raise InputError(f"{where} needs both `low` and `high`")
     low: Any = rule.check(written["low"], f"{where}.low")
     high: Any = rule.check(written["high"], f"{where}.high")
-    log, step = written.get("log", False), written.get("step")
+    log = written.get("log", False)
+    step = written.get("step")
     if low > high:
         raise InputError(f"{where}: low ({low:g}) is above high ({high:g})")
     if not isinstance(log, bool):
@@ -43,7 +45,7 @@ def _parse_range(written: dict[str, Any], rule: Rule, where: str) -> Dimension:
     if log and (low <= 0 or step is not None):
         raise InputError(f"{where}: a log range needs a `low` above 0, and takes no `step`")
     if step is not None:
-        step = Number(0, whole=rule.whole, least_allowed=False).check(step, f"{where}.step")
+        step = Number(0, whole=rule.whole, includes_minimum=False).check(step, f"{where}.step")
         steps = (_exact(high) - _exact(low)) / _exact(step)
         if steps != steps.to_integral_value():
             raise InputError(f"{where}: steps of {step} from {low:g} do not end on {high:g}")
@@ -73,10 +75,11 @@ def grid_size(dimension: Dimension) -> int:
 
 
 def grid_value(dimension: Dimension, index: int) -> Value:
-    """A range without a step gives a grid its ends and its middle."""
+    """Return the grid's value at `index`. A range without a step has three: its ends and its middle."""
     if isinstance(dimension, list):
         return dimension[index]
-    low, high = dimension["low"], dimension["high"]
+    low = dimension["low"]
+    high = dimension["high"]
     value: Value
     if dimension["step"] is None:
         middle = math.sqrt(low * high) if dimension["log"] else float((_exact(low) + _exact(high)) / 2)
@@ -87,6 +90,7 @@ def grid_value(dimension: Dimension, index: int) -> Value:
 
 
 def nearest(dimension: Dimension, wanted: Any) -> Value:
+    """Return the dimension's value that is closest to `wanted`."""
     if isinstance(dimension, list):
         if isinstance(wanted, str):
             return wanted if wanted in dimension else dimension[0]
@@ -98,5 +102,5 @@ def nearest(dimension: Dimension, wanted: Any) -> Value:
 
 
 def _exact(number: Value) -> Decimal:
-    """The number as it was written, so that 0.8 + 0.05 is 0.85."""
+    """Return the number as it was written, so that 0.8 + 0.05 is 0.85."""
     return Decimal(str(number))

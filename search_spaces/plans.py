@@ -1,51 +1,79 @@
-"""From the `search` section of a study file to each method's space, first trial and number of trials."""
+"""Turn the `search` section of a study file into each method's space, first trial and number of trials."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from jttm.search_spaces.defaults import defaults
-from jttm.search_spaces.dimensions import Space, grid_size, is_fixed, nearest, parse_dimension
+from jttm.search_spaces.dimensions import Space, grid_size, is_fixed, largest, nearest, parse_dimension
 from jttm.trainables.config.study_config import TRAINING_RULES, ThresholdScale, TrainingConfig
 from jttm.trainables.errors import InputError, unknown_name
-from jttm.trainables.methods import METHODS, all_rules
+from jttm.trainables.methods.base import Method
+from jttm.trainables.methods.builtin import METHODS, parameter_rules
 from jttm.trainables.store.records import SearchPlan
 
 DEFAULT_TRIALS = 12
-MOST_TRIALS = 100_000
+MAX_TRIALS = 100_000
 
 
-def parse_space(written: Mapping[str, object], methods: Sequence[str], scale: ThresholdScale) -> Space:
-    """The user's dimensions over the default ones."""
-    rules = all_rules(scale)
+def parse_spaces(written: Mapping[str, object], methods: Sequence[Method], scale: ThresholdScale) -> dict[str, Space]:
+    """Return each method's space, by its name. `written` is `search.space`, which overrides the default ranges."""
+    rules = parameter_rules(scale, *methods)
     for name in written:
         if name not in rules:
             raise InputError(f"search.space: {unknown_name('key', name, rules)}")
-    merged = {name: default.range for name, default in defaults(scale).items()} | dict(written)
-    if any(name not in merged for method in methods for name in METHODS[method].rules(scale)):
-        raise InputError(
-            "search.threshold_scale is `distance`, so search.space.mahalanobis_threshold needs a range of your own; "
-            "a typical row's distance is the square root of the model's width"
-        )
-    return {name: parse_dimension(value, rules[name], f"search.space.{name}") for name, value in merged.items()}
+    spaces = {method.name: _parse_space(written, method, scale) for method in methods}
+    # A key that no listed method has is ignored, so that one file can serve several lists. It is still validated.
+    for name, dimension in written.items():
+        if not any(name in space for space in spaces.values()):
+            parse_dimension(dimension, rules[name], f"search.space.{name}")
+    return spaces
+
+
+def _parse_space(written: Mapping[str, object], method: Method, scale: ThresholdScale) -> Space:
+    space = {}
+    for name, parameter in method._parameters_for(scale).items():
+        if name in written:
+            space[name] = parse_dimension(written[name], parameter.rule, f"search.space.{name}")
+        elif parameter.default_space is None:
+            raise InputError(
+                f"search.threshold_scale is `{scale}`, so search.space.{name} needs a range of your own; "
+                "a typical row's distance is the square root of the model's width"
+            )
+        else:
+            where = f"the method {method.name}: parameters[{name!r}]"
+            space[name] = parse_dimension(parameter.default_space, parameter.rule, where)
+    for name, rule in TRAINING_RULES.items():
+        if name in written:
+            space[name] = parse_dimension(written[name], rule, f"search.space.{name}")
+    return space
+
+
+def stage1_epochs(written: Mapping[str, object], methods: Sequence[Method], scale: ThresholdScale) -> int:
+    """Return the length of stage 1: the largest `erm_epochs` of any method. If none needs stage 1, that of JTT."""
+    users = [method for method in methods if method.needs_stage1] or [METHODS["jtt"]]
+    return max(int(largest(_parse_space(written, method, scale)["erm_epochs"])) for method in users)
 
 
 def plan_search(
-    method: str, space: Space, scale: ThresholdScale, training: TrainingConfig, sampler: str, trials: int | None
+    method: Method, space: Space, scale: ThresholdScale, training: TrainingConfig, sampler: str, trials: int | None
 ) -> SearchPlan:
-    own = {name: space[name] for name in [*METHODS[method].rules(scale), *TRAINING_RULES] if name in space}
-    wanted: dict[str, Any] = asdict(training) | {name: default.first for name, default in defaults(scale).items()}
-    first = {name: nearest(dimension, wanted[name]) for name, dimension in own.items() if name in wanted}
-    if all(map(is_fixed, own.values())):
+    """Plan one method's search. Its first trial has the values in `space` that are closest to the defaults."""
+    defaults: dict[str, Any] = asdict(training)
+    defaults |= {name: parameter.default for name, parameter in method._parameters_for(scale).items()}
+    first = {name: nearest(space[name], defaults[name]) for name in space if defaults[name] is not None}
+    if all(map(is_fixed, space.values())):
         trials = 1
     elif sampler == "grid":
-        trials = min(grid_cells(own), trials or MOST_TRIALS)
-    return SearchPlan(space=own, first=first, trials=trials or DEFAULT_TRIALS)
+        trials = min(grid_cells(space), trials or MAX_TRIALS)
+    return SearchPlan(space=space, first=first, trials=trials or DEFAULT_TRIALS)
 
 
 def grid_cells(space: Space) -> int:
     cells = math.prod(map(grid_size, space.values()))
-    if cells > MOST_TRIALS:
-        raise InputError(f"search.space makes a grid of {cells:,} cells, and the limit is {MOST_TRIALS:,}")
+    if cells > MAX_TRIALS:
+        raise InputError(
+            f"search.space makes a grid of {cells:,} cells, and the limit is {MAX_TRIALS:,}; "
+            "use larger steps, or search.sampler: tpe"
+        )
     return cells

@@ -43,7 +43,13 @@ def check(study: Study, *, overrides: Overrides = (), estimate: bool = False) ->
 
 
 def run(
-    study: Study, out: Folder, *, overrides: Overrides = (), progress: bool = True, address: str | None = None
+    study: Study,
+    out: Folder,
+    *,
+    overrides: Overrides = (),
+    progress: bool = True,
+    address: str | None = None,
+    dashboard: bool = False,
 ) -> dict[str, Any]:
     """Run a study in `out`, a folder or an s3:// URI, or resume or extend the one there, and return its report.
 
@@ -54,13 +60,18 @@ def run(
     from jttm.analysis.report.wording import printable
     from jttm.study.config.loading import load_settings
     from jttm.study.driver.address import cluster_address
+    from jttm.study.driver.dashboard import require_dashboard_packages
     from jttm.study.driver.launch import Driver
     from jttm.study.prepare.folder import opened
     from jttm.study.terminal.progress import live_progress
     from jttm.trainables.store.store import Store
 
-    store, settings, cluster = Store(out), load_settings(study, overrides), cluster_address(address)
-    driver = Driver(store, cluster, settings.tracking.model_dump())
+    store = Store(out)
+    settings = load_settings(study, overrides)
+    cluster = cluster_address(address)
+    if dashboard and not cluster:
+        require_dashboard_packages()
+    driver = Driver(store, cluster, settings.tracking.model_dump(), dashboard)
     with closing(driver), opened(store, settings, for_cluster=bool(cluster), before_model=driver.start) as manifest:
         if progress:
             trials = sum(plan["trials"] for plan in manifest["searches"].values())

@@ -14,8 +14,8 @@ from jttm.trainables.config.parameters import Number
 from jttm.trainables.config.study_config import ThresholdScale
 from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.errors import InputError, some
-from jttm.trainables.methods import METHODS
 from jttm.trainables.methods.outliers import THRESHOLD_RULES, cutoffs
+from jttm.trainables.methods.traits import needs_stage1
 from jttm.trainables.store.store import Store
 
 USUAL_QUANTILE = 0.95
@@ -73,7 +73,7 @@ class Audit:
         (seed, epoch, threshold, scale), labels = viewpoint, store.split("train").labels
         folder = store.stage1(store.study_config().stage1_key(seed), epoch)
         if not folder.exists():
-            is_planned = any(METHODS[name].needs_stage1 for name in store.manifest()["searches"])
+            is_planned = needs_stage1(store.manifest())
             remedy = "`jttm run` trains it" if is_planned else "add jtt or jtt-m to `methods`, and run the study again"
             raise NothingToAudit(f"the study in {store} has no stage 1 of seed {seed} to audit; {remedy}")
         rows = folder.stage1_rows(epoch)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jttm.trainables.data.split import Floats, Ints
-from jttm.trainables.methods.last_layer import deal
+from jttm.trainables.methods.last_layer import stratified_folds
 
 FOLDS = 5
 MOST_FITTED_ROWS = 30_000
@@ -24,7 +24,7 @@ def label_probabilities(first: Sequence[str], second: Sequence[str], labels: Int
     sample = generator.permutation(len(labels))[:MOST_FITTED_ROWS]
     used = np.union1d(sample, rows)
     features, labels = _features([first[row] for row in used], [second[row] for row in used]), labels[used]
-    fold, in_sample, is_asked = deal(labels, FOLDS, generator), np.isin(used, sample), np.isin(used, rows)
+    fold, in_sample, is_asked = stratified_folds(labels, FOLDS, generator), np.isin(used, sample), np.isin(used, rows)
     probabilities = np.ones(len(used))
     for own in range(FOLDS):
         fitted, asked = in_sample & (fold != own), np.flatnonzero(is_asked & (fold == own))

@@ -7,7 +7,7 @@ from typing import Any
 from jttm.analysis.report.formats import Table, as_markdown, markdown_text
 from jttm.analysis.report.provenance import model_name
 from jttm.analysis.report.wording import MISSING, params_text, percent
-from jttm.trainables.methods import METHODS
+from jttm.trainables.methods.traits import method_traits
 from jttm.trainables.metrics.scores import accuracy, best_epoch
 from jttm.trainables.store.records import Manifest, Run, Scores, Trial
 
@@ -38,7 +38,7 @@ def model_card(manifest: Manifest, trial: Trial, run: Run) -> str:
         "## Scores",
         as_markdown(_scores_table(scores)).rstrip(),
         "This run was chosen on validation, so its validation scores read high. "
-        + (FITTED_ON_VALIDATION if METHODS[trial["method"]].validation_folds else "")
+        + (FITTED_ON_VALIDATION if method_traits(manifest, trial["method"])["validation_folds"] else "")
         + ("The test rows had no part in the choice." if run["test"] else "It has not met a test split.")
         + f" Guessing scores {percent(1 / len(manifest['recipe']['labels']))}% on every group.",
         f"Trained with jttm {manifest['versions']['jttm']}. Data fingerprints: {fingerprints}.",

@@ -11,7 +11,7 @@ from jttm.analysis.report.formats import Table
 from jttm.analysis.report.wording import duration
 from jttm.analysis.selection import Selection
 from jttm.trainables.errors import Damaged
-from jttm.trainables.methods import METHODS
+from jttm.trainables.methods.traits import method_traits, searched_dimensions
 from jttm.trainables.store.records import Manifest, Run, Trial
 from jttm.trainables.store.run_folder import RunFolder
 from jttm.trainables.store.store import READERS, Store
@@ -65,7 +65,7 @@ def method_seconds(store: Store, trials: Sequence[Trial]) -> float:
     for trial in trials:
         if trial["state"] == "pruned":
             seconds[trial["runs"][0]] = trial["checks"][-1]["seconds"]
-    if trials and METHODS[trials[0]["method"]].needs_stage1:
+    if trials and method_traits(store.manifest(), trials[0]["method"])["needs_stage1"]:
         keys = map(study_config.stage1_key, {seed for trial in trials for seed in trial["seeds"]})
         folders |= {key: store.stage1(key, study_config.stage1.epochs) for key in keys}
     while folders:
@@ -107,7 +107,6 @@ def data_table(manifest: Manifest) -> Table:
 
 def settings_table(manifest: Manifest) -> Table:
     study_config, settings = manifest["recipe"], manifest["settings"]
-    space = {name: own for plan in manifest["searches"].values() for name, own in plan["space"].items()}
     sections = {
         **{f"{key}.": settings[key] for key in ("data", "groups")},
         "": {"min_group_size": study_config.get("min_group_size")},
@@ -115,7 +114,7 @@ def settings_table(manifest: Manifest) -> Table:
         "training.": study_config["training"],
         "stage1.": study_config["stage1"],
         "search.": settings["search"] | {"space": None, "seeds": manifest["seeds"]},
-        "search.space.": space,
+        "search.space.": searched_dimensions(manifest),
         "confirm.": settings["confirm"] | {"seeds": manifest["confirm_seeds"]},
         "resources.": settings["resources"],
         "version.": manifest["versions"],

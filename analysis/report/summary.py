@@ -10,8 +10,8 @@ from jttm.analysis.selection import Selection, front
 from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.declared import all_pairs
 from jttm.trainables.errors import Damaged
-from jttm.trainables.methods import METHODS
-from jttm.trainables.store.records import Activity, Manifest, Trial
+from jttm.trainables.methods.traits import group_label_uses, method_traits
+from jttm.trainables.store.records import Activity, Manifest, MethodTraits, Trial
 from jttm.trainables.store.store import Store
 
 MOST_DAMAGES_NAMED = 3
@@ -49,7 +49,7 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
         "work": {f"{stage}_runs": sum("encoder" not in run for run in own) for stage, own in runs.items()},
         "trials": [_trial(trial) for trial in trials if trial["state"] != "running"],
         "front": [{"method": trial["method"], "number": trial["number"]} for trial in front(trials)],
-        "methods": {method: _method(method, selection) for method in order},
+        "methods": {method: _method(method, method_traits(manifest, method), selection) for method in order},
         "untested": untested,
         **compared,
     }
@@ -75,11 +75,12 @@ def _trial(trial: Trial) -> dict[str, Any]:
     }
 
 
-def _method(name: str, selection: Selection) -> dict[str, Any]:
+def _method(name: str, traits: MethodTraits, selection: Selection) -> dict[str, Any]:
     winner, confirmed = selection.best_trials.get(name), selection.confirmed(name)
     return {
-        "group_labels": METHODS[name].group_labels(),
-        "validation_folds": METHODS[name].validation_folds,
+        "description": traits["description"],
+        "group_labels": group_label_uses(traits),
+        "validation_folds": traits["validation_folds"],
         "trial": winner["number"] if winner else None,
         "params": winner["params"] if winner else None,
         "validation": winner["validation"] if winner else None,

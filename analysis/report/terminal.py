@@ -49,6 +49,8 @@ def status_text(status: Json) -> str:
         notes.append(f"Training: {', '.join(status['training'])}")
     if status["seconds_left"] is not None:
         notes.append(f"About {duration(status['seconds_left'])} left")
+    if status["dashboard"]:
+        notes.append(f"Ray dashboard: {status['dashboard']}")
     header = ["method", "trials complete", "pruned", "failed", "best worst group (%)"]
     return _paragraphs(_headline(status), Table("", header, rows), _lines(notes), _warnings(status["warnings"]))
 

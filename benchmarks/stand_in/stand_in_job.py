@@ -21,19 +21,19 @@ def claim_device(cpus: float, has_gpu: bool) -> str:
     return "cpu"
 
 
-def do_job(store: Store, order: Mapping[str, Any], device: str, callback: Callback) -> None:
-    study_config, train, seed = store.study_config(), store.split("train"), order["seed"]
-    if order["method"] is None:
+def do_job(store: Store, config: Mapping[str, Any], device: str, callback: Callback) -> None:
+    study_config, train, seed = store.study_config(), store.split("train"), config["seed"]
+    if config["method"] is None:
         generator, rows = np.random.default_rng(seed), len(train)
         with store.stage1(study_config.stage1_key(seed), study_config.stage1.epochs).draft() as draft:
             for epoch in range(1, study_config.stage1.epochs + 1):
                 predicted = np.where(generator.random(rows) < 0.3, 1 - train.labels, train.labels)
                 draft.write_stage1_rows(epoch, Stage1Rows(predicted, *generator.random((3, rows))))
-            draft.write_run(_sleep(store, order, study_config.stage1.epochs, generator, callback))
+            draft.write_run(_sleep(store, config, study_config.stage1.epochs, generator, callback))
         return
-    plan = plan_stage2(store, study_config, train, order["method"], order["params"], seed, order["confirm"])
+    plan = plan_stage2(store, study_config, train, config["method"], config["params"], seed, config["confirm"])
     generator = np.random.default_rng(int(plan.key, 16))
-    run = _sleep(store, order, plan.training.epochs, generator, callback)
+    run = _sleep(store, config, plan.training.epochs, generator, callback)
     splits = {name: store.split(name) for name in ["validation", *["test"] * plan.evaluate_on_test]}
     probabilities = {name: generator.dirichlet([1, 1], len(split)) for name, split in splits.items()}
     if plan.evaluate_on_test:
@@ -46,16 +46,16 @@ def do_job(store: Store, order: Mapping[str, Any], device: str, callback: Callba
         draft.write_run(run)
 
 
-def _sleep(store: Store, order: Mapping[str, Any], epochs: int, generator: Any, callback: Callback) -> Run:
+def _sleep(store: Store, config: Mapping[str, Any], epochs: int, generator: Any, callback: Callback) -> Run:
     validation, seconds = store.split("validation"), float(os.environ["STAND_IN_SECONDS"])
-    skill = 0.9 - 0.2 * abs(np.log(order["params"].get("upweight", 1) / 3))
+    skill = 0.9 - 0.2 * abs(np.log(config["params"].get("upweight", 1) / 3))
     evaluations, checks = [], []
     for step in range(1, STEPS + 1):
         time.sleep(seconds / STEPS)
         fraction, is_right = step / STEPS, generator.random(len(validation)) < skill
         callback.progress(fraction, fraction * seconds)
         scores = score(validation, np.where(is_right, validation.labels, 1 - validation.labels))
-        if fraction in order["check_at"]:
+        if fraction in config["check_at"]:
             checks.append(
                 IntermediateValue(fraction=fraction, validation=scores, seconds=fraction * seconds, time=time.time())
             )
@@ -64,7 +64,7 @@ def _sleep(store: Store, order: Mapping[str, Any], epochs: int, generator: Any, 
             evaluations.append(Evaluation(epoch=len(evaluations) + 1, loss=1.0, validation=scores, time=time.time()))
             callback.evaluation(2, evaluations[-1])
     return Run(
-        seed=order["seed"],
+        seed=config["seed"],
         evaluations=evaluations,
         checks=checks,
         test=None,

@@ -1,4 +1,4 @@
-"""From a study file, a preset or a mapping, with overrides, to validated settings with absolute paths."""
+"""Read a study file, a preset or a mapping, apply overrides, and return validated settings with absolute paths."""
 
 import json
 import os
@@ -19,7 +19,8 @@ from jttm.study.io.chunks import column_key
 from jttm.study.io.in_memory import InMemory
 from jttm.study.io.paths import named_files
 from jttm.trainables.errors import InputError, unknown_name
-from jttm.trainables.methods import METHODS
+from jttm.trainables.methods.builtin import METHODS_AND_ALIASES
+from jttm.trainables.methods.loading import forget_loaded_methods, load_method, locate_method
 from jttm.trainables.store.files import user_path
 from jttm.trainables.store.storage import is_uri, storage_path
 
@@ -33,16 +34,19 @@ def load_settings(study: StudySource, overrides: Overrides = ()) -> Settings:
     for key, value in _pairs(overrides):
         _assign(tree, key, value)
         overridden.add(key)
-    # A key with nothing behind it, as when its lines are commented out, is a key left out.
+    # A key without a value, as when the lines below it are commented out, gets its default.
     tree = {"name": default_name} | {key: value for key, value in tree.items() if value is not None or key == "data"}
-    _validate(tree)
+    methods = _validate(tree).methods
     _resolve_paths(tree, folder, overridden)
+    folders = [Path.cwd(), folder] if "methods" in overridden else [folder]
+    tree["methods"] = [locate_method(entry, folders) for entry in methods]
     settings = _validate(tree)
     _check_across_keys(settings)
     return settings
 
 
 def _read(study: StudySource) -> tuple[dict[str, Any], Path, str]:
+    """Return the study's keys, the folder that its paths are relative to, and its default name."""
     if isinstance(study, Mapping):
         return _copy(study), Path.cwd(), "study"
     path = user_path(study)
@@ -60,11 +64,11 @@ def _read(study: StudySource) -> tuple[dict[str, Any], Path, str]:
 
 
 def _copy(value: object, key: str = "") -> Any:
-    """Plain data, but for a table that stands in place of a split's path."""
+    """Copy a mapping's value as plain JSON data. A table in place of a split's path is wrapped, not copied."""
     if key in [f"data.{split}" for split in SPLITS] and _is_table(value):
         return InMemory(value, f"the {type(value).__name__} in {key}")
     if isinstance(value, Mapping) and key in ("", "data"):
-        return {str(name): _copy(own, f"{key}.{name}".lstrip(".")) for name, own in value.items()}
+        return {str(name): _copy(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
     try:
         return json.loads(json.dumps(value, default=os.fspath))
     except (TypeError, ValueError, RecursionError) as error:
@@ -103,7 +107,7 @@ def _validate(tree: dict[str, Any]) -> Settings:
     try:
         return Settings.model_validate(tree)
     except ValidationError as error:
-        # A misspelt key is also a missing one, and the spelling is the cause.
+        # A misspelt key also makes a required one missing. Report the spelling, which is the cause.
         problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         raise InputError(_explain(problems[0])) from None  # pydantic's own text could show a password
 
@@ -131,7 +135,10 @@ def _keys_at(place: Sequence[str]) -> list[str]:
 
 
 def _resolve_paths(tree: dict[str, Any], folder: Path, overridden: set[str]) -> None:
-    """Trials run in another directory. A path in an override is looked for in the working directory first."""
+    """Make paths absolute, because trials run in another directory.
+
+    A path is relative to `folder`. One in an override is first looked for in the working directory.
+    """
 
     def resolve(section: str, key: str, may_be_on_hub: bool) -> None:
         written = tree.get(section, {}).get(key)
@@ -155,19 +162,27 @@ def _resolve_paths(tree: dict[str, Any], folder: Path, overridden: set[str]) -> 
             resolve("data", split, may_be_on_hub=False)
 
 
+def _method_names(sources: Sequence[str]) -> list[str]:
+    """Import the methods, and return their names."""
+    if not set(sources) <= METHODS_AND_ALIASES.keys():
+        forget_loaded_methods()  # the user may have edited them since this process last read a study
+    names = [load_method(source).name for source in sources]
+    folded = [name.lower() for name in names]  # they become folder names, which some file systems do not tell apart
+    for name in names:
+        if folded.count(name.lower()) > 1:
+            raise InputError(f"methods lists {name} twice")
+    return names
+
+
 def _check_across_keys(settings: Settings) -> None:
-    for method in settings.methods:
-        if method not in METHODS:
-            raise InputError(f"methods: {unknown_name('method', method, METHODS)}")
-        if settings.methods.count(method) > 1:
-            raise InputError(f"methods lists {method} twice")
+    methods = _method_names(settings.methods)
     data = settings.data
     if data.dataset is None and (data.subset or data.revision):
-        raise InputError("data.subset and data.revision belong to a hub data set, but data.dataset names none")
+        raise InputError("data.subset and data.revision need data.dataset; set it, or remove them")
     if data.dataset and any(isinstance(source, InMemory) for source in data.sources().values()):
-        raise InputError("with data.dataset, each split is given by its name there, not as a table")
+        raise InputError("with data.dataset, give each split by its name in that data set, not as a table")
     if data.split.values and not data.split.column:
-        raise InputError("data.split.values belongs to a split column, but data.split.column names none")
+        raise InputError("data.split.values needs data.split.column; set it, or remove the values")
     for split in data.limit.keys() - SPLITS:
         raise InputError(f"data.limit: {unknown_name('split', split, SPLITS)}")
     if settings.model.trust_remote_code and settings.model.head == "relu":
@@ -177,7 +192,7 @@ def _check_across_keys(settings: Settings) -> None:
     gpus = settings.resources.gpus
     if gpus and gpus > 1:
         raise InputError(f"resources.gpus is {gpus:g}, but a trial trains on one GPU; more GPUs run more trials")
-    if settings.search.max_average_drop is not None and "erm" not in settings.methods:
+    if settings.search.max_average_drop is not None and "erm" not in methods:
         raise InputError("search.max_average_drop is measured against ERM, so methods must list erm")
     percentages = [round(100 * fraction, 6) for fraction in settings.search.prune_at]
     if len(set(percentages)) < len(percentages) or any(percentage % 1 for percentage in percentages):
@@ -185,4 +200,4 @@ def _check_across_keys(settings: Settings) -> None:
     if settings.stage1_cache:
         storage_path(settings.stage1_cache)
     check_servers(settings.tracking)
-    check_pairs(settings.confirm.comparisons or [], settings.methods, "confirm.comparisons")
+    check_pairs(settings.confirm.comparisons or [], methods, "confirm.comparisons")

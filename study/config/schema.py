@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from jttm.search_spaces.plans import MOST_TRIALS
+from jttm.search_spaces.plans import MAX_TRIALS
 from jttm.study.io.in_memory import InMemory, Source
 from jttm.trainables.config.study_config import Head, ThresholdScale
 
@@ -143,7 +143,7 @@ class Model(Section):
 class Search(Section):
     """`search`: the hyperparameter search of each method."""
 
-    trials: int | None = Field(default=None, ge=1, le=MOST_TRIALS)
+    trials: int | None = Field(default=None, ge=1, le=MAX_TRIALS)
     seeds: int = Field(default=1, ge=1, le=100)
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     threshold_scale: ThresholdScale = "quantile"

@@ -1,4 +1,4 @@
-"""The `training` and `stage1` sections as the settings of the two stages."""
+"""Turn the `training` and `stage1` sections into the settings of the two stages."""
 
 from dataclasses import replace
 
@@ -11,14 +11,14 @@ CONSTANT_RATE: Params = {"schedule": "constant", "warmup": 0.0}
 
 
 def stage_settings(settings: Settings, model_width: int, stage1_epochs: int) -> tuple[TrainingConfig, TrainingConfig]:
-    """Stage 2's settings, and stage 1's."""
+    """Return the settings of stage 2 and of stage 1."""
     written, differences = check_stage_settings(settings)
     training = TrainingConfig(learning_rate=default_learning_rate(model_width)).updated(written)
     return training, replace(training.updated(differences | CONSTANT_RATE), epochs=stage1_epochs)
 
 
 def check_stage_settings(settings: Settings) -> tuple[Params, Params]:
-    """The values that `training` and `stage1` give."""
+    """Validate the `training` and `stage1` sections, and return their values."""
     written = check_values(settings.training, TRAINING_RULES, "training")
     differences = check_values(settings.stage1, TRAINING_RULES, "stage1")
     if "epochs" in differences:

@@ -64,7 +64,7 @@ class RowReader:
         """Return the rows of each split that has a source or appears in the split column. No split is drawn here."""
         data = self._data
         attribute_columns = [column for attribute in self._attributes for column in attribute.columns]
-        splits = {}
+        splits: dict[str, Rows] = {}
         for name, source in data.sources().items():
             if data.dataset:
                 source = hub_split(data, str(source))
@@ -103,7 +103,7 @@ class RowReader:
     def _read_by_split_column(self, columns: Columns) -> dict[str, Rows]:
         """Divide the training source into the splits that its split column names."""
         data = self._data
-        splits = {}
+        splits: dict[str, Rows] = {}
         for split, rows in rows_by_split(columns, data.split).items():
             if split != "train" and split in data.sources():
                 raise InputError(

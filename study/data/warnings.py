@@ -106,15 +106,6 @@ def _between(sizes: Mapping[str, int], min_size: int, below: int) -> list[str]:
     return [f"{group} ({size})" for group, size in sizes.items() if min_size <= size < below]
 
 
-def small_class_warnings(corpus: Corpus, width: int) -> Iterator[str]:
-    sizes = corpus.splits["train"].rows.parts[0].counts()
-    if small := _between({label: sizes[label] for label in corpus.labels}, 0, width + 2):
-        yield (
-            f"train: in a class with no more rows than the model's {width} dimensions all rows are equally far "
-            f"from the mean, so jtt-m cannot tell outliers there: {some(small)}"
-        )
-
-
 def length_warnings(shares_cut: Mapping[str, float], max_length: int) -> Iterator[str]:
     """Warn if `model.max_length` truncates many rows. `shares_cut` holds the truncated share of each split."""
     truncated = [f"{share:.0%} of {name} rows" for name, share in shares_cut.items() if share >= MIN_TRUNCATED_SHARE]

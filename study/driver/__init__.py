@@ -1,5 +1,5 @@
-"""The driver: the process that plans a study's trainings and hands them to Ray Tune.
+"""The driver: the process that runs a study's scheduler, and gives its jobs to Ray Tune.
 
-It is a process of its own because Ray needs a private HOME and switches set before its import, installs signal
-handlers, and logs freely. None of that belongs in the program that called `jttm.run`.
+It is a separate process because Ray needs a private HOME and environment variables set before its import,
+installs signal handlers, and logs freely. None of that belongs in the program that called `jttm.run`.
 """

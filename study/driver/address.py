@@ -1,4 +1,4 @@
-"""Which Ray cluster a study runs on."""
+"""Validate the address of the Ray cluster that a study runs on."""
 
 import os
 import socket
@@ -9,7 +9,7 @@ CONNECT_SECONDS = 10.0
 
 
 def cluster_address(given: str | None) -> str | None:
-    """None for a Ray of the study's own. `ray job submit` sets RAY_ADDRESS."""
+    """Return the cluster's address, or None to start Ray locally. `ray job submit` sets RAY_ADDRESS."""
     address = given or os.environ.get("RAY_ADDRESS") or "local"
     if address == "local":
         return None

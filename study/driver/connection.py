@@ -1,44 +1,47 @@
-"""Ray: a study's own on this machine, or a cluster that is there already."""
+"""Start Ray on this machine, or join an existing cluster."""
 
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import ray
 
+from jttm.study.driver.messages import DriverConfig
 from jttm.trainables.errors import InputError, brief
 from jttm.trainables.store.store import Store
 
-# Results travel as files. Left to itself, the object store would claim 30% of the memory.
+# Results are passed as files, so the object store can be small. By default it takes 30% of the memory.
 OBJECT_STORE_BYTES = 100 * 2**20
 
 
-def start_ray_early(store: Store, scratch: Path, gpus: int) -> None:
-    """While the command tries the model and tokenises. A finished study is unlikely to need it."""
+def start_ray_early(store: Store, scratch: Path, config: DriverConfig) -> None:
+    """Start Ray while the command still loads the model and tokenises, unless the study has finished before."""
     try:
         if not store.exists() or store.activity()["state"] != "finished":
-            _start_ray(scratch, gpus)
+            _start_ray(scratch, config)
     except Exception:  # `local_ray` tries again, once there is a folder to report to
         ray.shutdown()
 
 
-def _start_ray(scratch: Path, gpus: int) -> None:
-    """`gpus` is the number that torch can use; Ray's own count would include those it cannot."""
+def _start_ray(scratch: Path, config: DriverConfig) -> None:
     ray.init(
         address="local",
-        num_gpus=gpus,
-        include_dashboard=False,
+        num_gpus=config.gpus,  # Ray would also count those that torch cannot use
+        include_dashboard=config.dashboard,
+        dashboard_host="127.0.0.1",
         object_store_memory=OBJECT_STORE_BYTES,
         _temp_dir=str(scratch),
     )
 
 
 @contextmanager
-def local_ray(scratch: Path, gpus: int, keep_logs_in: Path) -> Iterator[None]:
+def local_ray(scratch: Path, config: DriverConfig, keep_logs_in: Path) -> Iterator[None]:
+    """Run a local Ray. After an error, copy its logs to `keep_logs_in`."""
     try:
         if not ray.is_initialized():
-            _start_ray(scratch, gpus)
+            _start_ray(scratch, config)
         yield
     except Exception:
         with suppress(OSError):
@@ -46,6 +49,12 @@ def local_ray(scratch: Path, gpus: int, keep_logs_in: Path) -> Iterator[None]:
         raise
     finally:
         ray.shutdown()
+
+
+def dashboard_url() -> str | None:
+    """Return the HOST:PORT of the connected Ray's dashboard, if it has one."""
+    node: Any = ray._private.worker.global_worker.node  # Ray's public way needs the result of `ray.init`
+    return node.address_info["webui_url"] or None
 
 
 @contextmanager

@@ -13,33 +13,41 @@ from jttm.study.driver.messages import DriverConfig, received_outcome, send_go
 from jttm.study.driver.processes import python_child
 from jttm.trainables.errors import InputError, StudyFailed
 from jttm.trainables.store.records import Activity, activity
-from jttm.trainables.store.store import Store
+from jttm.trainables.store.store import LOGS, Store
 
-LOG = Path("logs", "driver.log")
+LOG = Path(LOGS, "driver.log")
 WATCH_SECONDS = 1.0
 STOP_SECONDS = 20.0
 # Ray puts sockets some 65 characters below this folder, and a socket's path has about 104 at most.
-LONGEST_TEMPORARY_FOLDER = 20
+MAX_TEMPORARY_PATH_LENGTH = 20
 
 
 class Driver:
-    def __init__(self, store: Store, ray_address: str | None, tracking: Mapping[str, str | None]) -> None:
-        self._store, self._ray_address, self._tracking = store, ray_address, dict(tracking)
+    """The driver process, as the command sees it. Call `start`, then `run`, and always `close`."""
+
+    def __init__(
+        self, store: Store, ray_address: str | None, tracking: Mapping[str, str | None], dashboard: bool = False
+    ) -> None:
+        self._store = store
+        self._ray_address = ray_address
+        self._tracking = dict(tracking)
+        self._dashboard = dashboard
         self._held = ExitStack()
 
     def start(self) -> None:
-        """Let it get ready while the caller does. Until `run` it writes nothing to the store, and joins no cluster."""
+        """Start the process, so that its imports overlap the caller's work. Until `run` it writes and joins nothing."""
         hold = self._held.enter_context
-        base = tempfile.gettempdir() if len(tempfile.gettempdir()) <= LONGEST_TEMPORARY_FOLDER else "/tmp"
+        base = tempfile.gettempdir() if len(tempfile.gettempdir()) <= MAX_TEMPORARY_PATH_LENGTH else "/tmp"
         scratch = Path(hold(tempfile.TemporaryDirectory(prefix="jttm-", dir=base, ignore_cleanup_errors=True)))
-        self._line, drivers_end = map(hold, socket.socketpair())
+        self._socket, drivers_end = map(hold, socket.socketpair())
         output, self._early_output = (hold((scratch / "early.log").open(mode)) for mode in ("ab", "rb"))
         environment = cluster_environment() if self._ray_address else private_environment(scratch)
         self._process = hold(python_child(["-m", "jttm.study.driver.main"], environment, scratch, output, drivers_end))
 
         import torch
 
-        DriverConfig(str(self._store), torch.cuda.device_count(), self._ray_address, self._tracking).send(self._line)
+        gpus = torch.cuda.device_count()
+        DriverConfig(str(self._store), gpus, self._ray_address, self._tracking, self._dashboard).send(self._socket)
 
     def run(self, watch: Callable[[], None]) -> Activity:
         """Run the study in the store to its end, calling `watch` every second."""
@@ -48,14 +56,14 @@ class Driver:
         log_path.parent.mkdir(parents=True, exist_ok=True)
         with log_path.open("ab", buffering=0) as log:
             try:
-                send_go(self._line, log.fileno())
+                send_go(self._socket, log.fileno())
                 while not self._ends_within(WATCH_SECONDS):
                     watch()
             finally:
-                # The driver stops when the line closes, which also happens if this process is killed.
-                self._line.shutdown(socket.SHUT_WR)
+                # The driver stops when the socket closes, which also happens if this process is killed.
+                self._socket.shutdown(socket.SHUT_WR)
                 self._ends_within(STOP_SECONDS)
-                outcome = received_outcome(self._line)
+                outcome = received_outcome(self._socket)
                 with suppress(OSError):
                     if outcome is None:  # it may have died before it had the log
                         shutil.copyfileobj(self._early_output, log)
@@ -75,7 +83,7 @@ class Driver:
         return outcome
 
     def close(self) -> None:
-        """End it, and all that it started."""
+        """End the driver, and every process that it started."""
         self._held.close()
 
     def _ends_within(self, seconds: float) -> bool:

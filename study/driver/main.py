@@ -15,28 +15,31 @@ from pathlib import Path
 
 from jttm.study.driver.launch import LOG, STOP_SECONDS
 from jttm.study.driver.messages import DriverConfig, receive_go, send_outcome
-from jttm.study.driver.processes import end_session, lasting_imports, on_stop_signals
+from jttm.study.driver.processes import end_session, imports_without_gc, on_stop_signals
 from jttm.trainables.secrets import redacted, secrets_in
 from jttm.trainables.store.records import activity
 from jttm.trainables.store.store import Store
 
 
 def main() -> None:
-    line, scratch, secrets = socket.socket(fileno=os.dup(sys.stdin.fileno())), Path.cwd(), list[str]()
+    connection = socket.socket(fileno=os.dup(sys.stdin.fileno()))
+    scratch = Path.cwd()
+    secrets: list[str] = []
     sys.stdout = sys.stderr = _Log(secrets)  # before any library binds a handler to them
     on_stop_signals(signal.default_int_handler)
     status = 0
     try:
-        with lasting_imports():
+        with imports_without_gc():
             from jttm.study.driver.connection import start_ray_early
             from jttm.study.driver.run_study import drive
 
-        config, may_go = DriverConfig.receive(line), threading.Event()
+        config = DriverConfig.receive(connection)
+        may_go = threading.Event()
         secrets += secrets_in(*config.tracking.values())
-        threading.Thread(target=_follow_the_command, args=[line, may_go, scratch], daemon=True).start()
+        threading.Thread(target=_listen_to_command, args=[connection, may_go, scratch], daemon=True).start()
         store = Store(config.store)
         if not config.ray_address and not may_go.wait(0.1):
-            start_ray_early(store, scratch, config.gpus)
+            start_ray_early(store, scratch, config)
         may_go.wait()
         # The driver of a run that was killed may still be winding down.
         with store.lock("driver"):
@@ -47,18 +50,18 @@ def main() -> None:
             outcome["warnings"] = [redacted(warning, secrets) for warning in outcome["warnings"]]
             end_session(os.getpid())
             with suppress(OSError):
-                send_outcome(line, outcome)
+                send_outcome(connection, outcome)
             store.remove_drafts()
             store.write_activity(outcome)
     except BaseException:
         traceback.print_exc()
         status = 1
     on_stop_signals(signal.SIG_IGN)
-    _leave(scratch, status)
+    _exit(scratch, status)
 
 
 class _Log(io.TextIOWrapper):
-    """Libraries print URIs with their passwords. And a log that cannot be written must not end a study."""
+    """Standard output that hides the passwords in URIs that libraries print, and ignores write errors."""
 
     def __init__(self, secrets: Collection[str]) -> None:
         super().__init__(io.FileIO(1, "w", closefd=False), "utf-8", "backslashreplace", write_through=True)
@@ -70,21 +73,21 @@ class _Log(io.TextIOWrapper):
         return len(text)
 
 
-def _follow_the_command(line: socket.socket, may_go: threading.Event, scratch: Path) -> None:
-    """Go when it says so, and stop when its line closes."""
+def _listen_to_command(connection: socket.socket, may_go: threading.Event, scratch: Path) -> None:
+    """Set `may_go` when the command says so, and interrupt this process when the command closes the socket."""
     with suppress(OSError):
-        if (log := receive_go(line)) is not None:
+        if (log := receive_go(connection)) is not None:
             for descriptor in (1, 2):
                 os.dup2(log, descriptor)
             may_go.set()
-            line.recv(1)
+            connection.recv(1)
     os.kill(os.getpid(), signal.SIGINT)
     time.sleep(STOP_SECONDS)
-    _leave(scratch, 1)
+    _exit(scratch, 1)
 
 
-def _leave(scratch: Path, status: int) -> None:
-    """At once: a thread may hang in a call to a tracking server."""
+def _exit(scratch: Path, status: int) -> None:
+    """Exit without waiting for threads, since one may hang in a call to a tracking server."""
     end_session(os.getpid())
     shutil.rmtree(scratch, ignore_errors=True)
     os._exit(status)

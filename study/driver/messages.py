@@ -1,4 +1,4 @@
-"""What the command and its driver process tell each other, over a socket: secrets stay out of `ps` and of files."""
+"""The messages between the command and its driver. They go over a socket, to keep secrets out of `ps` and files."""
 
 import json
 import socket
@@ -14,35 +14,36 @@ class DriverConfig:
     gpus: int  # that torch can use on this machine
     ray_address: str | None
     tracking: dict[str, str | None]  # the servers' URIs, with their secrets
+    dashboard: bool = False
 
-    def send(self, line: socket.socket) -> None:
-        line.sendall(json.dumps(asdict(self)).encode() + b"\n")
+    def send(self, connection: socket.socket) -> None:
+        connection.sendall(json.dumps(asdict(self)).encode() + b"\n")
 
     @classmethod
-    def receive(cls, line: socket.socket) -> Self:
-        with line.makefile("rb", buffering=0) as stream:
+    def receive(cls, connection: socket.socket) -> Self:
+        with connection.makefile("rb", buffering=0) as stream:
             return cls(**json.loads(stream.readline()))
 
 
-def send_go(line: socket.socket, log: int) -> None:
-    """The study is valid and its folder is ours. `log` is the descriptor to write to from now on."""
-    socket.send_fds(line, [b"."], [log])
+def send_go(connection: socket.socket, log: int) -> None:
+    """Tell the driver that the study is valid and its folder is locked. `log` is the file descriptor to log to."""
+    socket.send_fds(connection, [b"."], [log])
 
 
-def receive_go(line: socket.socket) -> int | None:
-    """The log's descriptor, or None if the command has gone."""
-    return next(iter(socket.recv_fds(line, 1, 1)[1]), None)
+def receive_go(connection: socket.socket) -> int | None:
+    """Return the log's file descriptor, or None if the command has exited."""
+    return next(iter(socket.recv_fds(connection, 1, 1)[1]), None)
 
 
-def send_outcome(line: socket.socket, outcome: Activity) -> None:
-    """The store has it too, unless the store is what failed."""
-    line.sendall(json.dumps(outcome).encode())
+def send_outcome(connection: socket.socket, outcome: Activity) -> None:
+    """Send how the study ended. The study folder records that too, but it may be what failed."""
+    connection.sendall(json.dumps(outcome).encode())
 
 
-def received_outcome(line: socket.socket) -> Activity | None:
-    """Ask once the driver has ended."""
+def received_outcome(connection: socket.socket) -> Activity | None:
+    """Return the outcome, or None if the driver sent none. Call it after the driver has exited."""
     try:
-        outcome: Activity = json.loads(line.recv(2**20, socket.MSG_DONTWAIT))
+        outcome: Activity = json.loads(connection.recv(2**20, socket.MSG_DONTWAIT))
     except (OSError, ValueError):
         return None
     return outcome

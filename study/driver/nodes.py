@@ -1,4 +1,4 @@
-"""A cluster's nodes: what they offer, and whether they can work on this study."""
+"""List a cluster's nodes, and check that they can work on the study."""
 
 import json
 import time
@@ -22,7 +22,7 @@ PROBE_SECONDS = 300.0  # a node may have a runtime environment to build first
 CLEAN_UP_SECONDS = 5.0
 # An autoscaler looks at the demand every five seconds.
 SECONDS_FOR_AN_AUTOSCALER_TO_REACT = 20.0
-MOST_MINUTES_FOR_AN_AUTOSCALER = 30
+MAX_MINUTES_FOR_AN_AUTOSCALER = 30
 
 
 def node_resources() -> list[Resources]:
@@ -34,7 +34,10 @@ def cache_name(store: Store) -> str:
 
 
 def require_a_slot(slots: Slots, on_waiting: Callable[[], None]) -> None:
-    """Ray does not tell which nodes an autoscaler could add, so ask for one, and wait as long as it is adding any."""
+    """Raise InputError if no node can take a run.
+
+    Ray does not say which nodes an autoscaler could add. So request a slot, and wait while any node is being added.
+    """
     if any(map(slots.on, node_resources())):
         return
     if slots.is_cluster:
@@ -48,9 +51,9 @@ def require_a_slot(slots: Slots, on_waiting: Callable[[], None]) -> None:
                 if _is_adding_nodes():
                     last_sign = time.monotonic()
                     on_waiting()
-                if last_sign - asked > 60 * MOST_MINUTES_FOR_AN_AUTOSCALER:
+                if last_sign - asked > 60 * MAX_MINUTES_FOR_AN_AUTOSCALER:
                     raise StudyFailed(
-                        f"the autoscaler has added no node for a trial in {MOST_MINUTES_FOR_AN_AUTOSCALER} minutes; "
+                        f"the autoscaler has added no node for a trial in {MAX_MINUTES_FOR_AN_AUTOSCALER} minutes; "
                         "see `ray status`"
                     )
         finally:
@@ -58,37 +61,38 @@ def require_a_slot(slots: Slots, on_waiting: Callable[[], None]) -> None:
     raise InputError(slots.refusal(node_resources()))
 
 
-def require_fit_nodes(store: Store, slots: Slots) -> None:
-    """Each node that could take a training must have this jttm, and read and write the store."""
-    token, nodes = uuid.uuid4().hex, _fitting(slots)
+def require_usable_nodes(store: Store, slots: Slots) -> None:
+    """Raise InputError unless every node with a slot has this jttm and the methods, and can use the study folder."""
+    token = uuid.uuid4().hex
+    nodes = _nodes_with_slots(slots)
     (store.root / PROBE / token).write(b"")
     try:
-        arguments = on_node.installation(), str(store), PROBE, token
-        answers = _on_each(nodes, PROBE_SECONDS, on_node.objection, *arguments)
+        arguments = on_node.installation(), str(store), cache_name(store), PROBE, token
+        answers = _on_each(nodes, PROBE_SECONDS, on_node.find_problem, *arguments)
     finally:
         (store.root / PROBE).remove()
     hosts: dict[str, list[str]] = {}
-    for node, objection in zip(nodes, answers, strict=True):
-        if objection:
-            hosts.setdefault(objection, []).append(node["NodeManagerAddress"])
+    for node, problem in zip(nodes, answers, strict=True):
+        if problem:
+            hosts.setdefault(problem, []).append(node["NodeManagerAddress"])
     if hosts:
-        raise InputError("; ".join(f"node {some(names, 3)} {objection}" for objection, names in hosts.items()))
+        raise InputError("; ".join(f"node {some(names, 3)} {problem}" for problem, names in hosts.items()))
 
 
 def remove_caches(store: Store, slots: Slots) -> None:
-    _on_each(_fitting(slots), CLEAN_UP_SECONDS, on_node.remove_cache, cache_name(store))
+    _on_each(_nodes_with_slots(slots), CLEAN_UP_SECONDS, on_node.remove_cache, cache_name(store))
 
 
 def _alive() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
-def _fitting(slots: Slots) -> list[dict[str, Any]]:
+def _nodes_with_slots(slots: Slots) -> list[dict[str, Any]]:
     return [node for node in _alive() if slots.on(node["Resources"])]
 
 
 def _on_each(nodes: Sequence[dict[str, Any]], seconds: float, function: Any, *arguments: object) -> list[str | None]:
-    """Each node's answer, or what went wrong. A node that dies meanwhile has none, and is no reason to stop."""
+    """Call the function on each node, and return its result or what went wrong. A node that dies gives None."""
     task = ray.remote(num_cpus=0, max_retries=0)(function)
     calls = [
         task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote(*arguments)
@@ -107,7 +111,7 @@ def _on_each(nodes: Sequence[dict[str, Any]], seconds: float, function: Any, *ar
 
 
 def _is_adding_nodes() -> bool:
-    """Each generation of Ray's autoscaler reports in its own place."""
+    """Return whether the autoscaler is starting a node. Its versions 1 and 2 report that differently."""
     from ray.autoscaler.v2.sdk import get_cluster_status
     from ray.autoscaler.v2.utils import is_autoscaler_v2
     from ray.experimental import internal_kv

@@ -1,4 +1,4 @@
-"""The switches that keep our libraries from calling home. Each must be set before its library is imported."""
+"""The environment variables that turn off telemetry. Each must be set before its library is imported."""
 
 import os
 

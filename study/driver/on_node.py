@@ -1,4 +1,7 @@
-"""What the driver runs on a cluster's nodes. It travels by value, since a node may lack jttm or have another one."""
+"""Functions that the driver runs on a cluster's nodes.
+
+They are pickled by value, because a node may have no jttm, or another version.
+"""
 
 import hashlib
 import importlib.metadata
@@ -11,7 +14,7 @@ Installation = tuple[str | None, str | None]  # jttm's version, and a digest of 
 
 
 def installation() -> Installation:
-    """Two checkouts can share a version, and code sent by Ray's `py_modules` has none."""
+    """Describe this node's jttm. Two checkouts can share a version, and code sent by `py_modules` has none."""
     try:
         found = importlib.util.find_spec("jttm.trainables")
     except ImportError:
@@ -26,18 +29,21 @@ def installation() -> Installation:
     return version, hashlib.sha256(code).hexdigest()[:8]
 
 
-def difference_from(drivers: Installation) -> str | None:
+def difference_from(driver_installation: Installation) -> str | None:
     version, code = installation()
+    driver_version, driver_code = driver_installation
     if code is None:
         return "has no jttm installed"
-    if code != drivers[1] or (version and drivers[0] and version != drivers[0]):
-        return f"has jttm {version or ''} (code {code}), and the driver has jttm {drivers[0]} (code {drivers[1]})"
+    if code != driver_code or (version and driver_version and version != driver_version):
+        return f"has jttm {version or ''} (code {code}), and the driver has jttm {driver_version} (code {driver_code})"
     return None
 
 
-def objection(drivers: Installation, address: str, probe: str, token: str) -> str | None:
-    """Why this node cannot work on the study, if it cannot."""
-    if difference := difference_from(drivers):
+def find_problem(
+    driver_installation: Installation, address: str, cache_name: str, probe: str, token: str
+) -> str | None:
+    """Return why this node cannot work on the study, or None if it can."""
+    if difference := difference_from(driver_installation):
         return difference
     from jttm.trainables.store.storage import storage_path
 
@@ -48,6 +54,21 @@ def objection(drivers: Installation, address: str, probe: str, token: str) -> st
         (folder / f"{token}-answer").write(b"")
     except (OSError, ValueError) as error:
         return f"cannot use {address}: {error}"
+    return _find_method_problem(address, cache_name)
+
+
+def _find_method_problem(address: str, cache_name: str) -> str | None:
+    from jttm.trainables.errors import InputError
+    from jttm.trainables.methods.study_methods import study_method
+    from jttm.trainables.store.node_cache import node_store
+
+    store = node_store(address, cache_name)
+    try:
+        for name, traits in store.manifest()["methods"].items():
+            if (version := study_method(store, name).version) != traits["version"]:
+                return f"has version {version} of the method {name}, and the driver has version {traits['version']}"
+    except InputError as error:
+        return f"cannot load a method ({error}); install it, and the packages that it imports, on every node"
     return None
 
 

@@ -1,4 +1,4 @@
-"""Child processes that leave nothing behind."""
+"""Start child processes, and end them with all of their own children."""
 
 import gc
 import os
@@ -43,8 +43,8 @@ def python_child(
 
 
 @contextmanager
-def lasting_imports() -> Iterator[None]:
-    """For a process of our own. Its libraries' objects are never garbage, and looking among them takes seconds."""
+def imports_without_gc() -> Iterator[None]:
+    """Keep the objects of these imports out of garbage collection, which saves seconds. Only for our own processes."""
     if gc.get_freeze_count():  # a reused worker, whose last model must stay collectable
         yield
         return
@@ -73,11 +73,11 @@ def end_session(leader: int) -> None:
         for process in alive:
             with suppress(psutil.Error):
                 end(process)
-        alive = _outliving(alive)
+        alive = _wait_for_exit(alive)
 
 
-def _outliving(processes: list[psutil.Process]) -> list[psutil.Process]:
-    """Wait a little for them to end. A zombie has ended: it is for its parent to collect."""
+def _wait_for_exit(processes: list[psutil.Process]) -> list[psutil.Process]:
+    """Wait briefly for the processes to exit, and return those that have not. A zombie counts as exited."""
     deadline = time.monotonic() + GRACE_SECONDS
     while (processes := list(filter(_is_alive, processes))) and time.monotonic() < deadline:
         time.sleep(0.02)

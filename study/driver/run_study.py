@@ -1,4 +1,4 @@
-"""One start of a study, from repairing its folder to its report."""
+"""Run or resume a study in the driver: repair its folder, train, and write the report."""
 
 import signal
 import traceback
@@ -10,7 +10,8 @@ import optuna
 import ray
 
 from jttm.study.driver import nodes
-from jttm.study.driver.connection import cluster_ray, local_ray
+from jttm.study.driver.connection import cluster_ray, dashboard_url, local_ray
+from jttm.study.driver.dashboard import describe_dashboard
 from jttm.study.driver.messages import DriverConfig
 from jttm.study.driver.processes import on_stop_signals
 from jttm.study.driver.tuner import run_tuner
@@ -26,8 +27,11 @@ from jttm.trainables.store.store import WORKING_FOLDERS, Store
 
 
 def drive(store: Store, config: DriverConfig, scratch: Path, log: Path) -> Activity:
+    """Run the study, and return how it ended."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    loggers, warnings, planner = Loggers(store, config.tracking), list[str](), None
+    loggers = Loggers(store, config.tracking)
+    warnings: list[str] = []
+    planner = None
     try:
         warnings += remove_damaged(store)
         planner = Planner(store, loggers.trial_changed)
@@ -40,21 +44,22 @@ def drive(store: Store, config: DriverConfig, scratch: Path, log: Path) -> Activ
             (store.root / name).remove()
         outcome = activity("finished")
     except OutOfTime:
-        outcome = activity("interrupted", "max_hours ran out; raise it, and the same command goes on")
+        outcome = activity("interrupted", "max_hours ran out; raise it, and the same command resumes the study")
     except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into SystemExit
         outcome = activity("interrupted")
     except Exception as error:
         outcome = _failed(error, log)
     on_stop_signals(signal.SIG_IGN)
-    ray.shutdown()  # one that was started early, and not needed
+    ray.shutdown()  # in case it was started early and never used
 
-    outcome["warnings"], report = warnings, None
+    outcome["warnings"] = warnings
+    report = None
     try:
         if planner:
             planner.budget.save()
             warnings += planner.warnings()
         if outcome["state"] != "interrupted" or outcome["error"]:
-            from jttm.study.commands.report import write_report  # its libraries would delay the first training
+            from jttm.study.commands.report import write_report  # its libraries would delay the first run
 
             report = write_report(store, outcome)
     except Exception as error:
@@ -70,24 +75,27 @@ def _train(
     scratch: Path,
     log: Path,
     warnings: list[str],
-    lagging: Callable[[], list[str]],
+    logger_warnings: Callable[[], list[str]],
 ) -> None:
     planner.budget.require_time()
-    store, address = planner.store, config.ray_address
-    with cluster_ray(address) if address else local_ray(scratch, config.gpus, keep_logs_in=log.parent):
+    store = planner.store
+    address = config.ray_address
+    with cluster_ray(address) if address else local_ray(scratch, config, keep_logs_in=log.parent):
         slots = Slots.of(planner.manifest["settings"]["resources"], nodes.node_resources(), bool(address))
         nodes.require_a_slot(slots, lambda: _wait_for_autoscaler(planner))
         if address:
-            nodes.require_fit_nodes(store, slots)
-        dispatcher = Dispatcher(planner, slots, nodes.node_resources, lambda: warnings + lagging())
+            nodes.require_usable_nodes(store, slots)
+        dashboard = describe_dashboard(dashboard_url(), is_cluster=bool(address)) if config.dashboard else None
+        dispatcher = Dispatcher(planner, slots, nodes.node_resources, lambda: warnings + logger_warnings(), dashboard)
+        cache_name = nodes.cache_name(store) if address else None
         try:
-            run_tuner(dispatcher, slots, str(store), nodes.cache_name(store) if address else None, scratch)
+            run_tuner(dispatcher, slots, str(store), cache_name, scratch, config.dashboard)
         finally:
             warnings += dispatcher.warnings
         if not planner.is_done():
             raise RuntimeError("Ray Tune stopped before the study was done")
         if address:
-            with suppress(Exception):  # the results stand without it
+            with suppress(Exception):  # a leftover cache does not affect the results
                 nodes.remove_caches(store, slots)
 
 

@@ -1,7 +1,7 @@
-"""Ray Tune as the planner's hands: one Tune trial for each attempt at a training."""
+"""Run each job attempt as a Ray Tune trial."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,24 +9,35 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 
 from jttm.study.driver import on_node
+from jttm.study.driver.dashboard import named_after_its_trial
 from jttm.study.scheduler.dispatcher import Dispatcher
 from jttm.study.scheduler.slots import Slots
+from jttm.trainables.pipeline.trial_log import file_name
 
-LONGEST_CAUSE = 400
+MAX_CAUSE_LENGTH = 400
 
 
-def run_tuner(dispatcher: Dispatcher, slots: Slots, address: str, cache_name: str | None, scratch: Path) -> None:
-    """A fresh Tuner at each start: Tune's own restore repeats finished work, and cannot add trials."""
+def run_tuner(
+    dispatcher: Dispatcher, slots: Slots, address: str, cache_name: str | None, scratch: Path, dashboard: bool
+) -> None:
+    """Run jobs until the dispatcher is done.
+
+    A resumed study gets a new Tuner, because Tune's own restore repeats finished work and cannot add trials.
+    """
     # It would warn of each trial that Tune's own result files, which are switched off, are missing.
     logging.getLogger("ray.tune.analysis.experiment_analysis").setLevel(logging.ERROR)
+    trainable = _trainable(address, cache_name)
+    if dashboard:
+        trainable = named_after_its_trial(trainable)
     try:
         tune.Tuner(
-            tune.with_resources(_trainable(address, cache_name), tune.PlacementGroupFactory([slots.request])),
+            tune.with_resources(trainable, tune.PlacementGroupFactory([slots.request])),
             tune_config=tune.TuneConfig(
                 search_alg=_Searcher(dispatcher),
                 scheduler=_Scheduler(dispatcher),
                 num_samples=-1,
-                reuse_actors=True,
+                reuse_actors=not dashboard,  # the dashboard lists actors, and reads each one's name only once
+                trial_name_creator=lambda trial: tune_trial_name(trial.config),
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(name="tune", storage_path=str(scratch), verbose=0),
@@ -38,18 +49,27 @@ def run_tuner(dispatcher: Dispatcher, slots: Slots, address: str, cache_name: st
         raise dispatcher.error
 
 
-def _trainable(address: str, cache_name: str | None) -> Callable[[dict[str, Any]], None]:
-    drivers = on_node.installation()
+def tune_trial_name(config: Mapping[str, Any]) -> str:
+    """Return a name such as "jtt-trial-3_erm_epochs=2,upweight=4.92"."""
+    values = [
+        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in config["params"].items()
+    ]
+    return "_".join(filter(None, [file_name(config["title"]), ",".join(values)]))
+
+
+def _trainable(address: str, cache_name: str | None) -> Any:
+    driver_installation = on_node.installation()
 
     def jttm_training(config: dict[str, Any]) -> None:
         # A node that joined after the start has not been checked.
-        if cache_name and (difference := on_node.difference_from(drivers)):
+        if cache_name and (difference := on_node.difference_from(driver_installation)):
             failure = {"message": f"a node that joined {difference}", "repeatable": False, "stops_study": True}
             tune.report({"event": ("ended", failure, 0.0, 0.0)})
             return
-        from jttm.study.driver.processes import lasting_imports
+        from jttm.study.driver.processes import imports_without_gc
 
-        with lasting_imports():
+        with imports_without_gc():
             from jttm.trainables.pipeline.tune_adapter import run_job  # the driver itself needs no torch
 
         run_job(address, cache_name, config)
@@ -58,7 +78,7 @@ def _trainable(address: str, cache_name: str | None) -> Callable[[dict[str, Any]
 
 
 class _Stateless:
-    """Tune pickles and saves its searcher and scheduler. All state worth keeping is in the store."""
+    """Tune pickles and saves its searcher and scheduler. Ours save nothing, since the study folder holds all state."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {}
@@ -73,9 +93,9 @@ class _Searcher(_Stateless, tune.search.Searcher):
         self._dispatcher = dispatcher
 
     def suggest(self, trial_id: str) -> Any:
-        """Tune asks at every turn of its loop."""
-        order = self._dispatcher.order_for(trial_id)
-        return self.FINISHED if order is None and self._dispatcher.is_done() else order
+        """Return the next trial's config, or None for now. Tune calls this at every turn of its loop."""
+        config = self._dispatcher.next_config(trial_id)
+        return self.FINISHED if config is None and self._dispatcher.is_done() else config
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         pass
@@ -87,19 +107,19 @@ class _Scheduler(_Stateless, FIFOScheduler):
         self._dispatcher = dispatcher
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        goes_on = self._dispatcher.hear(trial.trial_id, *result["event"])
+        goes_on = self._dispatcher.on_report(trial.trial_id, *result["event"])
         return self.CONTINUE if goes_on else self.STOP
 
     def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
         self._dispatcher.release(trial.trial_id, "it ended without a result")
-        # Tune keeps every trial to the end, and these statistics of its own timings are the bulk of one.
+        # Tune keeps every trial in memory, and these statistics, which nothing reads, are most of its size.
         trial.metric_analysis.clear()
         trial.metric_n_steps.clear()
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         lines = Path(trial.error_file).read_text().splitlines() if trial.error_file else []
-        last_words = " ".join(line.strip() for line in lines if line[:1].strip() and not line.startswith("Failure #"))
-        self._dispatcher.release(trial.trial_id, last_words[-LONGEST_CAUSE:])
+        cause = " ".join(line.strip() for line in lines if line[:1].strip() and not line.startswith("Failure #"))
+        self._dispatcher.release(trial.trial_id, cause[-MAX_CAUSE_LENGTH:])
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:
-        """Tune starts pending trials by itself. The stock choice would scan all ended ones at every turn."""
+        """Choose none: Tune starts pending trials by itself, and the default scans all ended trials each turn."""

@@ -48,7 +48,7 @@ def is_too_deep(value: Any) -> bool:
     """Return whether a dict or list has more than MAX_NESTING levels."""
     level = [value]
     for _ in range(MAX_NESTING):
-        children = []
+        children: list[Any] = []
         for container in level:
             children += container.values() if isinstance(container, dict) else container
         level = [child for child in children if isinstance(child, dict | list)]

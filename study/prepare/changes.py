@@ -1,4 +1,4 @@
-"""How a study's settings differ from those it was last run with."""
+"""Compare a study's settings with those that it was last run with."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -6,19 +6,24 @@ from typing import Any
 
 from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.errors import InputError
+from jttm.trainables.methods.traits import method_traits, searched_dimensions
 from jttm.trainables.store.records import Manifest
 from jttm.trainables.store.store import Store
 
 MODEL_KEYS = ("revision", "max_length", "head", "trust_remote_code")
+TRAITS_THAT_MAY_CHANGE = ("source", "description")
 
 
 def require_same_study(store: Store, earlier: Manifest, now: Manifest) -> None:
-    """A study can be extended, but not changed in what its finished trainings and proposals depend on."""
-    before, after = _identity(earlier), _identity(now)
-    changes = {
+    """Raise InputError if a setting changed that finished runs or suggested trials depend on. Extending is allowed."""
+    before = _fixed_settings(earlier)
+    after = _fixed_settings(now)
+    removed = [method for method in earlier["searches"] if method not in now["searches"]]
+    changes = {f"method {method} was listed, and is now absent" for method in removed}
+    changes |= {
         f"{key} was {value}, and is now {after.get(key, 'absent')}"
         for key, value in before.items()
-        if after.get(key) != value
+        if after.get(key) != value and (key in after or not removed)
     }
     changes |= {
         f"search.space.{name} was not searched"
@@ -32,7 +37,8 @@ def require_same_study(store: Store, earlier: Manifest, now: Manifest) -> None:
         )
 
 
-def _identity(manifest: Manifest) -> dict[str, Any]:
+def _fixed_settings(manifest: Manifest) -> dict[str, Any]:
+    """Return the settings that cannot change, by the names that messages use."""
     # A manifest lacks the settings that were added after it was written. Reading it fills in their defaults.
     study_config = asdict(StudyConfig.from_json(manifest["recipe"]))
     settings = manifest["settings"]
@@ -42,24 +48,27 @@ def _identity(manifest: Manifest) -> dict[str, Any]:
         "training.": study_config["training"],
         "stage1.": {key: value for key, value in study_config["stage1"].items() if key != "epochs"},
         "search.": {key: settings["search"][key] for key in ("seeds", "sampler", "threshold_scale")},
-        "search.space.": {name: own for plan in manifest["searches"].values() for name, own in plan["space"].items()},
-        "method ": dict.fromkeys(manifest["searches"], "listed"),
+        "search.space.": searched_dimensions(manifest),
         "": {"seed": settings["seed"], "min_group_size": study_config["min_group_size"]},
     }
+    for method in manifest["searches"]:
+        traits = method_traits(manifest, method).items()
+        sections[f"the method {method}'s "] = {key: value for key, value in traits if key not in TRAITS_THAT_MAY_CHANGE}
     return {prefix + key: value for prefix, section in sections.items() for key, value in section.items()}
 
 
 def late_changes(store: Store, earlier: Manifest, now: Manifest) -> list[str]:
-    """Choices made after test scores were seen may have been made because of them, so the report lists them."""
+    """Return the changes made after test scores existed. The report lists them, as they can bias its results."""
     if not any(trial["test"] for trial in store.trials("confirm")):
         return earlier["late_changes"]
-    before, after = _choices(earlier), _choices(now)
+    before = _changeable_settings(earlier)
+    after = _changeable_settings(now)
     return earlier["late_changes"] + [
         f"{key} went from {before.get(key)} to {value}" for key, value in after.items() if value != before.get(key)
     ]
 
 
-def _choices(manifest: Manifest) -> dict[str, Any]:
+def _changeable_settings(manifest: Manifest) -> dict[str, Any]:
     settings = manifest["settings"]
     return {
         **{f"the trials of {method}": plan["trials"] for method, plan in manifest["searches"].items()},

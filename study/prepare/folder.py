@@ -1,4 +1,4 @@
-"""Make a folder hold a study, or make sure that the study it holds is this one."""
+"""Create a study folder, or check that an existing one holds the same study."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,10 +9,11 @@ from jttm.study.prepare.validation import Prepared, prepare
 from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import InputError, StudyFailed, disk_trouble
+from jttm.trainables.methods.study_methods import copy_method_files
 from jttm.trainables.store.records import Manifest
 from jttm.trainables.store.storage.artifact import Artifact
 from jttm.trainables.store.storage.path import Locked
-from jttm.trainables.store.store import OWN_NAMES, RUN_FOLDERS, Store
+from jttm.trainables.store.store import RESERVED_NAMES, RUN_FOLDERS, Store
 
 LOCK_WAIT_SECONDS = 1.0  # `status` holds the lock for an instant
 
@@ -21,10 +22,10 @@ LOCK_WAIT_SECONDS = 1.0  # `status` holds the lock for an instant
 def opened(
     store: Store, settings: Settings, for_cluster: bool = False, before_model: Callable[[], None] | None = None
 ) -> Iterator[Manifest]:
-    """Validate everything, write the study's manifest and corpus, and keep other runs out meanwhile."""
+    """Validate everything, write the study's manifest and corpus, and hold its lock until the block ends."""
     prepared = prepare(settings, _earlier_manifest(store), before_model)
     manifest = prepared.manifest
-    with ExitStack() as held, _explaining_a_full_disk():
+    with ExitStack() as held, _explaining_disk_errors():
         try:
             held.enter_context(store.lock("run", LOCK_WAIT_SECONDS))
         except Locked as error:
@@ -38,14 +39,14 @@ def opened(
             manifest["id"] = earlier.get("id", manifest["id"])
             manifest["late_changes"] = late_changes(store, earlier, manifest)
             if earlier["format"] == 1:
-                _list_contents(store, earlier)
+                _migrate_format_1(store, earlier)
         _write(store, prepared, for_cluster)
         del prepared  # the texts can be large, and the study can be long
         yield manifest
 
 
 @contextmanager
-def _explaining_a_full_disk() -> Iterator[None]:
+def _explaining_disk_errors() -> Iterator[None]:
     try:
         yield
     except StudyFailed:
@@ -60,18 +61,20 @@ def _earlier_manifest(store: Store) -> Manifest | None:
     try:
         if store.exists():
             return store.manifest()
-        taken = [name for name in OWN_NAMES if (store.root / name).exists()]
+        taken = [name for name in RESERVED_NAMES if (store.root / name).exists()]
     except OSError as error:
         raise InputError(error) from error
     if store.is_local and store.folder.is_file():
         raise InputError(f"{store} is a file; a study needs a folder")
     if taken:
-        raise InputError(f"{store} is not a study folder, and a study would overwrite its {taken[0]}")
+        raise InputError(
+            f"{store} is not a study folder, and a study would overwrite its {taken[0]}; choose a new folder"
+        )
     return None
 
 
-def _list_contents(store: Store, earlier: Manifest) -> None:
-    """From format 1 to 2. The manifest is written after this, so a migration that is cut short is done again."""
+def _migrate_format_1(store: Store, earlier: Manifest) -> None:
+    """Migrate from format 1. The manifest is written afterwards, so an interrupted migration is repeated."""
     runs = [run for stage in RUN_FOLDERS for run in store.runs(stage)]
     for artifact in [store.tokenizer(), *map(store.corpus, earlier["splits"]), *runs]:
         if artifact.location.exists():
@@ -79,26 +82,28 @@ def _list_contents(store: Store, earlier: Manifest) -> None:
 
 
 def _write(store: Store, prepared: Prepared, for_cluster: bool) -> None:
-    """Whatever is missing or damaged."""
+    """Write the manifest, and whatever else is missing or damaged."""
     store.write_manifest(prepared.manifest)
     model = StudyConfig.from_json(prepared.manifest["recipe"]).model
-    if _cleared(store.tokenizer()):
+    if _needs_writing(store.tokenizer()):
         prepared.tokenizer.model_max_length = model.max_length  # what `truncation=True` means for an exported model
         with store.tokenizer().drafted() as draft:
             prepared.tokenizer.save_pretrained(draft)
     for name, part in prepared.corpus.splits.items():
-        if _cleared(store.corpus(name)):
+        if _needs_writing(store.corpus(name)):
             tokens = Tokens.from_texts(prepared.tokenizer, part.rows.texts, model.max_length)
             store.write_split(name, prepared.corpus.split(name), part.rows.texts, tokens)
-    if _cleared(store.pretrained()) and for_cluster:
+    if _needs_writing(store.pretrained()) and for_cluster:
         from jttm.study.prepare.staging import copy_pretrained
 
         with store.pretrained().drafted() as draft:
             copy_pretrained(model, draft)
+    if for_cluster:
+        copy_method_files(store, prepared.manifest)
 
 
-def _cleared(artifact: Artifact) -> bool:
-    """Remove it unless it is whole, and say whether its place is free."""
+def _needs_writing(artifact: Artifact) -> bool:
+    """Return whether the artifact is missing or damaged, and remove a damaged one."""
     if artifact.damage() is None:
         return False
     artifact.remove()

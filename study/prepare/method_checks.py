@@ -1,53 +1,85 @@
-"""What some methods need of the data, beyond what every study does."""
+"""Check, before any training, that each method can run on the study's data and model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from jttm.study.data.attributes import MISSING
 from jttm.study.data.corpus import Corpus
-from jttm.study.data.warnings import small_class_warnings
+from jttm.trainables.config.parameters import Params
+from jttm.trainables.config.study_config import StudyConfig
+from jttm.trainables.data.split import Ints
+from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.errors import InputError, some
-from jttm.trainables.methods import METHODS
-from jttm.trainables.methods.afr import PARTS
+from jttm.trainables.methods.base import Method, StudyData, has_refit
+from jttm.trainables.methods.builtin import METHODS_AND_ALIASES
+from jttm.trainables.methods.hooks import compute_sample_weights, data_warnings
+from jttm.trainables.pipeline.planning import method_context
 
-FEW_ROWS_TO_FIT_ON = 20
-
-
-def check_needs(methods: Iterable[str], corpus: Corpus, width: int, has_last_bias: bool) -> Iterator[str]:
-    """Yield warnings, and raise InputError where a method cannot run."""
-    for method in map(METHODS.__getitem__, methods):
-        if method.name == "jtt-m":
-            yield from small_class_warnings(corpus, width)
-        if method.reads_training_groups:
-            yield from _training_groups(method.name, corpus)
-        if method.refit and not has_last_bias:
-            raise InputError(
-                f"{method.name} refits the last layer with a bias, which this model's lacks; set model.head to relu"
-            )
-        if method.validation_folds:
-            yield from _validation_rows(method.name, corpus)
-        elif method.refit and len(corpus.splits["train"].rows) < PARTS:
-            raise InputError(f"{method.name} holds out one training row in {PARTS}, and needs at least {PARTS}")
+MIN_ROWS_TO_FIT_ON = 20  # a smaller validation group gets a warning from a method that fits on it
+GENERATED_ERROR_RATE = 0.3
 
 
-def _training_groups(method: str, corpus: Corpus) -> Iterator[str]:
-    lacks = corpus.splits["train"].grouping.kinds.where(lambda kind: MISSING in kind[1:])
-    if lacks.all():
-        raise InputError(f"{method} trains on groups, and no training row has a value for every attribute")
-    if lacks.any():
-        yield f"{method} takes the {MISSING} groups, with {lacks.sum():,} training rows, for groups like any other"
+def check_method(method: Method, corpus: Corpus, width: int, has_last_bias: bool) -> Iterator[str]:
+    """Yield the method's warnings. Raise InputError if it cannot run."""
+    if method.needs_training_groups:
+        yield from _check_training_groups(method.name, corpus)
+    if has_refit(method) and not has_last_bias:
+        raise InputError(
+            f"{method.name} refits the last layer and its bias, but this model's last layer has no bias; "
+            "set model.head to relu"
+        )
+    if method.validation_folds:
+        yield from _check_validation_rows(method.name, corpus)
+    yield from data_warnings(
+        method, StudyData(list(corpus.labels), corpus.split("train"), corpus.split("validation"), width)
+    )
 
 
-def _validation_rows(method: str, corpus: Corpus) -> Iterator[str]:
+def try_sample_weights(method: Method, params: Params, study_config: StudyConfig, corpus: Corpus) -> None:
+    """Call a user's `sample_weights` on generated stage-1 outputs, so that a mistake shows before stage 1 trains."""
+    if method.name in METHODS_AND_ALIASES:
+        return
+    train = corpus.split("train")
+    stage1 = _generate_stage1(train.labels, len(corpus.labels))
+    compute_sample_weights(method, params, method_context(method, params, study_config, train, 0, lambda _: stage1))
+
+
+def _generate_stage1(labels: Ints, classes: int) -> Stage1Rows:
+    """Return plausible outputs, in which every class with two or more rows has both right and wrong predictions."""
+    rng = np.random.default_rng(0)
+    is_wrong = np.zeros(len(labels), bool)
+    for label in np.unique(labels):
+        rows = rng.permutation(np.flatnonzero(labels == label))
+        is_wrong[rows[: int(np.ceil(GENERATED_ERROR_RATE * len(rows)))]] = True
+    predicted = np.where(is_wrong, (labels + rng.integers(1, classes, len(labels))) % classes, labels)
+    probability = rng.uniform(0.01, 0.49, len(labels)) + 0.5 * ~is_wrong
+    distance = np.sqrt(rng.chisquare(100, len(labels)))
+    return Stage1Rows(predicted, probability, distance, distance.copy())
+
+
+def _check_training_groups(method: str, corpus: Corpus) -> Iterator[str]:
+    lacks_attribute = corpus.splits["train"].grouping.kinds.where(lambda kind: MISSING in kind[1:])
+    if lacks_attribute.all():
+        raise InputError(
+            f"{method} trains on groups, and no training row has a value for every attribute; "
+            "add the values, or use a method that needs groups on validation only"
+        )
+    if lacks_attribute.any():
+        count = lacks_attribute.sum()
+        yield f"{count:,} training rows have a missing attribute. {method} treats them as separate {MISSING} groups"
+
+
+def _check_validation_rows(method: str, corpus: Corpus) -> Iterator[str]:
     validation = corpus.split("validation")
     sizes = validation.group_mask.sum(axis=0)
-    counts = validation.group_mask[:, sizes >= validation.min_group_size].any(axis=1)
-    by_class = np.bincount(validation.labels[counts], minlength=len(corpus.labels))
-    if lacking := [label for label, count in zip(corpus.labels, by_class, strict=True) if count < 2]:
+    is_large_enough = sizes >= validation.min_group_size
+    is_usable = validation.group_mask[:, is_large_enough].any(axis=1)
+    class_sizes = np.bincount(validation.labels[is_usable], minlength=len(corpus.labels))
+    if lacking := [label for label, size in zip(corpus.labels, class_sizes, strict=True) if size < 2]:
         raise InputError(
-            f"{method} fits its last layer on validation, so each class needs two rows there, in groups that count; "
-            f"these have fewer: {some(lacking)}"
+            f"{method} fits its last layer on validation, so each class needs two rows there, in groups of at least "
+            f"min_group_size; these have fewer: {some(lacking)}"
         )
-    if (smallest := sizes[sizes >= validation.min_group_size].min()) < FEW_ROWS_TO_FIT_ON:
+    if (smallest := sizes[is_large_enough].min()) < MIN_ROWS_TO_FIT_ON:
         yield f"{method} fits its last layer on validation, where the smallest group has only {smallest} rows"

@@ -1,4 +1,4 @@
-"""Everything that is read and validated before a study trains."""
+"""Read and validate a study's settings, data and model, and build its manifest."""
 
 import uuid
 from collections.abc import Callable
@@ -9,38 +9,45 @@ from typing import Any
 
 from jttm.analysis.significance.declared import check_metrics
 from jttm.analysis.significance.results import HEADLINE_METRICS, group_metric
-from jttm.search_spaces.dimensions import largest
-from jttm.search_spaces.plans import grid_cells, parse_space, plan_search
+from jttm.search_spaces.plans import grid_cells, parse_spaces, plan_search, stage1_epochs
 from jttm.study.config.schema import Settings
 from jttm.study.config.training import check_stage_settings, stage_settings
 from jttm.study.data.corpus import Corpus, read_corpus
 from jttm.study.data.findings import share_cut
 from jttm.study.data.warnings import corpus_warnings, length_warnings
-from jttm.study.prepare.method_checks import check_needs
+from jttm.study.prepare.method_checks import check_method, try_sample_weights
 from jttm.trainables.config.study_config import StudyConfig
+from jttm.trainables.methods.loading import load_method
+from jttm.trainables.methods.traits import describe_method
 from jttm.trainables.secrets import public_address
 from jttm.trainables.store.records import Manifest
 from jttm.trainables.store.store import FORMAT
 
 PACKAGES = ("jttm", "torch", "transformers", "datasets", "ray", "optuna", "mlflow", "numpy", "scipy")
-FRESH_SEEDS_FROM = 1000  # far above the most seeds that a search may have
+CONFIRM_SEED_OFFSET = 1000  # a search has at most 100 seeds, so the two sets never overlap
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """A validated study that has not been written to a folder."""
+
     manifest: Manifest
     corpus: Corpus
     tokenizer: Any
-    shares_cut: dict[str, float]  # of each split's rows, at max_length
+    shares_cut: dict[str, float]  # by split, the share of rows that max_length truncates
 
 
 def prepare(
     settings: Settings, earlier: Manifest | None = None, before_model: Callable[[], None] | None = None
 ) -> Prepared:
-    """Quick checks come first: the settings, then the data, then the model."""
-    search, scale = settings.search, settings.search.threshold_scale
-    space = parse_space(search.space, settings.methods, scale)
-    stage1_epochs = int(largest(space["erm_epochs"]))
+    """Validate the settings, then the data, then the model, so that the quickest checks fail first.
+
+    `earlier` is the manifest of the study that is being resumed. `before_model` is called once the data is valid.
+    """
+    search = settings.search
+    scale = search.threshold_scale
+    methods = [load_method(source) for source in settings.methods]
+    spaces = parse_spaces(search.space, methods, scale)
     check_stage_settings(settings)
     corpus = read_corpus(settings)
     if "test" in corpus.splits:
@@ -51,17 +58,24 @@ def prepare(
         before_model()
     from jttm.study.prepare.encoder import open_encoder  # takes seconds to import
 
-    encoder = open_encoder(settings.model, corpus.labels, len(settings.data.text), _pinned(settings, earlier))
-    training, stage1 = stage_settings(settings, encoder.width, stage1_epochs)
+    encoder = open_encoder(settings.model, corpus.labels, len(settings.data.text), _pinned_revision(settings, earlier))
+    training, stage1 = stage_settings(settings, encoder.width, stage1_epochs(search.space, methods, scale))
     searches = {
-        method: plan_search(method, space, scale, training, search.sampler, search.trials)
-        for method in settings.methods
+        method.name: plan_search(method, spaces[method.name], scale, training, search.sampler, search.trials)
+        for method in methods
     }
+    splits = {name: part.summary for name, part in corpus.splits.items()}
+    fingerprints = {name: summary["fingerprint"] for name, summary in splits.items()}
+    study_config = StudyConfig(
+        corpus.labels, fingerprints, encoder.spec, training, stage1, scale, settings.min_group_size
+    )
 
     max_length = settings.model.max_length
     shares_cut = {name: share_cut(part.rows, encoder.tokenizer, max_length) for name, part in corpus.splits.items()}
     warnings = [*corpus_warnings(corpus), *length_warnings(shares_cut, max_length)]
-    warnings += check_needs(searches, corpus, encoder.width, encoder.has_last_bias)
+    for method in methods:
+        warnings += check_method(method, corpus, encoder.width, encoder.has_last_bias)
+        try_sample_weights(method, searches[method.name]["first"], study_config, corpus)
     if search.sampler == "grid":
         warnings += [
             f"{method}: search.trials covers {plan['trials']} of the grid's {cells} cells"
@@ -69,19 +83,19 @@ def prepare(
             if plan["trials"] < (cells := grid_cells(plan["space"]))
         ]
 
-    splits = {name: part.summary for name, part in corpus.splits.items()}
-    fingerprints = {name: summary["fingerprint"] for name, summary in splits.items()}
     servers = {name: uri and public_address(uri) for name, uri in settings.tracking.model_dump().items()}
     manifest = Manifest(
         format=FORMAT,
         id=uuid.uuid4().hex,
         name=settings.name,
         settings=settings.model_dump() | {"training": asdict(training), "tracking": servers},
-        recipe=asdict(
-            StudyConfig(corpus.labels, fingerprints, encoder.spec, training, stage1, scale, settings.min_group_size)
-        ),
+        recipe=asdict(study_config),
+        methods={
+            method.name: describe_method(method, source)
+            for method, source in zip(methods, settings.methods, strict=True)
+        },
         seeds=[settings.seed + index for index in range(search.seeds)],
-        confirm_seeds=[settings.seed + FRESH_SEEDS_FROM + index for index in range(settings.confirm.seeds)],
+        confirm_seeds=[settings.seed + CONFIRM_SEED_OFFSET + index for index in range(settings.confirm.seeds)],
         late_changes=[],
         searches=searches,
         splits=splits,
@@ -91,8 +105,8 @@ def prepare(
     return Prepared(manifest, corpus, encoder.tokenizer, shares_cut)
 
 
-def _pinned(settings: Settings, earlier: Manifest | None) -> str | None:
-    """A model's branch on the hub may move between two starts of one study."""
+def _pinned_revision(settings: Settings, earlier: Manifest | None) -> str | None:
+    """Return the revision that the study began with. The model's branch on the hub may have moved since."""
     if earlier is None:
         return None
     before = earlier["settings"]["model"]

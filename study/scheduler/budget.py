@@ -1,4 +1,4 @@
-"""`max_hours`: the time that a study may take, over all its starts."""
+"""`max_hours`: the time that a study may take, summed over every time that it is resumed."""
 
 import math
 import time
@@ -15,12 +15,13 @@ class OutOfTime(Exception):
 
 class Budget:
     def __init__(self, store: Store, hours: float | None) -> None:
-        self.hours, self._file = hours, store.root / "budget.json"
+        self.hours = hours
+        self._file = store.root / "budget.json"
         stored: dict[str, Any] = {"seconds": 0.0, "search_ended_for": None}
         with suppress(FileNotFoundError, Damaged):
             stored = self._file.read_json()
         self._origin = time.monotonic() - stored["seconds"]
-        # Kept, so that a restart does not reopen a search whose winners have met the test split. More hours do.
+        # It is stored, so that resuming does not reopen a search that has test scores. Raising max_hours does.
         self.has_ended_search = hours is not None and hours <= (stored["search_ended_for"] or 0)
 
     @property

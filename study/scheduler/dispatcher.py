@@ -1,4 +1,4 @@
-"""Between the planner and the workers: hands out trainings as slots allow, and hears how they go."""
+"""Give the planner's jobs to workers as slots become free, and pass the workers' reports back."""
 
 import math
 import time
@@ -11,59 +11,71 @@ from jttm.study.scheduler.slots import Resources, Slots
 from jttm.trainables.store.records import activity
 
 SECONDS_BETWEEN_WRITES = 1.0
-SECONDS_BETWEEN_COUNTS = 5.0  # of the nodes, and of the time spent
+SECONDS_BETWEEN_COUNTS = 5.0  # how often the nodes are counted and the time spent is saved
 # Each report costs the driver time, so the workers of a large cluster report less often.
 SECONDS_BETWEEN_REPORTS = 2.0
-MOST_REPORTS_A_SECOND = 4.0
+MAX_REPORTS_PER_SECOND = 4.0
 
 
 class Dispatcher:
+    """An attempt is one try at a job on one worker. It is named by its Tune trial's id."""
+
     def __init__(
         self,
         planner: Planner,
         slots: Slots,
         nodes: Callable[[], Sequence[Resources]],
         warnings: Callable[[], list[str]],
+        dashboard: str | None = None,
     ) -> None:
-        self._planner, self._slots, self._nodes, self._other_warnings = planner, slots, nodes, warnings
-        self._count = slots.count(nodes())
+        self._planner = planner
+        self._slots = slots
+        self._nodes = nodes
+        self._other_warnings = warnings
+        self._dashboard = dashboard
+        self._slot_count = slots.count(nodes())
         self._is_pruning = planner.manifest["settings"]["search"]["pruner"] != "none"
-        self._keys: dict[str, str | None] = {}  # of each attempt that holds a slot; None once its training has ended
-        self._written = self._counted = -math.inf
+        self._keys: dict[str, str | None] = {}  # each attempt's job, or None once that job has ended
+        self._last_write = -math.inf
+        self._last_count = -math.inf
         self.warnings: dict[str, None] = {}
         self.error: Exception | None = None
 
-    def order_for(self, attempt: str) -> dict[str, Any] | None:
-        """The next training, if there is one and a slot for it. This is where an error of any method is raised."""
+    def next_config(self, attempt: str) -> dict[str, Any] | None:
+        """Return the next job's config, if there is a job and a slot. Errors saved by any method are raised here."""
         job = None
-        with self._keeping_errors():
-            self._keep_time()
-            if len(self._keys) < self._slots.asked(self._count):
-                # Pruning depends on which trial ends first, so there is no exact repetition to wait for.
-                window = None if self._is_pruning else self._slots.window(self._count, len(self._planner.seeds))
-                job = self._planner.next_job(window, self._count)
+        with self._saving_errors():
+            self._tick()
+            if len(self._keys) < self._slots.asked(self._slot_count):
+                # Pruning depends on which trial ends first, so such a search is not reproducible anyway.
+                window = None if self._is_pruning else self._slots.window(self._slot_count, len(self._planner.seeds))
+                job = self._planner.next_job(window, self._slot_count)
         if self.error:
             raise self.error
         if job is None:
             return None
         self._keys[attempt] = job.key
-        return job.order() | {"pace": max(SECONDS_BETWEEN_REPORTS, self._count / MOST_REPORTS_A_SECOND)}
+        report_seconds = max(SECONDS_BETWEEN_REPORTS, self._slot_count / MAX_REPORTS_PER_SECOND)
+        return job.config() | {"report_seconds": report_seconds}
 
     def is_done(self) -> bool:
         return self._planner.is_done()
 
-    def hear(self, attempt: str, kind: str, content: Any, fraction: float, seconds: float) -> bool:
-        """Take a worker's report, and say whether the worker goes on."""
+    def on_report(self, attempt: str, kind: str, content: Any, fraction: float, seconds: float) -> bool:
+        """Handle a worker's report, and return whether the worker should go on."""
         if (key := self._keys.get(attempt)) is None:
             return False
-        planner, manager = self._planner, self._planner.manager
-        with self._keeping_errors():
+        planner = self._planner
+        manager = planner.manager
+        with self._saving_errors():
             if fraction:
-                manager.jobs.open[key].fraction, manager.jobs.open[key].seconds = fraction, seconds
+                manager.jobs.open[key].fraction = fraction
+                manager.jobs.open[key].seconds = seconds
             if kind == "ended":
                 self._keys[attempt] = None
                 planner.ended(key, content)
-                return bool(content and not content["repeatable"])  # to its end, so that Ray replaces its process
+                # After an unexpected failure the worker goes on and raises, so that Ray replaces its process.
+                return bool(content and not content["repeatable"])
             if kind == "evaluation":
                 manager.evaluated(key, content)
             elif kind == "check":
@@ -77,33 +89,38 @@ class Dispatcher:
         return False
 
     def release(self, attempt: str, cause: str) -> None:
-        """The attempt's slot is free. `cause` counts if its training has not ended."""
+        """Free the attempt's slot. If its job has not ended, the worker crashed, and `cause` says why."""
         key = self._keys.pop(attempt, None)
         if key is not None and self.error is None:
-            with self._keeping_errors():
+            with self._saving_errors():
                 print(f"{self._planner.manager.jobs.open[key].title} lost its worker: {cause}")
                 self._planner.lost(key, cause)
 
-    def _keep_time(self) -> None:
-        now, planner = time.monotonic(), self._planner
+    def _tick(self) -> None:
+        """Enforce max_hours, and now and then count the slots and write the study's activity."""
+        now = time.monotonic()
+        planner = self._planner
         if not planner.is_done():
             planner.budget.require_time()
-        if now - self._counted >= SECONDS_BETWEEN_COUNTS:
-            self._counted, self._count = now, self._slots.count(self._nodes())
+        if now - self._last_count >= SECONDS_BETWEEN_COUNTS:
+            self._last_count = now
+            self._slot_count = self._slots.count(self._nodes())
             planner.budget.save()
-        if now - self._written >= SECONDS_BETWEEN_WRITES:
-            self._written = now
+        if now - self._last_write >= SECONDS_BETWEEN_WRITES:
+            self._last_write = now
             current = activity("running")
-            jobs = sorted(planner.manager.jobs.handed_out(), key=lambda job: -job.fraction)[: self._count]
+            jobs = sorted(planner.manager.jobs.handed_out(), key=lambda job: -job.fraction)[: self._slot_count]
             current["training"] = [f"{job.title} {job.fraction:.0%}" for job in jobs]
-            seconds = planner.seconds_left(self._count)
+            seconds = planner.seconds_left(self._slot_count)
             current["seconds_left"] = seconds and min(seconds, planner.budget.seconds_left)
             current["warnings"] = [*self._other_warnings(), *self.warnings]
+            if self._dashboard:
+                current["dashboard"] = self._dashboard
             planner.store.write_activity(current)
 
     @contextmanager
-    def _keeping_errors(self) -> Iterator[None]:
-        """Tune would blame the trial for an error in its scheduler."""
+    def _saving_errors(self) -> Iterator[None]:
+        """Save an error for `next_config` to raise. Tune would treat one in its scheduler as the trial's failure."""
         try:
             yield
         except Exception as error:

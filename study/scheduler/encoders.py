@@ -1,35 +1,44 @@
-"""Which weights are kept for last layers that are yet to be fitted on them."""
+"""Decide which weights to keep for last layers that are still to be fitted on them."""
 
 from collections.abc import Sequence
 
 from jttm.study.scheduler.trial_manager import TrialManager
+from jttm.trainables.config.parameters import Params
 from jttm.trainables.config.study_config import digest
-from jttm.trainables.methods import METHODS
-from jttm.trainables.pipeline.planning import plan_stage2
+from jttm.trainables.methods.traits import method_traits
 from jttm.trainables.store.records import Trial
 
 # A search over training settings makes an encoder for each trial, and must not fill the disk.
-MOST_KINDS_OF_ENCODER = 3
+MAX_ENCODER_SETTINGS = 3
 
 
 class EncoderReserve:
-    """Holds the first few kinds of encoder that a method's trials ask for, on every seed."""
+    """Keeps the encoders of the first few settings that a method's trials use, on every seed."""
 
     def __init__(self, manager: TrialManager) -> None:
-        self._manager, self._manifest = manager, manager.store.manifest()
-        self._keys: dict[str, dict[str, set[str]]] = {method: {} for method in self._manifest["searches"]}
+        self._manager = manager
+        self._manifest = manager.store.manifest()
+        self._settings: dict[str, dict[str, Params]] = {method: {} for method in self._manifest["searches"]}
+        self._keys: dict[tuple[str, str, int], str] = {}  # by method, digest of the settings, and seed
 
     def keys(self, method: str, trials: Sequence[Trial]) -> set[str]:
-        refit, kinds = METHODS[method].refit, self._keys[method]
-        if refit is None:
+        """Return the keys of the runs to keep for the method."""
+        traits = method_traits(self._manifest, method)
+        if not traits["has_refit"]:
             return set()
-        manager, fresh = self._manager, self._manifest["confirm_seeds"]
+        reserved = self._settings[method]
         for params in [self._manifest["searches"][method]["first"], *(trial["params"] for trial in trials)]:
-            kind = digest({name: value for name, value in params.items() if name not in refit.rules})
-            if kind not in kinds and len(kinds) < MOST_KINDS_OF_ENCODER:
-                plans = (
-                    plan_stage2(manager.store, manager.study_config, manager.train, method, params, seed, seed in fresh)
-                    for seed in [*self._manifest["seeds"], *fresh]
-                )
-                kinds[kind] = {plan.encoder.key for plan in plans if plan.encoder}
-        return set().union(*kinds.values())
+            if len(reserved) < MAX_ENCODER_SETTINGS:
+                encoder_params = {name: params[name] for name in params if name not in traits["refit_parameters"]}
+                reserved.setdefault(digest(encoder_params), params)
+
+        confirm_seeds = self._manifest["confirm_seeds"]
+        for seed in [*self._manifest["seeds"], *confirm_seeds]:
+            if traits["needs_stage1"] and not self._manager.has_stage1(seed):
+                continue  # its key depends on stage 1, and no such encoder exists yet
+            for name, params in reserved.items():
+                if (method, name, seed) not in self._keys:
+                    encoder = self._manager.plan_run(method, params, seed, seed in confirm_seeds).encoder
+                    assert encoder
+                    self._keys[method, name, seed] = encoder.key
+        return {key for (owner, _, _), key in self._keys.items() if owner == method}

@@ -1,15 +1,15 @@
-"""When a lost training is given up, and when failures stop a study."""
+"""Decide when to give up on a job that crashes, and when failures stop a study."""
 
 from jttm.study.scheduler.jobs import Job
 from jttm.trainables.store.records import Failure
 
-MOST_FAILURES_IN_A_ROW = 5
+MAX_FAILURES_IN_A_ROW = 5
 # Ray reports a pre-empted node and a killed process in the same words, so both count.
 MAX_CRASHES = 5
 
 
 def failure_after_crash(job: Job, cause: str) -> Failure | None:
-    """None while the job deserves another worker. Getting further than before clears its record."""
+    """Return a Failure after five crashes without progress, or None to retry."""
     job.crashes = 1 if job.fraction > job.furthest else job.crashes + 1
     job.furthest = max(job.furthest, job.fraction)
     if job.crashes < MAX_CRASHES:
@@ -20,7 +20,7 @@ def failure_after_crash(job: Job, cause: str) -> Failure | None:
 
 
 class FailureStreak:
-    """A divergence is a result of its parameters, so it neither adds to a streak nor ends one."""
+    """Counts failures in a row. A divergence is caused by its parameters, so it neither counts nor resets the count."""
 
     def __init__(self) -> None:
         self._length = 0
@@ -30,6 +30,6 @@ class FailureStreak:
             self._length = 0
         elif not failure["repeatable"]:
             self._length += 1
-            if self._length >= MOST_FAILURES_IN_A_ROW:
-                return f"{self._length} trainings in a row failed; the last: {failure['message']}"
+            if self._length >= MAX_FAILURES_IN_A_ROW:
+                return f"{self._length} runs in a row failed; the last: {failure['message']}"
         return None

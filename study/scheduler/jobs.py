@@ -1,4 +1,4 @@
-"""The trainings that are waiting or under way, and how long they will take."""
+"""The queue of jobs, and the estimate of their time."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -11,35 +11,40 @@ from jttm.trainables.store.records import Evaluation, IntermediateValue
 
 @dataclass(eq=False)
 class Job:
+    """One run for a worker to do: stage 1, stage 2, or a refit of a last layer."""
+
     key: str
     title: str
     method: str | None  # None for stage 1
     params: Params
     seed: int
-    rows: float  # that it will train on, over all epochs
+    rows: float  # the number of rows to train on, over all epochs
     confirm: bool = False
     check_at: Sequence[float] = ()
     for_weights: bool = False  # its trial has ended, and only the weights are missing
     encoder_only: bool = False  # it trains the encoder of its method, and leaves the last layer to others
-    encoder: str | None = None  # the key of the training that it refits, and waits for
+    encoder: str | None = None  # the key of the run that it refits, and so waits for
     fraction: float = 0.0
     seconds: float = 0.0
     evaluations: list[Evaluation] = field(default_factory=list)
     checks: list[IntermediateValue] = field(default_factory=list)
-    crashes: int = 0  # of its workers, since it last got further than before
+    crashes: int = 0  # worker crashes since it last got further than `furthest`
     furthest: float = 0.0
 
-    def order(self) -> dict[str, Any]:
-        """What a worker is told."""
-        told = ("method", "params", "seed", "confirm", "check_at", "encoder_only")
-        return {name: getattr(self, name) for name in told}
+    def config(self) -> dict[str, Any]:
+        """Return the config of the job's Tune trial."""
+        names = ("key", "title", "method", "params", "seed", "confirm", "check_at", "encoder_only")
+        return {name: getattr(self, name) for name in names}
 
 
 class Jobs:
+    """The jobs that are waiting or running. `open` holds both, by key."""
+
     def __init__(self) -> None:
         self.open: dict[str, Job] = {}
         self._waiting: deque[Job] = deque()
-        self._ended_rows = self._ended_seconds = 0.0
+        self._ended_rows = 0.0
+        self._ended_seconds = 0.0
 
     def add(self, job: Job, first: bool = False) -> None:
         self.open[job.key] = job
@@ -68,13 +73,13 @@ class Jobs:
         return [job for job in self.open.values() if job.key not in waiting]
 
     def seconds_per_row(self) -> float | None:
-        """As measured so far."""
+        """Return the training time for one row so far, or None before any job has reported."""
         rows = self._ended_rows + sum(job.rows * job.fraction for job in self.open.values())
         seconds = self._ended_seconds + sum(job.seconds for job in self.open.values())
         return seconds / rows if rows and seconds else None
 
     def seconds_left(self, unplanned_rows: float, slots: int) -> float | None:
-        if (pace := self.seconds_per_row()) is None:
+        if (seconds_per_row := self.seconds_per_row()) is None:
             return None
         rows_left = [job.rows * (1 - job.fraction) for job in self.open.values()]
-        return max([(sum(rows_left) + unplanned_rows) / slots, *rows_left]) * pace
+        return max([(sum(rows_left) + unplanned_rows) / slots, *rows_left]) * seconds_per_row

@@ -1,4 +1,4 @@
-"""Decides which trials to open next, from what the store holds. Resuming a study is planning it again."""
+"""Decide which trials to start next. It works from the study folder alone, so resuming needs no other state."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -12,22 +12,27 @@ from jttm.study.scheduler.history import create_searcher, stored_trials
 from jttm.study.scheduler.jobs import Job
 from jttm.study.scheduler.trial_manager import TrialCallback, TrialManager
 from jttm.trainables.errors import StudyFailed
-from jttm.trainables.methods import METHODS
+from jttm.trainables.methods.traits import method_traits
 from jttm.trainables.metrics.scores import shortfall
 from jttm.trainables.store.records import Evaluation, Failure, Trial, new_trial
 from jttm.trainables.store.store import Store
 
-# Until a two-stage trial is planned, its epochs are guessed to be this many times as long as ERM's.
-GUESSED_GROWTH = 2.0
-BUDGET_MARGIN = 1.2
+# Until a two-stage trial is planned, its epochs are assumed to be this many times as long as ERM's.
+ASSUMED_EPOCH_GROWTH = 2.0
+BUDGET_MARGIN = 1.2  # a trial starts only if max_hours leaves this many times the estimated time
 
 
 class Planner:
+    """Runs each method's search, then confirms its best trial. Call `resume`, then `next_job` until `is_done`."""
+
     def __init__(self, store: Store, on_trial: TrialCallback) -> None:
-        self.store, self.manifest, self._on_trial = store, store.manifest(), on_trial
-        self.seeds, self.searches = self.manifest["seeds"], self.manifest["searches"]
+        self.store = store
+        self.manifest = store.manifest()
+        self.seeds = self.manifest["seeds"]
+        self.searches = self.manifest["searches"]
+        self._on_trial = on_trial
         self.budget = Budget(store, self.manifest["settings"]["max_hours"])
-        self.halt: str | None = None  # why no more work is handed out
+        self.halt: str | None = None  # the reason, once no more jobs are to start
         self._streak = FailureStreak()
         self._max_drop = self.manifest["settings"]["search"]["max_average_drop"]
         self._searchers = {method: create_searcher(self.manifest, method) for method in self.searches}
@@ -36,6 +41,7 @@ class Planner:
         self.manager = TrialManager(
             store, self._changed, lambda method, checks: self._pruners[method].should_prune(checks)
         )
+        self._two_stage = self.manager.two_stage_methods
         self._reserve = EncoderReserve(self.manager)
         for trial in self._search_trials():
             self._learn_from(trial)
@@ -44,9 +50,9 @@ class Planner:
         return self._search_trials() + self._confirmations
 
     def resume(self) -> None:
-        """Queue stage 1 first, where it is needed and missing, then the trials left open."""
-        if any(METHODS[method].needs_stage1 for method in self.searches):
-            confirmed = [trial["seeds"][0] for trial in self._confirmations if METHODS[trial["method"]].needs_stage1]
+        """Queue any missing stage 1, then the trials that had not finished."""
+        if self._two_stage:
+            confirmed = [trial["seeds"][0] for trial in self._confirmations if trial["method"] in self._two_stage]
             self.manager.need_stage1(self.seeds + confirmed)
         for trial in self._search_trials():
             if trial["state"] == "running":
@@ -54,6 +60,7 @@ class Planner:
         self._advance()
 
     def next_job(self, window: int | None, slots: int = 1) -> Job | None:
+        """Return a job whose inputs exist, or None for now. See `Searcher.suggest` for `window`."""
         if self.halt:
             return None
         while (job := self.manager.jobs.take()) is None and (
@@ -63,9 +70,10 @@ class Planner:
         return job
 
     def ended(self, key: str, failure: Failure | None) -> None:
+        """Record that a job finished or failed."""
         if failure and failure.get("stops_study"):
             self.halt = self.halt or failure["message"]
-            self.manager.jobs.add(self.manager.jobs.open[key])  # its trials stay open, for the next start
+            self.manager.jobs.add(self.manager.jobs.open[key])  # its trials stay open, and resume with the study
             return
         self.manager.ended(key, failure)
         stage1_failure = self.manager.stage1_failure(self.seeds)
@@ -73,12 +81,12 @@ class Planner:
         self._advance()
 
     def dropped(self, key: str) -> None:
-        """The worker was told to stop, since every trial of its training is pruned."""
+        """Record that a job was stopped because all of its trials were pruned."""
         self.manager.drop(key)
         self._advance()
 
     def lost(self, key: str, cause: str) -> None:
-        """Its worker died."""
+        """Record that a job's worker crashed, and retry the job unless it keeps crashing."""
         job = self.manager.jobs.open[key]
         if not self.manager.is_wanted(key):
             self.dropped(key)
@@ -93,6 +101,7 @@ class Planner:
         return not self.manager.jobs.open and not any(map(self._trials_to_come, self.searches))
 
     def require_result(self) -> None:
+        """Raise StudyFailed if the study was halted, or if all of its trials failed."""
         if self.halt:
             raise StudyFailed(self.halt)
         for kind, trials in (("trial", self._search_trials()), ("confirmation run", self._confirmations)):
@@ -101,7 +110,8 @@ class Planner:
                 raise StudyFailed(f"every {kind} failed; the first: {failures[0]['message']}")
 
     def warnings(self) -> list[str]:
-        opened, planned = len(self._search_trials()), sum(plan["trials"] for plan in self.searches.values())
+        opened = len(self._search_trials())
+        planned = sum(plan["trials"] for plan in self.searches.values())
         cut = f"max_hours ended the search after {opened} of {planned} trials; raise it to go on"
         return [
             *self.manager.cache.warnings.values(),
@@ -109,34 +119,36 @@ class Planner:
         ]
 
     def seconds_left(self, slots: int, more_trials: bool = True) -> float | None:
-        study_config, rows = self.manager.study_config, len(self.manager.train)
+        """Estimate the time left, or return None until a job has been timed."""
         fresh = self.manifest["confirm_seeds"]
-        two_stage = any(METHODS[method].needs_stage1 for method in self.searches)
-        unplanned: float = two_stage * sum(map(self.manager.lacks_stage1, fresh)) * study_config.stage1.epochs * rows
+        stage1_runs = sum(map(self.manager.lacks_stage1, fresh)) if self._two_stage else 0
+        unplanned: float = stage1_runs * self.manager.study_config.stage1.epochs * len(self.manager.train)
         for method in self.searches:
-            trainings = sum(len(trial["seeds"]) for trial in self.manager.waiting if trial["method"] == method)
-            trainings += more_trials * self._trials_to_come(method) * len(self.seeds)
-            unplanned += trainings * self._usual_rows(method)
+            runs = sum(len(trial["seeds"]) for trial in self.manager.waiting if trial["method"] == method)
+            runs += more_trials * self._trials_to_come(method) * len(self.seeds)
+            unplanned += runs * self._mean_rows(method)
             unplanned += 0 if self._may_confirm(method) else len(fresh) * self._confirmation_rows(method)
         return self.manager.jobs.seconds_left(unplanned, slots)
 
-    def _usual_rows(self, method: str) -> float:
+    def _mean_rows(self, method: str) -> float:
         guess = self.manager.study_config.training.epochs * len(self.manager.train)
         return fmean(
-            self.manager.planned_rows[method] or [guess * (GUESSED_GROWTH if METHODS[method].needs_stage1 else 1)]
+            self.manager.planned_rows[method] or [guess * (ASSUMED_EPOCH_GROWTH if method in self._two_stage else 1)]
         )
 
     def _confirmation_rows(self, method: str) -> float:
-        """Trials may share an encoder, but each fresh seed needs its own."""
+        """Return the rows of one confirmation run. Trials may share an encoder, but each new seed needs its own."""
         planned = self.manager.planned_rows[method]
-        return max(planned) if planned and METHODS[method].refit else self._usual_rows(method)
+        return (
+            max(planned) if planned and method_traits(self.manifest, method)["has_refit"] else self._mean_rows(method)
+        )
 
-    def _changed(self, trial: Trial, under_way: Mapping[str, Sequence[Evaluation]]) -> None:
+    def _changed(self, trial: Trial, in_progress: Mapping[str, Sequence[Evaluation]]) -> None:
         self._learn_from(trial)
-        self._on_trial(trial, under_way)
+        self._on_trial(trial, in_progress)
 
     def _learn_from(self, trial: Trial) -> None:
-        """A trial that cannot win must not set the bar for those that can."""
+        """Give the pruner this trial, unless it breaks max_average_drop: it must not get valid trials pruned."""
         scores = trial["validation"]
         if scores and trial["checks"] and shortfall(scores, self._floor(trial["method"])) <= 0:
             self._pruners[trial["method"]].learn_from(trial)
@@ -157,17 +169,17 @@ class Planner:
         return is_open or bool(self._trials_to_come(method))
 
     def _waits_for_erm(self, method: str) -> bool:
-        """The limit on the average is measured from ERM's winner."""
+        """Return whether the method needs ERM's best trial first, which max_average_drop is measured from."""
         return self._max_drop is not None and method != "erm" and self._is_searching("erm")
 
     def _open_next_trial(self, window: int | None, slots: int) -> bool:
-        """Open one more trial, of the method that has had the fewest."""
+        """Open one more trial, of the method that has had the fewest. Return whether anything changed."""
         for method, trials in sorted(self._trials.items(), key=lambda entry: len(entry[1])):
             if not self._trials_to_come(method) or not self.manager.has_input(method, self.seeds):
                 continue
             if self.manager.waits_for_encoder(method):
                 continue
-            # A search that repeats exactly needs the limit's final value. Any other takes it as it stands.
+            # A reproducible search waits for the final floor. Any other uses the current one.
             if window is not None and self._waits_for_erm(method):
                 continue
             if trials and not self._has_time_for(method, slots):
@@ -181,30 +193,34 @@ class Planner:
         return False
 
     def _has_time_for(self, method: str, slots: int) -> bool:
-        """For one more trial, and then the confirmation, whose last training may run alone."""
-        if self.budget.hours is None or (pace := self.manager.jobs.seconds_per_row()) is None:
+        """Return whether max_hours allows one more trial and the confirmation, whose last run may train alone."""
+        if self.budget.hours is None or (seconds_per_row := self.manager.jobs.seconds_per_row()) is None:
             return True
-        trial = pace * self._usual_rows(method) * max(1, len(self.seeds) / slots)
-        last = pace * max(map(self._confirmation_rows, self.searches)) if self.manifest["confirm_seeds"] else 0
+        trial = seconds_per_row * self._mean_rows(method) * max(1, len(self.seeds) / slots)
+        last = (
+            seconds_per_row * max(map(self._confirmation_rows, self.searches)) if self.manifest["confirm_seeds"] else 0
+        )
         needed = (self.seconds_left(slots, more_trials=False) or 0) + trial + last
         return BUDGET_MARGIN * needed < self.budget.seconds_left
 
     def _fill_idle_slot(self) -> bool:
-        """A fresh seed's stage 1 does not depend on who wins, so it can run whenever nothing else can."""
-        hopeful = [method for method in self.searches if METHODS[method].needs_stage1 and self._is_searching(method)]
-        lacking = list(filter(self.manager.lacks_stage1, self.manifest["confirm_seeds"])) if hopeful else []
+        """Queue a confirmation seed's stage 1. It is the same whichever trial is best, so it can run at any time."""
+        if not any(map(self._is_searching, self._two_stage)):
+            return False
+        lacking = list(filter(self.manager.lacks_stage1, self.manifest["confirm_seeds"]))
         self.manager.need_stage1(lacking[:1])
         return bool(lacking)
 
     def _may_confirm(self, method: str) -> bool:
-        """No winner meets the test split while any trial is still to be proposed."""
-        is_proposing = any(map(self._trials_to_come, self.searches))
-        return not (is_proposing or self._is_searching(method) or self._waits_for_erm(method))
+        """Return whether to confirm the method. No test score is computed while any trial is still to be suggested."""
+        is_suggesting = any(map(self._trials_to_come, self.searches))
+        return not (is_suggesting or self._is_searching(method) or self._waits_for_erm(method))
 
     def _selection(self) -> Selection:
         return Selection.of(self.manifest, self._search_trials(), self._confirmations)
 
     def _advance(self) -> None:
+        """Open the confirmation runs that are due, and delete the weights that can no longer be needed."""
         if not self.halt and any(map(self._may_confirm, self.searches)):
             self._confirm()
         exportable = self._selection().exportable().values()
@@ -212,7 +228,7 @@ class Planner:
             for run in exportable:
                 self.manager.need_weights(run.trial, run.seed)
         in_use = {key for trial in self.manager.training for key in trial["runs"]} | set(self.manager.jobs.open)
-        # While an extended search goes on, its former winner may yet win again.
+        # While an extended search goes on, its former best trial may still stay the best.
         in_use |= {key for trial in self._confirmations if self._is_searching(trial["method"]) for key in trial["runs"]}
         in_use |= {job.encoder for job in self.manager.jobs.open.values() if job.encoder}
         for method in self.searches:
@@ -220,14 +236,14 @@ class Planner:
         self.store.keep_weights(in_use | {run.key for run in exportable})
 
     def _confirm(self) -> None:
-        best_trials = [winner for method, winner in self._selection().best_trials.items() if self._may_confirm(method)]
+        best_trials = [best for method, best in self._selection().best_trials.items() if self._may_confirm(method)]
         seeds = self.manifest["confirm_seeds"]
-        if any(METHODS[winner["method"]].needs_stage1 for winner in best_trials):
+        if any(best["method"] in self._two_stage for best in best_trials):
             self.manager.need_stage1(seeds)
         opened = {(trial["method"], trial["number"], trial["seeds"][0]) for trial in self._confirmations}
         for seed in seeds:
-            for winner in best_trials:
-                if (winner["method"], winner["number"], seed) not in opened:
-                    trial = new_trial("confirm", winner["method"], winner["number"], winner["params"], [seed])
+            for best in best_trials:
+                if (best["method"], best["number"], seed) not in opened:
+                    trial = new_trial("confirm", best["method"], best["number"], best["params"], [seed])
                     self._confirmations.append(trial)
                     self.manager.open(trial)

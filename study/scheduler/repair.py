@@ -1,4 +1,4 @@
-"""Clear a study folder of what is damaged, so that planning finds it missing and builds it again."""
+"""Remove a study folder's damaged files, so that the planner finds them missing and builds them again."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,7 +6,7 @@ from jttm.trainables.store.run_folder import RunFolder
 from jttm.trainables.store.storage.artifact import CONTENTS
 from jttm.trainables.store.store import READERS, RUN_FOLDERS, Store
 
-MOST_NAMED = 3
+MAX_NAMED = 3
 
 
 def remove_damaged(store: Store) -> list[str]:
@@ -28,5 +28,5 @@ def remove_damaged(store: Store) -> list[str]:
     for file in store.damaged_trials():
         found.append(f"{str(file).removeprefix(f'{store}/')} is cut off")
         file.remove()
-    more = f"; and {len(found) - MOST_NAMED} more" if len(found) > MOST_NAMED else ""
-    return [f"damaged files were removed, to be built again ({'; '.join(found[:MOST_NAMED])}{more})"] if found else []
+    more = f"; and {len(found) - MAX_NAMED} more" if len(found) > MAX_NAMED else ""
+    return [f"damaged files were removed, to be built again ({'; '.join(found[:MAX_NAMED])}{more})"] if found else []

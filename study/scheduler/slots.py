@@ -1,4 +1,4 @@
-"""What one training takes, and how many fit on the nodes at once."""
+"""Count the slots: how many runs fit on the nodes at once."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,9 +10,11 @@ Resources = Mapping[str, float]  # of one node, by Ray's names
 
 @dataclass(frozen=True)
 class Slots:
-    cpus: float  # for one training
+    """The CPUs and GPUs of one run, and the user's limit on runs at once."""
+
+    cpus: float
     gpus: float
-    most: int | None = None
+    limit: int | None = None
     is_cluster: bool = False
 
     @classmethod
@@ -25,28 +27,28 @@ class Slots:
         return {"CPU": self.cpus} | ({"GPU": self.gpus} if self.gpus else {})
 
     def on(self, node: Resources) -> int:
-        count = _whole(node.get("CPU", 0) / self.cpus)
-        return min(count, _whole(node.get("GPU", 0)) * _whole(1 / self.gpus)) if self.gpus else count
+        count = _floor(node.get("CPU", 0) / self.cpus)
+        return min(count, _floor(node.get("GPU", 0)) * _floor(1 / self.gpus)) if self.gpus else count
 
     def count(self, nodes: Sequence[Resources]) -> int:
-        """At least one, so that a cluster that has lost its workers is still asked for them."""
+        """Return the number of slots. It is at least 1, so that a cluster without workers is still asked for one."""
         fitting = max(1, sum(map(self.on, nodes)))
-        return min(fitting, self.most or fitting)
+        return min(fitting, self.limit or fitting)
 
     def asked(self, count: int) -> int:
-        """How many trainings to put to Ray. Those that wait are what makes an autoscaler add nodes."""
-        return (self.most or count + math.ceil(count / 2)) if self.is_cluster else count
+        """Return how many jobs to submit to Ray. An autoscaler adds nodes only when some are pending."""
+        return (self.limit or count + math.ceil(count / 2)) if self.is_cluster else count
 
     def window(self, count: int, seeds: int) -> int | None:
-        """How many of a method's trials may be open when TPE proposes another; see Proposer.
+        """Return how many of a method's trials may be open when TPE suggests another. See `Searcher.suggest`.
 
-        Twice the slots, so that waiting for a slow trial seldom idles one. GPUs and clusters do not repeat their
-        results exactly anyway, and never wait.
+        It is twice the slots, so that a slow trial seldom leaves a slot idle. Results on GPUs and clusters are not
+        exactly reproducible anyway, so there it is None, and the search never waits.
         """
         return None if self.gpus or self.is_cluster else math.ceil((2 * count - 1) / seeds)
 
     def refusal(self, nodes: Sequence[Resources]) -> str:
-        """Why no node can take a training. Ray would leave it pending for ever."""
+        """Return the error message for when no node can take a run. Ray would leave it pending for ever."""
         if self.is_cluster:
             kinds = {f"{node.get('CPU', 0):g} CPUs and {node.get('GPU', 0):g} GPUs" for node in nodes}
             return (
@@ -61,5 +63,5 @@ class Slots:
         )
 
 
-def _whole(number: float) -> int:
+def _floor(number: float) -> int:
     return math.floor(number + 1e-9)

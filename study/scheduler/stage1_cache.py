@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from jttm.trainables.errors import InputError, brief
 from jttm.trainables.store.run_folder import RunFolder
 from jttm.trainables.store.storage import storage_path
-from jttm.trainables.store.store import FORMAT, Store, stage1_in
+from jttm.trainables.store.store import Store, stage1_in
+
+FOLDER = "format-2"  # the format of the study folder when stage-1 runs last changed
 
 
 @dataclass
 class Stage1Cache:
-    """Trouble with it costs a warning and no more."""
+    """A cache that cannot be read or written gives a warning, and the study goes on."""
 
     store: Store
     address: str | None
@@ -33,14 +35,15 @@ class Stage1Cache:
         return True
 
     def lend(self, key: str, epochs: int) -> None:
+        """Copy the study's run into the cache, if the cache lacks it."""
         try:
             if self.address and not self._cached(key, epochs).exists():
-                own = self.store.stage1(key, epochs)
-                with self._cached(key, len(own.run()["evaluations"])).drafted() as draft:
-                    own.fetch(draft)
+                stored = self.store.stage1(key, epochs)
+                with self._cached(key, len(stored.run()["evaluations"])).drafted() as draft:
+                    stored.fetch(draft)
         except (OSError, InputError) as error:
             self.warnings["write"] = f"stage1_cache could not be written ({brief(error)})"
 
     def _cached(self, key: str, epochs: int) -> RunFolder:
         assert self.address
-        return stage1_in(storage_path(self.address) / f"format-{FORMAT}", key, epochs)
+        return stage1_in(storage_path(self.address) / FOLDER, key, epochs)

@@ -1,4 +1,4 @@
-"""The life of a trial: opened, turned into the trainings that the store lacks, and ended with their result."""
+"""Turn each trial into jobs for the runs that are not stored yet, and record its result."""
 
 import time
 from collections import defaultdict
@@ -9,29 +9,37 @@ from typing import Literal
 from jttm.study.scheduler.history import reopened
 from jttm.study.scheduler.jobs import Job, Jobs
 from jttm.study.scheduler.stage1_cache import Stage1Cache
+from jttm.trainables.config.parameters import Params
 from jttm.trainables.data.split import Flags
-from jttm.trainables.methods import METHODS
+from jttm.trainables.methods.traits import method_traits
 from jttm.trainables.metrics.scores import best_epoch, mean_scores
 from jttm.trainables.pipeline.planning import Stage2Plan, plan_stage2
 from jttm.trainables.store.records import Evaluation, Failure, IntermediateValue, Tally, Trial, trial_name
 from jttm.trainables.store.store import Store
 
-# A trial, and the evaluations so far of its trainings that are unfinished, by key.
+# It receives a trial that changed, and the evaluations so far of its unfinished runs, by key.
 TrialCallback = Callable[[Trial, Mapping[str, Sequence[Evaluation]]], None]
-Judge = Callable[[str, Sequence[IntermediateValue]], bool]  # whether a method's trial with these checks is hopeless
+ShouldPrune = Callable[[str, Sequence[IntermediateValue]], bool]  # it receives a method, and a trial's values
 
 
 class TrialManager:
-    """Queues only work whose input exists, so nothing waits while it holds a GPU, and no training twice."""
+    """Queues a job only once its inputs exist, so that no job waits on a GPU. No run is queued twice."""
 
-    def __init__(self, store: Store, on_trial: TrialCallback, should_prune: Judge) -> None:
-        self.store, self.on_trial, self.study_config = store, on_trial, store.study_config()
-        settings = store.manifest()["settings"]
+    def __init__(self, store: Store, on_trial: TrialCallback, should_prune: ShouldPrune) -> None:
+        manifest = store.manifest()
+        settings = manifest["settings"]
+        self.store = store
+        self.on_trial = on_trial
+        self.study_config = store.study_config()
+        self.two_stage_methods = {
+            name for name in manifest["searches"] if method_traits(manifest, name)["needs_stage1"]
+        }
         self.train = store.split("train")
-        self.jobs, self.cache = Jobs(), Stage1Cache(store, settings["stage1_cache"])
+        self.jobs = Jobs()
+        self.cache = Stage1Cache(store, settings["stage1_cache"])
         self.waiting: list[Trial] = []  # for stage 1
         self.training: list[Trial] = []
-        self.planned_rows: dict[str, list[float]] = defaultdict(list)  # of each training, by method
+        self.planned_rows: dict[str, list[float]] = defaultdict(list)  # by method, the rows of each planned run
         self._should_prune = should_prune
         self._check_at = sorted(settings["search"]["prune_at"]) if settings["search"]["pruner"] != "none" else []
         self._failures: dict[str, Failure] = {}
@@ -39,6 +47,7 @@ class TrialManager:
         self._pruned_checks: dict[str, list[IntermediateValue]] = {}
 
     def need_stage1(self, seeds: Sequence[int]) -> None:
+        """Queue stage 1 for each of these seeds that has none in the study folder or the cache."""
         epochs = self.study_config.stage1.epochs
         for seed in seeds:
             key = self.study_config.stage1_key(seed)
@@ -49,16 +58,20 @@ class TrialManager:
             else:
                 self.jobs.add(Job(key, f"stage 1 seed {seed}", None, {}, seed, epochs * len(self.train)))
 
+    def has_stage1(self, seed: int) -> bool:
+        return self.study_config.stage1_key(seed) in self._stored_stage1
+
     def lacks_stage1(self, seed: int) -> bool:
+        """Return whether the seed's stage 1 is neither stored, queued nor failed."""
         key = self.study_config.stage1_key(seed)
         return self._is_new(key) and key not in self._stored_stage1
 
     def has_input(self, method: str, seeds: Sequence[int]) -> bool:
         keys = map(self.study_config.stage1_key, seeds)
-        return not METHODS[method].needs_stage1 or not any(key in self.jobs.open for key in keys)
+        return method not in self.two_stage_methods or not any(key in self.jobs.open for key in keys)
 
     def waits_for_encoder(self, method: str) -> bool:
-        """Whether several of its trials wait for one encoder, so that one more would be no work for a slot."""
+        """Return whether several of its trials wait for one encoder. One more trial would only wait too."""
         awaited = [job.encoder for job in self.jobs.waiting() if job.method == method and job.encoder in self.jobs.open]
         return len(set(awaited)) < len(awaited)
 
@@ -67,17 +80,20 @@ class TrialManager:
         return Failure(message=f"stage 1 failed: {failure['message']}", repeatable=False) if failure else None
 
     def open(self, trial: Trial) -> None:
-        if METHODS[trial["method"]].needs_stage1:
+        if trial["method"] in self.two_stage_methods:
             self.need_stage1(trial["seeds"])
         self.waiting.append(trial)
         self._plan_what_is_ready()
 
+    def plan_run(self, method: str, params: Params, seed: int, confirm: bool) -> Stage2Plan:
+        return plan_stage2(self.store, self.study_config, self.train, method, params, seed, confirm)
+
     def need_weights(self, trial: Trial, seed: int) -> None:
-        """Train again for weights that were dropped while their training was no method's best."""
+        """Train a run again if its weights were deleted while it was not the best of any method."""
         key = trial["runs"][trial["seeds"].index(seed)]
         if not self._is_new(key) or self.store.weights(key).exists():
             return
-        if METHODS[trial["method"]].needs_stage1 and self.stage1_failure([seed]):
+        if trial["method"] in self.two_stage_methods and self.stage1_failure([seed]):
             return
         if (plan := self._stage2_plan(trial, seed)).key == key:
             self._queue(trial, plan, for_weights=True)
@@ -90,23 +106,23 @@ class TrialManager:
         # A job that lost its worker reports from epoch 1 again.
         job.evaluations = [*job.evaluations[: evaluation["epoch"] - 1], evaluation]
         for trial in self._trials_of(key):
-            self._announce(trial)
+            self._notify(trial)
 
     def checked(self, key: str, check: IntermediateValue) -> None:
         job = self.jobs.open[key]
-        job.checks = [*(own for own in job.checks if own["fraction"] < check["fraction"]), check]
+        job.checks = [*(earlier for earlier in job.checks if earlier["fraction"] < check["fraction"]), check]
         for trial in self._trials_of(key):
             if trial["checks"] and check["fraction"] <= trial["checks"][-1]["fraction"]:
-                continue  # it passed this one before its training was interrupted
+                continue  # it passed this one before its run was interrupted
             trial["checks"] = job.checks
             if self._should_prune(trial["method"], job.checks):
                 self._prune(trial)
             else:
                 self.store.write_trial(trial)
-                self._announce(trial)
+                self._notify(trial)
 
     def is_wanted(self, key: str) -> bool:
-        """A training that several trials share goes on until the last of them is pruned."""
+        """Return whether the job should go on. A run that several trials share does, until all of them are pruned."""
         job = self.jobs.open[key]
         return job.method is None or job.for_weights or bool(self._trials_of(key) or self.jobs.refits_of(key))
 
@@ -121,11 +137,11 @@ class TrialManager:
         elif job.method is None:
             self._stage1_is_stored(key)
         for trial in self._trials_of(key):
-            self._settle(trial)
+            self._end_if_finished(trial)
         self._plan_what_is_ready()
 
     def drop(self, key: str) -> None:
-        """End a training that is no longer wanted."""
+        """End a job that is no longer wanted."""
         self.jobs.end(key)
         self.store.checkpoints(key).remove()
 
@@ -145,15 +161,14 @@ class TrialManager:
     def _plan_what_is_ready(self) -> None:
         for trial in [trial for trial in self.waiting if self.has_input(trial["method"], trial["seeds"])]:
             self.waiting.remove(trial)
-            failure = self.stage1_failure(trial["seeds"]) if METHODS[trial["method"]].needs_stage1 else None
+            failure = self.stage1_failure(trial["seeds"]) if trial["method"] in self.two_stage_methods else None
             if failure:
                 self._end(trial, "failed", failure)
             else:
                 self._plan(trial)
 
     def _stage2_plan(self, trial: Trial, seed: int) -> Stage2Plan:
-        confirm = trial["phase"] == "confirm"
-        return plan_stage2(self.store, self.study_config, self.train, trial["method"], trial["params"], seed, confirm)
+        return self.plan_run(trial["method"], trial["params"], seed, confirm=trial["phase"] == "confirm")
 
     def _plan(self, trial: Trial) -> None:
         plans = [self._stage2_plan(trial, seed) for seed in trial["seeds"]]
@@ -168,13 +183,13 @@ class TrialManager:
             self._prune(trial)
             return
         self.store.write_trial(trial)
-        self._announce(trial)
+        self._notify(trial)
         for plan in plans:
             if self._is_new(plan.key) and not self.store.stage2(plan.key).exists():
-                # Trials are judged on the first seed, which they all share.
-                is_judged = trial["phase"] == "search" and plan is plans[0]
-                self._queue(trial, plan, check_at=self._check_at if is_judged else ())
-        self._settle(trial)
+                # The pruner compares trials on the first seed, which they all share.
+                may_be_pruned = trial["phase"] == "search" and plan is plans[0]
+                self._queue(trial, plan, check_at=self._check_at if may_be_pruned else ())
+        self._end_if_finished(trial)
 
     def _queue(self, trial: Trial, plan: Stage2Plan, check_at: Sequence[float] = (), for_weights: bool = False) -> None:
         title = trial_name(trial) + (f" seed {plan.seed}" if len(trial["seeds"]) > 1 else "")
@@ -194,7 +209,8 @@ class TrialManager:
             encoder if encoder and self._is_new(encoder.key) and not self.store.weights(encoder.key).exists() else None
         )
 
-    def _settle(self, trial: Trial) -> None:
+    def _end_if_finished(self, trial: Trial) -> None:
+        """End the trial if all of its runs have ended."""
         if any(key in self.jobs.open for key in trial["runs"]):
             return
         self.training.remove(trial)
@@ -202,11 +218,12 @@ class TrialManager:
             self._end(trial, "failed", failure)
             return
         runs = [self.store.stage2(key).run() for key in trial["runs"]]
-        chosen = [best_epoch(run["evaluations"]) for run in runs]
-        trial["by_seed"] = [evaluation["validation"] for evaluation in chosen]
+        best_epochs = [best_epoch(run["evaluations"]) for run in runs]
+        trial["by_seed"] = [evaluation["validation"] for evaluation in best_epochs]
         trial["validation"] = mean_scores(trial["by_seed"])
-        trial["epochs"] = [evaluation["epoch"] for evaluation in chosen]
-        trial["test"], trial["checks"] = runs[0]["test"], runs[0]["checks"]
+        trial["epochs"] = [evaluation["epoch"] for evaluation in best_epochs]
+        trial["test"] = runs[0]["test"]
+        trial["checks"] = runs[0]["checks"]
         self._end(trial, "complete")
 
     def _prune(self, trial: Trial) -> None:
@@ -221,11 +238,11 @@ class TrialManager:
         self, trial: Trial, state: Literal["complete", "pruned", "failed"], failure: Failure | None = None
     ) -> None:
         ended = trial | {"state": state, "failure": failure, "ended": time.time()}
-        self.store.write_trial(ended)  # first, so that no mirror shows what a full disk kept from the store
+        self.store.write_trial(ended)  # first, so that MLflow never shows a result that a full disk lost
         trial.update(ended)
-        self._announce(trial)
+        self._notify(trial)
 
-    def _announce(self, trial: Trial) -> None:
+    def _notify(self, trial: Trial) -> None:
         self.on_trial(trial, {key: self.jobs.open[key].evaluations for key in trial["runs"] if key in self.jobs.open})
 
     def _tally(self, by_seed: Sequence[Flags | None]) -> Tally | None:

@@ -76,6 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--address", metavar="RAY", help="a Ray cluster: HOST:PORT, auto or local (default: RAY_ADDRESS, or local)"
     )
+    run.add_argument("--dashboard", action="store_true", help="show the trials in Ray's dashboard, on 127.0.0.1")
     add("status", _status, "show a study's progress", _folder_option, _json_option)
     add("report", _report, "show a study's results, and write its report.html", _folder_option, _json_option)
     compare = add("compare", _compare, "test which methods differ, in studies or in a table", _json_option)
@@ -132,7 +133,8 @@ def _demo(arguments: argparse.Namespace) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    report = api.run(arguments.study, arguments.out, overrides=arguments.overrides, address=arguments.address)
+    options = {name: getattr(arguments, name) for name in ("overrides", "address", "dashboard")}
+    report = api.run(arguments.study, arguments.out, **options)
     _show_ending(report, arguments.out)
 
 

@@ -1,4 +1,4 @@
-"""Live progress on standard error: a bar in a terminal, and a line now and then in a log."""
+"""Live progress on standard error: a bar in a terminal, and an occasional line in a log file."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -15,14 +15,14 @@ from jttm.analysis.status import status
 from jttm.trainables.store.store import Store
 
 SECONDS_BETWEEN_LOG_LINES = 60.0
-MOST_TRAININGS_SHOWN = 4
+MAX_RUNS_SHOWN = 4
 
 
 @contextmanager
 def live_progress(store: Store) -> Iterator[Callable[[], None]]:
-    """Yield a function that shows the study as it now stands."""
+    """Yield a function that shows the study's current state."""
     console = Console(stderr=True)
-    warned: set[str] = set()
+    printed: set[str] = set()
 
     def on_status(show: Callable[[Mapping[str, Any]], None]) -> Callable[[], None]:
         def watch() -> None:
@@ -30,10 +30,14 @@ def live_progress(store: Store) -> Iterator[Callable[[], None]]:
                 now = status(store)
             except OSError:  # the driver decides whether the study can go on without its store
                 return
-            for warning in now["warnings"] if now["state"] == "running" else ():
-                if (subject := warning.partition(" (")[0]) not in warned:
-                    warned.add(subject)
-                    console.out(printable(f"Warning: {warning}"), highlight=False)
+            notices = [f"Warning: {warning}" for warning in now["warnings"] if now["state"] == "running"]
+            if now["dashboard"]:
+                notices.append(f"Ray dashboard: {now['dashboard']}")
+            for notice in notices:
+                # The details in brackets may change while the notice stays the same.
+                if (subject := notice.partition(" (")[0]) not in printed:
+                    printed.add(subject)
+                    console.out(printable(notice), highlight=False)
             show(now)
 
         return watch
@@ -43,24 +47,26 @@ def live_progress(store: Store) -> Iterator[Callable[[], None]]:
             yield on_status(lambda now: live.update(_panel(now), refresh=True))
         return
 
-    last_ended, last_time = 0, time.monotonic()
+    last_ended = 0
+    last_time = time.monotonic()
 
     def log_line(now: Mapping[str, Any]) -> None:
         nonlocal last_ended, last_time
         ended = _counts(now)[0] + now["confirmation"]["ended"]
         if ended != last_ended or time.monotonic() - last_time >= SECONDS_BETWEEN_LOG_LINES:
-            last_ended, last_time = ended, time.monotonic()
+            last_ended = ended
+            last_time = time.monotonic()
             console.out(_summary(now), highlight=False)
 
     yield on_status(log_line)
 
 
 def _total(now: Mapping[str, Any], key: str) -> int:
-    return sum(own[key] for own in now["methods"].values())
+    return sum(method[key] for method in now["methods"].values())
 
 
 def _counts(now: Mapping[str, Any]) -> tuple[int, int]:
-    """Trials ended and planned."""
+    """Return the number of trials that have ended, and of those planned."""
     return sum(_total(now, state) for state in ("complete", "pruned", "failed")), _total(now, "planned")
 
 
@@ -70,7 +76,7 @@ def _summary(now: Mapping[str, Any]) -> str:
     parts = [f"{ended}/{planned} trials" + (f" ({short})" if short else "")]
     if now["confirmation"]["ended"] or (ended == planned and now["confirmation"]["planned"]):
         parts.append("{ended}/{planned} confirmation runs".format_map(now["confirmation"]))
-    scores = {method: own["best_worst_group"] for method, own in now["methods"].items()}
+    scores = {name: method["best_worst_group"] for name, method in now["methods"].items()}
     if best := [f"{method} {percent(score)}%" for method, score in scores.items() if score is not None]:
         parts.append(f"best validation worst group: {', '.join(best)}")
     if now["seconds_left"]:
@@ -80,8 +86,10 @@ def _summary(now: Mapping[str, Any]) -> str:
 
 def _panel(now: Mapping[str, Any]) -> RenderableType:
     ended, planned = _counts(now)
-    ended, planned = ended + now["confirmation"]["ended"], planned + now["confirmation"]["planned"]
-    shown, hidden = now["training"][:MOST_TRAININGS_SHOWN], now["training"][MOST_TRAININGS_SHOWN:]
+    ended += now["confirmation"]["ended"]
+    planned += now["confirmation"]["planned"]
+    shown = now["training"][:MAX_RUNS_SHOWN]
+    hidden = now["training"][MAX_RUNS_SHOWN:]
     training = f"Training: {', '.join(shown)}" + (f" and {len(hidden)} more" if hidden else "")
     idle = "Finishing..." if ended == planned else "Starting Ray..."
     return Group(

@@ -17,7 +17,7 @@ from jttm.study.tracking.mlflow_report import outcome_tags, outcome_values
 from jttm.study.tracking.mlflow_settings import STUDY_RUN, study_params, study_tags, trial_params, trial_tags
 from jttm.study.tracking.mlflow_views import view_tags
 from jttm.study.tracking.sqlite import ensure_database
-from jttm.trainables.methods import METHODS
+from jttm.trainables.methods.traits import method_traits
 from jttm.trainables.store.records import Evaluation, StudyState, Trial, trial_name
 from jttm.trainables.store.store import PAGE, TABLES, Store
 
@@ -168,14 +168,15 @@ class MlflowLogger:
         yield from result_points(trial, self._manifest["splits"])
         if not trial["runs"]:
             return
-        if epochs := int(trial["params"].get("erm_epochs", 0)):
+        if method_traits(self._manifest, trial["method"])["needs_stage1"]:
+            epochs = int(trial["params"]["erm_epochs"])
             yield from history_points("stage1", {seed: self._stage1_history(seed)[:epochs] for seed in seeds}, sizes)
         stage2, encoders = {}, {}
         for seed, key in zip(seeds, trial["runs"], strict=True):
             folder = self._store.stage2(key)
             is_stored = key not in under_way and folder.exists()
             stage2[seed] = folder.run()["evaluations"] if is_stored else under_way.get(key, [])
-            if is_stored and METHODS[trial["method"]].refit:
+            if is_stored and method_traits(self._manifest, trial["method"])["has_refit"]:
                 encoders[seed] = self._store.stage2(folder.run()["encoder"])
         yield from history_points("stage2", stage2, sizes)
         if len(encoders) == len(seeds) and all(folder.exists() for folder in encoders.values()):

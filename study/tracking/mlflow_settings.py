@@ -8,6 +8,7 @@ from typing import Any
 from jttm.study.tracking.mlflow_metrics import group_key
 from jttm.study.tracking.mlflow_report import LONGEST_TAG
 from jttm.trainables.config.study_config import StudyConfig
+from jttm.trainables.methods.traits import searched_dimensions
 from jttm.trainables.store.records import Manifest, Trial, trial_name
 
 STUDY_RUN = "study"
@@ -29,8 +30,7 @@ def study_params(manifest: Manifest, study_config: StudyConfig) -> dict[str, Any
     search = manifest["settings"]["search"]
     params = _shared_params(study_config, manifest["seeds"]) | _prefixed("training", asdict(study_config.training))
     params |= {f"search.{key}": search[key] for key in ("sampler", "threshold_scale")}
-    for plan in manifest["searches"].values():
-        params |= {f"search.space.{name}": json.dumps(dimension) for name, dimension in plan["space"].items()}
+    params |= {f"search.space.{name}": json.dumps(space) for name, space in searched_dimensions(manifest).items()}
     return params
 
 

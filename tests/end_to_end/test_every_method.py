@@ -9,7 +9,7 @@ import transformers
 
 import jttm
 from jttm.analysis.report.provenance import method_seconds
-from jttm.trainables.methods import METHODS
+from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.metrics.scores import best_epoch
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.pipeline.planning import plan_stage2
@@ -36,8 +36,8 @@ def study(tmp_path_factory, tiny_bert):
 def test_a_method_conforms(study, tmp_path, name):
     store, method, result = study.store, METHODS[name], study.report["methods"][name]
     trials = [trial for trial in study.report["trials"] if trial["method"] == name]
-    assert [trial["state"] for trial in trials] == ["complete"] * (TRIALS if method.rules("quantile") else 1)
-    assert set(result["params"]) == set(method.rules("quantile"))
+    assert [trial["state"] for trial in trials] == ["complete"] * (TRIALS if method.parameters else 1)
+    assert set(result["params"]) == set(method.parameters)
     assert [run["seed"] for run in result["test"]] == FRESH_SEEDS
 
     # It repeats in another folder, whatever the test rows are.
@@ -63,16 +63,16 @@ def test_a_method_conforms(study, tmp_path, name):
     assert average == pytest.approx(exported["test"]["average"])
     is_fitted_on_validation = result["group_labels"]["validation"] == "fit"
     assert ("other folds" in (tmp_path / "model" / "README.md").read_text()) == is_fitted_on_validation
-    assert is_fitted_on_validation == (name in ("dfr", "jtt-m-plus"))
+    assert is_fitted_on_validation == (name in ("dfr", "group-refit"))
 
 
 @shares_the_study
-def test_the_report_and_the_mirrors_hold_every_method(study):
+def test_the_report_and_mlflow_and_optuna_hold_every_method(study):
     store = study.store
     assert_stores_agree(store.folder)
-    assert "encoder/loss" in mlflow_runs(store.folder)["jtt-m-plus trial 0"].data.metrics
+    assert "encoder/loss" in mlflow_runs(store.folder)["group-refit trial 0"].data.metrics
     page = (store.folder / "report.html").read_text()
-    assert "cross-fitted for jtt-m-plus and dfr" in page and "train: fitted on, validation: to select" in page
+    assert "cross-fitted for group-refit and dfr" in page and "train: fitted on, validation: to select" in page
     assert "Outliers of jtt-m<" in page and "Outliers of jtt-random" not in page
     assert len(list((store.folder / "weights").iterdir())) == len(METHODS)
     assert not (store.folder / "embeddings").exists()

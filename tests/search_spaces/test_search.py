@@ -6,14 +6,16 @@ from statistics import fmean
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jttm.search_spaces.plans import parse_space, plan_search
+from jttm.search_spaces.plans import parse_spaces, plan_search
 from jttm.search_spaces.searcher import Searcher
 from jttm.trainables.config.study_config import TrainingConfig
+from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.store.records import new_trial
 
 
 def plan(method="jtt-m", sampler="tpe", trials=None, **space):
-    return plan_search(method, parse_space(space, [method], "quantile"), "quantile", TrainingConfig(), sampler, trials)
+    parsed = parse_spaces(space, [METHODS[method]], "quantile")[method]
+    return plan_search(METHODS[method], parsed, "quantile", TrainingConfig(), sampler, trials)
 
 
 def objective(params):

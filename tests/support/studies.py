@@ -46,7 +46,7 @@ def work_through(store, slots=2, stop_after=None, work=do_job, on_trial=lambda *
         if running:
             done.append(job := running.pop(0))
             try:
-                planner.ended(job.key, work(store, job.order(), "cpu", _ToPlanner(planner, job)))
+                planner.ended(job.key, work(store, job.config(), "cpu", _ToPlanner(planner, job)))
             except _Unwanted:
                 planner.dropped(job.key)
     if stop_after is None:

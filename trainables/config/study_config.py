@@ -1,4 +1,4 @@
-"""Everything that the trainings of one study have in common."""
+"""The settings that all runs of a study share, and the keys that name those runs."""
 
 import hashlib
 import json
@@ -46,7 +46,7 @@ class TrainingConfig:
     precision: str = "auto"
 
     def updated(self, values: Mapping[str, Any]) -> Self:
-        """A copy with those of `values` that are training settings."""
+        """Return a copy with the training settings in `values`. Other keys are ignored."""
         return type(self)(**{name: values.get(name, value) for name, value in asdict(self).items()})
 
     def identity(self) -> dict[str, Any]:
@@ -56,8 +56,11 @@ class TrainingConfig:
 
 
 def default_learning_rate(width: int) -> float:
-    """BERT-tiny's rate would wreck BERT-base, and BERT-base's would hardly move BERT-tiny."""
-    return 3e-4 if width <= 128 else 1e-4 if width <= 384 else 5e-5 if width <= 512 else 2e-5
+    """Return the usual rate for a model of this width. BERT-tiny's is far too high for BERT-base."""
+    for max_width, rate in ((128, 3e-4), (384, 1e-4), (512, 5e-5)):
+        if width <= max_width:
+            return rate
+    return 2e-5
 
 
 TRAINING_RULES: dict[str, Rule] = {
@@ -76,6 +79,8 @@ TRAINING_RULES: dict[str, Rule] = {
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """The pretrained model, pinned to one revision."""
+
     name: str  # a hub name, or a folder's absolute path
     revision: str  # the hub's commit, or a digest of the folder's files
     is_folder: bool
@@ -88,13 +93,15 @@ class ModelSpec:
         return None if self.is_folder else self.revision
 
     def identity(self) -> dict[str, Any]:
-        """What results depend on. The name is left out, so that a model's folder can move."""
-        own_code = {"trust_remote_code": True} if self.trust_remote_code else {}
-        return {"revision": self.revision, "max_length": self.max_length, "head": self.head, **own_code}
+        """Return what results depend on. The name is left out, so that a model's folder can move."""
+        remote_code = {"trust_remote_code": True} if self.trust_remote_code else {}
+        return {"revision": self.revision, "max_length": self.max_length, "head": self.head, **remote_code}
 
 
 @dataclass(frozen=True)
 class StudyConfig:
+    """What a worker needs to know about a study. `study.json` stores it under the key `recipe`."""
+
     labels: list[str]
     fingerprints: dict[str, str]  # by split
     model: ModelSpec
@@ -113,15 +120,16 @@ class StudyConfig:
         return cls(**{**stored, **nested})
 
     def stage1_key(self, seed: int) -> str:
-        """Leaves out the length: at a constant rate, epoch k of a longer run is the k-epoch run."""
+        """Return the key of a stage-1 run, without its length: epoch k of a longer run equals a k-epoch run."""
         return self._key(seed, {name: value for name, value in self.stage1.identity().items() if name != "epochs"})
 
     def stage2_key(
         self, seed: int, training: TrainingConfig, weights: bytes, evaluate_on_test: bool, key_extras: Mapping[str, Any]
     ) -> str:
-        """Leaves out the method and its parameters: proposals with the same rows and weights share a training.
+        """Return the key of a stage-2 run.
 
-        `manner` holds whatever else sets it apart from an ordinary one.
+        It leaves out the method and its parameters, so trials with the same sample weights share one run.
+        `key_extras` holds anything else that changes the run, such as a custom loss.
         """
         test = {"test": self.fingerprints["test"]} if evaluate_on_test else {}
         return self._key(
@@ -130,7 +138,8 @@ class StudyConfig:
 
     def _key(self, seed: int, settings: Mapping[str, Any]) -> str:
         data: list[object] = [self.fingerprints["train"], self.fingerprints["validation"]]
-        data += [self.min_group_size] * (self.min_group_size > 1)  # it decides scores, and so the chosen epoch
+        if self.min_group_size > 1:  # it affects the scores, and so the best epoch
+            data.append(self.min_group_size)
         return digest([data, self.model.identity(), settings, seed])
 
 

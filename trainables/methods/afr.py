@@ -1,33 +1,47 @@
-"""AFR (Qiu et al. 2023): ERM on four fifths of the rows; on the rest, refit the last layer to those it doubts."""
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.special import softmax
 
-from jttm.trainables.config.parameters import Number, Params, Rule
+from jttm.trainables.config.parameters import Float, Parameter, Params
 from jttm.trainables.data.split import Floats
-from jttm.trainables.methods.base import Method, MethodContext, Refit, SampleWeights, random_stream
-from jttm.trainables.methods.last_layer import Embedded, LastLayer, deal, logistic_regression
+from jttm.trainables.errors import InputError
+from jttm.trainables.methods.base import BuiltInRefit, MethodContext, StudyData
+from jttm.trainables.methods.last_layer import Embedded, LastLayer, logistic_regression, stratified_folds
 
-RULES: dict[str, Rule] = {"afr_gamma": Number(0, 1000), "afr_penalty": Number(0, 1e6)}
-
-PARTS = 5  # of which one is held out
-
-
-def _weigh(params: Params, evidence: MethodContext) -> SampleWeights:
-    part = deal(evidence.labels, PARTS, random_stream(evidence.seed, "held out"))
-    return SampleWeights((part != 0).astype(float))
+FOLDS = 5  # one of them is held out
 
 
-def row_weights(rows: Embedded, old: LastLayer, gamma: float) -> Floats:
-    """exp(-gamma * the probability of the row's label) / the size of its class, scaled to a sum of 1."""
-    own = softmax(old.logits(rows.embeddings), axis=1)[np.arange(len(rows.labels)), rows.labels]
-    weights: Floats = softmax(-gamma * own - np.log(np.bincount(rows.labels)[rows.labels]))
+class AFR(BuiltInRefit):
+    """Automatic feature reweighting: refit the last layer on held-out rows, upweighting those that the model doubts.
+
+    Qiu et al. 2023. The encoder is trained on four fifths of the training rows, and the layer on the other fifth.
+    """
+
+    name = "afr"
+    parameters: Mapping[str, Parameter] = {
+        "afr_gamma": Float(0.1, 12, log=True, default=1, minimum=0, maximum=1000),
+        "afr_penalty": Float(0.0001, 0.3, log=True, default=0.01, minimum=0, maximum=1e6),
+    }
+    refit_parameters = ("afr_gamma", "afr_penalty")
+
+    def check_data(self, data: StudyData) -> None:
+        if len(data.train) < FOLDS:
+            raise InputError(f"afr holds out one training row in {FOLDS}, so it needs at least {FOLDS} training rows")
+
+    def sample_weights(self, params: Params, context: MethodContext) -> Floats:
+        folds = stratified_folds(context.labels, FOLDS, context.rng("held out"))
+        return np.where(folds == 0, 0.0, 1.0)
+
+    def refit_last_layer(self, params: Params, rows: Embedded, layer: LastLayer, rng: np.random.Generator) -> LastLayer:
+        weights = row_weights(rows, layer, float(params["afr_gamma"]))
+        return logistic_regression(rows.embeddings, rows.labels, weights, float(params["afr_penalty"]), anchor=layer)
+
+
+def row_weights(rows: Embedded, layer: LastLayer, gamma: float) -> Floats:
+    """Return exp(-gamma * the probability of the row's label) / the size of its class, scaled to a sum of 1."""
+    probabilities = softmax(layer.logits(rows.embeddings), axis=1)
+    label_probability = probabilities[np.arange(len(rows.labels)), rows.labels]
+    class_size = np.bincount(rows.labels)[rows.labels]
+    weights: Floats = softmax(-gamma * label_probability - np.log(class_size))
     return weights
-
-
-def _fit(params: Params, rows: Embedded, old: LastLayer, generator: np.random.Generator) -> LastLayer:
-    weights = row_weights(rows, old, float(params["afr_gamma"]))
-    return logistic_regression(rows.embeddings, rows.labels, weights, float(params["afr_penalty"]), anchor=old)
-
-
-AFR = Method("afr", rules=lambda scale: RULES, weigh=_weigh, needs_stage1=False, refit=Refit(RULES, _fit))

@@ -1,82 +1,184 @@
-"""What a method is: its parameters, how often stage 2 sees each row, and what becomes of the last layer."""
+"""The Method class, and the objects that its hooks receive."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from jttm.trainables.config.parameters import Params, Rule
+from jttm.trainables.config.parameters import Parameter, Params
 from jttm.trainables.config.study_config import ThresholdScale, digest
-from jttm.trainables.data.split import Flags, Floats, Ints
+from jttm.trainables.data.split import Flags, Floats, Ints, Split
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.methods.last_layer import Embedded, LastLayer
+
+if TYPE_CHECKING:  # the driver uses methods without importing torch
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
 class MethodContext:
-    """What a method may look at."""
+    """What `sample_weights` may read. Each array has one entry for each training row."""
 
     labels: Ints
-    stage1: Callable[[int], Stage1Rows]  # by epoch
+    stage1: Callable[[int], Stage1Rows]  # returns the stage-1 model's outputs after that epoch
     threshold_scale: ThresholdScale
     seed: int
-    group_mask: Flags | None = None  # of the training groups that have rows, for a method that declares it reads them
+    group_mask: Flags | None = None  # [rows, groups that have rows]; None unless the method needs_training_groups
 
-
-class GroupLoss(Protocol):
-    """A batch's loss from its rows' losses. The arguments are torch's tensors, which a method does not import."""
-
-    @property
-    def group_mask(self) -> Flags: ...
-
-    def identity(self) -> dict[str, Any]:
-        """What tells its trainings from others."""
-
-    def __call__(self, losses: Any, members: Any, state: Any) -> Any:
-        """`members` is [rows, groups]. `state` holds a number for each group, from 0, to be changed in place."""
+    def rng(self, purpose: str = "") -> np.random.Generator:
+        """Return a new generator that depends only on the run's seed and on `purpose`."""
+        return seeded_rng(self.seed, purpose)
 
 
 @dataclass(frozen=True)
 class SampleWeights:
+    """Sample weights, with the rows that the report counts as stage-1 errors and as outliers."""
+
     weights: Floats  # how many times each row appears in an epoch
     errors: Flags | None = None
     outliers: Flags | None = None  # the errors that are not upweighted
-    group_loss: GroupLoss | None = None  # in place of the rows' mean loss
-    times_the_epochs: int = 1
+
+
+class LossBatch(NamedTuple):
+    """What `loss` receives for a batch of B rows. All tensors are on the training device."""
+
+    logits: "Tensor"  # [B, classes], float32
+    labels: "Tensor"  # [B]
+    losses: "Tensor"  # [B], each row's cross-entropy
+    rows: "Tensor"  # [B], each row's index in the training split
+    group_mask: "Tensor"  # [B, groups] of 0.0 and 1.0; it has no columns unless the method needs_training_groups
+    group_state: "Tensor"  # [groups], zeros at the first step; change it in place, and checkpoints save it
+
+
+class CustomLoss(NamedTuple):
+    """A method's loss with its parameters filled in, as the trainer takes it."""
+
+    compute: Callable[[LossBatch], "Tensor"]
+    group_mask: Flags  # [training rows, groups]
 
 
 @dataclass(frozen=True)
-class Refit:
-    """A new last layer for the trained model, which is its frozen encoder."""
+class StudyData:
+    """What `check_data` receives."""
 
-    rules: Mapping[str, Rule]  # of the parameters that the encoder does not depend on
-    fit: Callable[[Params, Embedded, LastLayer, np.random.Generator], LastLayer]  # given the encoder's own layer
-    # With folds it is fitted on validation, and cross-fitted for its score; without, on the training rows of weight 0.
-    validation_folds: int = 0
-    # The epoch that is best on validation is the best for the old layer, but it lets ERM's training serve as it is.
-    on_chosen_epoch: bool = False
+    label_names: list[str]
+    train: Split
+    validation: Split
+    embedding_width: int
 
 
-@dataclass(frozen=True)
 class Method:
+    """A way to train a classifier: its parameters, their default ranges, and what it changes in training.
+
+    Subclass it, set `name`, and override one or more of `sample_weights`, `loss` and `refit_last_layer`. Then list the
+    class in the study file as `methods: [erm, my_module:MyMethod]`. One instance serves many runs, so keep no state
+    in it. docs/custom-methods.md is the manual.
+
+    Attributes:
+        name: The name in reports and folders: letters, digits, `-`, `_` and `.`.
+        version: Raise it when the method's training changes, so that old results are not taken for new ones.
+        parameters: The parameters to search, as `jttm.Int`, `jttm.Float` or `jttm.Choice`.
+        needs_stage1: Train an ordinary model first, for `context.stage1(epoch)`. The method must then have the
+            parameter `erm_epochs`.
+        needs_training_groups: Provide `context.group_mask` and `batch.group_mask`.
+        refit_parameters: The parameters that only `refit_last_layer` reads. Trials that differ in these alone
+            share one trained encoder.
+        validation_folds: With 2 or more, `refit_last_layer` fits on validation rows, and the validation score is
+            cross-fitted over that many folds. With 0, it fits on the training rows whose sample weight is 0.
+        refits_best_epoch: Refit the epoch that is best on validation, not the last one. With sample weights of 1,
+            the method then shares ERM's run.
+
+    Example:
+        >>> class MyMethod(jttm.Method):
+        ...     name = "my-method"
+        ...     needs_stage1 = True
+        ...     parameters = {
+        ...         "erm_epochs": jttm.Int(low=1, high=2, default=2),
+        ...         "boost": jttm.Float(low=1.5, high=8, log=True, default=4),
+        ...     }
+        ...
+        ...     def sample_weights(self, params, context):
+        ...         wrong = context.stage1(params["erm_epochs"]).predicted != context.labels
+        ...         return np.where(wrong, params["boost"], 1.0)
+    """
+
     name: str
-    rules: Callable[[ThresholdScale], dict[str, Rule]]
-    weigh: Callable[[Params, MethodContext], SampleWeights]
-    needs_stage1: bool
-    reads_training_groups: bool = False
-    refit: Refit | None = None
+    version: int = 1
+    parameters: Mapping[str, Parameter] = {}
+    needs_stage1: bool = False
+    needs_training_groups: bool = False
+    refit_parameters: tuple[str, ...] = ()
+    validation_folds: int = 0
+    refits_best_epoch: bool = False
+
+    def sample_weights(self, params: Params, context: MethodContext) -> ArrayLike | SampleWeights:
+        """Return how many times each training row appears in an epoch. A fraction is a seeded draw.
+
+        The same arguments must give the same weights. For random numbers, use `context.rng()`.
+        """
+        return np.ones(len(context.labels))
+
+    def loss(self, params: Params, batch: LossBatch) -> "Tensor":
+        """Return the batch's loss as a scalar tensor. The default is the mean cross-entropy."""
+        return batch.losses.mean()
+
+    def refit_last_layer(
+        self, params: Params, rows: Embedded, layer: LastLayer, rng: np.random.Generator
+    ) -> tuple[ArrayLike, ArrayLike]:
+        """Return a new last layer as `(weight, bias)`, in the shapes of `layer.weight` and `layer.bias`.
+
+        It is called after training, with the `embeddings`, `labels` and `group_mask` of the `rows` to fit on.
+        """
+        return layer
+
+    def check_data(self, data: StudyData) -> Iterable[str] | None:
+        """Before any training, return or yield warnings. Raise `jttm.InputError` if the method cannot use the data."""
+        return None
+
+    # The hooks below are for the built-in methods, and are not public.
 
     @property
-    def validation_folds(self) -> int:
-        return self.refit.validation_folds if self.refit else 0
+    def _key_name(self) -> str:
+        """The name in run keys and search seeds. A renamed method keeps its first name here."""
+        return self.name
 
-    def group_labels(self) -> dict[str, str]:
-        """By split, whether its groups shape the weights (`fit`) or only choose among trainings (`select`)."""
-        training = {"train": "fit"} if self.reads_training_groups else {}
-        return training | {"validation": "fit" if self.validation_folds else "select"}
+    def _parameters_for(self, scale: ThresholdScale) -> Mapping[str, Parameter]:
+        """Return the parameters under this `search.threshold_scale`."""
+        return self.parameters
+
+    def _epoch_multiplier(self, params: Params) -> int:
+        """Return the factor by which the method's runs are longer than `training.epochs`."""
+        return 1
+
+    def _loss_identity(self, params: Params) -> dict[str, Any]:
+        """Return what a run key needs to tell this method's loss from every other."""
+        read_by_loss = {name: params[name] for name in self.parameters if name not in self.refit_parameters}
+        return {"loss": [self._key_name, self.version, read_by_loss]}
+
+    def _refit_identity(self, params: Params) -> list[Any]:
+        """Return what a run key needs to tell this method's refit from every other on the same encoder."""
+        return [self._key_name, self.version, {name: params[name] for name in self.parameters}]
 
 
-def random_stream(seed: int, purpose: str) -> np.random.Generator:
-    """Independent of the training's own draws, and of every other purpose's."""
+class BuiltInRefit(Method):
+    """A built-in method that refits the last layer. Its run keys are those of released study folders."""
+
+    def _refit_identity(self, params: Params) -> list[Any]:
+        if not type(self).__module__.startswith("jttm."):  # a user's subclass
+            return super()._refit_identity(params)
+        return [self._key_name, {name: params[name] for name in self.refit_parameters}]
+
+
+def has_custom_loss(method: Method) -> bool:
+    return type(method).loss is not Method.loss
+
+
+def has_refit(method: Method) -> bool:
+    return type(method).refit_last_layer is not Method.refit_last_layer
+
+
+def seeded_rng(seed: int, purpose: str) -> np.random.Generator:
+    """Return a generator that is independent of the training loop's, and of every other purpose's."""
     return np.random.default_rng(int(digest([seed, purpose]), 16))

@@ -1,13 +1,7 @@
-"""ERM: ordinary training."""
-
-import numpy as np
-
-from jttm.trainables.config.parameters import Params
-from jttm.trainables.methods.base import Method, MethodContext, SampleWeights
+from jttm.trainables.methods.base import Method
 
 
-def _weigh(params: Params, evidence: MethodContext) -> SampleWeights:
-    return SampleWeights(np.ones(len(evidence.labels)))
+class ERM(Method):
+    """Empirical risk minimisation: ordinary training, in which every row counts the same."""
 
-
-ERM = Method("erm", rules=lambda scale: {}, weigh=_weigh, needs_stage1=False)
+    name = "erm"

@@ -1,35 +1,33 @@
-"""Group DRO (Sagawa et al. 2020): draw as RWG does, and step on a sum of group losses that leans to the highest."""
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from dataclasses import dataclass
-from typing import Any
+from jttm.trainables.config.parameters import Float, Parameter, Params
+from jttm.trainables.methods.base import LossBatch
+from jttm.trainables.methods.rwg import RWG
 
-from jttm.trainables.config.parameters import Number, Params, Rule
-from jttm.trainables.data.split import Flags
-from jttm.trainables.methods.base import Method, MethodContext, SampleWeights
-from jttm.trainables.methods.rwg import group_balanced
-
-RULES: dict[str, Rule] = {"dro_step": Number(0, 100)}
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
-@dataclass(frozen=True)
-class RobustLoss:
-    group_mask: Flags
-    step: float
+class GroupDRO(RWG):
+    """Group distributionally robust optimisation: train with more weight on the groups whose loss is high.
 
-    def identity(self) -> dict[str, Any]:
-        return {"dro_step": self.step}
+    Sagawa et al. 2020. Rows are sampled as in RWG. At each step a group's weight is multiplied by
+    exp(dro_step * its mean loss in the batch). A group that is absent from the batch has a loss of 0.
+    """
 
-    def __call__(self, losses: Any, members: Any, state: Any) -> Any:
-        """`state` is the logarithm of each group's weight. A group that the batch lacks has a loss of 0."""
-        by_group = losses @ members / members.sum(0).clamp(min=1)
-        state.copy_((state + self.step * by_group.detach()).log_softmax(0))
-        return by_group @ state.exp()
+    name = "group-dro"
+    parameters: Mapping[str, Parameter] = {
+        "dro_step": Float(0.001, 0.1, log=True, default=0.01, minimum=0, maximum=100)
+    }
 
+    def loss(self, params: Params, batch: LossBatch) -> "Tensor":
+        group_losses = batch.losses @ batch.group_mask / batch.group_mask.sum(0).clamp(min=1)
+        log_weights = batch.group_state
+        log_weights.copy_((log_weights + float(params["dro_step"]) * group_losses.detach()).log_softmax(0))
+        return group_losses @ log_weights.exp()
 
-def _weigh(params: Params, evidence: MethodContext) -> SampleWeights:
-    assert evidence.group_mask is not None
-    loss = RobustLoss(evidence.group_mask, float(params["dro_step"]))
-    return SampleWeights(group_balanced(evidence.group_mask), group_loss=loss)
-
-
-GROUP_DRO = Method("group-dro", rules=lambda scale: RULES, weigh=_weigh, needs_stage1=False, reads_training_groups=True)
+    def _loss_identity(self, params: Params) -> dict[str, Any]:
+        if self.name != GroupDRO.name:
+            return super()._loss_identity(params)
+        return {"dro_step": float(params["dro_step"])}  # as in the keys of released study folders

@@ -1,20 +1,48 @@
-"""JTT-m (Chen, Kruengkrai and Yamagishi 2022): JTT, but errors that are outliers in their class appear once."""
+from collections.abc import Iterator, Mapping
 
-from jttm.trainables.config.parameters import Params, Rule
+import numpy as np
+
+from jttm.trainables.config.parameters import Parameter, Params
 from jttm.trainables.config.study_config import ThresholdScale
-from jttm.trainables.methods import jtt
-from jttm.trainables.methods.base import Method, MethodContext, SampleWeights
+from jttm.trainables.data.split import Flags
+from jttm.trainables.errors import some
+from jttm.trainables.methods.base import MethodContext, StudyData
+from jttm.trainables.methods.jtt import JTT
 from jttm.trainables.methods.outliers import THRESHOLD_RULES, is_outlier
 
-
-def _rules(scale: ThresholdScale) -> dict[str, Rule]:
-    return {**jtt.RULES, "mahalanobis_threshold": THRESHOLD_RULES[scale]}
-
-
-def _weigh(params: Params, evidence: MethodContext) -> SampleWeights:
-    rows = evidence.stage1(int(params["erm_epochs"]))
-    outliers = is_outlier(rows, evidence.labels, float(params["mahalanobis_threshold"]), evidence.threshold_scale)
-    return jtt.upweight_errors(params, evidence, left_out=outliers)
+THRESHOLDS = {
+    "quantile": Parameter(THRESHOLD_RULES["quantile"], {"low": 0.8, "high": 1.0}, default=0.95),
+    "paper": Parameter(THRESHOLD_RULES["paper"], {"low": 3, "high": 8}, default=5),
+    # A raw distance has no default range, because its size depends on the model's width.
+    "distance": Parameter(THRESHOLD_RULES["distance"], None, default=None),
+}
 
 
-JTT_M = Method("jtt-m", rules=_rules, weigh=_weigh, needs_stage1=True)
+class JTTm(JTT):
+    """JTT without upweighting the errors that are outliers in their class, by Mahalanobis distance.
+
+    Chen, Kruengkrai and Yamagishi 2022. An outlier stays in the training set, once.
+    """
+
+    name = "jtt-m"
+    parameters: Mapping[str, Parameter] = {**JTT.parameters, "mahalanobis_threshold": THRESHOLDS["quantile"]}
+
+    def check_data(self, data: StudyData) -> Iterator[str]:
+        sizes = np.bincount(data.train.labels, minlength=len(data.label_names))
+        width = data.embedding_width
+        small = [
+            f"{name} ({size})" for name, size in zip(data.label_names, sizes, strict=True) if 0 < size <= width + 1
+        ]
+        if small:
+            yield (
+                f"{self.name} needs more training rows in a class than the model has dimensions ({width}). "
+                f"These classes are too small, so it cannot tell outliers there: {some(small)}"
+            )
+
+    def _parameters_for(self, scale: ThresholdScale) -> Mapping[str, Parameter]:
+        return {**self.parameters, "mahalanobis_threshold": THRESHOLDS[scale]}
+
+    def _errors_to_leave_out(self, params: Params, context: MethodContext, errors: Flags) -> Flags:
+        stage1 = context.stage1(int(params["erm_epochs"]))
+        threshold = float(params["mahalanobis_threshold"])
+        return errors & is_outlier(stage1, context.labels, threshold, context.threshold_scale)

@@ -1,22 +1,23 @@
-"""A control for JTT-m: it leaves out as many errors of each class, but at random."""
-
 import numpy as np
 
 from jttm.trainables.config.parameters import Params
-from jttm.trainables.methods import jtt
-from jttm.trainables.methods.base import Method, MethodContext, SampleWeights, random_stream
-from jttm.trainables.methods.jtt_m import JTT_M
+from jttm.trainables.data.split import Flags
+from jttm.trainables.methods.base import MethodContext
+from jttm.trainables.methods.jtt_m import JTTm
 
 
-def _weigh(params: Params, evidence: MethodContext) -> SampleWeights:
-    filtered, labels = JTT_M.weigh(params, evidence), evidence.labels
-    assert filtered.errors is not None and filtered.outliers is not None
-    # One order for a seed, so that a stricter threshold adds to the rows left out, as it does in JTT-m.
-    order = random_stream(evidence.seed, "left out").permutation(len(labels))
-    errors, left_out = order[filtered.errors[order]], np.zeros(len(labels), bool)
-    for label, count in enumerate(np.bincount(labels[filtered.outliers])):
-        left_out[errors[labels[errors] == label][:count]] = True
-    return jtt.upweight_errors(params, evidence, left_out)
+class JTTRandom(JTTm):
+    """A control for JTT-m: it leaves out as many errors of each class, but picks them at random."""
 
+    name = "jtt-random"
 
-JTT_RANDOM = Method("jtt-random", rules=JTT_M.rules, weigh=_weigh, needs_stage1=True)
+    def _errors_to_leave_out(self, params: Params, context: MethodContext, errors: Flags) -> Flags:
+        labels = context.labels
+        outliers = super()._errors_to_leave_out(params, context, errors)
+        # The order depends on the seed alone, so a stricter threshold only adds rows, as it does in JTT-m.
+        order = context.rng("left out").permutation(len(labels))
+        shuffled_errors = order[errors[order]]
+        left_out = np.zeros_like(errors)
+        for label, count in enumerate(np.bincount(labels[outliers])):
+            left_out[shuffled_errors[labels[shuffled_errors] == label][:count]] = True
+        return left_out

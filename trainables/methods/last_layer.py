@@ -1,8 +1,8 @@
-"""A classifier's last linear layer, fitted anew on frozen embeddings."""
+"""Fit a classifier's last linear layer on frozen embeddings."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -10,15 +10,14 @@ from scipy.special import log_softmax
 
 from jttm.trainables.data.split import Flags, Floats, Ints
 
-# A unit that hardly varies is not scaled up to the others, or the layer would read its rounding errors.
-LEAST_RELATIVE_SCALE = 1e-3
-MOST_ITERATIONS = 500
+# A feature that hardly varies is not scaled up to the others, because that would amplify its rounding errors.
+MIN_RELATIVE_SCALE = 1e-3
+MAX_ITERATIONS = 500
 
 
-@dataclass(frozen=True)
-class LastLayer:
+class LastLayer(NamedTuple):
     weight: Floats  # [classes, width]
-    bias: Floats
+    bias: Floats  # [classes]
 
     @classmethod
     def zeros(cls, classes: int, width: int) -> Self:
@@ -26,7 +25,9 @@ class LastLayer:
 
     @classmethod
     def mean_of(cls, layers: list[Self]) -> Self:
-        return cls(np.mean([own.weight for own in layers], axis=0), np.mean([own.bias for own in layers], axis=0))
+        weight = np.mean([layer.weight for layer in layers], axis=0)
+        bias = np.mean([layer.bias for layer in layers], axis=0)
+        return cls(weight, bias)
 
     def logits(self, embeddings: Floats) -> Floats:
         return embeddings @ self.weight.T + self.bias
@@ -38,17 +39,18 @@ class Embedded:
 
     embeddings: Floats  # [rows, width]
     labels: Ints
-    group_mask: Flags  # [rows, groups], of the groups that count; no columns where the method may not read them
+    group_mask: Flags  # [rows, groups of at least min_group_size]; training rows come without columns
 
     def take(self, rows: Ints | Flags) -> Self:
+        """Return these rows, without the groups that are then empty."""
         group_mask = self.group_mask[rows]
         return type(self)(self.embeddings[rows], self.labels[rows], group_mask[:, group_mask.any(axis=0)])
 
 
-def on_standardised(embeddings: Floats, fit: Callable[[Floats], LastLayer]) -> LastLayer:
-    """Fit on units of mean 0 and deviation 1, and return the same layer for the embeddings as they are."""
-    mean, deviation = embeddings.mean(axis=0), embeddings.std(axis=0)
-    scale = np.maximum(deviation, LEAST_RELATIVE_SCALE * (np.abs(embeddings).max() or 1.0))
+def fit_standardised(embeddings: Floats, fit: Callable[[Floats], LastLayer]) -> LastLayer:
+    """Call `fit` on features of mean 0 and deviation 1, and return the equivalent layer for the raw embeddings."""
+    mean = embeddings.mean(axis=0)
+    scale = np.maximum(embeddings.std(axis=0), MIN_RELATIVE_SCALE * (np.abs(embeddings).max() or 1.0))
     layer = fit((embeddings - mean) / scale)
     weight = layer.weight / scale
     return LastLayer(weight, layer.bias - weight @ mean)
@@ -65,46 +67,55 @@ def logistic_regression(
 ) -> LastLayer:
     """Minimise the weighted sum of cross-entropies plus `penalty` times the squared distance from `anchor`.
 
-    scikit-learn's can only be held near zero, and only for the classes that the rows have.
+    With `free_bias`, the bias is not penalised. scikit-learn's regression does not serve here: it only penalises the
+    distance from zero, and it leaves out the classes that the rows lack.
     """
     rows = np.arange(len(labels))
 
-    def flat(layer: LastLayer) -> Floats:
+    def flatten(layer: LastLayer) -> Floats:
         return np.column_stack([layer.weight, layer.bias]).ravel()
 
-    def layer_of(values: Floats) -> LastLayer:
+    def unflatten(values: Floats) -> LastLayer:
         matrix = values.reshape(len(anchor.bias), -1)
         return LastLayer(matrix[:, :-1], matrix[:, -1])
 
+    centre = flatten(anchor)
+    is_penalised = flatten(LastLayer(np.ones_like(anchor.weight), np.full_like(anchor.bias, not free_bias)))
+
     def loss_and_gradient(values: Floats) -> tuple[float, Floats]:
-        logs, moved = log_softmax(layer_of(values).logits(embeddings), axis=1), (values - centre) * is_held
-        residuals = np.exp(logs)
+        log_probabilities = log_softmax(unflatten(values).logits(embeddings), axis=1)
+        offset = (values - centre) * is_penalised
+        residuals = np.exp(log_probabilities)
         residuals[rows, labels] -= 1
         residuals *= weights[:, None]
-        gradient = flat(LastLayer(residuals.T @ embeddings, residuals.sum(axis=0)))
-        return float(penalty * moved @ moved - weights @ logs[rows, labels]), gradient + 2 * penalty * moved
+        gradient = flatten(LastLayer(residuals.T @ embeddings, residuals.sum(axis=0)))
+        loss = penalty * offset @ offset - weights @ log_probabilities[rows, labels]
+        return float(loss), gradient + 2 * penalty * offset
 
-    centre = flat(anchor)
-    is_held = flat(LastLayer(np.ones_like(anchor.weight), np.full_like(anchor.bias, not free_bias)))
-    options = {"maxiter": MOST_ITERATIONS}
-    return layer_of(minimize(loss_and_gradient, flat(start or anchor), jac=True, method="L-BFGS-B", options=options).x)
+    options = {"maxiter": MAX_ITERATIONS}
+    result = minimize(loss_and_gradient, flatten(start or anchor), jac=True, method="L-BFGS-B", options=options)
+    return unflatten(result.x)
 
 
-def deal(strata: Ints, parts: int, generator: np.random.Generator) -> Ints:
-    """Each row's part, at random, with every stratum spread evenly over the parts."""
-    order = np.lexsort((generator.random(len(strata)), strata))
-    part = np.empty(len(strata), np.int64)
-    part[order] = np.arange(len(strata)) % parts
-    return part
+def stratified_folds(strata: Ints, folds: int, rng: np.random.Generator) -> Ints:
+    """Assign each row to a random fold, with every stratum spread evenly over the folds."""
+    order = np.lexsort((rng.random(len(strata)), strata))
+    fold_of_row = np.empty(len(strata), np.int64)
+    fold_of_row[order] = np.arange(len(strata)) % folds
+    return fold_of_row
 
 
 def cross_fitted_logits(
-    rows: Embedded, folds: int, generator: np.random.Generator, fit: Callable[[Embedded], LastLayer]
+    rows: Embedded, folds: int, rng: np.random.Generator, fit: Callable[[Embedded], LastLayer]
 ) -> Floats:
-    """Each row's logits, from a layer that was fitted on the other folds."""
-    kinds = np.column_stack([rows.labels, np.packbits(rows.group_mask, axis=1)])
-    fold = deal(np.unique(kinds, axis=0, return_inverse=True)[1].ravel(), folds, generator)
-    by_fold = [fit(rows.take(fold != own)).logits(rows.embeddings[fold == own]) for own in np.unique(fold)]
-    logits = np.empty((len(fold), by_fold[0].shape[1]))
-    logits[np.argsort(fold, kind="stable")] = np.concatenate(by_fold)
+    """Return each row's logits from a layer that was fitted on the other folds."""
+    label_and_groups = np.column_stack([rows.labels, np.packbits(rows.group_mask, axis=1)])
+    strata = np.unique(label_and_groups, axis=0, return_inverse=True)[1].ravel()
+    fold_of_row = stratified_folds(strata, folds, rng)
+    by_fold = []
+    for fold in np.unique(fold_of_row):
+        layer = fit(rows.take(fold_of_row != fold))
+        by_fold.append(layer.logits(rows.embeddings[fold_of_row == fold]))
+    logits = np.empty((len(fold_of_row), by_fold[0].shape[1]))
+    logits[np.argsort(fold_of_row, kind="stable")] = np.concatenate(by_fold)
     return logits

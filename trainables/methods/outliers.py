@@ -1,4 +1,4 @@
-"""What stage 1 saw in each training row, and which rows are outliers on each threshold scale."""
+"""Decide which training rows are Mahalanobis outliers, on each scale of `mahalanobis_threshold`."""
 
 import numpy as np
 from scipy.special import chdtri
@@ -10,14 +10,15 @@ from jttm.trainables.data.stage1_rows import Stage1Rows
 
 THRESHOLD_RULES: dict[ThresholdScale, Rule] = {"quantile": Number(0, 1), "distance": Number(0), "paper": POSITIVE}
 
+# The authors' rule: a row is an outlier if the chi-square tail of (squared distance) ** 0.33 is below 0.001.
 PAPER_EXPONENT = 0.33
 PAPER_TAIL = 0.001
-# In a class with no more rows than dimensions every row is equally far. Rounding must not pick outliers there.
+# In a class with no more rows than dimensions, every row is equally far. Rounding must not pick outliers there.
 TIE_TOLERANCE = 1e-5
 
 
 def cutoffs(rows: Stage1Rows, labels: Ints, threshold: float, scale: ThresholdScale) -> tuple[Floats, Floats]:
-    """The distance that the scale reads, for each row; and for each class, the one that an outlier exceeds."""
+    """Return each row's distance on this scale, and for each class the distance above which a row is an outlier."""
     limits = np.full(labels.max() + 1, threshold, dtype=float)
     if scale == "paper":
         limits[:] = chdtri(threshold, PAPER_TAIL) ** (1 / PAPER_EXPONENT / 2)

@@ -30,7 +30,7 @@ def prefers_onednn() -> bool:
 
     torch multiplies float32 matrices with MKL, which uses AVX-512 only on Intel processors. oneDNN uses it on both.
     """
-    capabilities: dict[str, Any] = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    capabilities = dict(torch.cpu.get_capabilities()) if hasattr(torch.cpu, "get_capabilities") else {}
     is_amd = "AMD" in capabilities.get("cpu_name", "")
     has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
     return is_amd and has_avx512 and hasattr(torch.ops.mkldnn, "_linear_pointwise")

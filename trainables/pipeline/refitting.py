@@ -1,4 +1,4 @@
-"""A stored training with a new last layer. Its embeddings are stored too, so each further layer takes seconds."""
+"""Give a stored model a new last layer. Its embeddings are stored too, so that each further refit takes seconds."""
 
 import tempfile
 import time
@@ -11,7 +11,8 @@ from scipy.special import softmax
 
 from jttm.trainables.config.parameters import Params
 from jttm.trainables.data.split import Floats
-from jttm.trainables.methods.base import Refit, random_stream
+from jttm.trainables.methods.base import Method, seeded_rng
+from jttm.trainables.methods.hooks import refit_last_layer
 from jttm.trainables.methods.last_layer import Embedded, LastLayer, cross_fitted_logits
 from jttm.trainables.metrics.scores import best_epoch, score
 from jttm.trainables.models.classifier import Classifier
@@ -25,54 +26,69 @@ from jttm.trainables.training.runtime import Runtime
 EMBEDDINGS = "embeddings.safetensors"
 
 
-def refitted(
-    store: Store, plan: Stage2Plan, refit: Refit, params: Params, device: str
+def run_refit(
+    store: Store, plan: Stage2Plan, method: Method, params: Params, device: str
 ) -> tuple[Classifier, Run, Floats]:
-    """The model, its record, and class probabilities on validation from layers that were not fitted on the row."""
+    """Return the refitted model, its record, and its class probabilities on validation.
+
+    Each row's probabilities come from a layer that was not fitted on that row.
+    """
     assert plan.encoder
-    started, runtime = time.monotonic(), Runtime.choose(device, "fp32")  # as an exported model computes
-    model = _stored_model(store, plan.encoder.key).to(runtime.device)
-    layer = model.last_layer
-    old = LastLayer(*(part.detach().cpu().double().numpy() for part in (layer.weight, layer.bias)))
-    validation, generator = store.split("validation"), random_stream(plan.seed, "refit")
-    embeddings = _embeddings(store, plan.encoder, "validation", model, runtime)
+    started = time.monotonic()
+    runtime = Runtime.choose(device, "fp32")  # the precision of an exported model
+    model = _load_model(store, plan.encoder.key).to(runtime.device)
+    linear = model.last_layer
+    old_layer = LastLayer(*(part.detach().cpu().double().numpy() for part in (linear.weight, linear.bias)))
+    validation = store.split("validation")
+    embeddings = _embed(store, plan.encoder, "validation", model, runtime)
+    rng = seeded_rng(plan.seed, "refit")
 
     def fit(rows: Embedded) -> LastLayer:
-        return refit.fit(params, rows, old, generator)
+        return refit_last_layer(method, params, rows, old_layer, rng)
 
-    if refit.validation_folds:
-        counted = validation.group_mask.sum(axis=0) >= validation.min_group_size
-        rows = Embedded(embeddings, validation.labels, validation.group_mask[:, counted])
-        new, logits = fit(rows), cross_fitted_logits(rows, refit.validation_folds, generator, fit)
+    if method.validation_folds:
+        is_large_enough = validation.group_mask.sum(axis=0) >= validation.min_group_size
+        rows = Embedded(embeddings, validation.labels, validation.group_mask[:, is_large_enough])
+        new_layer = fit(rows)
+        logits = cross_fitted_logits(rows, method.validation_folds, rng, fit)
     else:
         labels = store.split("train").labels[plan.sample_weights.weights == 0]
-        held_out = _embeddings(store, plan.encoder, "train", model, runtime)
-        new = fit(Embedded(held_out, labels, np.zeros((len(labels), 0), bool)))
-        logits = new.logits(embeddings)
-    layer.load_state_dict({name: torch.tensor(values) for name, values in vars(new).items()})
+        held_out = _embed(store, plan.encoder, "train", model, runtime)
+        new_layer = fit(Embedded(held_out, labels, np.zeros((len(labels), 0), bool)))
+        logits = new_layer.logits(embeddings)
+    linear.load_state_dict({name: torch.tensor(values.copy()) for name, values in new_layer._asdict().items()})
 
     probabilities = softmax(logits, axis=1).astype(np.float32)
-    trained = store.weights(plan.encoder.key).run()
-    epoch = trained["evaluations"][-1] if plan.encoder.keeps_last_epoch else best_epoch(trained["evaluations"])
-    scored = epoch | {"validation": score(validation, probabilities.argmax(axis=1)), "time": time.time()}
-    run = trained | {"evaluations": [scored], "checks": [], "test": None, "encoder": plan.encoder.key}
-    run["seconds"], run["device"], run["precision"] = time.monotonic() - started, runtime.device_name, "fp32"
+    encoder_run = store.weights(plan.encoder.key).run()
+    epochs = encoder_run["evaluations"]
+    kept_epoch = epochs[-1] if plan.encoder.keeps_last_epoch else best_epoch(epochs)
+    evaluation = kept_epoch | {"validation": score(validation, probabilities.argmax(axis=1)), "time": time.time()}
+    run = encoder_run | {
+        "evaluations": [evaluation],
+        "checks": [],
+        "test": None,
+        "encoder": plan.encoder.key,
+        "seconds": time.monotonic() - started,
+        "device": runtime.device_name,
+        "precision": "fp32",
+    }
     return model, run, probabilities
 
 
-def _stored_model(store: Store, key: str) -> Classifier:
+def _load_model(store: Store, key: str) -> Classifier:
     with tempfile.TemporaryDirectory(prefix="jttm-") as folder:
         store.weights(key).fetch(Path(folder))
         return load_saved_classifier(Path(folder), store.study_config().model.trust_remote_code)
 
 
-def _embeddings(store: Store, encoder: Stage2Plan, split: str, model: Classifier, runtime: Runtime) -> Floats:
-    """Of the validation rows, or of the training rows that the encoder has not seen."""
+def _embed(store: Store, encoder: Stage2Plan, split: str, model: Classifier, runtime: Runtime) -> Floats:
+    """Return the embeddings of the validation rows, or of the training rows that the encoder was not trained on."""
     stored = store.embeddings(encoder.key, split)
     if stored.damage() is None:
         return safetensors.numpy.load(stored.read(EMBEDDINGS))["embeddings"].astype(np.float64)
     tokens = store.tokens(split)
-    tokens = tokens.take(encoder.sample_weights.weights == 0) if split == "train" else tokens
+    if split == "train":
+        tokens = tokens.take(encoder.sample_weights.weights == 0)
     embeddings = predict(model, tokens, encoder.training.batch_size, runtime, embeddings=True).embeddings
     assert embeddings is not None
     if not stored.exists():

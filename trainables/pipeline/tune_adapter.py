@@ -1,107 +1,131 @@
-"""The pipeline as Ray Tune trainables: one for a study's driver, one for a user's own Tuner."""
+"""The pipeline as Ray Tune trainables: one for a study's driver, and one for a user's own Tuner."""
 
-import os
-import tempfile
+import json
+import socket
 import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import ray
 from ray import tune
 
 from jttm.trainables.config.parameters import Number, check_values
-from jttm.trainables.errors import InputError, unknown_name
-from jttm.trainables.methods import METHODS, all_rules
+from jttm.trainables.errors import InputError
+from jttm.trainables.methods.builtin import parameter_rules
+from jttm.trainables.methods.study_methods import study_method
 from jttm.trainables.metrics.scores import accuracy, best_epoch
 from jttm.trainables.pipeline.job import claim_device, do_job
-from jttm.trainables.store.records import Evaluation, IntermediateValue
+from jttm.trainables.pipeline.trial_log import TrialLog
+from jttm.trainables.store.node_cache import node_store
+from jttm.trainables.store.records import Evaluation, IntermediateValue, Scores
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.callback import Callback
 
 
-def run_job(address: str, cache_name: str | None, order: Mapping[str, Any]) -> None:
-    """`cache_name` names this study's folder among the node's temporary files."""
-    store, callback = Store(address, _private_folder(cache_name) if cache_name else None), _ToDriver(order["pace"])
-    device = _claim_resources()
-    if device == "cpu" and ray.get_gpu_ids():
-        callback.send("warning", "trials were given a GPU that torch cannot use, and trained on the CPU")
-    failure = do_job(store, order, device, callback)
+def run_job(address: str, cache_name: str | None, config: Mapping[str, Any]) -> None:
+    """Run one of the driver's jobs. On a cluster, `cache_name` names the study's cache folder on each node."""
+    store = node_store(address, cache_name) if cache_name else Store(address)
+    log = TrialLog(store, config["title"])
+    callback = _ReportToDriver(config["report_seconds"], log)
+    with log.capturing_output():
+        device = _claim_resources()
+        log.note(f"{config['title']} starts on {socket.gethostname()} ({device}), as run {config['key']}")
+        log.note(f"seed {config['seed']}, parameters {json.dumps(config['params'])}")
+        if device == "cpu" and ray.get_gpu_ids():
+            callback.send("warning", "trials were given a GPU that torch cannot use, so they trained on the CPU")
+        try:
+            failure = do_job(store, config, device, callback)
+        except SystemExit:  # how Tune ends a trial
+            log.note("stopped early: the trial was pruned, or the study was interrupted")
+            raise
+        log.note(f"failed: {failure['message']}" if failure else "finished")
     callback.send("ended", failure)
-    # The driver stops the trial at that report, unless this process should not be reused: a CUDA error lasts.
+    # The driver normally stops the trial at that report. It lets it reach this line when the process must not be
+    # reused, as after a CUDA error.
     raise RuntimeError("this worker is replaced after a failure")
 
 
-def _private_folder(name: str) -> Path:
-    folder = Path(tempfile.gettempdir(), name)
-    folder.mkdir(mode=0o700, exist_ok=True)
-    if folder.lstat().st_uid != os.getuid():
-        raise PermissionError(f"{folder} belongs to another user")
-    return folder
-
-
 def user_trainable(address: str) -> Callable[[dict[str, Any]], None]:
+    """Return the function that `jttm.trainable` gives to a user's Tuner."""
+
     def jttm_trial(config: dict[str, Any]) -> None:
         from jttm.trainables.pipeline.pipeline import Pipeline
 
         store = Store(address)
-        manifest, study_config = store.manifest(), store.study_config()
+        study_config = store.study_config()
         params = dict(config)
-        method = params.pop("method", "jtt-m")
-        if method not in METHODS:
-            raise InputError(f"config: {unknown_name('method', str(method), METHODS)}")
-        seed = Number(0, whole=True).check(params.pop("seed", manifest["seeds"][0]), "config.seed")
+        name = str(params.pop("method", "jtt-m"))
+        method = study_method(store, name)
+        seed = Number(0, whole=True).check(params.pop("seed", store.manifest()["seeds"][0]), "config.seed")
 
-        # As in a study file, each method takes the keys it has.
+        # As in a study file, the config may hold parameters of other methods, which are ignored.
         scale = study_config.threshold_scale
-        checked = check_values(params, all_rules(scale), "config")
-        if lacking := [name for name in METHODS[method].rules(scale) if name not in checked]:
-            raise InputError(f"config: method {method} needs {', '.join(lacking)}")
+        listed = [study_method(store, other) for other in store.manifest()["searches"]]
+        checked = check_values(params, parameter_rules(scale, *listed, method), "config")
+        if missing := [parameter for parameter in method.parameters if parameter not in checked]:
+            raise InputError(f"config: method {name} needs {', '.join(missing)}")
 
-        run = Pipeline(store, study_config, _claim_resources(), _ToTuner(), locking=True).run(
-            method, checked, int(seed)
-        )
-        # Tune ranks trials by their last report, so that one repeats the chosen epoch.
-        tune.report(_metrics(best_epoch(run["evaluations"]), chosen=True))
+        pipeline = Pipeline(store, study_config, _claim_resources(), _ReportToTuner(), locking=True)
+        run = pipeline.run(name, checked, int(seed))
+        # Tune ranks trials by their last report, so the last one repeats the best epoch.
+        tune.report(_epoch_metrics(best_epoch(run["evaluations"]), chosen=True))
 
     return jttm_trial
 
 
 def _claim_resources() -> str:
-    # A trial without a GPU of its own still sees the node's GPUs.
+    # A trial that was given no GPU still sees the node's GPUs.
     return claim_device(tune.get_context().get_trial_resources().head_cpus, bool(ray.get_gpu_ids()))
 
 
-class _ToDriver(Callback):
-    """Events travel as tuples, which Tune passes on without flattening. Each carries the progress too."""
+class _ReportToDriver(Callback):
+    """Report the latest metrics to Tune, with an `event` for the driver.
 
-    def __init__(self, seconds_between_reports: float) -> None:
-        self._seconds_between_reports, self._reported = seconds_between_reports, time.monotonic()
+    The event is a tuple, because Tune flattens dicts. It ends with the run's progress and seconds.
+    """
+
+    def __init__(self, seconds_between_reports: float, log: TrialLog) -> None:
+        self._seconds_between_reports = seconds_between_reports
+        self._log = log
+        self._last_report = time.monotonic()
         self._progress = 0.0, 0.0
+        self._metrics: dict[str, Any] = {}
+        self._evaluations: list[Evaluation] = []
 
     def send(self, kind: str, content: object) -> None:
-        tune.report({"event": (kind, content, *self._progress)})
-        self._reported = time.monotonic()
+        if kind == "ended" and self._evaluations:
+            self._metrics = _epoch_metrics(best_epoch(self._evaluations), chosen=True)
+        tune.report({**self._metrics, "event": (kind, content, *self._progress)})
+        self._last_report = time.monotonic()
 
     def progress(self, fraction: float, seconds: float) -> None:
         self._progress = fraction, seconds
-        if time.monotonic() - self._reported >= self._seconds_between_reports:
+        if time.monotonic() - self._last_report >= self._seconds_between_reports:
             self.send("progress", None)
 
     def evaluation(self, stage: int, evaluation: Evaluation) -> None:
+        scores = _describe(evaluation["validation"])
+        self._log.note(f"stage {stage}, epoch {evaluation['epoch']}: loss {evaluation['loss']:.4f}, {scores}")
+        self._evaluations.append(evaluation)
+        self._metrics = _epoch_metrics(evaluation, chosen=False)
         self.send("evaluation", evaluation)
 
     def check(self, check: IntermediateValue) -> None:
+        self._log.note(f"at {check['fraction']:.0%} of the steps: {_describe(check['validation'])}")
         self.send("check", check)
 
 
-class _ToTuner(Callback):
+class _ReportToTuner(Callback):
     def evaluation(self, stage: int, evaluation: Evaluation) -> None:
         if stage == 2:
-            tune.report(_metrics(evaluation, chosen=False))
+            tune.report(_epoch_metrics(evaluation, chosen=False))
 
 
-def _metrics(evaluation: Evaluation, chosen: bool) -> dict[str, Any]:
+def _describe(scores: Scores) -> str:
+    return f"validation worst group {scores['worst_group']:.1%}, average {scores['average']:.1%}"
+
+
+def _epoch_metrics(evaluation: Evaluation, chosen: bool) -> dict[str, Any]:
     scores = evaluation["validation"]
     return {
         "worst_group": scores["worst_group"],

@@ -22,6 +22,8 @@ class Scores(TypedDict):
 
 
 class Evaluation(TypedDict):
+    """The result of one epoch."""
+
     epoch: int
     loss: float  # the epoch's mean training loss
     validation: Scores
@@ -29,26 +31,26 @@ class Evaluation(TypedDict):
 
 
 class IntermediateValue(TypedDict):
-    """A score for the pruner, at a fraction of a training's steps."""
+    """The validation scores at a fraction of a run's steps, for the pruner."""
 
     fraction: float
     validation: Scores
-    seconds: float  # that the training has taken by then
+    seconds: float  # spent on the run so far
     time: float
 
 
 class Run(TypedDict):
-    """One finished training of either stage, or a refitted last layer."""
+    """One finished run of either stage, or one refitted last layer."""
 
     seed: int
     evaluations: list[Evaluation]
     checks: list[IntermediateValue]
-    test: Scores | None  # of a confirmation run, at its chosen epoch
+    test: Scores | None  # only for a confirmation run, at its best epoch
     seconds: float
     device: str
     precision: str
     borrowed: bool  # copied from the stage-1 cache, not trained by this study
-    encoder: NotRequired[str]  # of a refitted last layer: the key of the training under it
+    encoder: NotRequired[str]  # for a refitted last layer, the key of the run that trained its encoder
 
 
 class Failure(TypedDict):
@@ -58,12 +60,14 @@ class Failure(TypedDict):
 
 
 class Tally(TypedDict):
+    """A number of training rows, in all and by group."""
+
     total: int
     groups: dict[str, int]
 
 
 class Trial(TypedDict):
-    """A trial of the search, or a winner's confirmation on one fresh seed, which carries the winner's number."""
+    """A trial of the search, or a confirmation run, which has one new seed and the best trial's number."""
 
     phase: Phase
     method: str
@@ -72,10 +76,10 @@ class Trial(TypedDict):
     state: Literal["running", "complete", "pruned", "failed"]
     seeds: list[int]
     runs: list[str]  # each seed's stage-2 key
-    epochs: list[int]  # each seed's chosen epoch
-    by_seed: list[Scores]  # and its validation scores
+    epochs: list[int]  # each seed's best epoch
+    by_seed: list[Scores]  # each seed's validation scores at that epoch
     checks: list[IntermediateValue]  # of the first seed
-    validation: Scores | None  # of a complete trial alone
+    validation: Scores | None  # the mean over the seeds; None unless the trial is complete
     test: Scores | None
     errors: Tally | None
     outliers: Tally | None
@@ -126,12 +130,29 @@ class SearchPlan(TypedDict):
     trials: int
 
 
+class MethodTraits(TypedDict):
+    """What is known about a method without its code. The Method class explains the fields."""
+
+    source: str  # a built-in name, an entry point's name, or [/folder/]module:Class
+    version: int
+    description: str  # the first paragraph of the class's docstring
+    needs_stage1: bool
+    needs_training_groups: bool
+    has_refit: bool
+    refit_parameters: list[str]
+    validation_folds: int
+    refits_best_epoch: bool
+
+
 class Manifest(TypedDict):
+    """The content of study.json."""
+
     format: int
     id: str  # tells studies of one name apart on a shared MLflow or Optuna server; format 1 has none
     name: str
     settings: dict[str, Any]  # the study file, with defaults filled in and without secrets
-    recipe: dict[str, Any]
+    recipe: dict[str, Any]  # a StudyConfig
+    methods: NotRequired[dict[str, MethodTraits]]  # from format 3; read it with method_traits()
     seeds: list[int]  # those of the search
     confirm_seeds: list[int]
     late_changes: list[str]  # what was changed after test scores existed
@@ -147,9 +168,10 @@ class Activity(TypedDict):
     state: StudyState
     error: str | None
     bad_input: bool
-    training: list[str]
+    training: list[str]  # the titles of the jobs that are running
     seconds_left: float | None
     warnings: list[str]
+    dashboard: NotRequired[str]  # how to open Ray's dashboard, while a study runs with --dashboard
 
 
 def activity(state: StudyState, error: str | None = None) -> Activity:

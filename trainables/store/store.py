@@ -1,4 +1,7 @@
-"""A study folder. It is the truth: Optuna and MLflow mirror it. docs/study-folder.md describes the files."""
+"""Read and write a study folder. Optuna and MLflow hold copies, which can be rebuilt from it.
+
+docs/study-folder.md describes the files.
+"""
 
 import json
 import os
@@ -25,22 +28,38 @@ from jttm.trainables.store.storage import storage_path
 from jttm.trainables.store.storage.artifact import Artifact
 from jttm.trainables.store.storage.path import LocalPath, Stamp, StoragePath
 
-FORMAT = 2
-MANIFEST, SPARE_MANIFEST = "study.json", "study.spare.json"
-PAGE, TABLES = "report.html", "tables"
+FORMAT = 3
+MANIFEST = "study.json"
+SPARE_MANIFEST = "study.spare.json"
+PAGE = "report.html"
+TABLES = "tables"
+LOGS = "logs"
+METHOD_CODE = "method-code"
 TRIAL_FOLDERS = {"search": "trials", "confirm": "confirmations"}
 RUN_FOLDERS = ("stage1", "stage2", "weights")
-WORKING_FOLDERS = ("checkpoints", "embeddings")  # of no use to a finished study
-OWN_FOLDERS = ("corpus", "tokenizer", "pretrained", *WORKING_FOLDERS, *RUN_FOLDERS, *TRIAL_FOLDERS.values(), TABLES)
-OWN_NAMES = (MANIFEST, "activity.json", "budget.json", *OWN_FOLDERS, "mlflow.db", "optuna.db", PAGE)
+WORKING_FOLDERS = ("checkpoints", "embeddings")  # removed when the study finishes
+STUDY_FOLDERS = (
+    "corpus",
+    "tokenizer",
+    "pretrained",
+    METHOD_CODE,
+    *WORKING_FOLDERS,
+    *RUN_FOLDERS,
+    *TRIAL_FOLDERS.values(),
+    TABLES,
+)
+RESERVED_NAMES = (MANIFEST, "activity.json", "budget.json", *STUDY_FOLDERS, "mlflow.db", "optuna.db", PAGE)
 READERS = 8  # on S3, reading many small files is mostly waiting
 
 
 class Store:
+    """A study folder, on a file system or on S3."""
+
     def __init__(self, address: str | os.PathLike[str], node_cache: Path | None = None) -> None:
-        """What every training reads is copied to `node_cache` once."""
-        self.root, self._node_cache = storage_path(address), node_cache
-        self._read_trials: dict[tuple[Phase, str], tuple[Stamp, Trial | None]] = {}
+        """A cluster's worker gives a `node_cache`. The files that every run reads are copied there once."""
+        self.root = storage_path(address)
+        self._node_cache = node_cache
+        self._trial_cache: dict[Phase, dict[str, tuple[Stamp, Trial | None]]] = {"search": {}, "confirm": {}}
 
     def __str__(self) -> str:
         return str(self.root)
@@ -49,9 +68,13 @@ class Store:
     def is_local(self) -> bool:
         return isinstance(self.root, LocalPath)
 
+    @property
+    def is_on_cluster_node(self) -> bool:
+        return self._node_cache is not None
+
     @cached_property
     def folder(self) -> Path:
-        """For what must be a file on this machine: the log and the SQLite mirrors. Off S3, the study folder itself."""
+        """A local folder for the driver's log and the SQLite files. Unless the study is on S3, the study folder."""
         if isinstance(self.root, LocalPath):
             return self.root.path
         return cache_home() / "jttm" / digest([str(self), self.manifest().get("id")])
@@ -85,19 +108,21 @@ class Store:
             except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
                 pass
         if is_damaged:
-            raise InputError(f"{self.root / MANIFEST} is damaged, and there is no whole {SPARE_MANIFEST} beside it")
+            raise InputError(
+                f"{self.root / MANIFEST} is damaged, and so is its copy {SPARE_MANIFEST}; restore one from a backup"
+            )
         return None
 
     def study_config(self) -> StudyConfig:
         return StudyConfig.from_json(self.manifest()["recipe"])
 
     def write_manifest(self, manifest: Manifest) -> None:
-        """Twice, since nothing else can tell which study this is."""
+        """Write the manifest and a spare copy. It is the only file that cannot be rebuilt."""
         for name in (MANIFEST, SPARE_MANIFEST):
             (self.root / name).write_json(manifest)
 
     def activity(self) -> Activity:
-        """The last one written; but a study that nobody runs is not running."""
+        """Return the driver's last state. If that is `running` and no process holds the lock, it is `interrupted`."""
         is_running = (self.root / ".locks" / "run").is_locked()
         try:
             last: Activity = (self.root / "activity.json").read_json()
@@ -115,7 +140,7 @@ class Store:
         for path in [self.root, *(self.root / name for name in (*WORKING_FOLDERS, *TRIAL_FOLDERS.values()))]:
             path.remove_drafts()
 
-    # What every training reads
+    # What every run reads
 
     def corpus(self, split: str) -> Artifact:
         return Artifact(self.root / "corpus" / split, self._cache)
@@ -125,6 +150,9 @@ class Store:
 
     def pretrained(self) -> Artifact:
         return Artifact(self.root / "pretrained", self._cache)
+
+    def method_code(self) -> Artifact:
+        return Artifact(self.root / METHOD_CODE, self._cache)
 
     def write_split(self, name: str, split: Split, texts: Sequence[Sequence[str]], tokens: Tokens) -> None:
         offsets = np.concatenate([[0], split.group_mask.sum(axis=1).cumsum()])
@@ -149,7 +177,7 @@ class Store:
         return Split(table["row"].to_numpy(), table["label"].to_numpy(), groups, group_mask, min_group_size)
 
     def texts(self, name: str) -> Any:
-        """An Arrow table with a column for each text."""
+        """Return an Arrow table with a column for each text."""
         columns = [f"text_{index}" for index in range(len(self.manifest()["settings"]["data"]["text"]))]
         return self.corpus(name).read_table("rows.parquet", columns)
 
@@ -160,7 +188,7 @@ class Store:
         except safetensors.SafetensorError as error:
             raise Damaged(corpus.location / "tokens.safetensors", "it is cut off") from error
 
-    # Trainings
+    # Runs
 
     def stage1(self, key: str, epochs: int) -> RunFolder:
         return stage1_in(self.root / "stage1", key, epochs, self._cache)
@@ -172,7 +200,7 @@ class Store:
         return RunFolder(self.root / "weights" / key)
 
     def embeddings(self, key: str, split: str) -> Artifact:
-        """By the weights of that key."""
+        """Return the embeddings of that split, as computed by the weights of run `key`."""
         return Artifact(self.root / "embeddings" / f"{key}-{split}")
 
     def checkpoints(self, key: str) -> StoragePath:
@@ -183,6 +211,7 @@ class Store:
         return [RunFolder(self.root / stage / name) for name in sorted(names)]
 
     def keep_weights(self, keys: Collection[str]) -> None:
+        """Remove the weights and embeddings of every run but these."""
         for name in (self.root / "weights").names():
             if name not in keys:
                 self.weights(name).remove()
@@ -193,7 +222,7 @@ class Store:
     # Trials
 
     def trials(self, phase: Phase = "search") -> list[Trial]:
-        """Those that can be read. A file is read again only once it has changed."""
+        """Return the trials whose files can be read. A file is read again only after it has changed."""
         trials = [trial for trial in self._trial_files(phase).values() if trial]
         return sorted(trials, key=lambda trial: (trial["method"], trial["number"], trial["seeds"]))
 
@@ -206,21 +235,24 @@ class Store:
         ]
 
     def _trial_files(self, phase: Phase) -> dict[str, Trial | None]:
-        folder, known = self.root / TRIAL_FOLDERS[phase], self._read_trials
+        """Return the trials by file name, with None for a damaged file."""
+        folder = self.root / TRIAL_FOLDERS[phase]
+        cache = self._trial_cache[phase]
         stamps = {name: stamp for name, stamp in folder.stamps().items() if name.endswith(".json")}
 
         def read(name: str) -> None:
-            known.pop((phase, name), None)
-            with suppress(FileNotFoundError):  # a driver that starts removes unfinished confirmations
+            cache.pop(name, None)
+            with suppress(FileNotFoundError):  # a driver that starts removes unfinished confirmation runs
                 try:
                     trial = cast(Trial, {"checks": []} | (folder / name).read_json())  # format 1 has no checks
-                    known[phase, name] = stamps[name], trial
+                    cache[name] = stamps[name], trial
                 except Damaged:
-                    known[phase, name] = stamps[name], None
+                    cache[name] = stamps[name], None
 
+        changed = [name for name, stamp in stamps.items() if name not in cache or cache[name][0] != stamp]
         with ThreadPoolExecutor(READERS) as readers:
-            list(readers.map(read, [name for name in stamps if known.get((phase, name), [None])[0] != stamps[name]]))
-        return {name: known[phase, name][1] for name in stamps if (phase, name) in known}
+            list(readers.map(read, changed))
+        return {name: cache[name][1] for name in stamps if name in cache}
 
     def write_trial(self, trial: Trial) -> None:
         self._trial_file(trial).write_json(trial)
@@ -234,7 +266,7 @@ class Store:
 
 
 def stage1_in(folder: StoragePath, key: str, epochs: int, cache: Path | None = None) -> RunFolder:
-    """The shortest finished run of at least `epochs`; without one, where such a run belongs."""
+    """Return the shortest finished stage-1 run of at least `epochs`, or else the folder for a new one."""
     lengths = sorted(int(name.rpartition("-")[2]) for name in folder.names() if name.startswith(f"{key}-"))
     runs = (RunFolder(folder / f"{key}-{length}", cache) for length in lengths if length >= epochs)
     return next((run for run in runs if run.exists()), RunFolder(folder / f"{key}-{epochs}", cache))

@@ -53,10 +53,10 @@ def test_shared_rows_and_conflicting_labels_are_counted_and_the_same_rows_come_f
     assert [own["conflicts"] for own in checked["splits"].values()] == [2, 0, 0]
     assert checked["warnings"][0].startswith("VALIDATION AND TEST ARE THE SAME ROWS")
     assert {
-        "validation: rows whose texts are in train too, and so may score high: 1 of 4",
-        "train: rows that are duplicates with conflicting labels: 2, such as row 0 and row 3",
-        "test: rows without any text: 1",
-    } <= set(checked["warnings"])
+        "validation: the text of 1 of 4 rows is also in train, which can inflate validation scores",
+        "train: 2 rows have a duplicate with a different label, such as row 0 and row 3",
+        "test: the text is empty in 1 of 4 rows",
+    } <= {warning.partition(";")[0] for warning in checked["warnings"]}
     assert json.loads(json.dumps(checked, allow_nan=False)) == checked
 
 

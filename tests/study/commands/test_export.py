@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import jttm
-from jttm.study.io import chunks
+from jttm.study.io import chunks, text_file
 from tests.support.data import generated_rows, toy_study, write_jsonl
 from tests.support.exports import by_plain_transformers, read_jsonl
 from tests.support.models import save_tiny_model
@@ -86,7 +86,8 @@ def test_predict_reads_any_table_and_keeps_its_other_columns(model, tmp_path):
         jttm.predict(model, tmp_path / "*.jsonl", out)
 
 
-def test_memory_does_not_grow_with_the_file(model, tmp_path, monkeypatch):
+def test_once_its_encoding_is_known_memory_does_not_grow_with_the_file(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(text_file, "_detect_encoding", lambda path, source: "utf-8")  # it reads the whole file
     monkeypatch.setattr(chunks, "ROWS_AT_A_TIME", 50)
 
     def peak(count):

@@ -7,11 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jttm
-from jttm.search_spaces.plans import parse_space, plan_search
+from jttm.search_spaces.plans import parse_spaces, plan_search
 from jttm.study.config.loading import load_settings
 from jttm.study.config.training import stage_settings
 from jttm.study.data.attributes import parse_attributes
 from jttm.trainables.config.study_config import TrainingConfig
+from jttm.trainables.methods.builtin import METHODS
 
 MINIMAL = "data: {train: train.jsonl, validation: dev.jsonl}\n"
 
@@ -131,7 +132,7 @@ def test_any_value_is_taken_or_refused_in_words(overrides):
         settings = load_settings({"data": {"train": "a", "validation": "b"}}, overrides)
         parse_attributes(settings)
         assert stage_settings(settings, 128, 2)[0].epochs >= 1
-        assert "upweight" in parse_space(settings.search.space, settings.methods, "quantile")
+        assert "upweight" in parse_spaces(settings.search.space, [METHODS["jtt-m"]], "quantile")["jtt-m"]
 
 
 @pytest.mark.parametrize(("width", "rate"), [(128, 3e-4), (384, 1e-4), (768, 2e-5)])
@@ -149,6 +150,6 @@ def test_presets_carry_the_authors_settings(preset):
     assert stage1 == TrainingConfig(2, 32, 2e-5, "sgd", 0.9, 0, "constant", 0, 0, "fp16")
     assert (settings.model.head, settings.model.max_length, settings.search.threshold_scale) == ("relu", 128, "paper")
     assert settings.data.text[0] == settings.groups["negation"].within[0]
-    space = parse_space(settings.search.space, settings.methods, "paper")
-    first = plan_search("jtt-m", space, "paper", training, "tpe", 12)["first"]
+    space = parse_spaces(settings.search.space, [METHODS["jtt-m"]], "paper")["jtt-m"]
+    first = plan_search(METHODS["jtt-m"], space, "paper", training, "tpe", 12)["first"]
     assert first == {"erm_epochs": 2, "upweight": 4, "mahalanobis_threshold": 5}

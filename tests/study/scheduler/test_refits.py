@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import jttm
-from jttm.trainables.methods import METHODS
+from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.pipeline.job import do_job
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.store.records import Failure
@@ -27,7 +27,7 @@ def study(tmp_path_factory, tiny_bert):
 
 
 def test_last_layers_share_their_encoders_and_resume(toy, tmp_path):
-    sections = {"methods": ["erm", "dfr", "afr", "jtt-m-plus"], "search": {"trials": 6}, "confirm": {"seeds": 1}}
+    sections = {"methods": ["erm", "dfr", "afr", "group-refit"], "search": {"trials": 6}, "confirm": {"seeds": 1}}
     whole, _ = prepare_folder(toy | sections, tmp_path / "whole")
     jobs = work_through(whole)
     assert len({job.key for job in jobs}) == len(jobs)
@@ -42,7 +42,7 @@ def test_last_layers_share_their_encoders_and_resume(toy, tmp_path):
     for name in (whole.root / "weights").names():
         whole.weights(name).remove()
     work_through(whole)
-    assert jttm.export(whole.folder, tmp_path / "model", method="jtt-m-plus")["test"]
+    assert jttm.export(whole.folder, tmp_path / "model", method="group-refit")["test"]
 
 
 def test_an_encoder_that_fails_takes_its_last_layers_with_it(toy, tmp_path):
@@ -54,7 +54,7 @@ def test_an_encoder_that_fails_takes_its_last_layers_with_it(toy, tmp_path):
     assert {trial["failure"] for trial in summary(store)["trials"] if trial["method"] == "afr"} == {"no luck"}
 
 
-@pytest.mark.parametrize("name", ["dfr", "jtt-m-plus"])
+@pytest.mark.parametrize("name", ["dfr", "group-refit"])
 def test_rows_that_a_layer_has_learnt_by_heart_do_not_score(toy, tmp_path, name):
     write_jsonl(Path(toy["data"]["validation"]), rows := generated_rows(24, seed=3, noise=0.5))
     same = write_jsonl(tmp_path / "test.jsonl", rows)

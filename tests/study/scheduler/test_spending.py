@@ -55,7 +55,7 @@ def test_a_shared_training_goes_on_for_the_trial_that_is_not_pruned(toy, tmp_pat
     assert planner.next_job(None) is None
     planner.manager.checked(job.key, checks(0.1)[0])
     assert planner.manager.is_wanted(job.key)
-    planner.ended(job.key, stand_in(store, job.order(), "cpu", pipeline.Callback()))
+    planner.ended(job.key, stand_in(store, job.config(), "cpu", pipeline.Callback()))
     assert [trial["state"] for trial in store.trials()] == ["pruned", "complete"]
 
 
@@ -112,12 +112,12 @@ def test_a_budget_counts_every_start_and_stops_what_is_under_way(toy, tmp_path, 
     clock, (store, _) = Clock(monkeypatch), prepare_folder(toy, tmp_path / "out", {"max_hours": 1})
     planner, dispatcher = dispatcher_for(store, [{"CPU": 1}])
     clock.now += 2000
-    assert dispatcher.order_for("a")
+    assert dispatcher.next_config("a")
     planner, dispatcher = dispatcher_for(store, [{"CPU": 1}])
     assert planner.budget.seconds_left == 1600
     clock.now += 1600
     with pytest.raises(budget.OutOfTime):
-        dispatcher.order_for("b")
+        dispatcher.next_config("b")
 
 
 @pytest.mark.parametrize("limit", [None, 0.02])
@@ -127,7 +127,7 @@ def test_no_slot_of_a_cluster_idles_while_any_training_could_start(toy, tmp_path
     planner, dispatcher = dispatcher_for(store, [{"CPU": 16, "GPU": 16}] * 2, is_cluster=True)
     generator, running, attempts = random.Random(0), {}, iter(range(sys.maxsize))
     while not planner.is_done():
-        while order := dispatcher.order_for(attempt := next(attempts)):
+        while order := dispatcher.next_config(attempt := next(attempts)):
             running[attempt] = order
         if not store.runs("stage1"):  # beside the search's stage 1: ERM's trials, and the fresh seeds' stage 1
             assert sum(order["method"] is None for order in running.values()) == 5
@@ -135,7 +135,7 @@ def test_no_slot_of_a_cluster_idles_while_any_training_could_start(toy, tmp_path
             assert len(running) == 25
         attempt = generator.choice(list(running))
         stand_in(store, running.pop(attempt), "cpu", pipeline.Callback())
-        assert not dispatcher.hear(attempt, "ended", None, 1.0, 1.0)
+        assert not dispatcher.on_report(attempt, "ended", None, 1.0, 1.0)
         dispatcher.release(attempt, "")
         assert len(store.runs("weights")) <= 3
     assert len(summary(store)["trials"]) == 60
@@ -148,7 +148,7 @@ def test_a_lack_of_memory_fails_its_trial_and_a_run_of_failures_stops_the_study(
     monkeypatch.setattr(
         pipeline, "Trainer", lambda *own: pipeline.torch.empty(2**60, dtype=bool) if next(fails) else real(*own)
     )
-    with pytest.raises(jttm.StudyFailed, match=r"5 trainings in a row failed; the last: out of memory; lower training"):
+    with pytest.raises(jttm.StudyFailed, match=r"5 runs in a row failed; the last: out of memory; lower training"):
         work_through(store, slots=1)
     assert [trial["state"] for trial in store.trials()] == ["failed"] * 4 + ["complete"] + ["failed"] * 5
 
@@ -167,8 +167,8 @@ def test_a_training_is_given_up_only_if_it_keeps_dying_in_one_place(toy, tmp_pat
     store, _ = prepare_folder(toy, tmp_path / "out", {"methods": "erm"})
     _, dispatcher = dispatcher_for(store, [{"CPU": 1}])
     for attempt, fraction in enumerate(fractions):
-        assert dispatcher.order_for(attempt)["method"] == "erm"
-        dispatcher.hear(attempt, "progress", None, fraction, 1.0)
+        assert dispatcher.next_config(attempt)["method"] == "erm"
+        dispatcher.on_report(attempt, "progress", None, fraction, 1.0)
         dispatcher.release(attempt, cause)
     [trial] = store.trials()
     assert trial["state"] == ("failed" if fails else "running")

@@ -10,14 +10,15 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from jttm.trainables.data.stage1_rows import Stage1Rows
-from jttm.trainables.methods import METHODS, afr, dfr, jtt_m_plus
-from jttm.trainables.methods.base import MethodContext
+from jttm.trainables.methods import afr, dfr, group_refit
+from jttm.trainables.methods.base import LossBatch, MethodContext, SampleWeights
+from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.methods.last_layer import (
     Embedded,
     LastLayer,
     cross_fitted_logits,
+    fit_standardised,
     logistic_regression,
-    on_standardised,
 )
 
 
@@ -26,8 +27,9 @@ def members(groups):
 
 
 def weigh(name, labels, params=None, seed=0, group_mask=None, stage1=None):
-    evidence = MethodContext(np.array(labels), lambda epoch: stage1, "distance", seed, group_mask)
-    return METHODS[name].weigh(params or {}, evidence)
+    context = MethodContext(np.array(labels), lambda epoch: stage1, "distance", seed, group_mask)
+    result = METHODS[name].sample_weights(params or {}, context)
+    return result if isinstance(result, SampleWeights) else SampleWeights(result)
 
 
 def test_rwg_gives_each_group_an_equal_share_of_the_epoch():
@@ -46,7 +48,7 @@ def test_group_dro_multiplies_each_groups_weight_by_the_exponential_of_its_loss(
     for step in (1, 2):
         weights = np.array([math.e, math.e**2, 1]) ** step
         weights /= weights.sum()
-        loss = sample_weights.group_loss(losses, in_batch, state)
+        loss = METHODS["group-dro"].loss({"dro_step": 0.5}, LossBatch(None, None, losses, None, in_batch, state))
         assert loss.item() == pytest.approx(2 * weights[0] + 4 * weights[1])
     assert torch.autograd.grad(loss, losses)[0].tolist() == pytest.approx([weights[0] / 2, weights[0] / 2, weights[1]])
 
@@ -72,7 +74,7 @@ def test_afr_holds_out_a_fifth_of_each_class_and_weighs_it_by_doubt():
     old = LastLayer(np.array([[1.0], [0]]), np.zeros(2))
     expected = np.exp([-3, -2, -1]) / [2, 2, 1]
     assert afr.row_weights(rows, old, 4) == pytest.approx(expected / expected.sum())
-    held = METHODS["afr"].refit.fit({"afr_gamma": 4, "afr_penalty": 1e4}, rows, old, None)
+    held = METHODS["afr"].refit_last_layer({"afr_gamma": 4, "afr_penalty": 1e4}, rows, old, None)
     assert held.weight == pytest.approx(old.weight, abs=1e-3)
 
 
@@ -93,23 +95,23 @@ def test_dfr_fits_on_balanced_samples_and_so_drops_the_shortcut():
     rows, generator = shortcut_rows([400, 30, 40, 400]), np.random.default_rng(0)
     sample = dfr.balanced_subsample(rows, generator)
     assert rows.group_mask[sample].sum(axis=0).tolist() == [30] * 4 and len(set(sample)) == 120
-    layer = METHODS["dfr"].refit.fit({"dfr_c": 0.1}, rows, LastLayer.zeros(2, 2), generator)
+    layer = METHODS["dfr"].refit_last_layer({"dfr_c": 0.1}, rows, LastLayer.zeros(2, 2), generator)
     assert layer.weight[:, 1].tolist() == [0, 0]  # as only an L1 penalty leaves it
     assert group_accuracies(layer, shortcut_rows([2000] * 4, seed=1)) == pytest.approx([0.84] * 4, abs=0.07)
 
 
-def test_jtt_m_plus_moves_the_boundary_until_the_groups_score_alike():
+def test_group_refit_moves_the_boundary_until_the_groups_score_alike():
     """Class 0 lies at 0 and at 2, class 1 at 3. The worst group is best with the boundary at 2.5: 69%."""
     groups = np.repeat(np.arange(3), 3000)
     points = np.array([0.0, 2, 3])[groups] + np.random.default_rng(0).normal(size=len(groups))
     rows = Embedded(points[:, None], groups // 2, members(groups))
-    layer = METHODS["jtt-m-plus"].refit.fit({"plus_penalty": 0.01}, rows, LastLayer.zeros(2, 1), None)
+    layer = METHODS["group-refit"].refit_last_layer({"plus_penalty": 0.01}, rows, LastLayer.zeros(2, 1), None)
     assert -np.diff(layer.bias)[0] / np.diff(layer.weight[:, 0])[0] == pytest.approx(2.5, abs=0.04)
     assert group_accuracies(layer, rows).min() == pytest.approx(0.69, abs=0.02)
-    assert weigh("jtt-m-plus", [0, 1], {"plus_length": 2}).times_the_epochs == 2
+    assert METHODS["group-refit"]._epoch_multiplier({"plus_length": 2}) == 2
 
 
-def test_jtt_m_pluss_second_round_leans_on_the_groups_that_the_first_got_wrong():
+def test_the_group_refits_second_round_leans_on_the_groups_that_the_first_got_wrong():
     rows = shortcut_rows([60, 20, 10, 40])
 
     def by_scikit_learn(shares):
@@ -120,7 +122,7 @@ def test_jtt_m_pluss_second_round_leans_on_the_groups_that_the_first_got_wrong()
     units = rows.embeddings - rows.embeddings.mean(axis=0)
     right = by_scikit_learn(np.ones(4)).predict(units) == rows.labels
     second = by_scikit_learn(np.exp(-1.5 * np.array([right[group].mean() for group in rows.group_mask.T])))
-    ours = jtt_m_plus.equalised(units, rows, 2, penalty=0.1, rounds=2)
+    ours = group_refit.equalise(units, rows, 2, penalty=0.1, rounds=2)
     assert np.diff(ours.weight, axis=0) == pytest.approx(second.coef_, abs=2e-3)
     assert np.diff(ours.bias) == pytest.approx(second.intercept_, abs=2e-3)
 
@@ -142,7 +144,7 @@ def test_the_anchored_regression_is_a_minimum_by_autograd():
 def test_a_layer_on_standardised_units_reads_the_embeddings_as_they_are():
     points, seen = np.column_stack([np.random.default_rng(0).normal(5, 3, (20, 2)), np.ones(20)]), []
     inner = LastLayer(np.arange(6.0).reshape(2, 3), np.array([1.0, -1]))
-    layer = on_standardised(points, lambda units: seen.append(units) or inner)
+    layer = fit_standardised(points, lambda units: seen.append(units) or inner)
     assert seen[0].std(axis=0) == pytest.approx([1, 1, 0]) and layer.logits(points) == pytest.approx(
         inner.logits(seen[0])
     )

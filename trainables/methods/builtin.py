@@ -1,0 +1,34 @@
+"""The built-in methods, by name."""
+
+from jttm.trainables.config.parameters import Rule
+from jttm.trainables.config.study_config import TRAINING_RULES, ThresholdScale
+from jttm.trainables.methods.afr import AFR
+from jttm.trainables.methods.base import Method
+from jttm.trainables.methods.dfr import DFR
+from jttm.trainables.methods.erm import ERM
+from jttm.trainables.methods.group_dro import GroupDRO
+from jttm.trainables.methods.group_refit import GroupRefit, JTTmPlus
+from jttm.trainables.methods.jtt import JTT
+from jttm.trainables.methods.jtt_m import JTTm
+from jttm.trainables.methods.jtt_random import JTTRandom
+from jttm.trainables.methods.rwg import RWG
+
+METHODS: dict[str, Method] = {
+    method.name: method for method in (ERM(), JTT(), JTTm(), GroupRefit(), JTTRandom(), RWG(), GroupDRO(), DFR(), AFR())
+}
+# Earlier names keep working, and a study that uses one reports under it.
+METHODS_AND_ALIASES: dict[str, Method] = {**METHODS, JTTmPlus.name: JTTmPlus()}
+
+
+def parameter_rules(scale: ThresholdScale, *methods: Method) -> dict[str, Rule]:
+    """Return the rule of every key that a search space may hold.
+
+    Those are the parameters of `methods` and of all built-in methods, and the training settings of stage 2. Where
+    several methods have a parameter of one name, the last of `methods` gives the rule.
+    """
+    rules = {
+        name: parameter.rule
+        for method in [*METHODS.values(), *methods]
+        for name, parameter in method._parameters_for(scale).items()
+    }
+    return rules | TRAINING_RULES
