@@ -21,7 +21,18 @@ def init(
     text: str | Sequence[str] | None = None,
     label: str | None = None,
 ) -> str:
-    """Return a commented study file for these files, with the text, label and attribute columns guessed."""
+    """Return the text of a commented study file for your data, with the text, label and group columns guessed.
+
+    Args:
+        train: A table (CSV, TSV, JSON, Parquet or xlsx), or a glob of several.
+        validation: The validation table. Without it, validation rows are taken from `train`.
+        test: The test table. Without it and `validation`, test rows are taken from `train`.
+        text: The text column, or two for a sentence pair, in place of a guess.
+        label: The label column, in place of a guess.
+
+    Example:
+        >>> Path("study.yaml").write_text(jttm.init("claims.csv", label="verdict"), encoding="utf-8")
+    """
     switch_off_hub_telemetry()
     from jttm.study.commands.init.study_file import starter_study
 
@@ -29,11 +40,22 @@ def init(
 
 
 def check(study: Study, *, overrides: Overrides = (), estimate: bool = False) -> dict[str, Any]:
-    """Read and validate a study's settings, data and model, store nothing, and return what `check --json` prints.
+    """Validate a study's settings, data and model, without training or storing anything.
 
-    `study` is a study file, a preset's name, or a mapping with a study file's keys, in which a split may be a DataFrame
-    or a `datasets.Dataset`. `overrides` is `{"search.trials": 4}` or `["search.trials=4"]`. `estimate` times a few
-    steps, for the study's time and disk. Bad input raises InputError.
+    Args:
+        study: A study file's path, a preset's name (`fever`, `multinli`), or a dict with a study file's keys. In a
+            dict, a split may be a DataFrame or a `datasets.Dataset`.
+        overrides: Settings that replace the study's, as `{"search.trials": 4}` or `["search.trials=4"]`.
+        estimate: Also time a few training steps, and estimate the study's time and disk space.
+
+    Returns:
+        What `jttm check --json` prints: the labels, the size of each group, and warnings.
+
+    Raises:
+        InputError: The study cannot run. The message names the cause.
+
+    Example:
+        >>> jttm.check("study.yaml")["splits"]["validation"]["groups"]
     """
     switch_off_hub_telemetry()
     from jttm.study.commands.check import check_study
@@ -51,10 +73,29 @@ def run(
     address: str | None = None,
     dashboard: bool = False,
 ) -> dict[str, Any]:
-    """Run a study in `out`, a folder or an s3:// URI, or resume or extend the one there, and return its report.
+    """Run a study: search each method's parameters, retrain its best trial on new seeds, and write the report.
 
-    `address`, or else RAY_ADDRESS, names a Ray cluster to run on. Bad input raises InputError before any training; a
-    study without a result raises StudyFailed.
+    If `out` already holds the study, it is resumed or extended, and no finished run is trained again.
+
+    Args:
+        study: A study file's path, a preset's name (`fever`, `multinli`), or a dict with a study file's keys. In a
+            dict, a split may be a DataFrame or a `datasets.Dataset`.
+        out: The study folder, or an s3:// URI.
+        overrides: Settings that replace the study's, as `{"search.trials": 4}` or `["search.trials=4"]`.
+        progress: Show progress and warnings on standard error.
+        address: A Ray cluster to run on: HOST:PORT, "auto" or "local". The default is RAY_ADDRESS, or "local".
+        dashboard: Show the trials in Ray's dashboard, on 127.0.0.1. It needs `ray[default]`.
+
+    Returns:
+        What `jttm report --json` prints.
+
+    Raises:
+        InputError: The settings, the data or a method is invalid.
+        StudyFailed: The study ended without a result.
+
+    Example:
+        >>> report = jttm.run("study.yaml", "runs/mine", overrides={"search.trials": 4})
+        >>> report["methods"]["jtt-m"]["params"]
     """
     switch_off_hub_telemetry()
     from jttm.analysis.report.wording import printable
@@ -88,7 +129,15 @@ def run(
 
 
 def demo(out: Folder = "jttm-demo", *, progress: bool = True) -> dict[str, Any]:
-    """Run a small study on generated data, which it writes to `out`/generated-data, and return its report."""
+    """Run a small study on generated data, and return its report as `run` does.
+
+    Args:
+        out: The study folder. The data is written to `out`/generated-data.
+        progress: Show progress on standard error.
+
+    Example:
+        >>> jttm.demo()["methods"]["jtt-m"]["validation"]["worst_group"]
+    """
     from jttm.study.data.demo import NOTICE, write_demo
     from jttm.trainables.errors import InputError
     from jttm.trainables.store.store import Store
@@ -102,7 +151,15 @@ def demo(out: Folder = "jttm-demo", *, progress: bool = True) -> dict[str, Any]:
 
 
 def status(folder: Folder) -> dict[str, Any]:
-    """How far the study in `folder` has come, whether or not it is running."""
+    """Return a study's progress, as `jttm status --json` prints it. The study may be running.
+
+    Args:
+        folder: The study folder, or its s3:// URI.
+
+    Example:
+        >>> jttm.status("runs/mine")["state"]
+        'finished'
+    """
     from jttm.analysis.status import status
     from jttm.trainables.store.store import Store
 
@@ -110,7 +167,14 @@ def status(folder: Folder) -> dict[str, Any]:
 
 
 def report(folder: Folder) -> dict[str, Any]:
-    """Write report.html and tables/ in the study's folder, and return what `report --json` prints."""
+    """Write report.html and tables/ in the study folder, and return what `jttm report --json` prints.
+
+    Args:
+        folder: The study folder, or its s3:// URI.
+
+    Example:
+        >>> [(row["a"], row["b"], row["verdict"]) for row in jttm.report("runs/mine")["comparisons"]]
+    """
     from jttm.study.commands.report import write_report
     from jttm.trainables.store.store import Store
 
@@ -124,11 +188,17 @@ def compare(
     seed: int = 0,
     min_group_size: int | None = None,
 ) -> dict[str, Any]:
-    """Test which methods differ, and return what `compare --json` prints.
+    """Test which methods differ on the test split, and return what `jttm compare --json` prints.
 
-    A source is a study folder, a table's file, or a table in memory: dicts, a DataFrame, a Dataset or Arrow's.
-    `pairs` such as `[("jtt-m", "jtt")]` and `metrics` declare the comparisons; `seed` seeds the resampling.
-    `min_group_size` keeps smaller groups out of the worst group; by default it is the studies' own.
+    Args:
+        sources: Study folders, files of results, or tables in memory (dicts, a DataFrame, a Dataset or an Arrow table).
+        pairs: The comparisons to test. `[("jtt-m", "jtt")]` tests JTT-m minus JTT.
+        metrics: What to compare: "worst_group", "average" or a group's name.
+        seed: The seed of the resampling.
+        min_group_size: Smaller groups do not count for worst-group accuracy. The default is the studies' setting.
+
+    Example:
+        >>> jttm.compare("runs/mine", pairs=[("jtt-m", "erm")], metrics=["worst_group"])["comparisons"]
     """
     from jttm.study.commands.compare import compare_sources
 
@@ -136,9 +206,15 @@ def compare(
 
 
 def predictions(folder: Folder) -> Any:
-    """The confirmation runs' test predictions, as a `pyarrow.Table` that `compare` also takes.
+    """Return the test predictions of the confirmation runs as a `pyarrow.Table`, which `compare` also takes.
 
-    Its columns are method, seed, row (the place in the test file, from 0), group, label, predicted and correct.
+    Its columns are method, seed, row (the index in the test file, from 0), group, label, predicted and correct.
+
+    Args:
+        folder: The study folder, or its s3:// URI.
+
+    Example:
+        >>> jttm.predictions("runs/mine").to_pandas().groupby(["method", "group"])["correct"].mean()
     """
     from jttm.analysis.confirmed import prediction_table
     from jttm.trainables.store.store import Store
@@ -156,10 +232,22 @@ def audit(
     sample: Folder | None = None,
     review: Folder | None = None,
 ) -> dict[str, Any]:
-    """Rank stage 1's errors, likeliest wrong label first, and return what `audit --json` prints.
+    """Rank the training rows that stage 1 gets wrong, with the likeliest wrong labels first.
 
-    `out` (.jsonl or .csv) gets them all. `sample` gets a blind sheet of outliers and other errors, and `review`
-    reads that sheet back once it is filled in.
+    Args:
+        folder: The study folder, or its s3:// URI.
+        out: A .jsonl or .csv file for all of those rows.
+        seed: The seed of the stage-1 run. The default is the study's first.
+        epoch: The stage-1 epoch. The default is the last.
+        threshold: The `mahalanobis_threshold` that marks outliers. The default is that of JTT-m's best trial.
+        sample: Write a review sheet to this file: outliers and other errors, shuffled and unmarked.
+        review: Read a filled-in review sheet, and test whether the outliers have more wrong labels.
+
+    Returns:
+        What `jttm audit --json` prints.
+
+    Example:
+        >>> jttm.audit("runs/mine", "suspects.csv")
     """
     from jttm.study.commands.audit import audit_study
     from jttm.trainables.store.files import user_path
@@ -170,7 +258,20 @@ def audit(
 
 
 def export(folder: Folder, to: Folder, *, method: str | None = None) -> dict[str, Any]:
-    """Write the study's model that is best on validation, or `method`'s, as a transformers folder, and describe it."""
+    """Write the study's best model as a folder that plain transformers loads.
+
+    Args:
+        folder: The study folder, or its s3:// URI.
+        to: A new or empty folder for the model.
+        method: The method whose model to write. The default is the one that is best on validation.
+
+    Returns:
+        The model's method, trial, seed, and validation and test scores.
+
+    Example:
+        >>> jttm.export("runs/mine", "model")
+        >>> classify = transformers.pipeline("text-classification", model="model")
+    """
     from jttm.study.commands.export import export_model
     from jttm.trainables.store.files import user_path
     from jttm.trainables.store.store import Store
@@ -181,10 +282,20 @@ def export(folder: Folder, to: Folder, *, method: str | None = None) -> dict[str
 def predict(
     model: Folder, file: Any, out: Folder | None = None, *, progress: bool = True, trust_remote_code: bool = False
 ) -> int:
-    """Label the rows of a file, or of a table in memory, with an exported model, and return their number.
+    """Label rows with an exported model. They are written in order, with a new column `prediction`.
 
-    The rows are written in order, with a column `prediction`, to `out` (.jsonl or .csv) or to standard output.
-    `trust_remote_code` lets a model that brings its own code run it.
+    Args:
+        model: A folder that `export` wrote.
+        file: A table with the study's text columns: a path, a DataFrame, a Dataset or a list of dicts.
+        out: A .jsonl or .csv file. The default is standard output.
+        progress: Show progress on standard error.
+        trust_remote_code: Allow a model that includes Python code to run it.
+
+    Returns:
+        The number of rows.
+
+    Example:
+        >>> jttm.predict("model", "new.csv", "labelled.csv")
     """
     switch_off_hub_telemetry()
     from jttm.study.commands.predict import predict_table
@@ -199,7 +310,15 @@ def predict(
 
 
 def ui(folder: Folder, *, port: int | None = None) -> None:
-    """Serve the MLflow UI for the study in `folder` on 127.0.0.1, until interrupted."""
+    """Serve the MLflow UI for a study on 127.0.0.1, until interrupted.
+
+    Args:
+        folder: The study folder, or its s3:// URI.
+        port: The default is 5000, or a free port if that is taken.
+
+    Example:
+        >>> jttm.ui("runs/mine", port=5001)
+    """
     from jttm.study.commands.ui import serve
     from jttm.trainables.store.store import Store
 
@@ -207,10 +326,21 @@ def ui(folder: Folder, *, port: int | None = None) -> None:
 
 
 def trainable(study: Study, out: Folder, *, overrides: Overrides = ()) -> Callable[[dict[str, Any]], None]:
-    """Prepare the study's data in `out`, and return a trainable for a `ray.tune.Tuner` of your own.
+    """Prepare a study's data, and return a trainable for your own `ray.tune.Tuner`.
 
-    Its config takes `method` (default "jtt-m"), the method's parameters, any training setting, and `seed`. It
-    reports `worst_group`, `average` and `groups` after each epoch of stage 2, and last those of the chosen epoch.
+    Its config takes `method` (default "jtt-m"), the method's parameters, any training setting, and `seed`. It reports
+    `worst_group`, `average` and `groups` after each epoch of stage 2, and then once more for the best epoch.
+
+    Args:
+        study: A study file's path, a preset's name (`fever`, `multinli`), or a dict with a study file's keys. In a
+            dict, a split may be a DataFrame or a `datasets.Dataset`.
+        out: The folder for the prepared data and the runs.
+        overrides: Settings that replace the study's, as `{"search.trials": 4}` or `["search.trials=4"]`.
+
+    Example:
+        >>> space = {"method": "jtt", "erm_epochs": 2, "upweight": tune.loguniform(1.5, 8)}
+        >>> config = tune.TuneConfig(metric="worst_group", mode="max", num_samples=8)
+        >>> tune.Tuner(jttm.trainable("study.yaml", "runs/tuner"), param_space=space, tune_config=config).fit()
     """
     switch_off_hub_telemetry()
     from jttm.study.config.loading import load_settings

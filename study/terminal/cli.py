@@ -24,7 +24,7 @@ Command = Callable[[argparse.Namespace], None]
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a label may lie outside the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label may have characters that the terminal lacks
     on_stop_signals(signal.default_int_handler)
     gc.set_threshold(50_000)  # at the usual 700, collecting while torch is imported takes a second
     try:
@@ -48,29 +48,39 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="jttm",
-        description="Search for the JTT-m settings that give a text classifier its best worst-group accuracy.",
+        description="Train a text classifier that also works on its worst group of rows. jttm searches the settings of "
+        "JTT-m and related methods, tests which is better, and exports the model.",
         epilog="New here? Try `jttm demo`, or `jttm init FILE > study.yaml` with your own data.",
     )
     parser.add_argument("--version", action="version", version=f"jttm {version('jttm')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def add(name: str, command: Command, job: str, *options: Callable[[Any], object]) -> argparse.ArgumentParser:
-        own = commands.add_parser(name, help=job, description=f"{job[0].upper()}{job[1:]}.")
-        own.set_defaults(command=command)
-        for option in options:
-            option(own)
-        return own
+    def add(name: str, command: Command, summary: str, *options: Callable[[Any], object]) -> argparse.ArgumentParser:
+        subparser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        subparser.set_defaults(command=command)
+        for add_option in options:
+            add_option(subparser)
+        return subparser
 
     demo = add("demo", _demo, "run a small study on generated data")
     demo.add_argument("--out", metavar="DIR", default="jttm-demo", help="the study folder (default: %(default)s)")
     init = add("init", _init, "print a commented study file for your data")
     init.add_argument("train", metavar="TRAIN", help="a table (CSV, TSV, JSON, Parquet, xlsx), or a glob in quotes")
-    init.add_argument("--validation", metavar="FILE", help="default: rows of TRAIN")
-    init.add_argument("--test", metavar="FILE", help="default: rows of TRAIN, unless --validation is given")
-    init.add_argument("--text", metavar="COLUMN", action="append", help="in place of a guess; twice for a pair")
-    init.add_argument("--label", metavar="COLUMN", help="in place of a guess")
+    init.add_argument("--validation", metavar="FILE", help="the validation table (default: rows taken from TRAIN)")
+    init.add_argument(
+        "--test", metavar="FILE", help="the test table (default: rows taken from TRAIN, unless --validation is given)"
+    )
+    init.add_argument(
+        "--text",
+        metavar="COLUMN",
+        action="append",
+        help="the text column; give it twice for a sentence pair (default: guessed)",
+    )
+    init.add_argument("--label", metavar="COLUMN", help="the label column (default: guessed)")
     check = add("check", _check, "validate a study and show its groups, without training", _study_options, _json_option)
-    check.add_argument("--estimate", action="store_true", help="time a few steps, and give the study's time and disk")
+    check.add_argument(
+        "--estimate", action="store_true", help="time a few steps, and estimate the study's time and disk space"
+    )
     run = add("run", _run, "run a study; the same command resumes or extends it", _study_options)
     run.add_argument("--out", metavar="DIR", required=True, help="the study folder, or an s3:// URI")
     run.add_argument(
@@ -79,31 +89,41 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--dashboard", action="store_true", help="show the trials in Ray's dashboard, on 127.0.0.1")
     add("status", _status, "show a study's progress", _folder_option, _json_option)
     add("report", _report, "show a study's results, and write its report.html", _folder_option, _json_option)
-    compare = add("compare", _compare, "test which methods differ, in studies or in a table", _json_option)
-    compare.add_argument("sources", metavar="SOURCE", nargs="+", help="a study folder, or a table made elsewhere")
+    compare = add("compare", _compare, "test which methods differ on the test split", _json_option)
+    compare.add_argument("sources", metavar="SOURCE", nargs="+", help="a study folder, or a table of results")
     compare.add_argument("--pair", nargs=2, metavar=("A", "B"), action="append", help="test A minus B; repeatable")
-    compare.add_argument("--metric", action="append", help="worst_group, average or a group; repeatable")
-    compare.add_argument("--seed", type=int, default=0, help="for the resampling (default: %(default)s)")
-    compare.add_argument("--min-group-size", type=int, metavar="N", help="smaller groups are never the worst")
-    audit = add(
-        "audit", _audit, "list the training rows whose labels are likeliest wrong", _folder_option, _json_option
+    compare.add_argument(
+        "--metric", action="append", help="what to compare: worst_group, average or a group's name; repeatable"
     )
-    audit.add_argument("--out", metavar="FILE", help="a .jsonl or .csv file for all of stage 1's errors")
-    audit.add_argument("--seed", type=int, help="whose stage 1 (default: the first)")
-    audit.add_argument("--epoch", type=int, help="of stage 1 (default: the last)")
-    audit.add_argument("--threshold", type=float, help="for outliers (default: that of jtt-m's winner)")
-    audit.add_argument("--sample", metavar="FILE", help="write a blind sheet of 100 outliers and 100 other errors")
-    audit.add_argument("--review", metavar="FILE", help="read that sheet back, filled in, and compare the two")
-    export = add("export", _export, "write the chosen model as a transformers folder", _folder_option)
+    compare.add_argument("--seed", type=int, default=0, help="the seed of the resampling (default: %(default)s)")
+    compare.add_argument(
+        "--min-group-size", type=int, metavar="N", help="smaller groups do not count for worst-group accuracy"
+    )
+    audit = add(
+        "audit", _audit, "list the training rows whose labels are most likely wrong", _folder_option, _json_option
+    )
+    audit.add_argument("--out", metavar="FILE", help="a .jsonl or .csv file for every row that stage 1 gets wrong")
+    audit.add_argument("--seed", type=int, help="the seed of the stage-1 run (default: the first)")
+    audit.add_argument("--epoch", type=int, help="the stage-1 epoch (default: the last)")
+    audit.add_argument("--threshold", type=float, help="the outlier threshold (default: that of jtt-m's best trial)")
+    audit.add_argument(
+        "--sample", metavar="FILE", help="write a review sheet of 100 outliers and 100 other errors, unmarked"
+    )
+    audit.add_argument(
+        "--review", metavar="FILE", help="read the filled-in sheet, and test whether outliers have more wrong labels"
+    )
+    export = add("export", _export, "write the best model as a transformers folder", _folder_option)
     export.add_argument("--to", metavar="FOLDER", required=True, help="a new folder for the model")
-    export.add_argument("--method", metavar="NAME", help="default: the one whose model is best on validation")
+    export.add_argument("--method", metavar="NAME", help="the method to export (default: the best on validation)")
     predict = add("predict", _predict, "label a file's rows with an exported model")
     predict.add_argument("model", metavar="FOLDER", help="a folder written by `jttm export`")
     predict.add_argument("file", metavar="FILE", help="a table with the study's text columns")
     predict.add_argument("--out", metavar="FILE", help="a .jsonl or .csv file (default: standard output)")
-    predict.add_argument("--trust-remote-code", action="store_true", help="run the code that the model brings")
+    predict.add_argument(
+        "--trust-remote-code", action="store_true", help="allow a model that includes Python code to run it"
+    )
     ui = add("ui", _ui, "serve the MLflow UI for a study", _folder_option)
-    ui.add_argument("--port", type=int, help="default: 5000, or a free one")
+    ui.add_argument("--port", type=int, help="the port (default: 5000, or a free one)")
     return parser
 
 
@@ -124,7 +144,7 @@ def _folder_option(parser: argparse.ArgumentParser) -> None:
 
 
 def _json_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON alone")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def _demo(arguments: argparse.Namespace) -> None:
@@ -142,7 +162,7 @@ def _init(arguments: argparse.Namespace) -> None:
     options = {name: getattr(arguments, name) for name in ("validation", "test", "text", "label")}
     study = api.init(arguments.train, **options)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # it is going to be a file
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # the output is usually saved as a file
     print(study, end="")
     if not sys.stdout.isatty():
         for line in study.partition("\n\n")[0].splitlines():

@@ -15,7 +15,8 @@ ADDRESS = re.compile(r'inet_addr\("([^"]+)"\)|inet_pton\(AF_INET6, "([^"]+)"')
 LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
-def test_an_offline_study_talks_to_loopback_alone(tmp_path):
+@pytest.mark.parametrize("options", [[], ["--dashboard"]])
+def test_an_offline_study_talks_to_loopback_alone(tmp_path, options):
     file = write_study(
         tmp_path / "study.yaml", toy_study(tmp_path, BERT_TINY, search={"trials": 1}, confirm={"seeds": 1})
     )
@@ -26,7 +27,7 @@ def test_an_offline_study_talks_to_loopback_alone(tmp_path):
     isolate = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
     watch = ["strace", "-f", "--seccomp-bpf", "-o", trace, "-e", "trace=connect,sendto,sendmmsg", "-s", "0"]
     command = run_jttm(
-        "run", file, "--out", tmp_path / "out", env=env | {"HF_HUB_OFFLINE": "1"}, prefix=isolate + watch
+        "run", file, "--out", tmp_path / "out", *options, env=env | {"HF_HUB_OFFLINE": "1"}, prefix=isolate + watch
     )
     assert command.status == 0, command.stderr
 

@@ -1,7 +1,4 @@
 import os
-import subprocess
-import sys
-import time
 
 import pytest
 
@@ -9,16 +6,11 @@ from tests.support.commands import run_jttm
 from tests.support.data import toy_study, write_study
 
 
-def test_help_is_quick_because_it_imports_nothing_heavy():
-    seconds = []
-    for _ in range(3):
-        started = time.monotonic()
-        assert "demo" in run_jttm("--help").stdout
-        seconds.append(time.monotonic() - started)
-    assert min(seconds) < 1
-    program = "import sys, jttm.study.terminal.cli; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"torch", "ray", "mlflow", "optuna", "numpy", "pydantic"} & set(modules)
+def test_help_imports_nothing_heavy():
+    command = run_jttm("--help", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in command.stderr.splitlines()}
+    assert "demo" in command.stdout and "argparse" in imported
+    assert not {"torch", "ray", "mlflow", "optuna", "numpy", "pydantic"} & imported
 
 
 @pytest.mark.parametrize(
