@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from jttm.trainables.config.parameters import POSITIVE, Number, OneOf, Rule
 
-ThresholdScale = Literal["quantile", "distance", "paper"]
+ThresholdScale = Literal["quantile", "error_share", "distance", "paper"]
 Head = Literal["stock", "relu"]
 
 # The training settings that every run key contains. Never change this list: it would change the keys in users' folders.

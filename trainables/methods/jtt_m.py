@@ -12,6 +12,7 @@ from jttm.trainables.methods.outliers import THRESHOLD_RULES, is_outlier
 
 THRESHOLDS = {
     "quantile": Parameter(THRESHOLD_RULES["quantile"], {"low": 0.8, "high": 1.0}, default=0.95),
+    "error_share": Parameter(THRESHOLD_RULES["error_share"], {"low": 0.0, "high": 0.4}, default=0.1),
     "paper": Parameter(THRESHOLD_RULES["paper"], {"low": 3, "high": 8}, default=5),
     # A raw distance has no default range, because its size depends on the model's width.
     "distance": Parameter(THRESHOLD_RULES["distance"], None, default=None),

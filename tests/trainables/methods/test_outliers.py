@@ -15,9 +15,9 @@ from jttm.trainables.methods.outliers import is_outlier
 def by_the_formula(embeddings, labels):
     result = np.empty(len(labels))
     for row, (point, label) in enumerate(zip(embeddings.astype(float), labels, strict=True)):
-        own = embeddings[labels == label].astype(float)
-        inverse = np.linalg.pinv(np.atleast_2d(np.cov(own.T, bias=True)), rcond=1e-11)
-        result[row] = scipy_mahalanobis(point, own.mean(axis=0), inverse)
+        in_class = embeddings[labels == label].astype(float)
+        inverse = np.linalg.pinv(np.atleast_2d(np.cov(in_class.T, bias=True)), rcond=1e-11)
+        result[row] = scipy_mahalanobis(point, in_class.mean(axis=0), inverse)
     return result
 
 
@@ -42,11 +42,11 @@ def test_both_distances_equal_scikit_learn_on_a_singular_covariance(monkeypatch)
     labels = generator.integers(0, 2, 500)
     distance, paper_distance = mahalanobis(embeddings, labels)
     for label in (0, 1):
-        own = embeddings[labels == label].astype(float)
-        fitted = EmpiricalCovariance().fit(own)
+        in_class = embeddings[labels == label].astype(float)
+        fitted = EmpiricalCovariance().fit(in_class)
         assert np.linalg.matrix_rank(fitted.covariance_) == 18
-        np.testing.assert_allclose(distance[labels == label] ** 2, fitted.mahalanobis(own), rtol=1e-8)
-        twice_centred = fitted.mahalanobis(own - own.mean(axis=0))
+        np.testing.assert_allclose(distance[labels == label] ** 2, fitted.mahalanobis(in_class), rtol=1e-8)
+        twice_centred = fitted.mahalanobis(in_class - in_class.mean(axis=0))
         np.testing.assert_allclose(paper_distance[labels == label] ** 2, twice_centred, rtol=1e-8)
 
 
@@ -62,6 +62,17 @@ def test_a_quantile_is_taken_within_each_class():
     labels = np.repeat([0, 1], 10)
     flags = is_outlier(rows_at([*range(1, 11), *range(101, 111)]), labels, 0.8, "quantile")
     assert np.flatnonzero(flags).tolist() == [8, 9, 18, 19]
+
+
+@given(seed=st.integers(0, 10**6), percent=st.integers(0, 100))
+def test_an_error_share_leaves_out_that_share_of_each_classs_errors_the_farthest_first(seed, percent):
+    generator = np.random.default_rng(seed)
+    labels, predicted = generator.integers(0, 3, (2, 90))
+    distance = generator.permutation(90) + 1.0
+    flags = is_outlier(Stage1Rows(predicted, None, distance, None), labels, percent / 100, "error_share")
+    for label in range(3):
+        errors = sorted(np.flatnonzero((labels == label) & (predicted != label)), key=lambda row: -distance[row])
+        assert [row for row in errors if flags[row]] == errors[: len(errors) * percent // 100]
 
 
 def test_a_raw_distance_must_be_exceeded():
