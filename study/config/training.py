@@ -14,7 +14,8 @@ def stage_settings(settings: Settings, model_width: int, stage1_epochs: int) -> 
     """Return the settings of stage 2 and of stage 1."""
     written, differences = check_stage_settings(settings)
     training = TrainingConfig(learning_rate=default_learning_rate(model_width)).updated(written)
-    return training, replace(training.updated(differences | CONSTANT_RATE), epochs=stage1_epochs)
+    stage1 = training.updated(differences | CONSTANT_RATE)
+    return training, replace(stage1, epochs=stage1_epochs, evaluations_per_epoch=1)
 
 
 def check_stage_settings(settings: Settings) -> tuple[Params, Params]:
@@ -23,6 +24,8 @@ def check_stage_settings(settings: Settings) -> tuple[Params, Params]:
     differences = check_values(settings.stage1, TRAINING_RULES, "stage1")
     if "epochs" in differences:
         raise InputError("stage1.epochs is searched: set search.space.erm_epochs instead")
+    if "evaluations_per_epoch" in differences:
+        raise InputError("stage1.evaluations_per_epoch cannot be set: stage 1's errors are taken after whole epochs")
     for name, required in CONSTANT_RATE.items():
         if differences.get(name, required) != required:
             raise InputError(

@@ -103,8 +103,11 @@ class TrialManager:
 
     def evaluated(self, key: str, evaluation: Evaluation) -> None:
         job = self.jobs.open[key]
-        # A job that lost its worker reports from epoch 1 again.
-        job.evaluations = [*job.evaluations[: evaluation["epoch"] - 1], evaluation]
+        # A job that lost its worker reports from its first evaluation again.
+        job.evaluations = [
+            *(earlier for earlier in job.evaluations if earlier["epoch"] < evaluation["epoch"]),
+            evaluation,
+        ]
         for trial in self._trials_of(key):
             self._notify(trial)
 

@@ -44,6 +44,7 @@ class TrainingConfig:
     warmup: float = 0.0
     max_grad_norm: float = 1.0
     precision: str = "auto"
+    evaluations_per_epoch: int = 1  # on the validation split; the weights of the best one are kept
 
     def updated(self, values: Mapping[str, Any]) -> Self:
         """Return a copy with the training settings in `values`. Other keys are ignored."""
@@ -74,6 +75,7 @@ TRAINING_RULES: dict[str, Rule] = {
     "warmup": Number(0, 1),
     "max_grad_norm": Number(0),
     "precision": OneOf(("auto", "fp32", "bf16", "fp16")),
+    "evaluations_per_epoch": Number(1, 100, whole=True),
 }
 
 

@@ -21,7 +21,7 @@ from jttm.trainables.models.loading import load_classifier
 from jttm.trainables.models.saving import save_classifier
 from jttm.trainables.pipeline.planning import Stage2Plan, plan_stage2
 from jttm.trainables.pipeline.refitting import run_refit
-from jttm.trainables.store.records import Run
+from jttm.trainables.store.records import Evaluation, Run
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.callback import Callback
 from jttm.trainables.training.checkpoints import Checkpoints
@@ -122,12 +122,15 @@ class Pipeline:
         checkpoints = self._checkpoints(folder.name)
         trainer = self._create_trainer(settings, seed, np.ones(len(labels)))
         fit = Fit(trainer, 1, self.validation, checkpoints, self.callback)
-        for evaluation, _ in fit.epochs():
+
+        def keep_training_outputs(evaluation: Evaluation, _: Floats) -> None:
             predictions = trainer.predict(self.train_tokens, embeddings=True)
             assert predictions.embeddings is not None
             label_probability = predictions.probabilities[np.arange(len(labels)), labels]
             rows = Stage1Rows(predictions.labels, label_probability, *mahalanobis(predictions.embeddings, labels))
             fit.kept[str(evaluation["epoch"])] = {name: torch.from_numpy(array) for name, array in vars(rows).items()}
+
+        fit.run(keep_training_outputs)
         with folder.draft() as draft:
             for epoch, columns in fit.kept.items():
                 rows = Stage1Rows(**{name: tensor.numpy() for name, tensor in columns.items()})
@@ -140,10 +143,13 @@ class Pipeline:
         trainer = self._create_trainer(plan.training, plan.seed, plan.sample_weights.weights, plan.custom_loss)
         model = trainer.model
         fit = Fit(trainer, 2, self.validation, checkpoints, self.callback, check_at)
-        for evaluation, probabilities in fit.epochs():
+
+        def keep_if_best(evaluation: Evaluation, probabilities: Floats) -> None:
             if plan.keeps_last_epoch or evaluation is best_epoch(fit.evaluations):
                 fit.kept["probabilities"] = {"validation": torch.from_numpy(probabilities)}
                 fit.kept["chosen"] = {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()}
+
+        fit.run(keep_if_best)
         model.load_state_dict(fit.kept["chosen"])
         self._store_run(plan, model, fit.record(), fit.kept["probabilities"]["validation"].numpy(), keep_weights)
         checkpoints.remove()

@@ -60,6 +60,7 @@ def plan_stage2(
     keeps_last_epoch = has_refit(method) and not method.refits_best_epoch
     if keeps_last_epoch:
         key_extras["epoch"] = "last"
+        training = replace(training, evaluations_per_epoch=1)
 
     evaluate_on_test = confirm and "test" in study_config.fingerprints
     # A run that keeps its last epoch serves only as an encoder, so only its refit is evaluated on the test split.

@@ -22,10 +22,10 @@ class Scores(TypedDict):
 
 
 class Evaluation(TypedDict):
-    """The result of one epoch."""
+    """The validation scores at the end of an epoch, or within one."""
 
-    epoch: int
-    loss: float  # the epoch's mean training loss
+    epoch: float  # the epochs trained so far: an int at the end of one, and a fraction such as 1.25 within one
+    loss: float  # the epoch's mean training loss so far
     validation: Scores
     time: float
 
@@ -76,7 +76,7 @@ class Trial(TypedDict):
     state: Literal["running", "complete", "pruned", "failed"]
     seeds: list[int]
     runs: list[str]  # each seed's stage-2 key
-    epochs: list[int]  # each seed's best epoch
+    epochs: list[float]  # each seed's best epoch
     by_seed: list[Scores]  # each seed's validation scores at that epoch
     checks: list[IntermediateValue]  # of the first seed
     validation: Scores | None  # the mean over the seeds; None unless the trial is complete

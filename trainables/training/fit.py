@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from jttm.trainables.data.split import Floats, Split
@@ -17,6 +17,9 @@ from jttm.trainables.training.trainer import STEPS_BETWEEN_CHECKS, Trainer
 # The prefix of the checkpoint parts that hold `Fit.kept`. It is stored in users' folders, like the keys of the notes.
 KEPT_PREFIX = "kept-"
 
+# It receives an evaluation and its validation probabilities [rows, classes].
+OnEvaluation = Callable[[Evaluation, Floats], None]
+
 
 @dataclass(frozen=True)
 class Validation:
@@ -29,10 +32,10 @@ class Validation:
 class Fit:
     """One run of stage 1 or 2. Creating it restores `trainer` from the latest checkpoint, if there is one.
 
-    Iterate over `epochs()` to train, then call `record()`. `check_at` lists the fractions of the run's steps at which
+    Call `run` to train, then `record`. `check_at` lists the fractions of the run's steps at which
     the model is also scored on the validation split, to give the pruner an intermediate value.
 
-    Tensors that the caller collects between epochs, such as the best weights so far, belong in `kept`, which is saved
+    Tensors that the caller collects at evaluations, such as the best weights so far, belong in `kept`, which is saved
     and restored with each checkpoint.
     """
 
@@ -57,14 +60,11 @@ class Fit:
         self._started = time.monotonic()
         self._resume()
 
-    def epochs(self) -> Iterator[tuple[Evaluation, Floats]]:
-        """Train the remaining epochs. After each, yield its evaluation and validation probabilities [rows, classes]."""
-        for loss in self.trainer.epochs(self._after_step):
-            predictions, scores = self._validate()
-            evaluation = Evaluation(epoch=len(self.evaluations) + 1, loss=loss, validation=scores, time=time.time())
-            self.evaluations.append(evaluation)
-            self._callback.evaluation(self._stage, evaluation)
-            yield evaluation, predictions.probabilities
+    def run(self, on_evaluation: OnEvaluation) -> None:
+        """Train the remaining epochs, and call `on_evaluation` after each evaluation on the validation split."""
+        for loss in self.trainer.epochs(lambda: self._after_step(on_evaluation)):
+            epochs_done, _, _ = self.trainer.position()
+            self._evaluate(epochs_done, loss, on_evaluation)
         self._callback.progress(1.0, self._seconds)
 
     def record(self) -> Run:
@@ -89,8 +89,24 @@ class Fit:
         predictions = self.trainer.predict(self._validation.tokens)
         return predictions, score(self._validation.split, predictions.labels)
 
-    def _after_step(self) -> None:
+    def _evaluate(self, epoch: float, loss: float, on_evaluation: OnEvaluation) -> None:
+        predictions, scores = self._validate()
+        evaluation = Evaluation(epoch=epoch, loss=loss, validation=scores, time=time.time())
+        self.evaluations.append(evaluation)
+        self._callback.evaluation(self._stage, evaluation)
+        on_evaluation(evaluation, predictions.probabilities)
+
+    def _evaluate_within_epoch(self, on_evaluation: OnEvaluation) -> None:
+        """Evaluate if the last batch completed one of the epoch's equal parts. `run` evaluates after the last part."""
+        parts = self.trainer.settings.evaluations_per_epoch
+        epochs_done, batches_done, batches = self.trainer.position()
+        parts_done = batches_done * parts // batches
+        if (batches_done - 1) * parts // batches < parts_done < parts:
+            self._evaluate(round(epochs_done + parts_done / parts, 4), self.trainer.mean_loss(), on_evaluation)
+
+    def _after_step(self, on_evaluation: OnEvaluation) -> None:
         step = self.trainer.step
+        self._evaluate_within_epoch(on_evaluation)
         if step in self._fraction_by_step:
             self._report_intermediate_value(self._fraction_by_step[step])
         if step < self.trainer.steps and self._checkpoints.is_due():

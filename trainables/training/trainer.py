@@ -69,6 +69,7 @@ class Trainer:
         self.step = 0
         self._epochs_done = 0
         self._batches_done = 0  # in the current epoch
+        self._batches: list[Ints] = []  # of the current epoch
         self._summed_loss = torch.zeros((), device=runtime.device)
 
     def epochs(self, after_step: Callable[[], None] = lambda: None) -> Iterator[float]:
@@ -79,16 +80,24 @@ class Trainer:
             dropout_seed = int(generator.integers(2**62))
             if not self._batches_done:
                 torch.manual_seed(dropout_seed)
-            batches = shuffled_batches(rows, self._batcher.lengths, self.settings.batch_size, generator)
-            for batch in batches[self._batches_done :]:
+            self._batches = shuffled_batches(rows, self._batcher.lengths, self.settings.batch_size, generator)
+            for batch in self._batches[self._batches_done :]:
                 self._train_on(batch)
                 after_step()
-            mean_loss = self._read_summed_loss() / len(rows)
+            mean_loss = self.mean_loss()
             self._epochs_done += 1
             self._batches_done = 0
             self._summed_loss.zero_()
             self._update_word_vectors()
             yield mean_loss
+
+    def position(self) -> tuple[int, int, int]:
+        """Return the number of finished epochs, the batches done in the current one, and its number of batches."""
+        return self._epochs_done, self._batches_done, len(self._batches)
+
+    def mean_loss(self) -> float:
+        """Return the mean loss of the current epoch's rows so far."""
+        return self._read_summed_loss() / sum(map(len, self._batches[: self._batches_done]))
 
     def predict(self, tokens: Tokens, embeddings: bool = False) -> Predictions:
         if self._batches_done:

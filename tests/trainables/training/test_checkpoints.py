@@ -1,12 +1,18 @@
 """A stopped run resumes from its checkpoint, and gives the same results as an uninterrupted one."""
 
+import math
 import os
 
 import pytest
 
+from jttm.trainables.metrics.scores import rank_key, score
+from jttm.trainables.models.saving import load_saved_classifier
 from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.store.store import Store
 from jttm.trainables.training import fit
 from jttm.trainables.training.callback import Callback
+from jttm.trainables.training.prediction import predict
+from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.trainer import Trainer
 from tests.support.studies import prepare_folder
 
@@ -63,7 +69,12 @@ def results(store):
 
 
 @pytest.mark.parametrize(
-    "overrides", [{}, {"training.optimizer": "sgd", "training.warmup": 0.3, "model.head": "relu"}], ids=str
+    "overrides",
+    [
+        {"training.evaluations_per_epoch": 3},
+        {"training.optimizer": "sgd", "training.warmup": 0.3, "model.head": "relu"},
+    ],
+    ids=str,
 )
 def test_stopping_after_any_step_changes_no_bit_and_repeats_no_step(toy, tmp_path, steps_taken, overrides):
     plain, stopped = (prepare_folder(toy, tmp_path / name, EVERY_STEP | overrides) for name in ("plain", "stopped"))
@@ -84,6 +95,23 @@ def test_intermediate_values_do_not_change_the_run(toy, tmp_path):
     train(*plain, check_at=())
     train(*checked)
     assert results(checked[0]) == results(plain[0])
+
+
+def test_evaluations_within_epochs_leave_training_unchanged_and_the_best_ones_weights_are_kept(toy, tmp_path):
+    whole = train(*prepare_folder(toy, tmp_path / "whole"))["evaluations"]
+    store, study_config = prepare_folder(toy, tmp_path / "parts", {"training.evaluations_per_epoch": 4})
+    evaluations = train(store, study_config)["evaluations"]
+    assert [evaluation["epoch"] for evaluation in evaluations] == [0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2]
+    assert [evaluation["loss"] for evaluation in evaluations[3::4]] == [evaluation["loss"] for evaluation in whole]
+    assert evaluations[0]["loss"] == pytest.approx(math.log(2), abs=0.1)  # a mean over the rows so far
+    assert store.runs("stage1")[0].name == Store(tmp_path / "whole").runs("stage1")[0].name
+
+    best = max(evaluations, key=lambda evaluation: rank_key(evaluation["validation"]))
+    assert best["epoch"] % 1
+    store.runs("weights")[0].fetch(tmp_path / "model")
+    model = load_saved_classifier(tmp_path / "model", False)
+    predicted = predict(model, store.tokens("validation"), 16, Runtime.choose("cpu", "fp32")).labels
+    assert score(store.split("validation"), predicted) == best["validation"]
 
 
 def test_a_cut_off_checkpoint_does_not_change_the_results(toy, tmp_path, steps_taken):
