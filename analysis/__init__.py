@@ -1,1 +1,1 @@
-"""Selection, reports and tables: pure functions of a study folder."""
+"""Select best trials, compare methods and write reports, from what a study folder holds."""

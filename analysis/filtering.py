@@ -1,28 +1,36 @@
-"""Whose errors a winner's outlier filter leaves out."""
+"""Find which stage-1 errors JTT-m's best trial treats as outliers, and so does not upweight."""
 
 from dataclasses import dataclass
+from typing import Self
 
 from jttm.analysis.selection import Selection
+from jttm.trainables.config.study_config import ThresholdScale
 from jttm.trainables.data.split import Flags, Floats, Ints
+from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.methods.outliers import cutoffs
 from jttm.trainables.metrics.scores import accuracy, counted_groups
 from jttm.trainables.store.records import Scores, Trial
 from jttm.trainables.store.store import Store
 
-# The filter "falls on" a group when it takes this much of its errors, and this many times as much as of the others'.
-TELLING_SHARE = 0.1
-TELLING_RATIO = 1.5
-TELLING_ROWS = 3
+# The worst group gets a warning if its outliers reach all three of these.
+MIN_OUTLIER_COUNT = 3
+MIN_OUTLIER_SHARE = 0.1  # of the group's errors
+MIN_OUTLIER_RATIO = 1.5  # that share, divided by the share among all other errors
 
 
 @dataclass(frozen=True)
 class Distances:
-    """Every training row, as stage 1 of one seed left it."""
+    """The label, stage-1 error flag and Mahalanobis distance of every training row, for one seed."""
 
     labels: Ints
     errors: Flags
     distances: Floats
-    limits: Floats  # by class
+    limits: Floats  # for each class, the distance above which an error is an outlier
+
+    @classmethod
+    def of(cls, rows: Stage1Rows, labels: Ints, threshold: float, scale: ThresholdScale) -> Self:
+        distances, limits = cutoffs(rows, labels, threshold, scale)
+        return cls(labels, rows.predicted != labels, distances, limits)
 
     @property
     def outliers(self) -> Flags:
@@ -30,33 +38,40 @@ class Distances:
 
 
 def best_jtt_m_trials(selection: Selection) -> list[Trial]:
+    """Return a list with JTT-m's best trial, or an empty list if there is none."""
     return [trial for method, trial in selection.best_trials.items() if method == "jtt-m"]
 
 
 def distances_by_seed(store: Store, trial: Trial) -> list[Distances]:
-    study_config, labels, params = store.study_config(), store.split("train").labels, trial["params"]
-    epoch, threshold = int(params["erm_epochs"]), float(params["mahalanobis_threshold"])
+    """Return the distances for each seed of a JTT-m trial, at the trial's epoch and threshold."""
+    study_config = store.study_config()
+    labels = store.split("train").labels
+    epoch = int(trial["params"]["erm_epochs"])
+    threshold = float(trial["params"]["mahalanobis_threshold"])
     by_seed = [store.stage1(study_config.stage1_key(seed), epoch).stage1_rows(epoch) for seed in trial["seeds"]]
-    return [
-        Distances(labels, rows.predicted != labels, *cutoffs(rows, labels, threshold, study_config.threshold_scale))
-        for rows in by_seed
-    ]
+    return [Distances.of(rows, labels, threshold, study_config.threshold_scale) for rows in by_seed]
 
 
 def filter_warnings(selection: Selection) -> list[str]:
-    """The worst group is ERM's, which the method should help, or the winner's own."""
+    """Warn if JTT-m's outliers are concentrated in ERM's worst group or in JTT-m's."""
     warnings = []
     for trial in best_jtt_m_trials(selection):
-        errors, outliers = trial["errors"], trial["outliers"]
+        errors = trial["errors"]
+        outliers = trial["outliers"]
         assert errors and outliers
-        suspects = [own["validation"] for own in (selection.best_trials.get("erm"), trial) if own]
-        for group in dict.fromkeys(_worst_group(scores) for scores in suspects if scores):
-            dropped, wrong = outliers["groups"].get(group, 0), errors["groups"].get(group, 0)
-            others = (outliers["total"] - dropped) / max(1, errors["total"] - wrong)
-            if dropped >= TELLING_ROWS and dropped / wrong >= max(TELLING_SHARE, TELLING_RATIO * others):
+        scores = [best["validation"] for best in (selection.best_trials.get("erm"), trial) if best]
+        for group in dict.fromkeys(map(_worst_group, filter(None, scores))):
+            outlier_count = outliers["groups"].get(group, 0)
+            if outlier_count < MIN_OUTLIER_COUNT:
+                continue
+            error_count = errors["groups"].get(group, 0)
+            share = outlier_count / error_count
+            share_elsewhere = (outliers["total"] - outlier_count) / max(1, errors["total"] - error_count)
+            if share >= max(MIN_OUTLIER_SHARE, MIN_OUTLIER_RATIO * share_elsewhere):
                 warnings.append(
-                    f"{trial['method']}'s filter falls on the worst group: it leaves out {dropped / wrong:.0%} of the "
-                    f"errors in {group}, and {others:.0%} of the others"
+                    f"{trial['method']} treats {share:.0%} of the stage-1 errors in the worst group, {group}, as "
+                    f"outliers, and {share_elsewhere:.0%} of the other errors; outliers are not upweighted, so that "
+                    "group may gain less than with jtt"
                 )
     return warnings
 

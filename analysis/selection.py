@@ -1,4 +1,4 @@
-"""Which trial wins a method's search, and which training may be exported. Validation alone decides."""
+"""Select each method's best trial, and the run to export. Only validation scores are used."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from jttm.trainables.store.store import Store
 
 
 class Trained(NamedTuple):
-    """One seed of a complete trial."""
+    """The run of one seed of a complete trial."""
 
     trial: Trial
     seed: int
@@ -21,11 +21,13 @@ class Trained(NamedTuple):
 
 @dataclass(frozen=True)
 class Selection:
+    """A study's trials, with each method's best trial and that trial's confirmation runs."""
+
     trials: Sequence[Trial]
-    floor: float | None  # the least average that search.max_average_drop allows
-    best_trials: dict[str, Trial]  # a method without a trial that qualifies is absent
-    confirmations: dict[str, list[Trial]]  # of each winner, by seed
-    has_former_best_trials: bool  # that met the test split
+    floor: float | None  # the lowest average accuracy that search.max_average_drop allows
+    best_trials: dict[str, Trial]  # by method; a method is absent if none of its trials qualifies
+    confirmations: dict[str, list[Trial]]  # by method, the confirmation runs of its best trial, sorted by seed
+    has_former_best_trials: bool  # whether a trial that is no longer the best was evaluated on the test split
 
     @classmethod
     def read(cls, store: Store) -> Self:
@@ -34,31 +36,30 @@ class Selection:
     @classmethod
     def of(cls, manifest: Manifest, trials: Sequence[Trial], confirmations: Sequence[Trial]) -> Self:
         floor = average_floor(trials, manifest["settings"]["search"]["max_average_drop"])
-        best = {
-            method: best_trial(trials, method, None if method == "erm" else floor) for method in manifest["searches"]
-        }
-        best_trials = {method: trial for method, trial in best.items() if trial}
         by_seed = sorted(confirmations, key=lambda trial: trial["seeds"])
-        own = {
-            method: [trial for trial in by_seed if (trial["method"], trial["number"]) == (method, winner["number"])]
-            for method, winner in best_trials.items()
-        }
-        tested = sum(bool(trial["test"]) for trial in confirmations)
-        return cls(trials, floor, best_trials, own, tested > sum(bool(trial["test"]) for trial in chain(*own.values())))
+        best_trials = {}
+        current = {}
+        for method in manifest["searches"]:
+            if best := best_trial(trials, method, None if method == "erm" else floor):
+                best_trials[method] = best
+                current[method] = [run for run in by_seed if (run["method"], run["number"]) == (method, best["number"])]
+        has_former_best_trials = _count_tested(confirmations) > _count_tested(chain(*current.values()))
+        return cls(trials, floor, best_trials, current, has_former_best_trials)
 
     def confirmed(self, method: str) -> list[Trial]:
+        """Return the complete confirmation runs of the method's best trial."""
         return [trial for trial in self.confirmations.get(method, []) if trial["state"] == "complete"]
 
     def exportable(self) -> dict[str, Trained]:
-        """Each method's confirmation run that is best on validation; without one, its winner's best seed."""
+        """Return each method's best confirmation run on validation, or else the best run of its best trial."""
         return {
-            method: max(_trained(self.confirmed(method) or [winner]), key=lambda run: rank_key(run.validation))
-            for method, winner in self.best_trials.items()
+            method: max(_runs_of(self.confirmed(method) or [best]), key=lambda run: rank_key(run.validation))
+            for method, best in self.best_trials.items()
         }
 
 
 def best_trial(trials: Iterable[Trial], method: str, floor: float | None = None) -> Trial | None:
-    """By the rule that chooses epochs; of equal trials, the earliest."""
+    """Return the method's best complete trial with an average of at least `floor`. The earliest trial wins a tie."""
     ranked = [
         (rank_key(scores), -trial["number"], trial)
         for trial in trials
@@ -68,23 +69,32 @@ def best_trial(trials: Iterable[Trial], method: str, floor: float | None = None)
 
 
 def average_floor(trials: Iterable[Trial], max_drop: float | None) -> float | None:
-    erm = None if max_drop is None else best_trial(trials, "erm")
-    return erm["validation"]["average"] - max_drop if erm and erm["validation"] and max_drop is not None else None
+    """Return the average accuracy of ERM's best trial minus `max_drop`, or None if either is missing."""
+    if max_drop is None:
+        return None
+    erm = best_trial(trials, "erm")
+    return erm["validation"]["average"] - max_drop if erm and erm["validation"] else None
 
 
 def front(trials: Iterable[Trial]) -> list[Trial]:
-    """The trials that no other beats on both worst group and average, from the best worst group down."""
+    """Return the Pareto front of worst-group and average accuracy, highest worst-group accuracy first."""
     scored = [(rank_key(trial["validation"]), trial) for trial in trials if trial["validation"]]
-    kept: list[tuple[tuple[float, float], Trial]] = []
+    kept = []
+    last_point = None
     for point, trial in sorted(scored, key=lambda entry: entry[0], reverse=True):
-        if not kept or point[1] > kept[-1][0][1] or point == kept[-1][0]:
-            kept.append((point, trial))
-    return [trial for _, trial in kept]
+        if last_point is None or point[1] > last_point[1] or point == last_point:
+            kept.append(trial)
+            last_point = point
+    return kept
 
 
-def _trained(trials: Iterable[Trial]) -> list[Trained]:
+def _count_tested(confirmations: Iterable[Trial]) -> int:
+    return sum(bool(trial["test"]) for trial in confirmations)
+
+
+def _runs_of(trials: Iterable[Trial]) -> list[Trained]:
     return [
-        Trained(trial, *run)
+        Trained(trial, seed, key, scores)
         for trial in trials
-        for run in zip(trial["seeds"], trial["runs"], trial["by_seed"], strict=True)
+        for seed, key, scores in zip(trial["seeds"], trial["runs"], trial["by_seed"], strict=True)
     ]

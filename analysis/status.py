@@ -1,4 +1,4 @@
-"""How far a study has come: the `status` JSON of docs/reference.md."""
+"""Summarise a study's progress."""
 
 from typing import Any
 
@@ -7,7 +7,10 @@ from jttm.trainables.store.store import Store
 
 
 def status(store: Store) -> dict[str, Any]:
-    manifest, activity, selection = store.manifest(), store.activity(), Selection.read(store)
+    """Return what `jttm status --json` prints."""
+    manifest = store.manifest()
+    activity = store.activity()
+    selection = Selection.read(store)
     methods: dict[str, dict[str, Any]] = {}
     for method, plan in manifest["searches"].items():
         states = [trial["state"] for trial in selection.trials if trial["method"] == method]
@@ -19,19 +22,21 @@ def status(store: Store) -> dict[str, Any]:
             "failed": states.count("failed"),
             "best_worst_group": scores["worst_group"] if scores else None,
         }
-    hopeful = [
+    # A method gets confirmation runs if it has a best trial, or may still get one.
+    to_confirm = [
         name
-        for name, own in methods.items()
-        if name in selection.best_trials or own["complete"] + own["pruned"] + own["failed"] < own["planned"]
+        for name, counts in methods.items()
+        if name in selection.best_trials or counts["complete"] + counts["pruned"] + counts["failed"] < counts["planned"]
     ]
     ended = sum(trial["state"] != "running" for trials in selection.confirmations.values() for trial in trials)
+    planned = max(ended, len(to_confirm) * len(manifest["confirm_seeds"]))
     return {
         "name": manifest["name"],
         "state": activity["state"],
         "error": activity["error"],
         "warnings": activity["warnings"],
         "methods": methods,
-        "confirmation": {"planned": max(ended, len(hopeful) * len(manifest["confirm_seeds"])), "ended": ended},
+        "confirmation": {"planned": planned, "ended": ended},
         "training": activity["training"],
         "seconds_left": activity["seconds_left"],
         "dashboard": activity.get("dashboard"),

@@ -1,1 +1,1 @@
-"""Which training labels are likeliest to be wrong."""
+"""Find the training labels that are most likely to be wrong."""

@@ -1,4 +1,4 @@
-"""Stage 1's errors, likeliest wrong label first."""
+"""Rank the training rows that stage 1 gets wrong, by how likely their label is to be wrong."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,20 +14,21 @@ from jttm.trainables.config.parameters import Number
 from jttm.trainables.config.study_config import ThresholdScale
 from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.errors import InputError, some
-from jttm.trainables.methods.outliers import THRESHOLD_RULES, cutoffs
+from jttm.trainables.methods.outliers import THRESHOLD_RULES
 from jttm.trainables.methods.traits import needs_stage1
 from jttm.trainables.store.store import Store
 
-USUAL_QUANTILE = 0.95
-OWN_COLUMNS = ("row", "label", "predicted", "group", "distance", "outlier", "wrong", "sample")
+DEFAULT_QUANTILE = 0.95
+# The columns of the audit's files. A text column with one of these names is renamed.
+RESERVED_COLUMNS = ("row", "label", "predicted", "group", "distance", "outlier", "wrong", "sample")
 
 
 class NothingToAudit(InputError):
-    pass
+    """The study folder has no stage-1 run for the seed."""
 
 
 class Viewpoint(NamedTuple):
-    """Which stage 1 is audited, and by which rule an error is an outlier."""
+    """The stage-1 seed and epoch to audit, and the threshold above which an error is an outlier."""
 
     seed: int
     epoch: int
@@ -38,23 +39,35 @@ class Viewpoint(NamedTuple):
     def of(
         cls, store: Store, seed: int | None = None, epoch: int | None = None, threshold: float | None = None
     ) -> Self:
-        manifest, study_config = store.manifest(), store.study_config()
-        seeds, scale = [*manifest["seeds"], *manifest["confirm_seeds"]], study_config.threshold_scale
-        if seed is not None and Number(0, whole=True).check(seed, "--seed") not in seeds:
+        """Validate the options. The defaults are the first seed, the last epoch and JTT-m's best threshold."""
+        manifest = store.manifest()
+        study_config = store.study_config()
+
+        seeds = [*manifest["seeds"], *manifest["confirm_seeds"]]
+        if seed is None:
+            seed = seeds[0]
+        elif Number(0, whole=True).check(seed, "--seed") not in seeds:
             raise InputError(f"--seed {seed} is not one of the study's: {some(list(map(str, seeds)))}")
-        last = study_config.stage1.epochs
-        epoch = last if epoch is None else int(Number(1, last, whole=True).check(epoch, "--epoch"))
+
+        last_epoch = study_config.stage1.epochs
+        epoch = last_epoch if epoch is None else int(Number(1, last_epoch, whole=True).check(epoch, "--epoch"))
+
+        scale = study_config.threshold_scale
         if threshold is not None:
             threshold = float(THRESHOLD_RULES[scale].check(threshold, "--threshold"))
-        elif winner := "jtt-m" in manifest["searches"] and Selection.read(store).best_trials.get("jtt-m"):
-            threshold = float(winner["params"]["mahalanobis_threshold"])
+        elif best := "jtt-m" in manifest["searches"] and Selection.read(store).best_trials.get("jtt-m"):
+            threshold = float(best["params"]["mahalanobis_threshold"])
         else:
-            threshold, scale = USUAL_QUANTILE, "quantile"
-        return cls(seeds[0] if seed is None else int(seed), epoch, threshold, scale)
+            threshold = DEFAULT_QUANTILE
+            scale = "quantile"
+        return cls(int(seed), epoch, threshold, scale)
 
 
-def plausibility(probability: Floats, texts: Sequence[Sequence[str]], labels: Ints, rows: Ints) -> Floats:
-    """Of the labels of `rows`. For single texts, a second opinion from their words made the ranking worse."""
+def score_labels(probability: Floats, texts: Sequence[Sequence[str]], labels: Ints, rows: Ints) -> Floats:
+    """Return how plausible the label of each of `rows` is. `probability` is what stage 1 gives each row's label.
+
+    For text pairs, it is multiplied by a word model's probability. For single texts, that makes the ranking worse.
+    """
     if len(texts) == 1 or not len(rows):
         return probability[rows]
     return probability[rows] * label_probabilities(texts[0], texts[1], labels, rows)
@@ -62,54 +75,59 @@ def plausibility(probability: Floats, texts: Sequence[Sequence[str]], labels: In
 
 @dataclass(frozen=True)
 class Audit:
+    """The outputs of one stage-1 epoch for every training row."""
+
     store: Store
     viewpoint: Viewpoint
     seen: Distances
     predicted: Ints
-    probability: Floats
+    probability: Floats  # of each row's label
 
     @classmethod
     def of(cls, store: Store, viewpoint: Viewpoint) -> Self:
-        (seed, epoch, threshold, scale), labels = viewpoint, store.split("train").labels
+        seed, epoch, threshold, scale = viewpoint
+        labels = store.split("train").labels
         folder = store.stage1(store.study_config().stage1_key(seed), epoch)
         if not folder.exists():
             is_planned = needs_stage1(store.manifest())
             remedy = "`jttm run` trains it" if is_planned else "add jtt or jtt-m to `methods`, and run the study again"
-            raise NothingToAudit(f"the study in {store} has no stage 1 of seed {seed} to audit; {remedy}")
+            raise NothingToAudit(f"the study in {store} has no stage-1 run with seed {seed} to audit; {remedy}")
         rows = folder.stage1_rows(epoch)
-        seen = Distances(labels, rows.predicted != labels, *cutoffs(rows, labels, threshold, scale))
-        return cls(store, viewpoint, seen, rows.predicted, rows.probability)
+        return cls(store, viewpoint, Distances.of(rows, labels, threshold, scale), rows.predicted, rows.probability)
 
     @cached_property
     def texts(self) -> dict[str, list[str]]:
-        """By the name that each has in the audit's files."""
+        """The text columns of the training split, by their names in the audit's files."""
         names = self.store.manifest()["settings"]["data"]["text"]
-        return {
-            f"{name} (text {place + 1})" if name.strip().lower() in OWN_COLUMNS or name in names[:place] else name: (
-                column.to_pylist()
-            )
-            for place, (name, column) in enumerate(zip(names, self.store.texts("train").columns, strict=True))
-        }
+        texts = {}
+        for index, (name, column) in enumerate(zip(names, self.store.texts("train").columns, strict=True)):
+            is_taken = name.strip().lower() in RESERVED_COLUMNS or name in names[:index]
+            texts[f"{name} (text {index + 1})" if is_taken else name] = column.to_pylist()
+        return texts
 
     @property
     def columns(self) -> list[str]:
         return ["row", *self.texts, "label", "predicted", "group", "distance", "outlier"]
 
     def ranked(self) -> Ints:
+        """Return the indices of the errors, with the least plausible label first."""
         errors = np.flatnonzero(self.seen.errors)
-        scores = plausibility(self.probability, list(self.texts.values()), self.seen.labels, errors)
+        scores = score_labels(self.probability, list(self.texts.values()), self.seen.labels, errors)
         return errors[np.argsort(scores, kind="stable")]
 
-    def records(self, places: Ints) -> Iterator[dict[str, Any]]:
-        train, labels, outliers = self.store.split("train"), self.store.study_config().labels, self.seen.outliers
-        for place in places.tolist():
+    def records(self, indices: Ints) -> Iterator[dict[str, Any]]:
+        """Yield a dict with the keys in `columns` for each of these training rows."""
+        train = self.store.split("train")
+        labels = self.store.study_config().labels
+        outliers = self.seen.outliers
+        for index in indices.tolist():
             values = [
-                int(train.rows[place]),
-                *(column[place] for column in self.texts.values()),
-                labels[train.labels[place]],
-                labels[self.predicted[place]],
-                "; ".join(train.groups[group] for group in np.flatnonzero(train.group_mask[place])),
-                round(float(self.seen.distances[place]), 4),
-                bool(outliers[place]),
+                int(train.rows[index]),
+                *(column[index] for column in self.texts.values()),
+                labels[train.labels[index]],
+                labels[self.predicted[index]],
+                "; ".join(train.groups[group] for group in np.flatnonzero(train.group_mask[index])),
+                round(float(self.seen.distances[index]), 4),
+                bool(outliers[index]),
             ]
             yield dict(zip(self.columns, values, strict=True))

@@ -1,4 +1,4 @@
-"""A second opinion on the labels of text pairs, from the words in which the two texts differ."""
+"""Score the labels of text pairs with a logistic regression on the words in which the two texts differ."""
 
 import re
 import warnings
@@ -16,38 +16,43 @@ _WORD = re.compile(r"\w+")
 
 
 def label_probabilities(first: Sequence[str], second: Sequence[str], labels: Ints, rows: Ints) -> Floats:
-    """For each of `rows`, how probable its label is to a logistic regression that was not fitted on it."""
+    """Return the probability of the label of each of `rows`, from a model that was not fitted on that row."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
     generator = np.random.default_rng(0)
     sample = generator.permutation(len(labels))[:MOST_FITTED_ROWS]
     used = np.union1d(sample, rows)
-    features, labels = _features([first[row] for row in used], [second[row] for row in used]), labels[used]
-    fold, in_sample, is_asked = stratified_folds(labels, FOLDS, generator), np.isin(used, sample), np.isin(used, rows)
+    features = _build_features([first[row] for row in used], [second[row] for row in used])
+    labels = labels[used]
+    folds = stratified_folds(labels, FOLDS, generator)
+    in_sample = np.isin(used, sample)
+    is_requested = np.isin(used, rows)
     probabilities = np.ones(len(used))
-    for own in range(FOLDS):
-        fitted, asked = in_sample & (fold != own), np.flatnonzero(is_asked & (fold == own))
-        if len(asked) and len(np.unique(labels[fitted])) > 1:
+    for fold in range(FOLDS):
+        to_fit = in_sample & (folds != fold)
+        to_score = np.flatnonzero(is_requested & (folds == fold))
+        if len(to_score) and len(np.unique(labels[to_fit])) > 1:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model = LogisticRegression().fit(features[fitted], labels[fitted])
-            is_label = model.classes_ == labels[asked, None]
-            probabilities[asked] = (model.predict_proba(features[asked]) * is_label).sum(axis=1)
+                model = LogisticRegression().fit(features[to_fit], labels[to_fit])
+            is_label = model.classes_ == labels[to_score, None]
+            probabilities[to_score] = (model.predict_proba(features[to_score]) * is_label).sum(axis=1)
     return probabilities[np.searchsorted(used, rows)]
 
 
-def _features(first: Sequence[str], second: Sequence[str]) -> Any:
-    """TF-IDF of the words that each text has alone, and curves of how much the two share."""
+def _build_features(first: Sequence[str], second: Sequence[str]) -> Any:
+    """Return the TF-IDF of the words that only one text has, and splines of three measures of the texts' overlap."""
     from scipy import sparse
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.preprocessing import SplineTransformer, normalize
 
-    # The empty word keeps the vocabulary from being empty.
-    words = TfidfVectorizer(analyzer=lambda text: ["", *_WORD.findall(text.lower())], binary=True, norm=None)
-    both = words.fit_transform([*first, *second])
-    sides = both[: len(first)], both[len(first) :]
-    shared = sides[0].minimum(sides[1])
-    covered = [np.asarray(shared.sum(axis=1) / side.sum(axis=1)) for side in sides]
-    cosine = np.asarray(normalize(sides[0]).multiply(normalize(sides[1])).sum(axis=1))
-    curves = SplineTransformer(knots=np.linspace([0] * 3, [1] * 3, 4)).fit_transform(np.hstack([*covered, cosine]))
-    return sparse.hstack([*(normalize(side - shared) for side in sides), curves], format="csr")
+    # Every text gets the empty word, because scikit-learn rejects an empty vocabulary.
+    vectorizer = TfidfVectorizer(analyzer=lambda text: ["", *_WORD.findall(text.lower())], binary=True, norm=None)
+    words = vectorizer.fit_transform([*first, *second])
+    first_words = words[: len(first)]
+    second_words = words[len(first) :]
+    shared = first_words.minimum(second_words)
+    overlaps = [np.asarray(shared.sum(axis=1) / side.sum(axis=1)) for side in (first_words, second_words)]
+    cosine = np.asarray(normalize(first_words).multiply(normalize(second_words)).sum(axis=1))
+    splines = SplineTransformer(knots=np.linspace([0] * 3, [1] * 3, 4)).fit_transform(np.hstack([*overlaps, cosine]))
+    return sparse.hstack([normalize(first_words - shared), normalize(second_words - shared), splines], format="csr")

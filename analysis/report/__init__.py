@@ -1,1 +1,1 @@
-"""What is said about a study: as JSON, tables, figures, a page and a model card."""
+"""Present a study's results as JSON, terminal text, tables, figures, report.html and a model card."""

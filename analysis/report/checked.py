@@ -1,15 +1,16 @@
-"""What `jttm check` found, as a table and sentences."""
+"""Build the table and sentences that `jttm check` prints."""
 
 from collections.abc import Iterator
 
 from jttm.analysis.report.formats import Table
 from jttm.analysis.report.tables import Json
-from jttm.analysis.report.wording import MISSING, duration, size_text
+from jttm.analysis.report.wording import MISSING, count_text, duration, size_text
 
-STRENGTHS = {0.1: "hardly", 0.3: "weakly", 0.5: "moderately"}  # below each Cramér's V
+STRENGTHS = {0.1: "hardly", 0.3: "weakly", 0.5: "moderately"}  # the word for a Cramér's V below each limit
 
 
 def sizes_table(check: Json) -> Table:
+    """Tabulate each split's group sizes, and its dropped, conflicting, duplicated and truncated rows."""
     splits = check["splits"]
 
     def cell(name: str, group: str) -> str:
@@ -24,33 +25,41 @@ def sizes_table(check: Json) -> Table:
     rows.append([""] * (1 + len(splits)))
     for title, key in (("all rows", "rows"), ("dropped (no label)", "dropped"), ("conflicting labels", "conflicts")):
         rows.append([title, *(f"{split[key]:,}" for split in splits.values())])
-    shared = {(own["with"], own["split"]): f"{own['rows']:,}" for own in check["shared"]}
+    shared = {(overlap["with"], overlap["split"]): f"{overlap['rows']:,}" for overlap in check["shared"]}
     for earlier in list(splits)[:-1]:
         rows.append([f"also in {earlier}", *(shared.get((earlier, name), MISSING) for name in splits)])
-    rows.append([f"cut at {check['model']['max_length']} tokens", *(f"{own['cut']:.1%}" for own in splits.values())])
-    return Table("Rows, ± the 95% margin of error of a group's accuracy, in points", ["group", *splits], rows)
+    max_length = count_text(check["model"]["max_length"], "token")
+    rows.append([f"cut at {max_length}", *(f"{split['cut']:.1%}" for split in splits.values())])
+    title = "Rows per group; ± is the 95% margin of error of the group's accuracy, in percentage points"
+    return Table(title, ["group", *splits], rows)
 
 
-def attribute_sentence(name: str, found: Json | None) -> str:
-    if found is None:
-        return f"{name} has one value in every split, so it tells no groups apart."
-    strength = next((word for limit, word in STRENGTHS.items() if found["cramers_v"] < limit), "strongly")
+def attribute_sentence(name: str, association: Json | None) -> str:
+    """Say how strongly a group attribute is associated with the label."""
+    if association is None:
+        return f"{name} has one value in every split, so it does not separate any groups."
+    cramers_v = association["cramers_v"]
+    strength = next((word for limit, word in STRENGTHS.items() if cramers_v < limit), "strongly")
     return (
-        f"{name} {strength} predicts the label (Cramér's V {found['cramers_v']:.2f} in {found['split']}): "
-        f"{found['share']:.0%} of the rows with {found['value']} are {found['label']}, and "
-        f"{found['share_overall']:.0%} of all."
+        f"{name} {strength} predicts the label (Cramér's V {cramers_v:.2f} in {association['split']}): "
+        f"{association['share']:.0%} of the rows with {association['value']} are {association['label']}, "
+        f"against {association['share_overall']:.0%} of all rows."
     )
 
 
 def estimate_sentences(estimate: Json) -> Iterator[str]:
-    def span(key: str) -> str:
+    """Yield the estimated time and disk space of a study, in words."""
+
+    def time_range(key: str) -> str:
         return " to ".join(dict.fromkeys(map(duration, estimate[key])))
 
+    runs = count_text(estimate["trainings"], "run")
+    rows = count_text(round(estimate["rows_a_second"]), "row")
     yield (
-        f"Time: {span('seconds')} on this machine, for {estimate['trainings']:,} trainings, {estimate['slots']} at a "
-        f"time ({estimate['device']}, {estimate['rows_a_second']:,.0f} rows a second each; {span('slot_seconds')} if "
-        "one at a time). The more errors stage 1 makes, the longer; pruning would shorten it."
+        f"Time: {time_range('seconds')} on this machine for {runs}, {estimate['slots']} at a time "
+        f"({estimate['device']}, {rows} a second per run; {time_range('slot_seconds')} if one at a time). "
+        "It takes longer if stage 1 makes more errors. Pruning would shorten it."
     )
     if estimate["lacks_gpu"]:
-        yield "The study asks for a GPU, and this machine has none: these times are for its CPUs."
+        yield "The study asks for a GPU, but this machine has none, so these times are for its CPUs."
     yield f"Disk: about {size_text(estimate['bytes'])}, and up to {size_text(estimate['peak_bytes'])} while it runs."

@@ -1,4 +1,4 @@
-"""The figures of a report, each as an SVG document. They draw numbers that are computed elsewhere."""
+"""Draw the report's figures, each as an SVG document."""
 
 import io
 import math
@@ -13,28 +13,20 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from jttm.analysis.filtering import Distances
-from jttm.analysis.report.tables import Json, best_evidence
+from jttm.analysis.report.tables import Json, most_reliable_scores
 from jttm.analysis.report.wording import printable
 from jttm.analysis.significance.inference import wilson_interval
 from jttm.trainables.metrics.scores import accuracy
 
 WIDTH = 9.6
-MOST_GROUPS = 24
-MOST_CLASSES = 9
-LONGEST_LABEL = 40
-COLOURS = (
-    "#6b7280",
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#000000",
-    "#882255",
-)  # after Okabe and Ito
+MAX_GROUPS = 24
+MAX_CLASSES = 9
+MAX_LABEL_LENGTH = 40
+# Based on the colour-blind safe palette of Okabe and Ito.
+COLOURS = ("#6b7280", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255")
 MARKERS = "osD^vP*Xh"
 WORST_GROUP = "validation worst group (%)"
+GUESSING = "random guessing"
 STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "jttm",
@@ -50,78 +42,94 @@ STYLE: Any = {
 Arguments = ParamSpec("Arguments")
 
 
-def _svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
+def _as_svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
+    """Make a function that returns a figure draw it in the report's style, and return its SVG text."""
+
     @wraps(draw)
-    def render(*given: Arguments.args, **named: Arguments.kwargs) -> str:
+    def render(*args: Arguments.args, **kwargs: Arguments.kwargs) -> str:
         text = io.StringIO()
         with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
-            draw(*given, **named).savefig(text, format="svg", metadata={"Date": None})
+            warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its fonts
+            draw(*args, **kwargs).savefig(text, format="svg", metadata={"Date": None})
         return text.getvalue()
 
     return render
 
 
-@_svg
+@_as_svg
 def groups(report: Json) -> Figure:
-    evidence, sizes, scores = best_evidence(report)
-    values = {
-        method: {name: accuracy(count) for name, count in own["groups"].items()} for method, own in scores.items()
+    """Plot each method's accuracy in each group, with 95% intervals. With many groups, plot only the worst."""
+    title, sizes, by_method = most_reliable_scores(report)
+    accuracies = {
+        method: {name: accuracy(count) for name, count in scores["groups"].items()}
+        for method, scores in by_method.items()
     }
-    names = list(next(iter(values.values())))
-    worst = set(sorted(names, key=lambda name: min(own[name] for own in values.values()))[:MOST_GROUPS])
+    names = list(next(iter(accuracies.values())))
+    lowest = {name: min(by_group[name] for by_group in accuracies.values()) for name in names}
+    worst = set(sorted(names, key=lambda name: lowest[name])[:MAX_GROUPS])
     shown = [name for name in names if name in worst]
-    figure, [axes] = _panels(1, height=1.1 + 0.16 * len(shown) * (len(values) + 0.3))
-    for index, (method, own) in enumerate(values.items()):
-        centres = np.array([100 * own[name] for name in shown])
-        ends = 100 * np.array([wilson_interval(own[name], sizes[name]) for name in shown]).T
-        places = np.arange(len(shown)) + 0.7 * ((index + 0.5) / len(values) - 0.5)
-        axes.errorbar(centres, places, xerr=abs(ends - centres), **_style(report, method))
-    axes.axvline(100 * report["guessing"], **_reference("guessing"))
-    notes = dict.fromkeys(next(iter(scores.values())).get("too_small", ()), ", too small to count")
-    axes.set_yticks(range(len(shown)), [f"{_short(name)} ({sizes[name]:,}{notes.get(name, '')})" for name in shown])
+
+    figure, [axes] = _create_panels(1, height=1.1 + 0.16 * len(shown) * (len(accuracies) + 0.3))
+    for index, (method, by_group) in enumerate(accuracies.items()):
+        centres = np.array([100 * by_group[name] for name in shown])
+        ends = 100 * np.array([wilson_interval(by_group[name], sizes[name]) for name in shown]).T
+        positions = np.arange(len(shown)) + 0.7 * ((index + 0.5) / len(accuracies) - 0.5)
+        axes.errorbar(centres, positions, xerr=abs(ends - centres), **_method_style(report, method))
+    axes.axvline(100 * report["guessing"], **_line_style(GUESSING))
+    notes = dict.fromkeys(next(iter(by_method.values())).get("too_small", ()), ", too small to count")
+    axes.set_yticks(range(len(shown)), [f"{_shorten(name)} ({sizes[name]:,}{notes.get(name, '')})" for name in shown])
     axes.set(xlim=(-1, 101), ylim=(len(shown) - 0.5, -0.5))
-    axes.set_xlabel(f"{evidence} (%)" + (f", in the {len(shown)} worst groups" if len(shown) < len(names) else ""))
-    return _with_legend(figure)
+    axes.set_xlabel(f"{title} (%)" + (f", in the {MAX_GROUPS} worst groups" if len(shown) < len(names) else ""))
+    return _add_legend(figure)
 
 
-@_svg
+@_as_svg
 def history_and_front(report: Json, floor: float | None) -> Figure:
-    figure, [history, trade_off] = _panels(2, height=3.6)
-    for method, trials in _complete(report).items():
-        numbers, worst, style = [trial["number"] for trial in trials], _scores(trials), _style(report, method)
+    """Plot worst-group accuracy against the trial number, and against average accuracy with the Pareto front."""
+    figure, [history, trade_off] = _create_panels(2, height=3.6)
+    for method, trials in _complete_trials(report).items():
+        numbers = [trial["number"] for trial in trials]
+        worst = _percentages(trials)
+        style = _method_style(report, method)
         history.plot(numbers, worst, **style)
         history.step(numbers, np.maximum.accumulate(worst), where="post", color=style["color"], linewidth=1)
-        trade_off.plot(_scores(trials, "average"), worst, **style)
-    on_front = {(own["method"], own["number"]) for own in report["front"]}
+        trade_off.plot(_percentages(trials, "average"), worst, **style)
+    on_front = {(trial["method"], trial["number"]) for trial in report["front"]}
     front = [trial for trial in report["trials"] if (trial["method"], trial["number"]) in on_front]
     front.sort(key=lambda trial: trial["validation"]["average"])
-    trade_off.step(_scores(front, "average"), _scores(front), color="black", linewidth=1, zorder=1, label="front")
+    trade_off.step(
+        _percentages(front, "average"), _percentages(front), color="black", linewidth=1, zorder=1, label="Pareto front"
+    )
     if floor is not None:
-        trade_off.axvline(100 * floor, **_reference("least average allowed") | {"linestyle": "--"})
+        trade_off.axvline(100 * floor, **_line_style("lowest average allowed", "--"))
     for axes in (history, trade_off):
-        axes.axhline(100 * report["guessing"], **_reference("guessing"))
+        axes.axhline(100 * report["guessing"], **_line_style(GUESSING))
     history.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     history.set(title="Search history, and the best so far", xlabel="trial", ylabel=WORST_GROUP)
     trade_off.set(title="Worst group against average", xlabel="validation average (%)")
-    return _with_legend(figure)
+    return _add_legend(figure)
 
 
-@_svg
-def slices(report: Json, dimensions: Mapping[str, Any]) -> Figure:
-    figure, panels = _panels(len(dimensions), height=2.9)
-    for axes, (name, dimension) in zip(panels, dimensions.items(), strict=True):
+@_as_svg
+def slices(report: Json, spaces: Mapping[str, Mapping[str, Any]]) -> Figure:
+    """Plot worst-group accuracy against each parameter. `spaces` holds the dimensions to plot, by method and name.
+
+    Methods share a panel only if they search the same dimension. A custom method may reuse a name for other values.
+    """
+    by_method = _complete_trials(report)
+    parameters = []
+    for method in by_method:
+        parameters += [parameter for parameter in spaces[method].items() if parameter not in parameters]
+    figure, panels = _create_panels(len(parameters), height=2.9)
+    for axes, (name, dimension) in zip(panels, parameters, strict=True):
         is_choice = isinstance(dimension, list)
-        for method, trials in _complete(report).items():
-            if name in trials[0]["params"]:
+        for method, trials in by_method.items():
+            if spaces[method].get(name) == dimension:
                 values = [trial["params"][name] for trial in trials]
-                axes.plot(
-                    list(map(dimension.index, values)) if is_choice else values,
-                    _scores(trials),
-                    **_style(report, method),
-                )
+                positions = list(map(dimension.index, values)) if is_choice else values
+                axes.plot(positions, _percentages(trials), **_method_style(report, method))
         if is_choice:
-            axes.set_xticks(range(len(dimension)), list(map(str, dimension)))
+            axes.set_xticks(range(len(dimension)), [_shorten(str(choice)) for choice in dimension])
         elif dimension["log"]:
             axes.set_xscale("log")
             axes.xaxis.set(major_formatter=LogFormatter(), minor_formatter=LogFormatter(minor_thresholds=(2, 1)))
@@ -129,48 +137,48 @@ def slices(report: Json, dimensions: Mapping[str, Any]) -> Figure:
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.set_xlabel(name)
     panels[0].set_ylabel(WORST_GROUP)
-    return _with_legend(figure)
+    return _add_legend(figure)
 
 
-@_svg
+@_as_svg
 def importances(report: Json, by_method: Mapping[str, Mapping[str, float]]) -> Figure:
-    figure, panels = _panels(len(by_method), height=0.9 + 0.3 * max(map(len, by_method.values())))
+    """Plot the importance of each parameter, with one panel per method."""
+    figure, panels = _create_panels(len(by_method), height=0.9 + 0.3 * max(map(len, by_method.values())))
     for axes, (method, shares) in zip(panels, by_method.items(), strict=True):
-        axes.barh(
-            list(shares)[::-1], [100 * share for share in shares.values()][::-1], color=_style(report, method)["color"]
-        )
+        names = list(shares)[::-1]
+        axes.barh(names, [100 * shares[name] for name in names], color=_method_style(report, method)["color"])
         axes.set(title=method, xlim=(0, 100), xlabel="importance (%)")
     return figure
 
 
-@_svg
+@_as_svg
 def distances(rows: Distances, labels: Sequence[str]) -> Figure:
-    """The classes with the most errors."""
+    """Plot a histogram of distances, with the outlier threshold, for each of the classes with the most errors."""
     errors = np.bincount(rows.labels[rows.errors], minlength=len(labels))
-    shown = sorted(np.argsort(-errors, kind="stable")[:MOST_CLASSES])
-    figure, panels = _panels(len(shown), height=2.7)
+    shown = sorted(np.argsort(-errors, kind="stable")[:MAX_CLASSES])
+    figure, panels = _create_panels(len(shown), height=2.7)
     for axes, label in zip(panels, shown, strict=True):
-        own = rows.labels == label
-        bins = np.linspace(0, 1.02 * rows.distances[own].max() or 1, 61)
-        parts = [rows.distances[own & rows.errors], rows.distances[own & ~rows.errors]]
+        in_class = rows.labels == label
+        bins = np.linspace(0, 1.02 * rows.distances[in_class].max() or 1, 61)
+        parts = [rows.distances[in_class & rows.errors], rows.distances[in_class & ~rows.errors]]
         axes.hist(parts, bins, stacked=True, color=[COLOURS[2], "#cbd0d8"], label=["errors", "other rows"])
-        is_far_off = rows.limits[label] > 3 * bins[-1]
-        if not is_far_off:
-            axes.axvline(rows.limits[label], **_reference("threshold") | {"linestyle": "--"})
-        note = f" (threshold at {rows.limits[label]:.3g})" if is_far_off else ""
-        axes.set(title=_short(labels[label]), xlabel=f"distance{note}")
+        is_off_the_scale = rows.limits[label] > 3 * bins[-1]
+        if not is_off_the_scale:
+            axes.axvline(rows.limits[label], **_line_style("threshold", "--"))
+        note = f" (threshold at {rows.limits[label]:.3g})" if is_off_the_scale else ""
+        axes.set(title=_shorten(labels[label]), xlabel=f"distance{note}")
     panels[0].set_ylabel("training rows")
-    return _with_legend(figure)
+    return _add_legend(figure)
 
 
-def _panels(count: int, height: float) -> tuple[Figure, list[Any]]:
+def _create_panels(count: int, height: float) -> tuple[Figure, list[Any]]:
     columns = min(count, 3)
     rows = math.ceil(count / columns)
     figure = Figure((WIDTH, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def _with_legend(figure: Figure) -> Figure:
+def _add_legend(figure: Figure) -> Figure:
     entries = {
         label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
@@ -178,16 +186,18 @@ def _with_legend(figure: Figure) -> Figure:
     return figure
 
 
-def _style(report: Json, method: str) -> dict[str, Any]:
-    index = list(report["methods"]).index(method) % len(COLOURS)
-    return {"label": method, "color": COLOURS[index], "marker": MARKERS[index], "markersize": 4.5, "linestyle": ""}
+def _method_style(report: Json, method: str) -> dict[str, Any]:
+    """Return the method's colour and marker. When the colours repeat, they are paired with other markers."""
+    repeat, index = divmod(list(report["methods"]).index(method), len(COLOURS))
+    marker = MARKERS[(index + repeat) % len(MARKERS)]
+    return {"label": method, "color": COLOURS[index], "marker": marker, "markersize": 4.5, "linestyle": ""}
 
 
-def _reference(label: str) -> dict[str, Any]:
-    return {"label": label, "color": "black", "linestyle": ":", "linewidth": 1}
+def _line_style(label: str, linestyle: str = ":") -> dict[str, Any]:
+    return {"label": label, "color": "black", "linestyle": linestyle, "linewidth": 1}
 
 
-def _complete(report: Json) -> dict[str, list[Json]]:
+def _complete_trials(report: Json) -> dict[str, list[Json]]:
     by_method: dict[str, list[Json]] = {}
     for trial in report["trials"]:
         if trial["validation"]:
@@ -195,10 +205,10 @@ def _complete(report: Json) -> dict[str, list[Json]]:
     return by_method
 
 
-def _scores(trials: Sequence[Json], metric: str = "worst_group") -> list[float]:
+def _percentages(trials: Sequence[Json], metric: str = "worst_group") -> list[float]:
     return [100 * trial["validation"][metric] for trial in trials]
 
 
-def _short(name: str) -> str:
+def _shorten(name: str) -> str:
     name = printable(name)
-    return name if len(name) <= LONGEST_LABEL else f"{name[: LONGEST_LABEL - 16]}…{name[-15:]}"
+    return name if len(name) <= MAX_LABEL_LENGTH else f"{name[: MAX_LABEL_LENGTH - 16]}…{name[-15:]}"

@@ -1,4 +1,4 @@
-"""A table as plain text, Markdown, CSV and LaTeX. In each, users' text stays text."""
+"""Format a table as plain text, Markdown, CSV or LaTeX, with users' text escaped for that format."""
 
 import csv
 import io
@@ -16,6 +16,7 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     text_columns: tuple[int, ...] = (0,)  # the others hold numbers
+    csv_header: list[str] | None = None  # keeps the column names that users' scripts read, if `header` differs
 
     def alignment(self) -> list[str]:
         return ["left" if index in self.text_columns else "right" for index in range(len(self.header))]
@@ -27,7 +28,7 @@ _PLAIN_NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]+)?)?")
 _LATEX = str.maketrans(
     {
         **{character: f"\\{character}" for character in "&%$#_{}"},
-        # After a line's end, LaTeX would read these two as its options.
+        # At the start of a row, LaTeX would read these two as options of the line break before it.
         **{character: f"{{{character}}}" for character in "[*"},
         "\\": r"\textbackslash{}",
         "^": r"\textasciicircum{}",
@@ -47,6 +48,7 @@ def as_text(table: Table) -> str:
 
 
 def markdown_text(text: str) -> str:
+    """Escape Markdown and HTML syntax."""
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", printable(text))
 
 
@@ -57,13 +59,14 @@ def as_markdown(table: Table) -> str:
 
 
 def spreadsheet_text(text: str) -> str:
-    """With an apostrophe before what a spreadsheet would run as a formula."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text
 
 
 def as_csv(table: Table) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows(map(spreadsheet_text, row) for row in [table.header, *table.rows])
+    header = table.csv_header or table.header
+    csv.writer(text).writerows(map(spreadsheet_text, row) for row in [header, *table.rows])
     return text.getvalue()
 
 

@@ -1,7 +1,7 @@
-"""report.html, and the tables beside it."""
+"""Write report.html, and its tables as separate files."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib.resources import files
 
 import jinja2
@@ -10,30 +10,41 @@ import numpy as np
 from jttm.analysis.audit.errors import Audit, NothingToAudit, Viewpoint
 from jttm.analysis.filtering import Distances, best_jtt_m_trials, distances_by_seed
 from jttm.analysis.report import figures, provenance, tables
-from jttm.analysis.report.audited import ROWS_SHOWN, errors_table
+from jttm.analysis.report.audited import MAX_ROWS_SHOWN, errors_table
 from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
-from jttm.analysis.report.wording import cross_fitting_note, no_verdict, verdict_sentence
+from jttm.analysis.report.wording import (
+    count_text,
+    cross_fitting_note,
+    method_description,
+    no_verdict,
+    verdict_sentences,
+)
 from jttm.analysis.selection import Selection
 from jttm.trainables.errors import Damaged
 from jttm.trainables.store.records import Trial
 from jttm.trainables.store.store import PAGE, TABLES, Store
 
 FORMATS = {"md": as_markdown, "csv": as_csv, "tex": as_latex}
+# An extended study may no longer have these tables. Their old files are then removed.
+OPTIONAL_TABLES = ("comparisons", "scores", "drop", "groups", "winners")
 
 
 def write_page(
     store: Store,
     selection: Selection,
     report: tables.Json,
-    searched: Mapping[str, object],
+    searched: Collection[str],
     importances: Mapping[str, Mapping[str, float]],
 ) -> None:
-    """`searched` holds the dimensions that vary, and `importances` each method's share for them."""
+    """Write report.html and the tables folder. Add a warning to `report` for each damaged file that is found.
+
+    `searched` names the parameters that vary between trials. `importances` holds theirs, by method and name.
+    """
     manifest = store.manifest()
     labels = manifest["recipe"]["labels"]
     all_tables = {
-        "comparisons": tables.comparisons_table(report["comparisons"]),
-        "winners": tables.winners_table(report),
+        "comparisons": tables.comparisons_table(report),
+        "winners": tables.best_trials_table(report),
         "drop": tables.drop_table(report),
         "front": tables.front_table(report),
         "trials": tables.trials_table("Validation accuracy (%) of every trial", report["trials"]),
@@ -42,30 +53,34 @@ def write_page(
         "data": provenance.data_table(manifest),
         "settings": provenance.settings_table(manifest),
     }
-    drawings: dict[str, str] = {}
+    svgs: dict[str, str] = {}
     if report["scores"]:
         all_tables["scores"] = tables.scores_table(report, report["guessing"])
     if selection.best_trials:
         all_tables["groups"] = tables.groups_table(report)
-        drawings |= {"groups": figures.groups(report), "history": figures.history_and_front(report, selection.floor)}
+        svgs["groups"] = figures.groups(report)
+        svgs["history"] = figures.history_and_front(report, selection.floor)
         if searched:
-            drawings["slices"] = figures.slices(report, searched)
+            spaces = {
+                method: {name: dimension for name, dimension in plan["space"].items() if name in searched}
+                for method, plan in manifest["searches"].items()
+            }
+            svgs["slices"] = figures.slices(report, spaces)
         if importances:
-            drawings["importances"] = figures.importances(report, importances)
-    filtering = []
+            svgs["importances"] = figures.importances(report, importances)
+
+    outlier_methods = []
     for trial in best_jtt_m_trials(selection):
         try:
             by_seed = distances_by_seed(store, trial)
         except Damaged as damage:
             report["warnings"].append(str(damage))
             continue
-        filtering.append(trial["method"])
+        outlier_methods.append(trial["method"])
         all_tables[f"outliers-{trial['method']}"] = _outliers_table(trial, by_seed, labels)
-        drawings[f"distances-{trial['method']}"] = figures.distances(by_seed[0], labels)
+        svgs[f"distances-{trial['method']}"] = figures.distances(by_seed[0], labels)
     try:
-        audit = Audit.of(store, Viewpoint.of(store))
-        top = list(audit.records(audit.ranked()[:ROWS_SHOWN]))
-        all_tables["audit"] = errors_table(audit.viewpoint._asdict(), top)
+        all_tables["audit"] = _audit_table(store)
     except NothingToAudit:
         pass
     except Damaged as damage:
@@ -73,47 +88,50 @@ def write_page(
             report["warnings"].append(str(damage))
     all_tables = {name: table for name, table in all_tables.items() if table.rows}
 
-    template = (files(__package__) / "page.html.jinja").read_text(encoding="utf-8")
-    page = (
-        jinja2.Environment(autoescape=True, trim_blocks=True)
-        .from_string(template)
-        .render(
-            report=report,
-            planned=sum(plan["trials"] for plan in manifest["searches"].values()),
-            model=provenance.model_name(manifest),
-            verdicts=[(own["verdict"], verdict_sentence(own)) for own in report["comparisons"]],
-            no_verdict=no_verdict(report["untested"]),
-            tables=all_tables,
-            figures={name: base64.b64encode(svg.encode()).decode() for name, svg in drawings.items()},
-            filtering=filtering,
-            cross_fitting=cross_fitting_note(report["methods"]),
-        )
+    source = (files(__package__) / "page.html.jinja").read_text(encoding="utf-8")
+    template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
+    page = template.render(
+        report=report,
+        planned_trials=count_text(sum(plan["trials"] for plan in manifest["searches"].values()), "trial"),
+        model=provenance.model_name(manifest),
+        descriptions={name: method_description(method) for name, method in report["methods"].items()},
+        verdicts=list(zip(report["comparisons"], verdict_sentences(report), strict=True)),
+        no_verdict=no_verdict(report["untested"]),
+        tables=all_tables,
+        figures={name: base64.b64encode(svg.encode()).decode() for name, svg in svgs.items()},
+        outlier_methods=outlier_methods,
+        cross_fitting=cross_fitting_note(report["methods"]),
     )
     _write_files(store, page, all_tables)
 
 
 def _outliers_table(trial: Trial, by_seed: list[Distances], labels: list[str]) -> Table:
-    errors = sum(np.bincount(own.labels[own.errors], minlength=len(labels)) for own in by_seed)
-    outliers = sum(np.bincount(own.labels[own.outliers], minlength=len(labels)) for own in by_seed)
-    counts = [
-        ("class", *own) for own in zip(labels, np.ravel(errors).tolist(), np.ravel(outliers).tolist(), strict=True)
-    ]
+    """Tabulate a JTT-m trial's errors and outliers by class and by group, summed over its seeds."""
+    errors = np.sum([np.bincount(rows.labels[rows.errors], minlength=len(labels)) for rows in by_seed], axis=0)
+    outliers = np.sum([np.bincount(rows.labels[rows.outliers], minlength=len(labels)) for rows in by_seed], axis=0)
+    counts = [("class", label, int(errors[index]), int(outliers[index])) for index, label in enumerate(labels)]
     assert trial["errors"] and trial["outliers"]
-    by_group = trial["errors"]["groups"]
-    counts += [("group", name, count, trial["outliers"]["groups"][name]) for name, count in by_group.items()]
+    for group, error_count in trial["errors"]["groups"].items():
+        counts.append(("group", group, error_count, trial["outliers"]["groups"][group]))
     return tables.outliers_table(trial["method"], counts)
+
+
+def _audit_table(store: Store) -> Table:
+    audit = Audit.of(store, Viewpoint.of(store))
+    records = list(audit.records(audit.ranked()[:MAX_ROWS_SHOWN]))
+    return errors_table(audit.viewpoint._asdict(), records)
 
 
 def _write_files(store: Store, page: str, all_tables: Mapping[str, Table]) -> None:
     contents = {store.root / PAGE: page.encode()}
     for name, table in all_tables.items():
-        for ending, write in FORMATS.items():
+        for suffix, format_table in FORMATS.items():
             # Spreadsheets need the byte-order mark to read UTF-8.
-            encoding = "utf-8-sig" if ending == "csv" else "utf-8"
-            contents[store.root / TABLES / f"{name}.{ending}"] = write(table).encode(encoding)
-    for place, content in contents.items():
-        place.write(content)
-    for name in ("comparisons", "scores", "drop", "groups", "winners"):  # an extended study can lose these
+            encoding = "utf-8-sig" if suffix == "csv" else "utf-8"
+            contents[store.root / TABLES / f"{name}.{suffix}"] = format_table(table).encode(encoding)
+    for path, content in contents.items():
+        path.write(content)
+    for name in OPTIONAL_TABLES:
         if name not in all_tables:
-            for ending in FORMATS:
-                (store.root / TABLES / f"{name}.{ending}").remove()
+            for suffix in FORMATS:
+                (store.root / TABLES / f"{name}.{suffix}").remove()

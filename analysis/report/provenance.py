@@ -1,4 +1,4 @@
-"""The tables that say where a study's numbers come from, and what they cost."""
+"""Build the tables of a study's data, settings and compute time."""
 
 import json
 from collections import defaultdict
@@ -18,12 +18,12 @@ from jttm.trainables.store.store import READERS, Store
 
 
 def model_name(manifest: Manifest) -> str:
-    """What is shared must not tell where files lie on the user's machine."""
+    """Return the base model's name. For a local model, leave out the path, because reports get shared."""
     return _without_folders(manifest["recipe"]["model"]["name"])
 
 
-def readable_runs(store: Store) -> tuple[dict[str, list[Run]], list[str]]:
-    """By stage, the trainings that this study has finished itself; and what kept any from being read."""
+def read_runs(store: Store) -> tuple[dict[str, list[Run]], list[str]]:
+    """Return the finished runs by stage, and a message for each damaged one. Runs from stage1_cache are left out."""
 
     def read(folder: RunFolder) -> Run | str | None:
         try:
@@ -31,46 +31,52 @@ def readable_runs(store: Store) -> tuple[dict[str, list[Run]], list[str]]:
         except Damaged as damage:
             return str(damage) if folder.exists() else None
 
+    runs_by_stage = {}
+    damaged = []
     with ThreadPoolExecutor(READERS) as readers:
-        found = {stage: list(readers.map(read, store.runs(stage))) for stage in ("stage1", "stage2")}
-    runs = {
-        stage: [run for run in own if isinstance(run, dict) and not run["borrowed"]] for stage, own in found.items()
-    }
-    return runs, [damage for own in found.values() for damage in own if isinstance(damage, str)]
+        for stage in ("stage1", "stage2"):
+            results = list(readers.map(read, store.runs(stage)))
+            runs_by_stage[stage] = [run for run in results if isinstance(run, dict) and not run["borrowed"]]
+            damaged += [message for message in results if isinstance(message, str)]
+    return runs_by_stage, damaged
 
 
 def compute_table(store: Store, trials: Sequence[Trial]) -> Table:
-    fresh = set(store.manifest()["confirm_seeds"])
+    """Tabulate the number of runs and their time, by phase, stage and device."""
+    confirm_seeds = set(store.manifest()["confirm_seeds"])
+    runs_by_stage, _ = read_runs(store)
     seconds = defaultdict(list)
-    for stage, runs in readable_runs(store)[0].items():
+    for stage, runs in runs_by_stage.items():
         for run in runs:
+            phase = "confirmation" if run["seed"] in confirm_seeds else "search"
             kind = "last layers" if "encoder" in run else f"stage {stage[-1]}"
-            work = f"{'confirmation' if run['seed'] in fresh else 'search'}, {kind}"
-            seconds[work, f"{run['device']} ({run['precision']})"].append(run["seconds"])
+            seconds[f"{phase}, {kind}", f"{run['device']} ({run['precision']})"].append(run["seconds"])
     finished = {key for trial in trials if trial["state"] == "complete" for key in trial["runs"]}
     pruned = {trial["runs"][0]: trial["checks"][-1]["seconds"] for trial in trials if trial["state"] == "pruned"}
     for key in pruned.keys() - finished:
         seconds["search, pruned", ""].append(pruned[key])
-    rows = [[*kind, str(len(own)), duration(sum(own))] for kind, own in sorted(seconds.items(), reverse=True)]
+    rows = [[*kind, str(len(times)), duration(sum(times))] for kind, times in sorted(seconds.items(), reverse=True)]
     rows.append(["all", "", str(sum(map(len, seconds.values()))), duration(sum(map(sum, seconds.values())))])
     return Table(
-        "Compute spent on finished and pruned trainings", ["work", "device", "trainings", "time"], rows, (0, 1)
+        "Compute spent on finished and pruned runs",
+        ["work", "device", "runs", "time"],
+        rows,
+        text_columns=(0, 1),
+        csv_header=["work", "device", "trainings", "time"],
     )
 
 
 def method_seconds(store: Store, trials: Sequence[Trial]) -> float:
-    """Of all that these trials of one method rest on, whoever else shares it."""
-    study_config, seconds = store.study_config(), {}
+    """Return the time of all runs that these trials of one method need, including runs shared with other methods."""
+    study_config = store.study_config()
     folders = {key: store.stage2(key) for trial in trials if trial["state"] == "complete" for key in trial["runs"]}
-    for trial in trials:
-        if trial["state"] == "pruned":
-            seconds[trial["runs"][0]] = trial["checks"][-1]["seconds"]
+    seconds = {trial["runs"][0]: trial["checks"][-1]["seconds"] for trial in trials if trial["state"] == "pruned"}
     if trials and method_traits(store.manifest(), trials[0]["method"])["needs_stage1"]:
         keys = map(study_config.stage1_key, {seed for trial in trials for seed in trial["seeds"]})
         folders |= {key: store.stage1(key, study_config.stage1.epochs) for key in keys}
     while folders:
         key, folder = folders.popitem()
-        with suppress(Damaged):  # the report says so elsewhere
+        with suppress(Damaged):  # the report has a warning for each damaged run
             run = folder.run()
             seconds[key] = run["seconds"]
             if "encoder" in run and run["encoder"] not in seconds:
@@ -87,7 +93,8 @@ def method_compute_table(store: Store, selection: Selection) -> Table:
         ]
         for method in selection.best_trials
     ]
-    return Table("Compute by method; a shared training counts for each", ["method", "search", "confirmation"], rows)
+    title = "Compute by method; a run that several methods share counts for each of them"
+    return Table(title, ["method", "search", "confirmation"], rows)
 
 
 def data_table(manifest: Manifest) -> Table:
@@ -102,11 +109,12 @@ def data_table(manifest: Manifest) -> Table:
         ]
         for name, split in manifest["splits"].items()
     ]
-    return Table("Data", ["split", "source", "rows", "dropped", "fingerprint"], rows, (0, 1, 4))
+    return Table("Data", ["split", "source", "rows", "dropped", "fingerprint"], rows, text_columns=(0, 1, 4))
 
 
 def settings_table(manifest: Manifest) -> Table:
-    study_config, settings = manifest["recipe"], manifest["settings"]
+    study_config = manifest["recipe"]
+    settings = manifest["settings"]
     sections = {
         **{f"{key}.": settings[key] for key in ("data", "groups")},
         "": {"min_group_size": study_config.get("min_group_size")},
@@ -128,7 +136,7 @@ def settings_table(manifest: Manifest) -> Table:
         for key, value in values.items()
         if value not in (None, {})
     ]
-    return Table("Settings and versions", ["key", "value"], rows, (0, 1))
+    return Table("Settings and versions", ["key", "value"], rows, text_columns=(0, 1))
 
 
 def _without_folders(text: str) -> str:

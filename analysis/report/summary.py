@@ -1,9 +1,9 @@
-"""A study's results: the `report` JSON of docs/reference.md."""
+"""Collect a study's results into the JSON from which the terminal report and report.html are built."""
 
 from typing import Any
 
 from jttm.analysis.confirmed import study_results, why_untested
-from jttm.analysis.report.provenance import readable_runs
+from jttm.analysis.report.provenance import read_runs
 from jttm.analysis.report.warnings import guessing_level, study_warnings
 from jttm.analysis.report.wording import comparison_notes
 from jttm.analysis.selection import Selection, front
@@ -14,31 +14,34 @@ from jttm.trainables.methods.traits import group_label_uses, method_traits
 from jttm.trainables.store.records import Activity, Manifest, MethodTraits, Trial
 from jttm.trainables.store.store import Store
 
-MOST_DAMAGES_NAMED = 3
+MAX_DAMAGE_WARNINGS = 3
 
 
 def summarise(store: Store, selection: Selection, activity: Activity) -> dict[str, Any]:
+    """Return what `jttm report --json` prints."""
     manifest = store.manifest()
-    order = list(manifest["searches"])
-    trials = sorted(selection.trials, key=lambda trial: order.index(trial["method"]))
+    methods = list(manifest["searches"])
+    trials = sorted(selection.trials, key=lambda trial: methods.index(trial["method"]))
     untested = why_untested(manifest, selection)
     compared: dict[str, Any] = {"comparisons": [], "scores": {}, "t_tests": []}
     try:
         if untested is None:
             results = study_results(store, selection)
-            pairs = declared_pairs(manifest, [own.method for own in results])
+            pairs = declared_pairs(manifest, [result.method for result in results])
             compared = compare(results, pairs, manifest["settings"]["confirm"]["metrics"])
     except Damaged as damage:
         untested = str(damage)
-    runs, damaged = readable_runs(store)
+
+    runs_by_stage, damaged = read_runs(store)
     damaged += [str(Damaged(file, "it is cut off")) for file in store.damaged_trials()]
     warnings = [
-        *damaged[:MOST_DAMAGES_NAMED],
+        *damaged[:MAX_DAMAGE_WARNINGS],
         *study_warnings(manifest, selection),
         *comparison_notes(compared["comparisons"]),
     ]
-    if manifest["recipe"]["training"]["precision"] == "fp16" and any(run["device"] == "cpu" for run in runs["stage2"]):
-        warnings.append("training.precision is fp16, but trainings on the CPU used fp32")
+    used_cpu = any(run["device"] == "cpu" for run in runs_by_stage["stage2"])
+    if used_cpu and manifest["recipe"]["training"]["precision"] == "fp16":
+        warnings.append("training.precision is fp16, but runs on the CPU used fp32")
     return {
         "name": manifest["name"],
         "state": activity["state"],
@@ -46,21 +49,22 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
         "warnings": warnings + manifest["warnings"] + activity["warnings"],
         "groups": manifest["splits"]["validation"]["groups"],
         "guessing": guessing_level(manifest),
-        "work": {f"{stage}_runs": sum("encoder" not in run for run in own) for stage, own in runs.items()},
-        "trials": [_trial(trial) for trial in trials if trial["state"] != "running"],
+        "work": {f"{stage}_runs": sum("encoder" not in run for run in runs) for stage, runs in runs_by_stage.items()},
+        "trials": [_summarise_trial(trial) for trial in trials if trial["state"] != "running"],
         "front": [{"method": trial["method"], "number": trial["number"]} for trial in front(trials)],
-        "methods": {method: _method(method, method_traits(manifest, method), selection) for method in order},
+        "methods": {name: _summarise_method(name, method_traits(manifest, name), selection) for name in methods},
         "untested": untested,
         **compared,
     }
 
 
 def declared_pairs(manifest: Manifest, tested: list[str]) -> list[list[str]]:
+    """Return the pairs of confirm.comparisons in which both methods are `tested`. By default, return all pairs."""
     declared = manifest["settings"]["confirm"]["comparisons"]
     return all_pairs(tested) if declared is None else [pair for pair in declared if set(pair) <= set(tested)]
 
 
-def _trial(trial: Trial) -> dict[str, Any]:
+def _summarise_trial(trial: Trial) -> dict[str, Any]:
     return {
         "method": trial["method"],
         "number": trial["number"],
@@ -68,22 +72,23 @@ def _trial(trial: Trial) -> dict[str, Any]:
         "state": trial["state"],
         "validation": trial["validation"],
         "epochs": trial["epochs"],
-        "checks": [{key: check[key] for key in ("fraction", "validation")} for check in trial["checks"]],
+        "checks": [{"fraction": check["fraction"], "validation": check["validation"]} for check in trial["checks"]],
         "errors": trial["errors"]["total"] if trial["errors"] else None,
         "outliers": trial["outliers"]["total"] if trial["outliers"] else None,
         "failure": trial["failure"]["message"] if trial["failure"] else None,
     }
 
 
-def _method(name: str, traits: MethodTraits, selection: Selection) -> dict[str, Any]:
-    winner, confirmed = selection.best_trials.get(name), selection.confirmed(name)
+def _summarise_method(name: str, traits: MethodTraits, selection: Selection) -> dict[str, Any]:
+    best = selection.best_trials.get(name)
+    confirmed = selection.confirmed(name)
     return {
         "description": traits["description"],
         "group_labels": group_label_uses(traits),
         "validation_folds": traits["validation_folds"],
-        "trial": winner["number"] if winner else None,
-        "params": winner["params"] if winner else None,
-        "validation": winner["validation"] if winner else None,
+        "trial": best["number"] if best else None,
+        "params": best["params"] if best else None,
+        "validation": best["validation"] if best else None,
         "fresh_validation": [{"seed": trial["seeds"][0], **trial["by_seed"][0]} for trial in confirmed],
         "test": [{"seed": trial["seeds"][0], **trial["test"]} for trial in confirmed if trial["test"]],
     }

@@ -1,4 +1,4 @@
-"""The tables of a report, from its JSON."""
+"""Build the tables of results from the JSON of `jttm report` or `jttm compare`."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -9,6 +9,7 @@ from jttm.analysis.report.wording import (
     MISSING,
     group_labels_text,
     group_title,
+    is_too_small_to_detect,
     metric_title,
     p_text,
     params_text,
@@ -23,107 +24,118 @@ from jttm.trainables.store.records import Scores
 Json = Mapping[str, Any]
 
 
-def comparisons_table(comparisons: Sequence[Json]) -> Table:
-    rows = [
-        [
-            metric_title(own["metric"]),
-            f"{own['a']} vs {own['b']}",
-            points(own["difference"]),
-            f"[{points(own['interval'][0])}, {points(own['interval'][1])}]" if own["interval"] else MISSING,
-            p_text(own["p_value"]),
-            p_text(own["p_adjusted"]),
-            percent(own["detectable"]),
-            own["verdict"],
-        ]
-        for own in comparisons
-    ]
+def comparisons_table(compared: Json) -> Table:
+    """Tabulate each comparison's difference, interval, p-values and verdict."""
+    rows = []
+    for comparison in compared["comparisons"]:
+        interval = comparison["interval"]
+        is_too_small = is_too_small_to_detect(comparison, compared["scores"])
+        rows.append(
+            [
+                metric_title(comparison["metric"]),
+                f"{comparison['a']} vs {comparison['b']}",
+                points(comparison["difference"]),
+                f"[{points(interval[0])}, {points(interval[1])}]" if interval else MISSING,
+                p_text(comparison["p_value"]),
+                p_text(comparison["p_adjusted"]),
+                "study too small" if is_too_small else percent(comparison["detectable"]),
+                comparison["verdict"],
+            ]
+        )
     header = ["metric", "methods", "difference", "95% interval", "p", "Holm p", "detectable", "verdict"]
-    return Table("Differences in test accuracy (points)", header, rows, text_columns=(0, 1, 7))
+    return Table("Differences in test accuracy (percentage points)", header, rows, text_columns=(0, 1, 7))
 
 
 def scores_table(compared: Json, guessing: float | None = None) -> Table:
-    """As the paper prints it."""
-    scores, tests = compared["scores"], compared["t_tests"]
+    """Tabulate test accuracies and paired t-tests, in the layout of the JTT-m paper."""
+    by_method = compared["scores"]
+    t_tests = compared["t_tests"]
 
-    def spread(own: Json) -> str:
-        return percent(own["mean"]) + ("" if own["deviation"] is None else f" ± {percent(own['deviation'])}")
+    def score_cell(score: Json) -> str:
+        return percent(score["mean"]) + ("" if score["deviation"] is None else f" ± {percent(score['deviation'])}")
 
-    def starred(p: float | None) -> str:
+    def p_cell(p: float | None) -> str:
         return p_text(p) + ("*" if p is not None and p < ALPHA else "")
 
-    rows = [
-        [metric_title(metric), *(spread(own[metric]) for own in scores.values())]
-        + [starred(test["p"][metric]) for test in tests]
-        for metric in next(iter(scores.values()))
-    ]
+    rows = []
+    for metric in next(iter(by_method.values())):
+        score_cells = [score_cell(scores[metric]) for scores in by_method.values()]
+        p_cells = [p_cell(test["p"][metric]) for test in t_tests]
+        rows.append([metric_title(metric), *score_cells, *p_cells])
     title = (
-        f"Test accuracy (%), mean ± deviation over seeds{_guessing(guessing)}. Then paired t-tests: * is p < {ALPHA}, "
-        "on these very rows and unadjusted"
+        f"Test accuracy (%), mean ± standard deviation over seeds{_guessing_note(guessing)}. The vs columns are "
+        f"p-values of paired t-tests over seeds (* is p < {ALPHA}), unadjusted and valid only for these test rows"
     )
-    return Table(title, ["", *scores, *(f"{test['a']} vs {test['b']}" for test in tests)], rows)
+    return Table(title, ["", *by_method, *(f"{test['a']} vs {test['b']}" for test in t_tests)], rows)
 
 
-def best_evidence(report: Json) -> tuple[str, dict[str, int], dict[str, Scores]]:
-    """The most trustworthy scores that the study has so far: their name, the groups' sizes, each method's mean."""
+def most_reliable_scores(report: Json) -> tuple[str, dict[str, int], dict[str, Scores]]:
+    """Return the title, the group sizes and each method's mean of the most reliable scores that the study has.
+
+    Those are the test scores, or else validation scores on fresh seeds, or else the best trials' validation scores.
+    """
     methods = report["methods"]
     if report["untested"] is None:
-        tested = {name: own["test"] for name, own in methods.items() if own["test"]}
-        sizes = {name: count["total"] for name, count in next(iter(tested.values()))[0]["groups"].items()}
+        tested = {name: method["test"] for name, method in methods.items() if method["test"]}
+        first_run = next(iter(tested.values()))[0]
+        sizes = {name: count["total"] for name, count in first_run["groups"].items()}
         return "Test accuracy on fresh seeds", sizes, {name: mean_scores(runs) for name, runs in tested.items()}
-    best_trials = {name: own for name, own in methods.items() if own["validation"]}
-    if best_trials and all(own["fresh_validation"] for own in best_trials.values()):
-        fresh = {name: mean_scores(own["fresh_validation"]) for name, own in best_trials.items()}
-        return "Validation accuracy on fresh seeds", report["groups"], fresh
-    return (
-        "Validation accuracy of each winner",
-        report["groups"],
-        {name: own["validation"] for name, own in best_trials.items()},
-    )
+    selected = {name: method for name, method in methods.items() if method["validation"]}
+    if selected and all(method["fresh_validation"] for method in selected.values()):
+        scores = {name: mean_scores(method["fresh_validation"]) for name, method in selected.items()}
+        return "Validation accuracy on fresh seeds", report["groups"], scores
+    scores = {name: method["validation"] for name, method in selected.items()}
+    return "Validation accuracy of each method's best trial", report["groups"], scores
 
 
 def groups_table(report: Json, intervals: bool = True) -> Table:
-    evidence, sizes, scores = best_evidence(report)
+    """Tabulate each method's accuracy in each group."""
+    title, sizes, by_method = most_reliable_scores(report)
+    columns = by_method.values()
 
-    def cell(own: Scores, group: str) -> str:
-        if group not in own["groups"]:
+    def cell(scores: Scores, group: str) -> str:
+        if group not in scores["groups"]:
             return MISSING
-        value = accuracy(own["groups"][group])
+        value = accuracy(scores["groups"][group])
         low, high = wilson_interval(value, sizes[group])
         return percent(value) + (f" [{percent(low)}, {percent(high)}]" if intervals else "")
 
     rows = [
-        [group_title(group, scores.values()), f"{size:,}", *(cell(own, group) for own in scores.values())]
+        [group_title(group, columns), f"{size:,}", *(cell(scores, group) for scores in columns)]
         for group, size in sizes.items()
     ]
-    rows += [["worst group", "", *(percent(own["worst_group"]) for own in scores.values())]]
-    rows += [["average", "", *(percent(own["average"]) for own in scores.values())]]
-    title = f"{evidence} (%){', with 95% intervals for the rows' if intervals else ''}{_guessing(report['guessing'])}"
-    return Table(title, ["group", "rows", *scores], rows)
+    rows.append(["worst group", "", *(percent(scores["worst_group"]) for scores in columns)])
+    rows.append(["average", "", *(percent(scores["average"]) for scores in columns)])
+    title += " (%), with 95% Wilson intervals" if intervals else " (%)"
+    return Table(title + _guessing_note(report["guessing"]), ["group", "rows", *by_method], rows)
 
 
-def winners_table(report: Json) -> Table:
-    rows = [
-        [name, str(own["trial"]), params_text(own["params"]) or MISSING, group_labels_text(own["group_labels"])]
-        for name, own in report["methods"].items()
-        if own["validation"]
-    ]
+def best_trials_table(report: Json) -> Table:
+    """Tabulate each method's best trial, its parameters, and how the method uses group labels."""
+    rows = []
+    for name, method in report["methods"].items():
+        if method["validation"]:
+            params = params_text(method["params"]) or MISSING
+            rows.append([name, str(method["trial"]), params, group_labels_text(method["group_labels"])])
     header = ["method", "trial", "parameters", "group labels"]
-    return Table("Each method's best trial on validation", header, rows, text_columns=(0, 2, 3))
+    return Table("Each method's best trial on the validation split", header, rows, text_columns=(0, 2, 3))
 
 
 def drop_table(report: Json) -> Table:
+    """Tabulate how each best trial's score in the search changes on fresh seeds and on the test split."""
     rows = []
     for metric in HEADLINE_METRICS:
-        for name, own in report["methods"].items():
-            if own["fresh_validation"]:
-                searched = own["validation"][metric]
-                row = [metric_title(metric), name, percent(searched)]
-                for runs in (own["fresh_validation"], own["test"]):
-                    later = fmean(run[metric] for run in runs) if runs else None
-                    row += [percent(later), points(None if later is None else later - searched)]
-                rows.append(row)
+        for name, method in report["methods"].items():
+            if not method["fresh_validation"]:
+                continue
+            search_score = method["validation"][metric]
+            row = [metric_title(metric), name, percent(search_score)]
+            for runs in (method["fresh_validation"], method["test"]):
+                mean = fmean(run[metric] for run in runs) if runs else None
+                row += [percent(mean), points(None if mean is None else mean - search_score)]
+            rows.append(row)
     header = ["metric", "method", "search", "fresh seeds", "change", "test", "change"]
-    title = "From the winner's validation score to validation on fresh seeds, and to test (%)"
+    title = "Accuracy (%) of each best trial: validation in the search, validation on fresh seeds, and test"
     return Table(title, header, rows, text_columns=(0, 1))
 
 
@@ -133,14 +145,14 @@ def trials_table(title: str, trials: Sequence[Json]) -> Table:
             trial["method"],
             str(trial["number"]),
             *(percent(trial["validation"] and trial["validation"][metric]) for metric in HEADLINE_METRICS),
-            params_text(trial["params"]) + _ending(trial),
+            params_text(trial["params"]) + _state_note(trial),
         ]
         for trial in trials
     ]
     return Table(title, ["method", "trial", "worst group", "average", "parameters"], rows, text_columns=(0, 4))
 
 
-def _ending(trial: Json) -> str:
+def _state_note(trial: Json) -> str:
     if trial["state"] == "pruned":
         return f" (pruned at {trial['checks'][-1]['fraction']:.0%} of its training)"
     return f" (failed: {trial['failure']})" if trial["failure"] else ""
@@ -148,19 +160,19 @@ def _ending(trial: Json) -> str:
 
 def front_table(report: Json) -> Table:
     trials = {(trial["method"], trial["number"]): trial for trial in report["trials"]}
-    on_front = [trials[own["method"], own["number"]] for own in report["front"]]
-    return trials_table("The front: trials that no other beats on both validation scores (%)", on_front)
+    on_front = [trials[entry["method"], entry["number"]] for entry in report["front"]]
+    return trials_table("Pareto front: the trials that no other trial beats on both validation scores (%)", on_front)
 
 
 def outliers_table(method: str, counts: Sequence[tuple[str, str, int, int]]) -> Table:
-    """`counts` holds a kind, a name, its errors and its outliers."""
+    """Tabulate outliers. Each of `counts` holds "class" or "group", its name, its errors and its outliers."""
     rows = [
         [kind, name, f"{errors:,}", f"{outliers:,}", percent(outliers / errors if errors else None)]
         for kind, name, errors, outliers in counts
     ]
-    title = f"Stage 1's errors that the winner of {method} leaves out as outliers, summed over the search's seeds"
+    title = f"Stage-1 errors that the best trial of {method} treats as outliers, summed over the search's seeds"
     return Table(title, ["", "name", "errors", "outliers", "share (%)"], rows, text_columns=(0, 1))
 
 
-def _guessing(level: float | None) -> str:
-    return "" if level is None else f"; guessing scores {percent(level)}"
+def _guessing_note(level: float | None) -> str:
+    return "" if level is None else f"; random guessing scores {percent(level)}"

@@ -1,18 +1,27 @@
-"""What the commands print for a person."""
+"""Format each command's JSON as the text that it prints without --json."""
 
 import shutil
 import textwrap
 from collections.abc import Iterable
 
 from jttm.analysis.report import tables
-from jttm.analysis.report.audited import review_table, shortened
+from jttm.analysis.report.audited import review_table, shorten
 from jttm.analysis.report.checked import attribute_sentence, estimate_sentences, sizes_table
 from jttm.analysis.report.formats import Table, as_text
 from jttm.analysis.report.tables import Json
-from jttm.analysis.report.wording import cross_fitting_note, duration, no_verdict, percent, printable, verdict_sentence
+from jttm.analysis.report.wording import (
+    count_text,
+    cross_fitting_note,
+    duration,
+    method_description,
+    no_verdict,
+    percent,
+    printable,
+    verdict_sentences,
+)
 from jttm.trainables.errors import some
 
-ERRORS_IN_THE_TERMINAL = 10
+MAX_ERRORS_SHOWN = 10
 
 
 def check_text(check: Json) -> str:
@@ -24,7 +33,7 @@ def check_text(check: Json) -> str:
     return _paragraphs(
         _lines(lines),
         sizes_table(check),
-        _lines(attribute_sentence(name, own) for name, own in check["attributes"].items()),
+        _lines(attribute_sentence(name, association) for name, association in check["attributes"].items()),
         _lines(estimate_sentences(check["estimate"]) if check["estimate"] else ()),
         _warnings(check["warnings"]),
     )
@@ -33,18 +42,18 @@ def check_text(check: Json) -> str:
 def status_text(status: Json) -> str:
     rows = [
         [
-            method,
-            f"{own['complete']} of {own['planned']}",
-            str(own["pruned"]),
-            str(own["failed"]),
-            percent(own["best_worst_group"]),
+            name,
+            f"{method['complete']} of {method['planned']}",
+            str(method["pruned"]),
+            str(method["failed"]),
+            percent(method["best_worst_group"]),
         ]
-        for method, own in status["methods"].items()
+        for name, method in status["methods"].items()
     ]
+    notes = []
     confirmation = status["confirmation"]
-    notes = (
-        [f"Confirmation runs: {confirmation['ended']} of {confirmation['planned']}"] if confirmation["planned"] else []
-    )
+    if confirmation["planned"]:
+        notes.append(f"Confirmation runs: {confirmation['ended']} of {confirmation['planned']}")
     if status["training"]:
         notes.append(f"Training: {', '.join(status['training'])}")
     if status["seconds_left"] is not None:
@@ -56,28 +65,30 @@ def status_text(status: Json) -> str:
 
 
 def report_text(report: Json) -> str:
+    descriptions = [f"{name}: {method_description(method)}" for name, method in report["methods"].items()]
     failures = [
         f"{trial['method']} trial {trial['number']} failed: {trial['failure']}"
         for trial in report["trials"]
         if trial["state"] == "failed"
     ]
-    best_trials = tables.winners_table(report)
+    best_trials = tables.best_trials_table(report)
     return _paragraphs(
         _headline(report),
+        _lines(descriptions),
         tables.groups_table(report, intervals=False) if best_trials.rows else "",
         best_trials,
         _lines(filter(None, [cross_fitting_note(report["methods"])])),
         tables.drop_table(report),
         _lines(failures),
-        _lines(map(verdict_sentence, report["comparisons"])) or _lines([no_verdict(report["untested"])]),
+        _lines(verdict_sentences(report) or [no_verdict(report["untested"])]),
         _warnings(report["warnings"]),
     )
 
 
 def compare_text(compared: Json) -> str:
     return _paragraphs(
-        _lines(map(verdict_sentence, compared["comparisons"])),
-        tables.comparisons_table(compared["comparisons"]),
+        _lines(verdict_sentences(compared)),
+        tables.comparisons_table(compared),
         tables.scores_table(compared),
         _warnings(compared["warnings"]),
     )
@@ -86,29 +97,32 @@ def compare_text(compared: Json) -> str:
 def audit_text(audit: Json) -> str:
     errors = audit["errors"]
     summary = (
-        f"Stage 1 (seed {audit['seed']}, epoch {audit['epoch']}) gets {len(errors):,} of {audit['rows']:,} training "
-        f"rows wrong. {audit['outliers']:,} of them are outliers ({audit['threshold_scale']} {audit['threshold']:.4g})."
+        f"Stage 1 (seed {audit['seed']}, epoch {audit['epoch']}) gets {len(errors):,} of "
+        f"{count_text(audit['rows'], 'training row')} wrong, including {count_text(audit['outliers'], 'outlier')} "
+        f"(threshold: {audit['threshold_scale']} {audit['threshold']:.4g})."
     )
     if audit["review"]:
         return _paragraphs(_lines([summary]), review_table(audit["review"]), _warnings(audit["warnings"]))
-    if audit["sampled"]:  # no row is shown, since the review is blind
+    if audit["sampled"]:  # show no rows, because the review must be blind
         advice = (
-            f"The sheet has {audit['sampled']} rows. Write yes or no in its column `wrong`, then give it to --review."
+            f"The sheet has {count_text(audit['sampled'], 'row')}. In its column `wrong`, write yes if the label is "
+            "wrong and no if it is right. Then pass the sheet to --review."
         )
         return _lines([summary, advice])
-    shown = [
-        _lines(
-            [
-                f"Row {own['row']}: labelled {own['label']}, predicted {own['predicted']} ({own['group']}, distance "
-                f"{own['distance']:.1f}{', outlier' if own['outlier'] else ''})",
-                *(f"  {name}: {shortened(own[name])}" for name in list(own)[1:-5]),
-            ]
-        )
-        for own in errors[:ERRORS_IN_THE_TERMINAL]
-    ]
-    return _paragraphs(
-        _lines([summary + " Likeliest wrong label first; --out writes them all." * bool(errors)]), *shown
+    if errors:
+        summary += " The most suspicious labels come first. Use --out to write all errors to a file."
+    return _paragraphs(_lines([summary]), *map(_error_text, errors[:MAX_ERRORS_SHOWN]))
+
+
+def _error_text(error: Json) -> str:
+    outlier = ", outlier" if error["outlier"] else ""
+    headline = (
+        f"Row {error['row']}: labelled {error['label']}, predicted {error['predicted']} "
+        f"({error['group']}, distance {error['distance']:.1f}{outlier})"
     )
+    columns = list(error)
+    text_columns = columns[1 : columns.index("label")]
+    return _lines([headline, *(f"  {name}: {shorten(error[name])}" for name in text_columns)])
 
 
 def _headline(study: Json) -> str:
@@ -121,12 +135,19 @@ def _warnings(warnings: Iterable[str]) -> str:
 
 
 def _lines(lines: Iterable[str]) -> str:
-    width = shutil.get_terminal_size(fallback=(10_000, 0)).columns  # a file or a pipe gets whole lines
+    """Escape the lines and wrap them to the terminal. Output to a file or a pipe is not wrapped."""
+    width = shutil.get_terminal_size(fallback=(10_000, 0)).columns
     return "\n".join(
         textwrap.fill(printable(line), width, subsequent_indent="  ", break_on_hyphens=False) for line in lines
     )
 
 
 def _paragraphs(*parts: str | Table) -> str:
-    texts = [part if isinstance(part, str) else as_text(part) if part.rows else "" for part in parts]
+    """Join texts and tables with blank lines, leaving out the empty ones."""
+    texts = []
+    for part in parts:
+        if isinstance(part, str):
+            texts.append(part)
+        elif part.rows:
+            texts.append(as_text(part))
     return "\n\n".join(filter(None, texts))

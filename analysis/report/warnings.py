@@ -1,4 +1,4 @@
-"""What a reader must know before trusting a study's numbers."""
+"""Warnings about results that could mislead a reader of the report."""
 
 from collections.abc import Iterator
 
@@ -7,52 +7,63 @@ from jttm.analysis.selection import Selection
 from jttm.trainables.metrics.scores import mean_scores
 from jttm.trainables.store.records import Manifest, trial_name
 
-NEAR_GUESSING = 0.05
+NEAR_GUESSING = 0.05  # an accuracy at most this far above random guessing gets a warning
+_REUSED_TEST_SPLIT = "the verdicts do not correct for this reuse of the test split"
 
 
 def guessing_level(manifest: Manifest) -> float:
-    """What a uniform random guess scores, on every group alike."""
+    """Return the accuracy of a uniform random guess, which is the same in every group."""
     return 1 / len(manifest["recipe"]["labels"])
 
 
 def study_warnings(manifest: Manifest, selection: Selection) -> Iterator[str]:
+    """Yield every warning about a study's results."""
     if manifest["late_changes"]:
-        yield (
-            f"the study was changed after its test scores were seen ({'; '.join(manifest['late_changes'])}); "
-            "the verdicts do not allow for that second look"
-        )
+        changes = "; ".join(manifest["late_changes"])
+        yield f"the study was changed after its test scores were seen ({changes}); {_REUSED_TEST_SPLIT}"
     elif selection.has_former_best_trials:
-        yield "a winner changed after test scores were seen; the verdicts do not allow for that second look"
+        yield f"a method's best trial changed after test scores were seen; {_REUSED_TEST_SPLIT}"
     if "test" not in manifest["splits"] and any(selection.confirmations.values()):
         yield (
-            "without a test split, fresh seeds remove the luck of the search's seed but not that of the validation "
-            "rows, which chose each winner and epoch: the scores read high, most for the method with most trials"
+            "there is no test split, so the fresh seeds are scored on the validation rows that selected the best "
+            "trials and epochs; the scores are optimistic, most of all for the method with the most trials; "
+            "set data.test for unbiased scores"
         )
     for trials in selection.confirmations.values():
-        yield from (
-            f"{trial_name(trial)} failed: {trial['failure']['message']}" for trial in trials if trial["failure"]
-        )
-    if selection.floor is not None:
-        complete = dict.fromkeys(trial["method"] for trial in selection.trials if trial["state"] == "complete")
-        for method in [method for method in complete if method not in selection.best_trials]:
-            yield f"{method} has no winner: no trial's average reaches {selection.floor:.1%} (search.max_average_drop)"
-    elif manifest["settings"]["search"]["max_average_drop"] is not None and selection.best_trials:
-        yield "search.max_average_drop is not applied, because ERM has no result to measure from"
-    yield from _near_guessing(guessing_level(manifest), selection)
+        for trial in trials:
+            if trial["failure"]:
+                yield f"{trial_name(trial)} failed: {trial['failure']['message']}"
+    yield from _average_drop_warnings(manifest, selection)
+    yield from _guessing_warnings(guessing_level(manifest), selection)
     yield from filter_warnings(selection)
 
 
-def _near_guessing(level: float, selection: Selection) -> Iterator[str]:
+def _average_drop_warnings(manifest: Manifest, selection: Selection) -> Iterator[str]:
+    """Warn if search.max_average_drop rules out all of a method's trials, or cannot be applied."""
+    if selection.floor is not None:
+        for method in dict.fromkeys(trial["method"] for trial in selection.trials if trial["state"] == "complete"):
+            if method not in selection.best_trials:
+                yield (
+                    f"{method} has no best trial, because no trial has an average accuracy of at least "
+                    f"{selection.floor:.1%}; raise search.max_average_drop to allow a lower one"
+                )
+    elif manifest["settings"]["search"]["max_average_drop"] is not None and selection.best_trials:
+        yield "search.max_average_drop is not applied, because erm has no complete trial to measure the drop from"
+
+
+def _guessing_warnings(level: float, selection: Selection) -> Iterator[str]:
+    """Warn about methods whose average, or else whose worst group, is hardly better than random guessing."""
     low_worst_group = []
-    for method, winner in selection.best_trials.items():
-        runs = selection.confirmed(method) or [winner]
-        scores = mean_scores([own for trial in runs if (own := trial["test"] or trial["validation"])])
-        if scores["average"] <= level + NEAR_GUESSING:
+    for method, best in selection.best_trials.items():
+        trials = selection.confirmed(method) or [best]
+        mean = mean_scores([scores for trial in trials if (scores := trial["test"] or trial["validation"])])
+        if mean["average"] <= level + NEAR_GUESSING:
+            advice = "" if method == "erm" else "; set search.max_average_drop so that such a trial is not selected"
             yield (
-                f"{method}'s average, {scores['average']:.1%}, is near guessing ({level:.1%}): the model has learnt "
-                "little" + ("" if method == "erm" else "; search.max_average_drop keeps a search from winning so")
+                f"{method}'s average accuracy, {mean['average']:.1%}, is near random guessing ({level:.1%}), so the "
+                f"model has learnt little{advice}"
             )
-        elif scores["worst_group"] <= level + NEAR_GUESSING:
-            low_worst_group.append(f"{method} ({scores['worst_group']:.1%})")
+        elif mean["worst_group"] <= level + NEAR_GUESSING:
+            low_worst_group.append(f"{method} ({mean['worst_group']:.1%})")
     if low_worst_group:
-        yield f"the worst group is near or below guessing ({level:.1%}) for {', '.join(low_worst_group)}"
+        yield f"worst-group accuracy is near or below random guessing ({level:.1%}) for {', '.join(low_worst_group)}"

@@ -1,4 +1,4 @@
-"""Numbers and verdicts in words."""
+"""Format the numbers and sentences that the terminal, report.html and MLflow share."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -6,11 +6,17 @@ from typing import Any
 MISSING = "-"
 METRIC_TITLES = {"worst_group": "worst group", "average": "average"}
 REMEDIES = {"seeds": "More seeds", "rows": "More test rows", "both": "More seeds and more test rows"}
+NO_DESCRIPTION = "A custom method. Its class has no docstring to show here."
 
 
 def printable(text: str) -> str:
-    """Users' text must not steer a terminal, or break a line."""
+    """Escape control characters, so that users' text cannot control a terminal or break a line."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def count_text(count: int, noun: str) -> str:
+    """Return a count with its noun, as in "1 trial" or "1,200 trials". The noun's plural must end in a plain "s"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def percent(fraction: float | None) -> str:
@@ -18,11 +24,14 @@ def percent(fraction: float | None) -> str:
 
 
 def points(fraction: float | None) -> str:
+    """Format a difference as signed percentage points."""
     return MISSING if fraction is None else f"{100 * fraction:+z.1f}"
 
 
 def p_text(p: float | None) -> str:
-    return MISSING if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+    if p is None:
+        return MISSING
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def duration(seconds: float) -> str:
@@ -35,9 +44,10 @@ def metric_title(metric: str) -> str:
     return METRIC_TITLES.get(metric, metric)
 
 
-def group_title(group: str, scores: Iterable[Mapping[str, Any]]) -> str:
-    """A group below the worst group's score needs its reason beside it."""
-    return f"{group} (too small to count)" if any(group in own.get("too_small", ()) for own in scores) else group
+def group_title(group: str, all_scores: Iterable[Mapping[str, Any]]) -> str:
+    """Return the group's name, with a note if min_group_size leaves it out of worst-group accuracy."""
+    is_too_small = any(group in scores.get("too_small", ()) for scores in all_scores)
+    return f"{group} (too small to count)" if is_too_small else group
 
 
 def size_text(size: float) -> str:
@@ -50,55 +60,93 @@ def params_text(params: Mapping[str, Any]) -> str:
     )
 
 
+def method_description(traits: Mapping[str, Any]) -> str:
+    """Return the line that explains a method. It can be a user's text, so the caller must escape it."""
+    return traits["description"] or NO_DESCRIPTION
+
+
 def group_labels_text(uses: Mapping[str, str]) -> str:
+    """Say how a method uses the group labels of each split."""
     return ", ".join(f"{split}: {'fitted on' if use == 'fit' else 'to select'}" for split, use in uses.items())
 
 
 def cross_fitting_note(methods: Mapping[str, Any]) -> str | None:
-    names = [name for name, own in methods.items() if own["validation_folds"] and own["validation"]]
-    note = "each validation row is scored by a last layer that was fitted on other rows."
-    return f"Validation scores are cross-fitted for {' and '.join(names)}: {note}" if names else None
+    """Return a note on the methods that fit their last layer on validation rows, or None if there are none."""
+    names = [name for name, method in methods.items() if method["validation_folds"] and method["validation"]]
+    if not names:
+        return None
+    return (
+        f"Validation scores are cross-fitted for {' and '.join(names)}: each validation row is scored by a last layer "
+        "that was fitted on other validation rows."
+    )
 
 
-def verdict_sentence(comparison: Mapping[str, Any]) -> str:
-    a, b, interval, detectable = (comparison[key] for key in ("a", "b", "interval", "detectable"))
-    subject = {"worst_group": "Worst group", "average": "Average"}.get(comparison["metric"], comparison["metric"])
-    size = f"{points(comparison['difference'])} points"
-    if interval:
-        size += f", 95% interval {points(interval[0])} to {points(interval[1])}"
+def is_too_small_to_detect(comparison: Mapping[str, Any], scores: Mapping[str, Any]) -> bool:
+    """Return whether the smallest detectable gain is impossible, because it would take method b's score past 100%.
+
+    `scores` is the "scores" entry of the JSON that holds `comparison`.
+    """
+    max_gain = 1 - scores[comparison["b"]][comparison["metric"]]["mean"]
+    return comparison["detectable"] is not None and comparison["detectable"] >= max_gain
+
+
+def verdict_sentences(compared: Mapping[str, Any]) -> list[str]:
+    """Return the verdict of each comparison in the JSON of `jttm report` or `jttm compare`, in words."""
+    return [_verdict_sentence(comparison, compared["scores"]) for comparison in compared["comparisons"]]
+
+
+def _verdict_sentence(comparison: Mapping[str, Any], scores: Mapping[str, Any]) -> str:
+    a = comparison["a"]
+    b = comparison["b"]
+    metric = {"worst_group": "Worst group", "average": "Average"}.get(comparison["metric"], comparison["metric"])
+    difference = f"{points(comparison['difference'])} points"
+    if interval := comparison["interval"]:
+        difference += f", 95% interval {points(interval[0])} to {points(interval[1])}"
     if comparison["verdict"] != "inconclusive":
-        return f"{subject}: {a} is {comparison['verdict']} than {b} ({size})."
+        return f"{metric}: {a} is {comparison['verdict']} than {b} ({difference})."
+
+    sentences = [f"{metric}: {a} against {b} is inconclusive ({difference})."]
+    if comparison["detectable"] is not None and not interval[0] <= 0 <= interval[1]:
+        sentences.append("The difference is significant alone, but not after adjusting for multiple comparisons.")
+    sentences.append(_power_sentence(comparison, scores))
+    sentences.append(f"{REMEDIES[comparison['more']]} would help.")
+    return " ".join(sentences)
+
+
+def _power_sentence(comparison: Mapping[str, Any], scores: Mapping[str, Any]) -> str:
+    """Say what an inconclusive comparison could have detected."""
     if min(comparison["seeds"]) < 2:
-        reach = "One seed cannot tell a method from its luck."
-    elif detectable is None:
-        reach = "The difference is the same on every seed, and the seeds are too few to rule out chance."
-        reach = reach if comparison["difference"] else "The scores are identical."
-    elif detectable >= 1:
-        reach = "This study could have missed a difference of any size."
-    else:
-        reach = f"This study would usually find a difference of {percent(detectable)} points or more."
-    if detectable is not None and not interval[0] <= 0 <= interval[1]:
-        reach = f"It would pass alone, but not as one of several comparisons. {reach}"
-    return f"{subject}: {a} against {b} is inconclusive ({size}). {reach} {REMEDIES[comparison['more']]} would help."
+        return "With one seed, a real difference cannot be told from chance."
+    if comparison["detectable"] is None and not comparison["difference"]:
+        return "The scores are identical."
+    if comparison["detectable"] is None:
+        return "The difference is the same on every seed, but there are too few seeds to rule out chance."
+    if is_too_small_to_detect(comparison, scores):
+        return f"This study is too small to detect any gain over {comparison['b']}."
+    return f"This study would usually detect a difference of {percent(comparison['detectable'])} points or more."
 
 
 def comparison_notes(comparisons: list[dict[str, Any]]) -> list[str]:
-    """Where a comparison had less to go on than a study gives."""
+    """Return warnings for comparisons that lack paired seeds or per-row predictions."""
     notes = [
-        f"{own['a']} and {own['b']} have different seeds, so they are compared as independent samples, without a "
-        "paired t-test"
-        for own in comparisons
-        if not own["paired"]
+        f"{comparison['a']} and {comparison['b']} have different seeds, so they are compared as independent samples, "
+        "without a paired t-test"
+        for comparison in comparisons
+        if not comparison["paired"]
     ]
-    if not all(own["resampled_rows"] for own in comparisons):
+    if not all(comparison["resampled_rows"] for comparison in comparisons):
         notes.append(
-            "without each row's prediction only the seeds count: a verdict holds for these very test rows, and on a "
-            "small group may not hold for others"
+            "without per-row predictions, the intervals cover only the variation between seeds; a verdict holds for "
+            "these very test rows, and for a small group it may not hold on new data"
         )
     return list(dict.fromkeys(notes))
 
 
 def no_verdict(untested: str | None) -> str:
+    """Say why a report has no comparisons. `untested` is the reason that it has no test results, if so."""
     if untested is None:
-        return "No verdict: there is no pair of confirmed methods to compare."
-    return f"No verdict: {untested}. The validation rows chose each winner and epoch, so their scores read high."
+        return "No verdict: there is no pair of methods with test results to compare."
+    return (
+        f"No verdict: {untested}. Validation scores are optimistic, because the best trials and epochs were selected "
+        "on the same rows."
+    )

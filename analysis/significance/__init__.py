@@ -1,1 +1,1 @@
-"""Whether one method beats another: pure functions of arrays."""
+"""Test whether one method is better than another. These are pure functions of arrays."""

@@ -1,4 +1,4 @@
-"""Compare methods' results, and give each declared comparison a verdict."""
+"""Compare pairs of methods, and give each comparison a verdict: better, worse or inconclusive."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,84 +20,105 @@ from jttm.analysis.significance.results import HEADLINE_METRICS, Results, group_
 from jttm.trainables.data.split import Floats
 from jttm.trainables.errors import InputError
 
-Drawn = dict[str, dict[str, Floats]]  # by method, then metric: [draws, seeds]
+Resampled = dict[str, dict[str, Floats]]  # scores on resampled test rows, by method and metric: [draws, seeds]
 
 
 def compare(
     results: Sequence[Results], pairs: Pairs | None = None, metrics: Sequence[str] | None = None, seed: int = 0
 ) -> dict[str, Any]:
-    """The `compare` JSON of docs/reference.md. Each method's seeds must be in one order common to all."""
-    by_name = {own.method: own for own in results}
-    shared = [metric for metric in results[0].metrics if all(metric in own.metrics for own in results)]
-    if not shared:
+    """Return what `jttm compare --json` prints, without its warnings.
+
+    All of `results` must list their seeds in the same order. By default, every pair of methods is compared on
+    worst-group and average accuracy. `seed` seeds the resampling.
+    """
+    by_method = {result.method: result for result in results}
+    shared_metrics = [metric for metric in results[0].metrics if all(metric in result.metrics for result in results)]
+    if not shared_metrics:
         raise InputError("the sources have no metric in common")
-    pairs = all_pairs(list(by_name)) if pairs is None else pairs
-    metrics = metrics or [metric for metric in HEADLINE_METRICS if metric in shared] or shared
-    check_pairs(pairs, list(by_name), "pairs")
-    check_metrics(metrics, shared, "metrics")
+    if pairs is None:
+        pairs = all_pairs(list(by_method))
+    metrics = metrics or [metric for metric in HEADLINE_METRICS if metric in shared_metrics] or shared_metrics
+    check_pairs(pairs, list(by_method), "pairs")
+    check_metrics(metrics, shared_metrics, "metrics")
     _require_same_rows(results)
 
-    drawn = _draw_rows([own for own in results if any(own.method in pair for pair in pairs)], metrics, seed)
-    family = len(pairs) * len(metrics)
+    in_a_pair = [result for result in results if any(result.method in pair for pair in pairs)]
+    resampled = _resample(in_a_pair, metrics, seed)
+    comparison_count = len(pairs) * len(metrics)
     comparisons = [
-        _compare(by_name[a], by_name[b], metric, drawn, family, seed) for metric in metrics for a, b in pairs
+        _compare_pair(by_method[a], by_method[b], metric, resampled, comparison_count, seed)
+        for metric in metrics
+        for a, b in pairs
     ]
-    adjusted = holm([1.0 if own["p_value"] is None else own["p_value"] for own in comparisons])
-    for own, p_adjusted in zip(comparisons, adjusted, strict=True):
-        if own["p_value"] is not None:
-            own["p_adjusted"] = p_adjusted
-            if p_adjusted < ALPHA:
-                own |= {"verdict": "better" if own["difference"] > 0 else "worse", "more": None}
+    _add_verdicts(comparisons)
     return {
         "comparisons": comparisons,
-        "scores": {name: {metric: _spread(own.metrics[metric]) for metric in shared} for name, own in by_name.items()},
+        "scores": {
+            method: {metric: _mean_and_deviation(result.metrics[metric]) for metric in shared_metrics}
+            for method, result in by_method.items()
+        },
         "t_tests": [
-            {"a": a, "b": b, "p": {metric: _t_test(by_name[a], by_name[b], metric) for metric in shared}}
+            {"a": a, "b": b, "p": {metric: _t_test(by_method[a], by_method[b], metric) for metric in shared_metrics}}
             for a, b in pairs
         ],
     }
 
 
 def _require_same_rows(results: Sequence[Results]) -> None:
-    scored = [(own.method, own.rows) for own in results if own.rows]
-    # One with a fingerprint leads, so that any two with one are held to each other.
+    scored = [(result.method, result.rows) for result in results if result.rows]
+    if not scored:
+        return
+    # Start from rows that have a fingerprint, so that all fingerprints are compared.
     scored.sort(key=lambda entry: entry[1].fingerprint is None)
+    first_method, first_rows = scored[0]
     for method, rows in scored[1:]:
-        if not scored[0][1].same_as(rows):
+        if not first_rows.same_as(rows):
             raise InputError(
-                f"{scored[0][0]} and {method} were tested on different rows or groups, so they cannot be paired"
+                f"{first_method} and {method} were tested on different rows or groups, so they cannot be compared; "
+                "evaluate both on the same test split"
             )
 
 
-def _draw_rows(results: Sequence[Results], metrics: Sequence[str], seed: int) -> Drawn:
-    correct = {own.method: own.correct for own in results if own.correct is not None}
-    rows = next((own.rows for own in results if own.rows), None)
+def _resample(results: Sequence[Results], metrics: Sequence[str], seed: int) -> Resampled:
+    """Score every run on the same resampled test rows. A method without per-row predictions is left out."""
+    correct = {result.method: result.correct for result in results if result.correct is not None}
+    rows = next((result.rows for result in results if result.rows), None)
     if rows is None:
         return {}
     groups = {group_metric(name): index for index, name in enumerate(rows.groups) if group_metric(name) in metrics}
     generator = np.random.default_rng([seed, 0])
     runs = np.concatenate(list(correct.values()))
-    drawn = resample_rows(runs, rows.group_mask, list(groups.values()), generator, min_group_size=rows.min_group_size)
-    by_method = np.split(drawn, np.cumsum([len(own) for own in correct.values()])[:-1], axis=2)
+    draws = resample_rows(runs, rows.group_mask, list(groups.values()), generator, min_group_size=rows.min_group_size)
+    seed_counts = list(map(len, correct.values()))
+    by_method = np.split(draws, np.cumsum(seed_counts)[:-1], axis=2)
     names = [*HEADLINE_METRICS, *groups]
-    return {method: dict(zip(names, own, strict=True)) for method, own in zip(correct, by_method, strict=True)}
+    return {method: dict(zip(names, scores, strict=True)) for method, scores in zip(correct, by_method, strict=True)}
 
 
-def _compare(a: Results, b: Results, metric: str, drawn: Drawn, family: int, seed: int) -> dict[str, Any]:
-    paired, has_rows = a.seeds == b.seeds, a.method in drawn and b.method in drawn
-    scores = a.metrics[metric], b.metrics[metric]
+def _compare_pair(
+    a: Results, b: Results, metric: str, resampled: Resampled, comparison_count: int, seed: int
+) -> dict[str, Any]:
+    """Return one comparison. Its verdict is "inconclusive" until `_add_verdicts` has seen all comparisons."""
+    paired = a.seeds == b.seeds
+    has_rows = a.method in resampled and b.method in resampled
     if has_rows:
-        rows = min(a.rows_behind(metric), b.rows_behind(metric))
-        draws = drawn[a.method][metric], drawn[b.method][metric]
-        estimate = estimate_over_seeds_and_rows(*scores, *draws, paired, rows, np.random.default_rng([seed, 1]))
+        estimate = estimate_over_seeds_and_rows(
+            a.metrics[metric],
+            b.metrics[metric],
+            resampled[a.method][metric],
+            resampled[b.method][metric],
+            paired,
+            rows=min(a.count_rows(metric), b.count_rows(metric)),
+            generator=np.random.default_rng([seed, 1]),
+        )
     else:
-        estimate = estimate_over_seeds(*scores, paired)
+        estimate = estimate_over_seeds(a.metrics[metric], b.metrics[metric], paired)
     return {
         "a": a.method,
         "b": b.method,
         "metric": metric,
         "difference": estimate.difference,
-        **_evidence(estimate, len(a.seeds), len(b.seeds), paired, family),
+        **_uncertainty(estimate, len(a.seeds), len(b.seeds), paired, comparison_count),
         "p_adjusted": None,
         "paired_t_p": _t_test(a, b, metric),
         "verdict": "inconclusive",
@@ -107,25 +128,40 @@ def _compare(a: Results, b: Results, metric: str, drawn: Drawn, family: int, see
     }
 
 
-def _evidence(estimate: Estimate, a_seeds: int, b_seeds: int, paired: bool, family: int) -> Mapping[str, Any]:
+def _uncertainty(
+    estimate: Estimate, a_seeds: int, b_seeds: int, paired: bool, comparison_count: int
+) -> Mapping[str, Any]:
+    """Return the interval, the p-value, the smallest detectable difference, and what would narrow the interval."""
     unknown = {"interval": None, "p_value": None, "detectable": None, "more": "seeds"}
-    if min(a_seeds, b_seeds) < 2:  # nothing is known of how much a seed matters
+    if min(a_seeds, b_seeds) < 2:  # the variance over seeds is unknown
         return unknown | {"interval": estimate.interval() if estimate.row_variance else None}
-    if not estimate.error:
+    if not estimate.standard_error:
         p_value = constant_difference_p(a_seeds, b_seeds, paired) if estimate.difference else 1.0
         return unknown | {"interval": [estimate.difference] * 2, "p_value": p_value}
     return {
         "interval": estimate.interval(),
         "p_value": estimate.p_value(),
-        "detectable": estimate.detectable(ALPHA / family),
+        "detectable": estimate.detectable(ALPHA / comparison_count),
         "more": estimate.remedy(),
     }
+
+
+def _add_verdicts(comparisons: Sequence[dict[str, Any]]) -> None:
+    """Fill in the Holm-adjusted p-values, and the verdict of each comparison that is significant."""
+    p_values = [1.0 if comparison["p_value"] is None else comparison["p_value"] for comparison in comparisons]
+    for comparison, p_adjusted in zip(comparisons, holm(p_values), strict=True):
+        if comparison["p_value"] is None:
+            continue
+        comparison["p_adjusted"] = p_adjusted
+        if p_adjusted < ALPHA:
+            comparison["verdict"] = "better" if comparison["difference"] > 0 else "worse"
+            comparison["more"] = None
 
 
 def _t_test(a: Results, b: Results, metric: str) -> float | None:
     return paired_t_p(a.metrics[metric], b.metrics[metric]) if a.seeds == b.seeds else None
 
 
-def _spread(scores: Floats) -> dict[str, Any]:
+def _mean_and_deviation(scores: Floats) -> dict[str, Any]:
     deviation = float(scores.std(ddof=1)) if len(scores) > 1 else None
     return {"mean": float(scores.mean()), "deviation": deviation, "seeds": len(scores)}

@@ -1,4 +1,4 @@
-"""Which comparisons are made. They are declared beforehand, since each one makes the others harder to win."""
+"""Validate the pairs and metrics to compare. Users list them in advance, as each one raises all adjusted p-values."""
 
 import itertools
 from collections.abc import Sequence
@@ -9,11 +9,12 @@ Pairs = Sequence[Sequence[str]]
 
 
 def all_pairs(methods: Sequence[str]) -> list[list[str]]:
-    """Each method against each earlier one."""
+    """Pair each method with each earlier one."""
     return [[later, earlier] for earlier, later in itertools.combinations(methods, 2)]
 
 
 def check_pairs(pairs: Pairs, methods: Sequence[str], where: str) -> None:
+    """Raise InputError, naming the setting `where`, if a pair is malformed, unknown or repeated."""
     for pair in pairs:
         if isinstance(pair, str) or len(set(pair)) != 2 or len(pair) != 2:
             raise InputError(f"{where}: {pair!r} is not a pair of two different methods")
@@ -25,6 +26,7 @@ def check_pairs(pairs: Pairs, methods: Sequence[str], where: str) -> None:
 
 
 def check_metrics(metrics: Sequence[str], known: Sequence[str], where: str) -> None:
+    """Raise InputError, naming the setting `where`, if a metric is unknown or repeated."""
     for metric in metrics:
         if metric not in known:
             raise InputError(f"{where}: {unknown_name('metric', metric, known)}")

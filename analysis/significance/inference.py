@@ -1,9 +1,9 @@
-"""From scores to an interval and a p-value. docs/statistics.md gives the reasoning."""
+"""Compute intervals and p-values for a difference in scores. docs/statistics.md explains the method."""
 
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
@@ -12,91 +12,103 @@ from jttm.trainables.data.split import Floats
 
 ALPHA = 0.05
 POWER = 0.8
-ROUNDING = 1e-12
-# A result that never varies in n rows is still uncertain by 3/n at 95% (the rule of three): two errors of 1.5/n.
-LEAST_ERROR_IN_ROWS = 1.5
+TOLERANCE = 1e-12  # scores that differ by less are equal
+# The minimum standard error, in rows. By the rule of three, n rows that all agree still leave a 95% margin of 3/n,
+# which is two standard errors of 1.5/n.
+MIN_ERROR_IN_ROWS = 1.5
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A difference, with the two parts of its variance."""
+    """A difference between two methods' mean scores, with its variance from seeds and from test rows."""
 
     difference: float
     seed_variance: float
     row_variance: float
-    seed_freedom: float
+    seed_degrees_of_freedom: float
 
     @property
-    def error(self) -> float:
+    def standard_error(self) -> float:
         return math.sqrt(self.seed_variance + self.row_variance)
 
     @property
-    def freedom(self) -> float:
-        """Satterthwaite's. Few seeds give a poor estimate of their own variance, which widens the tails."""
-        return self.seed_freedom * (self.error**2 / self.seed_variance) ** 2 if self.seed_variance else math.inf
+    def degrees_of_freedom(self) -> float:
+        """Satterthwaite's approximation. Few seeds estimate their variance poorly, which widens the interval."""
+        if not self.seed_variance:
+            return math.inf
+        return self.seed_degrees_of_freedom * (self.standard_error**2 / self.seed_variance) ** 2
 
     def interval(self) -> list[float]:
-        margin = float(stats.t.isf(ALPHA / 2, self.freedom)) * self.error
+        """Return the 95% interval, clipped to the differences that two accuracies can have."""
+        margin = float(stats.t.isf(ALPHA / 2, self.degrees_of_freedom)) * self.standard_error
         return [max(-1.0, self.difference - margin), min(1.0, self.difference + margin)]
 
     def p_value(self) -> float:
-        return max(sys.float_info.min, 2 * float(stats.t.sf(abs(self.difference) / self.error, self.freedom)))
+        """Return the two-sided p-value, which is never exactly 0."""
+        t = abs(self.difference) / self.standard_error
+        return max(sys.float_info.min, 2 * float(stats.t.sf(t, self.degrees_of_freedom)))
 
     def detectable(self, alpha: float) -> float:
-        """The smallest true difference that a test at level `alpha` finds about four times in five."""
-        return float(stats.t.isf(alpha / 2, self.freedom) + stats.t.ppf(POWER, self.freedom)) * self.error
+        """Return the smallest true difference that a test at level `alpha` finds 80% of the time. It can exceed 1."""
+        t = stats.t.isf(alpha / 2, self.degrees_of_freedom) + stats.t.ppf(POWER, self.degrees_of_freedom)
+        return float(t) * self.standard_error
 
     def remedy(self) -> str:
-        """Which part widens the interval most."""
-        seeds = self.seed_variance * stats.t.isf(ALPHA / 2, self.seed_freedom) ** 2
-        rows = self.row_variance * stats.norm.isf(ALPHA / 2) ** 2
-        return "seeds" if seeds > 2 * rows else "rows" if rows > 2 * seeds else "both"
+        """Return what widens the interval most: "seeds", "rows" or "both"."""
+        from_seeds = self.seed_variance * stats.t.isf(ALPHA / 2, self.seed_degrees_of_freedom) ** 2
+        from_rows = self.row_variance * stats.norm.isf(ALPHA / 2) ** 2
+        if from_seeds > 2 * from_rows:
+            return "seeds"
+        return "rows" if from_rows > 2 * from_seeds else "both"
 
 
 def estimate_over_seeds(a: Floats, b: Floats, paired: bool) -> Estimate:
-    """The paired t-test's estimate, or Welch's."""
+    """Estimate the difference as the paired t-test does, or as Welch's does if the seeds are not paired."""
     samples = [sample for sample in ([a - b] if paired else [a, b]) if not is_constant(sample)]
     variances = [float(sample.var(ddof=1)) / len(sample) for sample in samples]
-    weights = sum(variance**2 / (len(sample) - 1) for variance, sample in zip(variances, samples, strict=True))
-    freedom = sum(variances) ** 2 / weights if weights else math.inf
-    return Estimate(round(float(a.mean() - b.mean()), 12), sum(variances), 0.0, freedom)
+    denominator = sum(variance**2 / (len(sample) - 1) for variance, sample in zip(variances, samples, strict=True))
+    degrees_of_freedom = sum(variances) ** 2 / denominator if denominator else math.inf
+    return Estimate(round(float(a.mean() - b.mean()), 12), sum(variances), 0.0, degrees_of_freedom)
 
 
 def estimate_over_seeds_and_rows(
-    a: Floats, b: Floats, a_drawn: Floats, b_drawn: Floats, paired: bool, rows: int, generator: np.random.Generator
+    a: Floats, b: Floats, a_draws: Floats, b_draws: Floats, paired: bool, rows: int, generator: np.random.Generator
 ) -> Estimate:
-    """`a` and `b` are [seeds]; `a_drawn` and `b_drawn` are [draws, seeds], on rows drawn again. Seeds are drawn here.
+    """Estimate the difference with a bootstrap over both seeds and test rows.
 
-    Drawing n seeds from n shows only (n - 1)/n of their variance, so that part is swapped for the unbiased one.
+    `a` and `b` are the scores [seeds]. `a_draws` and `b_draws` are the scores on resampled rows [draws, seeds].
+    The seeds are resampled here. That shows only (n - 1)/n of the variance of n seeds, so the bootstrap's seed variance
+    is replaced with the unbiased one.
     """
-    a_seeds = generator.integers(len(a), size=a_drawn.shape)
-    b_seeds = a_seeds if paired else generator.integers(len(b), size=b_drawn.shape)
-    drawn = np.take_along_axis(a_drawn, a_seeds, 1).mean(1) - np.take_along_axis(b_drawn, b_seeds, 1).mean(1)
-    seeds_alone = a[a_seeds].mean(1) - b[b_seeds].mean(1)
-    row_variance = max(float(drawn.var() - seeds_alone.var()), (LEAST_ERROR_IN_ROWS / rows) ** 2)
-    over_seeds = estimate_over_seeds(a, b, paired)
-    return Estimate(over_seeds.difference, over_seeds.seed_variance, row_variance, over_seeds.seed_freedom)
+    a_seeds = generator.integers(len(a), size=a_draws.shape)
+    b_seeds = a_seeds if paired else generator.integers(len(b), size=b_draws.shape)
+    both_resampled = np.take_along_axis(a_draws, a_seeds, 1).mean(1) - np.take_along_axis(b_draws, b_seeds, 1).mean(1)
+    seeds_resampled = a[a_seeds].mean(1) - b[b_seeds].mean(1)
+    row_variance = max(float(both_resampled.var() - seeds_resampled.var()), (MIN_ERROR_IN_ROWS / rows) ** 2)
+    return replace(estimate_over_seeds(a, b, paired), row_variance=row_variance)
 
 
 def is_constant(sample: Floats) -> bool:
-    return bool(np.ptp(sample) < ROUNDING)
+    return bool(np.ptp(sample) < TOLERANCE)
 
 
 def paired_t_p(a: Floats, b: Floats) -> float | None:
-    """SciPy's, but 1 for identical scores, and undefined for one seed or a difference that never varies."""
+    """Return the paired t-test's p-value: 1 for identical scores, and None for one seed or a constant difference."""
     if len(a) < 2:
         return None
     if is_constant(a - b):
-        return 1.0 if abs(a[0] - b[0]) < ROUNDING else None
+        return 1.0 if abs(a[0] - b[0]) < TOLERANCE else None
     return max(sys.float_info.min, float(stats.ttest_rel(a, b).pvalue))
 
 
 def constant_difference_p(a_seeds: int, b_seeds: int, paired: bool) -> float:
-    """The exact two-sided permutation test, where scores never vary and a t-test has no answer."""
-    return max(sys.float_info.min, 2 / (2**a_seeds if paired else math.comb(a_seeds + b_seeds, a_seeds)))
+    """Return the p-value of the exact two-sided permutation test, for scores with no variance for a t-test to use."""
+    permutations = 2**a_seeds if paired else math.comb(a_seeds + b_seeds, a_seeds)
+    return max(sys.float_info.min, float(2 / permutations))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
+    """Return the p-values with Holm's adjustment for multiple comparisons, in the same order."""
     order = np.argsort(p_values, kind="stable")
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
@@ -104,7 +116,8 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def wilson_interval(accuracy: float, rows: int) -> tuple[float, float]:
-    """SciPy's takes a whole count, which a mean over seeds is not."""
+    """Return the 95% Wilson interval. SciPy's needs a whole number of correct rows, which a mean over seeds is not."""
     z2 = float(stats.norm.isf(ALPHA / 2)) ** 2
-    centre, margin = rows * accuracy + z2 / 2, math.sqrt(z2 * (rows * accuracy * (1 - accuracy) + z2 / 4))
+    centre = rows * accuracy + z2 / 2
+    margin = math.sqrt(z2 * (rows * accuracy * (1 - accuracy) + z2 / 4))
     return max(0.0, (centre - margin) / (rows + z2)), min(1.0, (centre + margin) / (rows + z2))

@@ -13,13 +13,13 @@ HEADLINE_METRICS = ("worst_group", "average")
 
 
 def group_metric(group: str) -> str:
-    """A group's accuracy goes by the group's name, unless a label such as "average" has taken that."""
+    """Return the name of a group's accuracy metric: the group's name, with a suffix if that is "average" or such."""
     return f"{group} (group)" if group in HEADLINE_METRICS else group
 
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """The rows that were scored, with ids that are numbers in rising order. Every group has some rows."""
+    """The test rows and their groups. The ids are numbers in ascending order, and no group is empty."""
 
     ids: NDArray[np.str_]
     groups: list[str]
@@ -29,7 +29,7 @@ class ScoredRows:
 
     @property
     def counted(self) -> Flags:
-        """The groups that can be the worst."""
+        """A mask of the groups that are large enough to count for worst-group accuracy."""
         return np.asarray(self.group_mask.sum(axis=0) >= self.min_group_size)
 
     def same_as(self, other: Self) -> bool:
@@ -42,6 +42,8 @@ class ScoredRows:
 
 @dataclass(frozen=True)
 class Results:
+    """One method's test scores for each seed, with its per-row outcomes if they are known."""
+
     method: str
     seeds: list[str]
     metrics: dict[str, Floats]  # each [seeds]
@@ -50,22 +52,22 @@ class Results:
 
     @classmethod
     def of_predictions(cls, method: str, seeds: list[str], rows: ScoredRows, correct: Flags) -> Self:
-        by_group = np.stack([correct[:, members].mean(axis=1) for members in rows.group_mask.T])
+        by_group = np.stack([correct[:, mask].mean(axis=1) for mask in rows.group_mask.T])
         metrics = {"worst_group": by_group[rows.counted].min(axis=0), "average": correct.mean(axis=1)}
-        return cls(
-            method, seeds, metrics | dict(zip(map(group_metric, rows.groups), by_group, strict=True)), rows, correct
-        )
+        metrics |= dict(zip(map(group_metric, rows.groups), by_group, strict=True))
+        return cls(method, seeds, metrics, rows, correct)
 
     def with_min_group_size(self, size: int) -> Self:
-        """Metrics that came without their rows stay as they are."""
+        """Recompute worst-group accuracy with this min_group_size. Results without rows are returned unchanged."""
         if self.rows is None or self.correct is None or size == self.rows.min_group_size:
             return self
-        if not (rows := replace(self.rows, min_group_size=size)).counted.any():
-            raise InputError(f"min_group_size is {size:,}, but no group of {self.method} has that many rows")
+        rows = replace(self.rows, min_group_size=size)
+        if not rows.counted.any():
+            raise InputError(f"min_group_size is {size:,}, but no group of {self.method} has that many rows; lower it")
         return self.of_predictions(self.method, self.seeds, rows, self.correct)
 
-    def rows_behind(self, metric: str) -> int:
-        """How many rows the metric rests on; for the worst group, the fewest of any group that is a seed's worst."""
+    def count_rows(self, metric: str) -> int:
+        """Count the rows that a metric is computed on. For worst_group, use the smallest of the seeds' worst groups."""
         assert self.rows is not None
         sizes = dict(zip(map(group_metric, self.rows.groups), self.rows.group_mask.sum(axis=0).tolist(), strict=True))
         if metric == "worst_group":

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.verdicts import World, generate, rates
-from jttm.analysis.report.wording import verdict_sentence
+from jttm.analysis.report.tables import comparisons_table
+from jttm.analysis.report.terminal import compare_text
+from jttm.analysis.report.wording import verdict_sentences
 from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.inference import holm, wilson_interval
 from jttm.analysis.significance.resampling import resample_rows
@@ -25,21 +27,23 @@ def by_row(name, correct):
     return Results.of_predictions(name, list(map(str, range(len(correct)))), rows, correct)
 
 
-def one(a, b, **options):
-    [comparison] = compare([b, a], metrics=["worst_group"], **options)["comparisons"]
+def compare_pair(a, b, **options):
+    compared = compare([b, a], metrics=["worst_group"], **options)
+    [comparison] = compared["comparisons"]
     json.dumps(comparison, allow_nan=False)
-    assert verdict_sentence(comparison)
+    assert all(verdict_sentences(compared))
     return comparison
 
 
-A, B = [0.52, 0.61, 0.55, 0.58, 0.49], [0.41, 0.55, 0.52, 0.43, 0.44]
+A = [0.52, 0.61, 0.55, 0.58, 0.49]
+B = [0.41, 0.55, 0.52, 0.43, 0.44]
 
 
 def test_the_t_test_and_the_table_equal_scipy_and_numpy():
     results = generate(World(), [0, 0.1], np.random.default_rng(0))
     compared = compare(results)
     for metric, p in compared["t_tests"][0]["p"].items():
-        b, a = (own.metrics[metric] for own in results)
+        b, a = (result.metrics[metric] for result in results)
         assert p == stats.ttest_rel(a, b).pvalue
         assert compared["scores"]["method 1"][metric] == {"mean": a.mean(), "deviation": a.std(ddof=1), "seeds": 5}
     assert compared["comparisons"][0]["paired_t_p"] == compared["t_tests"][0]["p"]["worst_group"]
@@ -49,7 +53,7 @@ def test_the_t_test_and_the_table_equal_scipy_and_numpy():
 @pytest.mark.parametrize("paired", [True, False])
 def test_without_rows_the_verdict_is_the_paired_or_welchs_t_test(paired):
     b = B if paired else B[:4]
-    comparison = one(by_seed("a", A), by_seed("b", b, first_seed=0 if paired else 3))
+    comparison = compare_pair(by_seed("a", A), by_seed("b", b, first_seed=0 if paired else 3))
     expected = stats.ttest_rel(A, b) if paired else stats.ttest_ind(A, b, equal_var=False)
     assert comparison["p_value"] == pytest.approx(expected.pvalue)
     assert comparison["interval"] == pytest.approx(expected.confidence_interval())
@@ -64,9 +68,9 @@ def test_the_interval_matches_a_plain_bootstrap_of_seeds_and_rows():
     for _ in range(4000):
         seeds = generator.integers(20, size=20)
         groups = generator.integers(30, size=30), 30 + generator.integers(40, size=40)
-        worst = [np.minimum(*(own.correct[seeds][:, rows].mean(1) for rows in groups)).mean() for own in (a, b)]
+        worst = [np.minimum(*(result.correct[seeds][:, rows].mean(1) for rows in groups)).mean() for result in (a, b)]
         differences.append(worst[0] - worst[1])
-    low, high = one(a, b)["interval"]
+    low, high = compare_pair(a, b)["interval"]
     assert (high - low) / 2 == pytest.approx(1.96 * np.std(differences), rel=0.08)
 
 
@@ -89,8 +93,9 @@ def test_few_noisy_seeds_do_not_make_false_verdicts():
 
 
 def test_a_gap_of_the_detectable_size_is_found_about_four_times_in_five():
-    world, generator = World(sizes=(30, 30), accuracies=(0.35, 0.99)), np.random.default_rng(0)
-    detectable = np.median([one(*generate(world, [0, 0], generator))["detectable"] for _ in range(200)])
+    world = World(sizes=(30, 30), accuracies=(0.35, 0.99))
+    generator = np.random.default_rng(0)
+    detectable = np.median([compare_pair(*generate(world, [0, 0], generator))["detectable"] for _ in range(200)])
     assert rates(world, detectable, studies=300)[0] == pytest.approx(0.8, abs=0.1)
 
 
@@ -102,13 +107,40 @@ def test_a_gap_of_the_detectable_size_is_found_about_four_times_in_five():
     ],
 )
 def test_inconclusive_says_what_would_help(world, remedy):
-    comparison = one(*generate(world, [0, 0], np.random.default_rng(0)))
+    comparison = compare_pair(*generate(world, [0, 0], np.random.default_rng(0)))
     assert (comparison["verdict"], comparison["more"]) == ("inconclusive", remedy)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "low", "high"),
+    [
+        ([0.7, 0.3], [0.4, 0.4], 1, 10),  # more than any two accuracies can differ by
+        ([0.99, 0.85, 0.95], [0.9, 0.9, 0.9], 0.1, 1),  # more than the 10 points that b is short of 100%
+    ],
+)
+def test_an_impossible_detectable_gain_is_never_shown(a, b, low, high):
+    compared = compare([by_seed("b", b), by_seed("a", a)])
+    detectable = compared["comparisons"][0]["detectable"]
+    assert low < detectable < high
+    text = compare_text(compared | {"warnings": []})
+    assert "This study is too small to detect any gain over b." in text
+    assert f"{100 * detectable:.1f}" not in text
+    assert comparisons_table(compared).rows[0][6] == "study too small"
+
+
+def test_a_possible_detectable_gain_is_shown():
+    compared = compare([by_seed("b", [0.4, 0.4, 0.4]), by_seed("a", [0.49, 0.35, 0.45])])
+    detectable = f"{100 * compared['comparisons'][0]['detectable']:.1f}"
+    assert f"would usually detect a difference of {detectable} points or more" in verdict_sentences(compared)[0]
+    assert comparisons_table(compared).rows[0][6] == detectable
 
 
 def test_identical_scores():
     same = np.random.default_rng(0).random((5, 30)) < 0.5
-    for comparison in one(by_seed("a", A), by_seed("b", A)), one(by_row("a", same), by_row("b", same)):
+    for comparison in (
+        compare_pair(by_seed("a", A), by_seed("b", A)),
+        compare_pair(by_row("a", same), by_row("b", same)),
+    ):
         assert [comparison[key] for key in ("difference", "p_value", "p_adjusted", "paired_t_p")] == [0, 1, 1, 1]
         assert comparison["verdict"] == "inconclusive"
 
@@ -116,20 +148,20 @@ def test_identical_scores():
 @pytest.mark.parametrize(("seeds", "p", "verdict"), [(5, 1 / 16, "inconclusive"), (8, 1 / 128, "better")])
 def test_a_constant_difference_gets_the_exact_sign_test(seeds, p, verdict):
     scores = np.resize(B, seeds)
-    comparison = one(by_seed("a", scores + 0.1), by_seed("b", scores))
+    comparison = compare_pair(by_seed("a", scores + 0.1), by_seed("b", scores))
     assert (comparison["p_value"], comparison["paired_t_p"], comparison["verdict"]) == (p, None, verdict)
 
 
 @pytest.mark.parametrize(("rows", "verdict"), [(2, "inconclusive"), (30, "better"), (5000, "better")])
 def test_all_right_against_all_wrong_is_only_as_sure_as_its_rows(rows, verdict):
-    comparison = one(by_row("a", np.ones((3, rows))), by_row("b", np.zeros((3, rows))))
+    comparison = compare_pair(by_row("a", np.ones((3, rows))), by_row("b", np.zeros((3, rows))))
     assert comparison["verdict"] == verdict and comparison["p_value"] > 0 and comparison["interval"][0] < 1
 
 
 def test_one_seed_gives_no_verdict():
     for comparison in (
-        one(by_seed("a", [0.9]), by_seed("b", [0.1])),
-        one(by_row("a", [[1] * 99]), by_row("b", [[0] * 99])),
+        compare_pair(by_seed("a", [0.9]), by_seed("b", [0.1])),
+        compare_pair(by_row("a", [[1] * 99]), by_row("b", [[0] * 99])),
     ):
         assert (comparison["verdict"], comparison["p_value"], comparison["more"]) == ("inconclusive", None, "seeds")
 
@@ -142,7 +174,8 @@ def test_any_results_get_a_sound_answer_that_turns_with_the_pair(data, a_seeds, 
     )
     if data.draw(st.booleans()):
         a = replace(a, rows=None, correct=None)
-    forward, backward = one(a, b), one(b, a)
+    forward = compare_pair(a, b)
+    backward = compare_pair(b, a)
     assert forward["difference"] == -backward["difference"]
     assert all(forward[key] is None or 0 < forward[key] <= 1 for key in ("p_value", "p_adjusted", "paired_t_p"))
     if forward["interval"]:
@@ -152,14 +185,16 @@ def test_any_results_get_a_sound_answer_that_turns_with_the_pair(data, a_seeds, 
 
 def test_the_resampling_is_seeded():
     b, a = generate(World(), [0, 0.1], np.random.default_rng(0))
-    assert one(a, b, seed=1) == one(a, b, seed=1) != one(a, b, seed=2)
+    assert compare_pair(a, b, seed=1) == compare_pair(a, b, seed=1) != compare_pair(a, b, seed=2)
 
 
 def test_holm_runs_over_every_declared_comparison():
     assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
     comparisons = compare(generate(World(), [0, 0.1, 0.25], np.random.default_rng(0)))["comparisons"]
     assert len(comparisons) == 6
-    assert [own["p_adjusted"] for own in comparisons] == holm([own["p_value"] for own in comparisons])
+    assert [comparison["p_adjusted"] for comparison in comparisons] == holm(
+        [comparison["p_value"] for comparison in comparisons]
+    )
 
 
 @pytest.mark.parametrize("correct", [0, 15, 29])
