@@ -1,1 +1,1 @@
-"""Optuna and MLflow, as mirrors of the store that can be rebuilt from it."""
+"""Log a study to MLflow and Optuna. Both hold copies that can be rebuilt from the study folder."""

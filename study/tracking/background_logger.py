@@ -1,4 +1,4 @@
-"""Brings one mirror up to date on a thread of its own, and keeps trying while the mirror is down."""
+"""Run a logger on a background thread, and retry while its server or database is unavailable."""
 
 import threading
 import time
@@ -9,69 +9,77 @@ from typing import Any, NamedTuple, Protocol
 from jttm.trainables.errors import brief
 from jttm.trainables.store.records import Evaluation, StudyState, Trial, trial_name
 
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 2.0, 60.0
+# The pause between retries doubles from the first to the longest.
+FIRST_PAUSE_SECONDS = 2.0
+LONGEST_PAUSE_SECONDS = 60.0
 
-UnderWay = Mapping[str, Sequence[Evaluation]]
+LiveEvaluations = Mapping[str, Sequence[Evaluation]]  # the epochs so far of each unfinished run, by its key
 
 
 class Logger(Protocol):
-    """Every call may be repeated, and may follow one that was cut short."""
+    """Writes trials to MLflow or Optuna. Any call may be repeated, also after a call that failed halfway."""
 
-    def survey(self, trials: Sequence[Trial]) -> None:
-        """Read what the mirror holds, and remove what cannot be brought in line with these trials."""
+    def reconcile(self, trials: Sequence[Trial]) -> None:
+        """Read what is already logged, and delete whatever contradicts these trials."""
 
-    def update(self, trial: Trial, under_way: UnderWay) -> None: ...
+    def update(self, trial: Trial, live_evaluations: LiveEvaluations) -> None:
+        """Log whatever is new about the trial."""
 
     def close(self, state: StudyState, report: Mapping[str, Any] | None) -> None:
-        """Leave nothing running."""
+        """Log how the study ended, and leave no trial marked as running."""
 
 
-class _Ending(NamedTuple):
+class _CloseRequest(NamedTuple):
     state: StudyState
     report: Mapping[str, Any] | None
     in_a_hurry: bool
 
 
 class BackgroundLogger:
-    """It keeps each trial's latest state and no queue of events, so an outage costs no memory."""
+    """Passes trials to the logger that `connect` returns, and connects again after any error.
+
+    It keeps only the latest state of each trial, not a queue of events, so memory does not grow during an outage.
+    `error` describes the current failure, if there is one.
+    """
 
     def __init__(self, connect: Callable[[], Logger], trials: Sequence[Trial]) -> None:
         self._connect = connect
-        self._latest: dict[str, tuple[Trial, UnderWay]] = {trial_name(trial): (trial, {}) for trial in trials}
-        self._behind: dict[str, None] = {}
-        self._ending: _Ending | None = None
-        self._news = threading.Condition()
-        self._last_sign = time.monotonic()
+        self._latest: dict[str, tuple[Trial, LiveEvaluations]] = {trial_name(trial): (trial, {}) for trial in trials}
+        self._pending: dict[str, None] = {}  # an ordered set of the names of the trials to log
+        self._close_request: _CloseRequest | None = None
+        self._condition = threading.Condition()
+        self._last_progress = time.monotonic()
         self.error: str | None = None
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
-    def trial_changed(self, trial: Trial, under_way: UnderWay) -> None:
-        with self._news:
-            self._latest[trial_name(trial)] = trial, under_way
-            self._behind[trial_name(trial)] = None
-            self._news.notify()
+    def trial_changed(self, trial: Trial, live_evaluations: LiveEvaluations) -> None:
+        with self._condition:
+            self._latest[trial_name(trial)] = (trial, live_evaluations)
+            self._pending[trial_name(trial)] = None
+            self._condition.notify()
 
     def close(self, state: StudyState, report: Mapping[str, Any] | None, in_a_hurry: bool) -> None:
-        with self._news:
-            self._ending = _Ending(state, report, in_a_hurry)
-            self._news.notify()
+        """Ask the thread to finish, without waiting for it. With `in_a_hurry`, it skips the last full check."""
+        with self._condition:
+            self._close_request = _CloseRequest(state, report, in_a_hurry)
+            self._condition.notify()
 
-    def wait(self, patience: float) -> None:
-        """Until it has closed or given up, or has made no progress for `patience` seconds."""
-        since = time.monotonic()
+    def wait(self, timeout: float) -> None:
+        """Wait until the thread has ended, or has made no progress for `timeout` seconds."""
+        started = time.monotonic()
         while self._thread.is_alive():
             self._thread.join(0.1)
-            if self._thread.is_alive() and time.monotonic() - max(since, self._last_sign) > patience:
-                self.error = self.error or f"no answer within {patience:g} seconds"
+            if self._thread.is_alive() and time.monotonic() - max(started, self._last_progress) > timeout:
+                self.error = self.error or f"no answer within {timeout:g} seconds"
                 return
 
     def _run(self) -> None:
         pause = FIRST_PAUSE_SECONDS
         while True:
-            is_last_try = self._ending is not None
+            is_last_try = self._close_request is not None
             try:
-                self._follow(self._connect())
+                self._log_until_closed(self._connect())
                 return
             except Exception as error:
                 if brief(error) != self.error:
@@ -80,35 +88,35 @@ class BackgroundLogger:
                 self.error = brief(error)
             if is_last_try:
                 return
-            with self._news:
-                self._news.wait_for(lambda: self._ending, pause)
+            with self._condition:
+                self._condition.wait_for(lambda: self._close_request, pause)
 
-    def _follow(self, logger: Logger) -> None:
-        ending = self._ending
-        self._catch_up(logger)
+    def _log_until_closed(self, logger: Logger) -> None:
+        request = self._close_request
+        self._log_all(logger)
         self.error = None
-        if ending is None:
-            while (ending := self._ending) is None:
-                with self._news:
-                    self._news.wait_for(lambda: self._behind or self._ending)
-                self._drain(logger)
-            if not ending.in_a_hurry:  # a request that timed out may have been carried out since
-                self._catch_up(logger)
-        self._drain(logger)
-        logger.close(ending.state, ending.report)
+        if request is None:
+            while (request := self._close_request) is None:
+                with self._condition:
+                    self._condition.wait_for(lambda: self._pending or self._close_request)
+                self._log_pending(logger)
+            if not request.in_a_hurry:  # the server may have carried out a call after it timed out
+                self._log_all(logger)
+        self._log_pending(logger)
+        logger.close(request.state, request.report)
 
-    def _catch_up(self, logger: Logger) -> None:
-        with self._news:
+    def _log_all(self, logger: Logger) -> None:
+        with self._condition:
             trials = sorted((trial for trial, _ in self._latest.values()), key=lambda trial: trial["number"])
-            self._behind = dict.fromkeys(map(trial_name, trials))
-        logger.survey(trials)
-        self._drain(logger)
+            self._pending = dict.fromkeys(map(trial_name, trials))
+        logger.reconcile(trials)
+        self._log_pending(logger)
 
-    def _drain(self, logger: Logger) -> None:
-        while self._behind:
-            self._last_sign = time.monotonic()
-            with self._news:
-                name = next(iter(self._behind))
-                del self._behind[name]
+    def _log_pending(self, logger: Logger) -> None:
+        while self._pending:
+            self._last_progress = time.monotonic()
+            with self._condition:
+                name = next(iter(self._pending))
+                del self._pending[name]
             logger.update(*self._latest[name])
-        self._last_sign = time.monotonic()
+        self._last_progress = time.monotonic()

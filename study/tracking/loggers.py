@@ -1,9 +1,9 @@
-"""Keeps the mirrors off the driver's path: a slow or broken one costs no training."""
+"""Log to MLflow and Optuna in the background, so that a slow or broken server does not delay training."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jttm.study.tracking.background_logger import BackgroundLogger, UnderWay
+from jttm.study.tracking.background_logger import BackgroundLogger, LiveEvaluations
 from jttm.study.tracking.mlflow_database import ARTIFACTS, DATABASE
 from jttm.study.tracking.mlflow_logger import MlflowLogger
 from jttm.study.tracking.optuna_logger import OPTUNA_DATABASE, OptunaLogger
@@ -13,42 +13,49 @@ from jttm.trainables.store.records import StudyState, Trial
 from jttm.trainables.store.storage.path import LocalPath
 from jttm.trainables.store.store import Store
 
-# How long the end of a study waits for a mirror that makes no progress.
-PATIENCE_SECONDS, HURRIED_SECONDS = 60.0, 6.0
+# How long the end of a study waits for a logger that makes no progress.
+CLOSE_TIMEOUT_SECONDS = 60.0
+HURRIED_CLOSE_TIMEOUT_SECONDS = 6.0
 
 
 class Loggers:
+    """A study's two loggers. `tracking` holds the URI of each server, or None for a database in the study folder."""
+
     def __init__(self, store: Store, tracking: Mapping[str, str | None]) -> None:
-        self._store, self._mlflow, self._optuna = store, tracking["mlflow"], tracking["optuna"]
+        self._store = store
+        self._mlflow = tracking["mlflow"]
+        self._optuna = tracking["optuna"]
         self._secrets = secrets_in(*tracking.values())
         self._loggers: dict[str, BackgroundLogger] = {}
 
     def open(self, trials: Sequence[Trial]) -> None:
-        store, snapshot = self._store, [trial.copy() for trial in trials]
+        """Start both loggers with the study's trials so far."""
+        snapshot = [trial.copy() for trial in trials]
         optuna = f"Optuna at {public_address(self._optuna)}" if self._optuna else OPTUNA_DATABASE
         mlflow = f"MLflow at {public_address(self._mlflow)}" if self._mlflow else DATABASE
-        self._loggers[optuna] = BackgroundLogger(lambda: OptunaLogger(store, self._optuna), snapshot)
-        self._loggers[mlflow] = BackgroundLogger(lambda: MlflowLogger(store, self._mlflow), snapshot)
+        self._loggers[optuna] = BackgroundLogger(lambda: OptunaLogger(self._store, self._optuna), snapshot)
+        self._loggers[mlflow] = BackgroundLogger(lambda: MlflowLogger(self._store, self._mlflow), snapshot)
 
-    def trial_changed(self, trial: Trial, under_way: UnderWay) -> None:
-        snapshot = trial.copy()  # the ledger replaces a trial's values, and never changes one in place
+    def trial_changed(self, trial: Trial, live_evaluations: LiveEvaluations) -> None:
+        snapshot = trial.copy()  # a shallow copy is enough: TrialManager never changes a trial's values in place
         for logger in self._loggers.values():
-            logger.trial_changed(snapshot, under_way)
+            logger.trial_changed(snapshot, live_evaluations)
 
     def warnings(self) -> list[str]:
-        return [f"{name} is behind ({error}); the study goes on, and keeps trying" for name, error in self._errors()]
+        """Return a warning for each logger that is failing now."""
+        return [f"{name} is behind ({error}); the study continues and keeps retrying" for name, error in self._errors()]
 
     def close(self, state: StudyState, report: Mapping[str, Any] | None, in_a_hurry: bool = False) -> list[str]:
-        """Wait for the mirrors, and return a warning for each that is left behind."""
+        """Wait for the loggers to finish, and return a warning for each that could not."""
         for logger in self._loggers.values():
             logger.close(state, report, in_a_hurry)
         for logger in self._loggers.values():
-            logger.wait(HURRIED_SECONDS if in_a_hurry else PATIENCE_SECONDS)
+            logger.wait(HURRIED_CLOSE_TIMEOUT_SECONDS if in_a_hurry else CLOSE_TIMEOUT_SECONDS)
         errors = self._errors()
         try:
             self._upload()
         except OSError as error:
-            errors.append((f"the copy of the mirrors in {self._store}", brief(error)))
+            errors.append((f"the copy of the MLflow and Optuna databases in {self._store}", brief(error)))
         return [f"{name} is incomplete ({error}); run the study again to fill it in" for name, error in errors]
 
     def _errors(self) -> list[tuple[str, str]]:
@@ -57,7 +64,7 @@ class Loggers:
         ]
 
     def _upload(self) -> None:
-        """SQLite cannot work on S3, so it works on this machine."""
+        """Copy the databases to a study folder on S3. SQLite cannot open a file there, so they are written locally."""
         if self._store.is_local:
             return
         names = [

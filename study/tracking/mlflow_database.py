@@ -1,31 +1,32 @@
-"""What we do in DIR/mlflow.db without MLflow's client."""
+"""Read and update a study folder's mlflow.db with SQL, without MLflow's client."""
 
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-DATABASE, ARTIFACTS = "mlflow.db", "mlflow-artifacts"
+DATABASE = "mlflow.db"
+ARTIFACTS = "mlflow-artifacts"
 
 
 def experiment_id(folder: Path, name: str) -> str | None:
-    """The client would take seconds to import."""
+    """Return the id of the experiment with this name, if any. MLflow's client would take seconds to import."""
     with closing(sqlite3.connect(folder / DATABASE)) as database:
-        found = database.execute("SELECT experiment_id FROM experiments WHERE name = ?", [name]).fetchone()
-    return str(found[0]) if found else None
+        row = database.execute("SELECT experiment_id FROM experiments WHERE name = ?", [name]).fetchone()
+    return str(row[0]) if row else None
 
 
 def follow_move(folder: Path) -> None:
-    """MLflow keeps absolute addresses of artifacts, and has no call to change them once the folder has moved."""
-    here = (folder / ARTIFACTS).as_uri()
+    """Update the artifact locations if the study folder has moved. MLflow stores them as absolute URIs."""
+    location = (folder / ARTIFACTS).as_uri()
     with closing(sqlite3.connect(folder / DATABASE)) as database, database:
         query = "SELECT experiment_id, artifact_location FROM experiments WHERE artifact_location LIKE ?"
-        query += " OR experiment_id = 0"  # MLflow's own "Default", made in a temporary folder
-        for experiment, there in database.execute(query, [f"file:%/{ARTIFACTS}"]).fetchall():
-            if there != here:
+        query += " OR experiment_id = 0"  # MLflow's "Default" experiment, which was created in a temporary folder
+        for experiment, stored_location in database.execute(query, [f"file:%/{ARTIFACTS}"]).fetchall():
+            if stored_location != location:
                 database.execute(
-                    "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", [here, experiment]
+                    "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", [location, experiment]
                 )
                 database.execute(
                     "UPDATE runs SET artifact_uri = ? || '/' || run_uuid || '/artifacts' WHERE experiment_id = ?",
-                    [here, experiment],
+                    [location, experiment],
                 )

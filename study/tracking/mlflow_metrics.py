@@ -1,4 +1,4 @@
-"""What a trial's run holds in MLflow, under which names. docs/tracking.md lists them."""
+"""Convert a trial's scores into MLflow metrics. docs/tracking.md lists their names."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,12 +9,14 @@ from jttm.trainables.config.study_config import digest
 from jttm.trainables.metrics.scores import accuracy, mean_scores
 from jttm.trainables.store.records import Evaluation, Scores, SplitSummary, Trial
 
-LONGEST_GROUP_KEY = 160
-_REFUSED = re.compile(r"[^\w.\- ]")
+MAX_GROUP_KEY_LENGTH = 160
+_INVALID_CHARACTER = re.compile(r"[^\w.\- ]")
 _ENDS_IN_DIGEST = re.compile(r" [0-9a-f]{10}$")
 
 
 class Point(NamedTuple):
+    """One value of an MLflow metric."""
+
     name: str
     value: float
     time: float
@@ -22,12 +24,12 @@ class Point(NamedTuple):
 
 
 def group_key(name: str) -> str:
-    """The name itself where MLflow takes it; otherwise a likeness and a digest, which keeps it distinct."""
-    parts = [_REFUSED.sub("_", part) if part.strip(".") else "_" for part in name.split("/")]
-    likeness = "/".join(parts)
-    if likeness == name and len(name) <= LONGEST_GROUP_KEY and not _ENDS_IN_DIGEST.search(name):
+    """Return a group's name in a form that MLflow accepts. If it has to change, a digest keeps it unique."""
+    parts = [_INVALID_CHARACTER.sub("_", part) if part.strip(".") else "_" for part in name.split("/")]
+    cleaned = "/".join(parts)
+    if cleaned == name and len(name) <= MAX_GROUP_KEY_LENGTH and not _ENDS_IN_DIGEST.search(name):
         return name
-    return f"{likeness[:LONGEST_GROUP_KEY]} {digest(name)[:10]}"
+    return f"{cleaned[:MAX_GROUP_KEY_LENGTH]} {digest(name)[:10]}"
 
 
 def score_values(prefix: str, scores: Scores, sizes: Mapping[str, int]) -> Iterator[tuple[str, float]]:
@@ -42,12 +44,12 @@ def score_values(prefix: str, scores: Scores, sizes: Mapping[str, int]) -> Itera
 def history_points(
     stage: str, by_seed: Mapping[int, Sequence[Evaluation]], sizes: Mapping[str, int]
 ) -> Iterator[Point]:
-    """The mean over seeds at each epoch that all have reached; with several seeds, each one's own curves too."""
+    """Yield the mean over seeds for each epoch that all have finished. With several seeds, also yield each one's."""
     for evaluations in zip(*by_seed.values(), strict=False):
         scores = mean_scores([evaluation["validation"] for evaluation in evaluations])
-        loss = f"{stage}/loss", fmean(evaluation["loss"] for evaluation in evaluations)
+        loss = fmean(evaluation["loss"] for evaluation in evaluations)
         time = max(evaluation["time"] for evaluation in evaluations)
-        for name, value in [loss, *score_values(stage, scores, sizes)]:
+        for name, value in [(f"{stage}/loss", loss), *score_values(stage, scores, sizes)]:
             yield Point(name, value, time, evaluations[0]["epoch"])
     if len(by_seed) > 1:
         for seed, history in by_seed.items():
@@ -55,7 +57,10 @@ def history_points(
 
 
 def result_points(trial: Trial, splits: Mapping[str, SplitSummary]) -> Iterator[Point]:
-    """The scores stand apart from the curves, whose last value, which the UI shows, need not be the chosen epoch's."""
+    """Yield the trial's error counts, intermediate values and final scores.
+
+    The final scores are separate metrics, because the UI shows a curve's last value, which may not be the best epoch's.
+    """
     for kind, tally in (("errors", trial["errors"]), ("outliers", trial["outliers"])):
         if tally:
             yield Point(kind, tally["total"], trial["started"], 0)

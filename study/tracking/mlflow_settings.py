@@ -1,4 +1,4 @@
-"""The parameters and tags of a study's runs in MLflow. docs/tracking.md lists them."""
+"""Build the parameters and tags of a study's runs in MLflow. docs/tracking.md lists them."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -6,23 +6,23 @@ from dataclasses import asdict
 from typing import Any
 
 from jttm.study.tracking.mlflow_metrics import group_key
-from jttm.study.tracking.mlflow_report import LONGEST_TAG
+from jttm.study.tracking.mlflow_report import MAX_TAG_LENGTH
 from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.methods.traits import searched_dimensions
 from jttm.trainables.store.records import Manifest, Trial, trial_name
 
-STUDY_RUN = "study"
+STUDY_RUN = "study"  # the parent run's value of the tag jttm.run
 
 
 def study_tags(manifest: Manifest, study_config: StudyConfig) -> dict[str, str]:
-    """Parameters cannot change, so what a later start may change is in tags."""
+    """Return the parent run's tags. They hold what extending a study can change, as MLflow's parameters cannot."""
     groups = {name for split in manifest["splits"].values() for name in split["groups"]}
     return _provenance(manifest, study_config) | {
         "jttm.run": STUDY_RUN,
         "phase": "study",
         "methods": ", ".join(manifest["searches"]),
         "trials": json.dumps({method: plan["trials"] for method, plan in manifest["searches"].items()}),
-        **{f"group/{group_key(name)}": name[:LONGEST_TAG] for name in groups if group_key(name) != name},
+        **{f"group/{group_key(name)}": name[:MAX_TAG_LENGTH] for name in groups if group_key(name) != name},
     }
 
 
@@ -47,7 +47,9 @@ def trial_tags(manifest: Manifest, study_config: StudyConfig, trial: Trial) -> d
 def trial_params(study_config: StudyConfig, trial: Trial) -> dict[str, Any]:
     training = _prefixed("training", asdict(study_config.training.updated(trial["params"])))
     params = {"method": trial["method"], **trial["params"]} | _shared_params(study_config, trial["seeds"]) | training
-    return params | ({"threshold_scale": study_config.threshold_scale} if "mahalanobis_threshold" in params else {})
+    if "mahalanobis_threshold" in params:
+        params["threshold_scale"] = study_config.threshold_scale
+    return params
 
 
 def _shared_params(study_config: StudyConfig, seeds: Sequence[int]) -> dict[str, Any]:

@@ -1,17 +1,18 @@
-"""Ready tables in the MLflow UI, which by itself opens on pages for generative models and shows no metric."""
+"""Define views of a study's runs for the MLflow UI, whose default page is for generative models and has no metrics."""
 
 import json
 from collections.abc import Iterable
 
-VIEWS = {"search": "validation", "confirm": "test"}  # by phase, the split that it is sorted on
+METRICS = ("worst_group", "average")
+VIEWS = {"search": "validation", "confirm": "test"}  # for each phase, the split that its runs are sorted by
 
 
 def view_tags(params: Iterable[str]) -> dict[str, str]:
-    """The experiment's tags in which the UI keeps shared views."""
+    """Return the experiment tags in which the UI stores shared views. `params` are shown as columns."""
     columns = [f"params.`{name}`" for name in params]
     tags = {}
     for phase, split in VIEWS.items():
-        scores = [f"metrics.`{own}/{metric}`" for own in {"validation", split} for metric in ("worst_group", "average")]
+        scores = [f"metrics.`{shown}/{metric}`" for shown in {"validation", split} for metric in METRICS]
         view = {
             "searchFilter": f"tags.phase = '{phase}'",
             "orderByKey": f"metrics.`{split}/worst_group`",
@@ -23,4 +24,5 @@ def view_tags(params: Iterable[str]) -> dict[str, str]:
 
 
 def view_address(server: str, experiment: str, phase: str) -> str:
+    """Return the URL that opens the view of one phase."""
     return f"{server}/#/experiments/{experiment}/runs?workflowType=machine_learning&viewStateShareKey={phase}"

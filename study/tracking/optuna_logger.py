@@ -1,4 +1,4 @@
-"""One Optuna study for each method, in DIR/optuna.db or on a server."""
+"""Log a study's search to Optuna, with one Optuna study for each method."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,49 +8,59 @@ from optuna.trial import FrozenTrial, TrialState
 
 from jttm.analysis.selection import average_floor
 from jttm.search_spaces.optuna_trials import frozen, tell
-from jttm.study.tracking.background_logger import UnderWay
+from jttm.study.tracking.background_logger import LiveEvaluations
 from jttm.study.tracking.sqlite import ensure_database
 from jttm.trainables.store.records import Manifest, StudyState, Trial
 from jttm.trainables.store.store import Store
 
 OPTUNA_DATABASE = "optuna.db"
-# Without these, a call to a server that has vanished waits for hours.
+# Without these, a call to a server that has gone offline waits for hours.
 POSTGRES_TIMEOUTS = {"connect_timeout": 15, "keepalives_idle": 15, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
 
 
 def shared_study_name(manifest: Manifest, method: str) -> str:
+    """Return the name of a method's Optuna study on a server, which other studies may use too."""
     return f"{manifest['name']}-{manifest['id'][:8]}/{method}"
 
 
 class OptunaLogger:
+    """A Logger for the Optuna storage at `uri`, or for the study folder's optuna.db if `uri` is None."""
+
     def __init__(self, store: Store, uri: str | None) -> None:
         manifest = store.manifest()
-        self._searches, self._max_drop = manifest["searches"], manifest["settings"]["search"]["max_average_drop"]
+        self._searches = manifest["searches"]
+        self._max_drop = manifest["settings"]["search"]["max_average_drop"]
         self._names = {method: shared_study_name(manifest, method) if uri else method for method in self._searches}
         url = uri or ensure_database(store.folder / OPTUNA_DATABASE, optuna.storages.RDBStorage)
         options = {"connect_args": POSTGRES_TIMEOUTS, "pool_pre_ping": True} if url.startswith("postgresql") else {}
         self._storage = optuna.storages.RDBStorage(url, engine_kwargs=options)
         self._studies: dict[str, optuna.Study] = {}
-        self._has_ended: dict[str, list[bool]] = {}  # for each trial in the mirror
+        self._has_ended: dict[str, list[bool]] = {}  # by method, for each trial that Optuna has
         self._erm: dict[int, Trial] = {}
 
-    def survey(self, trials: Sequence[Trial]) -> None:
+    def reconcile(self, trials: Sequence[Trial]) -> None:
         searched = [trial for trial in trials if trial["phase"] == "search"]
         self._erm = {trial["number"]: trial for trial in searched if trial["method"] == "erm"}
         for method in self._searches:
-            own = {trial["number"]: trial for trial in searched if trial["method"] == method}
-            study = self._study(method)
-            held = self._storage.get_all_trials(self._storage.get_study_id_from_name(study.study_name), deepcopy=False)
-            # Optuna cannot change a trial that has ended, so a study that disagrees is written anew.
-            if not all(old.number in own and _can_become(old, self._frozen(own[old.number])) for old in held):
+            wanted = {trial["number"]: trial for trial in searched if trial["method"] == method}
+            study = self._open_study(method)
+            study_id = self._storage.get_study_id_from_name(study.study_name)
+            logged = self._storage.get_all_trials(study_id, deepcopy=False)
+            # Optuna cannot change a finished trial, so a study that disagrees with the study folder is recreated.
+            if not all(
+                old.number in wanted and _can_update_to(old, self._frozen(wanted[old.number])) for old in logged
+            ):
                 optuna.delete_study(study_name=study.study_name, storage=self._storage)
-                study, held = self._study(method), []
-            self._studies[method], self._has_ended[method] = study, [old.state.is_finished() for old in held]
+                study = self._open_study(method)
+                logged = []
+            self._studies[method] = study
+            self._has_ended[method] = [old.state.is_finished() for old in logged]
 
-    def update(self, trial: Trial, under_way: UnderWay) -> None:
+    def update(self, trial: Trial, live_evaluations: LiveEvaluations) -> None:
         if trial["phase"] != "search":
             return
-        method, number = trial["method"], trial["number"]
+        method = trial["method"]
+        number = trial["number"]
         if method == "erm":
             self._erm[number] = trial
         has_ended = self._has_ended[method]
@@ -62,19 +72,19 @@ class OptunaLogger:
             has_ended[number] = trial["state"] != "running"
 
     def close(self, state: StudyState, report: Mapping[str, Any] | None) -> None:
-        """An unfinished trial waits for the study's next start."""
+        """Mark unfinished trials as waiting, until the study is resumed."""
         for name in self._names.values():
             study_id = self._storage.get_study_id_from_name(name)
             for running in self._storage.get_all_trials(study_id, deepcopy=False, states=[TrialState.RUNNING]):
                 trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, running.number)
                 self._storage.set_trial_state_values(trial_id, TrialState.WAITING)
 
-    def _study(self, method: str) -> optuna.Study:
+    def _open_study(self, method: str) -> optuna.Study:
         return optuna.create_study(
             storage=self._storage,
             study_name=self._names[method],
             direction="maximize",
-            sampler=optuna.samplers.RandomSampler(),  # it proposes nothing; the default one would fit a model
+            sampler=optuna.samplers.RandomSampler(),  # never used to suggest; the default would fit a model
             load_if_exists=True,
         )
 
@@ -85,6 +95,7 @@ class OptunaLogger:
         return frozen(trial, self._searches[trial["method"]]["space"], self._floor(trial))
 
 
-def _can_become(held: FrozenTrial, wanted: FrozenTrial) -> bool:
-    is_same = (held.state, held.values, held.constraints) == (wanted.state, wanted.values, wanted.constraints)
-    return held.params == wanted.params and (is_same or not held.state.is_finished())
+def _can_update_to(logged: FrozenTrial, wanted: FrozenTrial) -> bool:
+    """Return whether the parameters agree, and the logged trial is unfinished or already has the same result."""
+    is_same = (logged.state, logged.values, logged.constraints) == (wanted.state, wanted.values, wanted.constraints)
+    return logged.params == wanted.params and (is_same or not logged.state.is_finished())

@@ -1,4 +1,4 @@
-"""SQLite files as stores."""
+"""Create the SQLite databases of MLflow and Optuna, and replace damaged ones."""
 
 import sqlite3
 from collections.abc import Callable
@@ -14,9 +14,12 @@ def sqlite_url(path: Path) -> str:
 
 
 def ensure_database(path: Path, create_tables: Callable[[str], object]) -> str:
-    """The database's URL. It is made under another name, since one whose creation is cut short stays broken."""
+    """Create the database if it is missing or damaged, and return its URL.
+
+    It is created under a temporary name, because a database whose creation is interrupted stays broken.
+    """
     if path.exists() and _is_damaged(path):
-        path.replace(path.with_name(f"{path.name}.damaged"))  # it may hold a user's own notes
+        path.replace(path.with_name(f"{path.name}.damaged"))  # keep it: it may hold a user's notes
         path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
     if not path.exists():
         with published(path) as draft:

@@ -12,7 +12,7 @@ from tests.support.studies import summary
 
 
 def mlflow_runs(folder, uri=None):
-    """By name. No trial may have two, not even among the deleted ones of a server."""
+    """Return the runs by name. Assert that no name has two, counting deleted runs too on a server."""
     client = MlflowClient(uri or sqlite_url(folder / "mlflow.db"))
     experiment = client.get_experiment_by_name(jttm.status(folder)["name"]).experiment_id
     runs = client.search_runs(
@@ -23,13 +23,14 @@ def mlflow_runs(folder, uri=None):
     return by_name
 
 
-MIRRORED_STATES = {"complete": ("COMPLETE", "FINISHED"), "pruned": ("PRUNED", "KILLED"), "failed": ("FAIL", "FAILED")}
+LOGGED_STATES = {"complete": ("COMPLETE", "FINISHED"), "pruned": ("PRUNED", "KILLED"), "failed": ("FAIL", "FAILED")}
 
 
 def assert_stores_agree(folder, mlflow=None, optuna_storage=None):
-    """Every trial is in the report, Optuna and MLflow once, with the same parameters, state and score."""
+    """Assert that the report, Optuna and MLflow have every trial once, with the same parameters, state and score."""
     store = Store(folder)
-    report, runs = summary(store), mlflow_runs(folder, mlflow)
+    report = summary(store)
+    runs = mlflow_runs(folder, mlflow)
     parent = runs.pop(report["name"])
     assert parent.info.status == report["state"].upper()
     studies = {
@@ -39,19 +40,19 @@ def assert_stores_agree(folder, mlflow=None, optuna_storage=None):
         )
         for name in report["methods"]
     }
-    held = {name: study.trials for name, study in studies.items()}
-    assert sum(map(len, held.values())) == len(report["trials"])
+    optuna_trials = {name: study.trials for name, study in studies.items()}
+    assert sum(map(len, optuna_trials.values())) == len(report["trials"])
     for trial in report["trials"]:
-        mirrored = held[trial["method"]][trial["number"]]
+        optuna_trial = optuna_trials[trial["method"]][trial["number"]]
         run = runs.pop(f"{trial['method']} trial {trial['number']}")
         score = trial["validation"] and trial["validation"]["worst_group"]
-        checks = {round(100 * own["fraction"]): own["validation"]["worst_group"] for own in trial["checks"]}
+        checks = {round(100 * check["fraction"]): check["validation"]["worst_group"] for check in trial["checks"]}
         assert run.data.metrics.get("validation/worst_group") == score
-        assert mirrored.value == (checks[max(checks)] if trial["state"] == "pruned" else score)
-        assert mirrored.intermediate_values == checks
+        assert optuna_trial.value == (checks[max(checks)] if trial["state"] == "pruned" else score)
+        assert optuna_trial.intermediate_values == checks
         assert run.data.metrics.get("check/worst_group") == (checks[max(checks)] if checks else None)
-        assert (mirrored.state.name, run.info.status) == MIRRORED_STATES[trial["state"]]
-        assert (mirrored.params, run.data.tags["state"]) == (trial["params"], trial["state"])
+        assert (optuna_trial.state.name, run.info.status) == LOGGED_STATES[trial["state"]]
+        assert (optuna_trial.params, run.data.tags["state"]) == (trial["params"], trial["state"])
         assert all(run.data.params[name] == str(value) for name, value in trial["params"].items())
         assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
     for name, method in report["methods"].items():

@@ -1,1 +1,1 @@
-"""What a study will cost: `jttm check --estimate`."""
+"""`jttm check --estimate`: estimate a study's time and disk space."""

@@ -1,90 +1,115 @@
-"""A study's time and disk on this machine. docs/data.md gives the method."""
+"""Estimate a study's time and disk space on this machine, from its workload and a measured speed."""
 
 import math
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from jttm.study.commands.estimate.speed import Speed, measure
-from jttm.study.commands.estimate.workload import Trainings, stage1_trainings, stage2_trainings
+from jttm.study.commands.estimate.workload import Runs, stage1_runs, stage2_runs
 from jttm.study.data.findings import sampled_texts
 from jttm.study.prepare.validation import Prepared
 from jttm.study.scheduler.slots import Slots
 from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.data.tokens import Tokens
+from jttm.trainables.store.records import Manifest
 
-LEAST_ERROR_SHARE = 0.1
-START_SECONDS = 60  # Ray, the workers' imports and the report
-BYTES_A_TOKEN = 5
-BYTES_A_STAGE1_ROW = 24
-BYTES_A_TRAINING = 40_000  # its records in the store, MLflow and Optuna
-FIXED_BYTES = 3_000_000  # the tokenizer, the report and the empty mirrors
-TEXT_PACKING = 3
-WEIGHTS_IN_A_CHECKPOINT = 4  # the model, Adam's two moments and the best epoch so far
+MIN_ERROR_SHARE = 0.1  # the share of training rows that stage 1 gets wrong, in the low estimate
+OVERHEAD_SECONDS = 60  # starting Ray, the workers' imports, and the report
+BYTES_PER_TOKEN = 5
+BYTES_PER_STAGE1_ROW = 24
+BYTES_PER_RUN = 40_000  # its records in the study folder, MLflow and Optuna
+FIXED_BYTES = 3_000_000  # the tokenizer, the report, and the empty MLflow and Optuna databases
+TEXT_COMPRESSION = 3
+WEIGHT_COPIES_PER_CHECKPOINT = 4  # the model, Adam's two moments, and the best epoch so far
+
+
+class _Phases(NamedTuple):
+    """A study's runs, in the order in which they are trained."""
+
+    stage1: list[Runs]
+    search: list[Runs]
+    confirmation: list[Runs]
 
 
 def estimate_study(prepared: Prepared) -> dict[str, Any]:
-    manifest, study_config = prepared.manifest, StudyConfig.from_json(prepared.manifest["recipe"])
+    """Return the "estimate" entry of `jttm check --json`. Each time is a low and a high estimate."""
+    manifest = prepared.manifest
+    study_config = StudyConfig.from_json(manifest["recipe"])
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    machine = [{"CPU": float(cpus), "GPU": float(torch.cuda.device_count())}]
-    wanted = manifest["settings"]["resources"]
-    slots = Slots.of(wanted | ({} if machine[0]["GPU"] else {"gpus": 0}), machine, is_cluster=False)
+    gpus = torch.cuda.device_count()
+    nodes = [{"CPU": float(cpus), "GPU": float(gpus)}]
+    resources = manifest["settings"]["resources"]
+    slots = Slots.of(resources if gpus else resources | {"gpus": 0}, nodes, is_cluster=False)
+    slot_count = slots.count(nodes)
+
     texts = sampled_texts(prepared.corpus.splits["train"].rows, study_config.model.max_length)
     tokens = Tokens.from_texts(prepared.tokenizer, texts, study_config.model.max_length)
-    speed = measure(study_config, tokens, "cuda" if slots.gpus else "cpu", min(cpus, max(1, int(slots.cpus))))
+    threads = min(cpus, max(1, int(slots.cpus)))
+    speed = measure(study_config, tokens, "cuda" if slots.gpus else "cpu", threads)
 
-    # How many rows stage 1 gets wrong is not known before it has run: at worst, as many as guessing does.
-    phases = [_phases(prepared, share) for share in (LEAST_ERROR_SHARE, 1 - 1 / len(study_config.labels))]
-    trainings, count = sum(own.count for phase in phases[0] for own in phase), slots.count(machine)
-    kept = _result_bytes(prepared, tokens, phases[0]) + speed.weight_bytes * len(manifest["searches"])
+    # Stage 1's errors are upweighted, and their share is not known yet. At worst, it is that of random guessing.
+    low = _plan_phases(manifest, MIN_ERROR_SHARE)
+    high = _plan_phases(manifest, 1 - 1 / len(study_config.labels))
+    run_count = sum(map(_count_runs, low))
+    kept_bytes = _result_bytes(prepared, tokens, low) + speed.weight_bytes * len(manifest["searches"])
+    # Each run has up to two checkpoints, because the old one is deleted only after the new one is written.
+    checkpoint_bytes = min(slot_count, run_count) * 2 * WEIGHT_COPIES_PER_CHECKPOINT * speed.weight_bytes
     return {
         "device": speed.device,
-        "lacks_gpu": bool(wanted["gpus"] and not slots.gpus),
-        "slots": count,
-        "trainings": trainings,
-        "rows_a_second": speed.trained_rows,
-        "seconds": [START_SECONDS + sum(_seconds(phase, speed, count) for phase in own) for own in phases],
-        "slot_seconds": [sum(_seconds(phase, speed, 1) for phase in own) for own in phases],
-        "bytes": round(kept),
-        # A checkpoint stays until the next one is whole.
-        "peak_bytes": round(kept + min(count, trainings) * 2 * WEIGHTS_IN_A_CHECKPOINT * speed.weight_bytes),
+        "lacks_gpu": bool(resources["gpus"] and not slots.gpus),
+        "slots": slot_count,
+        "trainings": run_count,
+        "rows_a_second": speed.trained_rows_per_second,
+        "seconds": [OVERHEAD_SECONDS + _study_seconds(phases, speed, slot_count) for phases in (low, high)],
+        "slot_seconds": [_study_seconds(phases, speed, 1) for phases in (low, high)],
+        "bytes": round(kept_bytes),
+        "peak_bytes": round(kept_bytes + checkpoint_bytes),
     }
 
 
-def _phases(prepared: Prepared, error_share: float) -> list[list[Trainings]]:
-    """Stage 1 of every seed, the search and the confirmation."""
-    manifest = prepared.manifest
-    return [
-        [stage1_trainings(manifest, len(manifest["seeds"]) + len(manifest["confirm_seeds"]))],
-        *(
-            [stage2_trainings(manifest, method, error_share, confirm) for method in manifest["searches"]]
-            for confirm in (False, True)
-        ),
-    ]
-
-
-def _seconds(phase: list[Trainings], speed: Speed, slots: int) -> float:
-    count = sum(own.count for own in phase)
-    work = sum(
-        own.count
-        * (speed.loading_seconds + own.trained_rows / speed.trained_rows + own.predicted_rows / speed.predicted_rows)
-        for own in phase
+def _plan_phases(manifest: Manifest, error_share: float) -> _Phases:
+    return _Phases(
+        stage1=[stage1_runs(manifest, len(manifest["seeds"]) + len(manifest["confirm_seeds"]))],
+        search=[stage2_runs(manifest, method, error_share, confirm=False) for method in manifest["searches"]],
+        confirmation=[stage2_runs(manifest, method, error_share, confirm=True) for method in manifest["searches"]],
     )
-    return work / count * math.ceil(count / slots) if count else 0.0
 
 
-def _result_bytes(prepared: Prepared, tokens: Tokens, phases: list[list[Trainings]]) -> float:
-    """All but weights."""
-    corpus, (stage1, searches, confirmations) = prepared.corpus, (sum(own.count for own in phase) for phase in phases)
-    rows = {name: len(part.rows) for name, part in corpus.splits.items()}
-    characters = sum(sum(map(len, column)) for part in corpus.splits.values() for column in part.rows.texts)
-    scored_rows = (searches + confirmations) * rows["validation"] + confirmations * rows.get("test", 0)
+def _count_runs(phase: list[Runs]) -> int:
+    return sum(runs.count for runs in phase)
+
+
+def _study_seconds(phases: _Phases, speed: Speed, slots: int) -> float:
+    return sum(_phase_seconds(phase, speed, slots) for phase in phases)
+
+
+def _phase_seconds(phase: list[Runs], speed: Speed, slots: int) -> float:
+    """Return the mean time of a run, times the number of rounds that it takes to train `slots` runs at a time."""
+    count = _count_runs(phase)
+    if not count:
+        return 0.0
+    total = 0.0
+    for runs in phase:
+        training = runs.trained_rows / speed.trained_rows_per_second
+        prediction = runs.predicted_rows / speed.predicted_rows_per_second
+        total += runs.count * (speed.loading_seconds + training + prediction)
+    return total / count * math.ceil(count / slots)
+
+
+def _result_bytes(prepared: Prepared, tokens: Tokens, phases: _Phases) -> float:
+    """Return the size of the finished study folder without model weights."""
+    corpus = prepared.corpus
+    stage1, search, confirmation = map(_count_runs, phases)
+    rows = {name: len(split.rows) for name, split in corpus.splits.items()}
+    characters = sum(sum(map(len, column)) for split in corpus.splits.values() for column in split.rows.texts)
+    scored_rows = (search + confirmation) * rows["validation"] + confirmation * rows.get("test", 0)
     return float(
         FIXED_BYTES
-        + characters / TEXT_PACKING
-        + sum(rows.values()) * tokens.lengths.mean() * BYTES_A_TOKEN
-        + stage1 * phases[0][0].trained_rows * BYTES_A_STAGE1_ROW
-        + scored_rows * 4 * len(corpus.labels)
-        + (stage1 + searches + confirmations) * BYTES_A_TRAINING
+        + characters / TEXT_COMPRESSION
+        + sum(rows.values()) * tokens.lengths.mean() * BYTES_PER_TOKEN
+        + stage1 * phases.stage1[0].trained_rows * BYTES_PER_STAGE1_ROW
+        + scored_rows * 4 * len(corpus.labels)  # a float32 probability for each class
+        + (stage1 + search + confirmation) * BYTES_PER_RUN
     )

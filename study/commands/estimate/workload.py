@@ -1,48 +1,64 @@
-"""How many rows a study trains on and predicts, if nothing is pruned and only encoders are shared."""
+"""Count the rows that a study trains on and predicts, assuming that no trial is pruned and only encoders are shared."""
 
 import math
 from dataclasses import dataclass
 from statistics import fmean
 
-from jttm.search_spaces.dimensions import Dimension, grid_size, grid_value
+from jttm.search_spaces.dimensions import Space, grid_size, grid_value
 from jttm.trainables.methods.traits import method_traits, needs_stage1
 from jttm.trainables.store.records import Manifest
 
 
 @dataclass(frozen=True)
-class Trainings:
+class Runs:
+    """A number of similar runs, with the rows that each of them processes over all its epochs."""
+
     count: int
-    trained_rows: float  # by each
+    trained_rows: float
     predicted_rows: float
 
 
-def stage1_trainings(manifest: Manifest, seeds: int) -> Trainings:
-    rows, epochs = _rows(manifest), manifest["recipe"]["stage1"]["epochs"]
-    is_needed = needs_stage1(manifest)
-    return Trainings(seeds * is_needed, epochs * rows["train"], epochs * (rows["train"] + rows["validation"]))
+def stage1_runs(manifest: Manifest, seeds: int) -> Runs:
+    """Return the stage-1 runs: one for each seed, or none if no method needs stage 1."""
+    rows = _split_sizes(manifest)
+    epochs = manifest["recipe"]["stage1"]["epochs"]
+    count = seeds if needs_stage1(manifest) else 0
+    return Runs(count, epochs * rows["train"], epochs * (rows["train"] + rows["validation"]))
 
 
-def stage2_trainings(manifest: Manifest, method: str, error_share: float, confirm: bool) -> Trainings:
-    """`error_share` of the training rows are stage 1's errors, and so are seen `upweight` times."""
-    rows, plan, traits = _rows(manifest), manifest["searches"][method], method_traits(manifest, method)
+def stage2_runs(manifest: Manifest, method: str, error_share: float, confirm: bool) -> Runs:
+    """Return a method's search runs, or its confirmation runs.
+
+    `error_share` is the share of training rows that stage 1 gets wrong, which appear `upweight` times in an epoch.
+    A method without that parameter is assumed to train on as many rows per epoch as the training split has.
+    """
+    rows = _split_sizes(manifest)
+    plan = manifest["searches"][method]
+    traits = method_traits(manifest, method)
     space = plan["space"]
-    epochs = _typical(space.get("epochs", [manifest["recipe"]["training"]["epochs"]]))
-    epochs *= _typical(space.get("plus_length", [1]))
-    repeats = 1 + error_share * (_typical(space.get("upweight", [1])) - 1)
-    kinds = plan["trials"]
-    if traits["has_refit"]:  # trials that differ in their last layer alone share one training
-        others = [own for name, own in space.items() if name not in traits["refit_parameters"]]
-        if all(isinstance(own, list) or own["step"] for own in others):
-            kinds = min(kinds, math.prod(map(grid_size, others)))
-    count = len(manifest["confirm_seeds"]) if confirm else kinds * len(manifest["seeds"])
-    predicted = epochs * rows["validation"] + (rows.get("test", 0) if confirm else 0)
-    return Trainings(count, epochs * repeats * rows["train"], predicted)
+    epochs = _mean_value(space, "epochs", default=manifest["recipe"]["training"]["epochs"])
+    epochs *= _mean_value(space, "plus_length", default=1)
+    repeats = 1 + error_share * (_mean_value(space, "upweight", default=1) - 1)
+    runs_per_seed = plan["trials"]
+    if traits["has_refit"]:  # trials that differ only in their last layer share one run
+        dimensions = [dimension for name, dimension in space.items() if name not in traits["refit_parameters"]]
+        if all(isinstance(dimension, list) or dimension["step"] for dimension in dimensions):
+            runs_per_seed = min(runs_per_seed, math.prod(map(grid_size, dimensions)))
+    count = len(manifest["confirm_seeds"]) if confirm else runs_per_seed * len(manifest["seeds"])
+    predicted_rows = epochs * rows["validation"] + (rows.get("test", 0) if confirm else 0)
+    return Runs(count, epochs * repeats * rows["train"], predicted_rows)
 
 
-def _rows(manifest: Manifest) -> dict[str, int]:
+def _split_sizes(manifest: Manifest) -> dict[str, int]:
     return {name: split["rows"] for name, split in manifest["splits"].items()}
 
 
-def _typical(dimension: Dimension) -> float:
-    size = grid_size(dimension)
-    return fmean(float(grid_value(dimension, index)) for index in range(0, size, 1 + size // 100))
+def _mean_value(space: Space, name: str, default: float) -> float:
+    """Return the mean of a parameter's values, or `default` if the method has no numeric parameter of that name."""
+    if name not in space:
+        return default
+    size = grid_size(space[name])
+    values = [grid_value(space[name], index) for index in range(0, size, 1 + size // 100)]
+    if not all(isinstance(value, int | float) for value in values):  # a custom method may use the name for anything
+        return default
+    return fmean(map(float, values))

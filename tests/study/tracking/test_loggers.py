@@ -1,4 +1,4 @@
-"""Mirrors that fail or hang, shared servers, and the secrets in their URIs."""
+"""Loggers that fail or hang, shared servers, and the secrets in their URIs."""
 
 import random
 import socket
@@ -32,7 +32,7 @@ def quick(monkeypatch):
     monkeypatch.setattr(background_logger, "LONGEST_PAUSE_SECONDS", 0.01)
 
 
-def mirrored(store, tracking=LOCAL, stop_after=None, before_closing=lambda loggers: None):
+def run_with_loggers(store, tracking=LOCAL, stop_after=None, before_closing=lambda loggers: None):
     loggers = Loggers(store, tracking)
     loggers.open(Planner(store, None).all_trials())
     work_through(store, work=stand_in_job.do_job, on_trial=loggers.trial_changed, stop_after=stop_after)
@@ -44,15 +44,17 @@ def mirrored(store, tracking=LOCAL, stop_after=None, before_closing=lambda logge
 
 def test_calls_that_fail_before_or_after_they_act_leave_no_gap_and_no_duplicate(toy, tmp_path, monkeypatch):
     store, _ = prepare_folder(toy, tmp_path / "out", STUDY)
-    assert mirrored(store, stop_after=4) == []
-    client, url = MlflowClient(sqlite_url(store.folder / "mlflow.db")), sqlite_url(store.folder / "optuna.db")
+    assert run_with_loggers(store, stop_after=4) == []
+    client = MlflowClient(sqlite_url(store.folder / "mlflow.db"))
+    url = sqlite_url(store.folder / "optuna.db")
     assert {run.info.status for run in client.search_runs(["1"])} == {"FINISHED", "KILLED"}
     assert {trial.state.name for trial in optuna.load_study(study_name="jtt-m", storage=url).trials} == {
         "COMPLETE",
         "WAITING",
     }
 
-    generator, faults = random.Random(0), list(range(20))
+    generator = random.Random(0)
+    faults = list(range(20))
 
     def unreliable(call):
         def attempt(*arguments, **options):
@@ -68,7 +70,10 @@ def test_calls_that_fail_before_or_after_they_act_leave_no_gap_and_no_duplicate(
         monkeypatch.setattr(MlflowClient, name, unreliable(getattr(MlflowClient, name)))
     for name in ("create_new_trial", "set_trial_state_values"):
         monkeypatch.setattr(optuna.storages.RDBStorage, name, unreliable(getattr(optuna.storages.RDBStorage, name)))
-    assert mirrored(store, before_closing=lambda loggers: (wait_until(lambda: len(faults) < 10), faults.clear())) == []
+    assert (
+        run_with_loggers(store, before_closing=lambda loggers: (wait_until(lambda: len(faults) < 10), faults.clear()))
+        == []
+    )
     assert_stores_agree(store.folder)
     assert "pruned" in {trial["state"] for trial in store.trials()}
     assert not client.search_runs(["1"], run_view_type=ViewType.DELETED_ONLY)
@@ -80,14 +85,14 @@ def test_calls_that_fail_before_or_after_they_act_leave_no_gap_and_no_duplicate(
 
 def test_a_hanging_mlflow_holds_up_neither_the_study_nor_optuna(toy, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-    monkeypatch.setattr(loggers_module, "PATIENCE_SECONDS", 8)
+    monkeypatch.setattr(loggers_module, "CLOSE_TIMEOUT_SECONDS", 8)
     shared = sqlite_url(tmp_path / "shared.db")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         server = f"127.0.0.1:{silent.getsockname()[1]}"
         tracking = {"mlflow": f"http://me:hush@{server}", "optuna": shared}
         store, _ = prepare_folder(toy, tmp_path / "out", STUDY | {"tracking": tracking})
         started = time.monotonic()
-        warnings = mirrored(store, tracking)
+        warnings = run_with_loggers(store, tracking)
     assert time.monotonic() - started < 100  # one request alone would wait 120 s
     assert warnings == [
         f"MLflow at http://{server} is incomplete (no answer within 8 seconds); run the study again to fill it in"
@@ -95,10 +100,10 @@ def test_a_hanging_mlflow_holds_up_neither_the_study_nor_optuna(toy, tmp_path, m
     assert not any(b"hush" in (store.root / name).read() for name in store.root.stamps())
     assert sorted(study.n_trials for study in optuna.get_all_study_summaries(shared)) == [1, 10]
 
-    namesake, _ = prepare_folder(toy, tmp_path / "namesake", {"methods": "erm"})
-    loggers = Loggers(namesake, LOCAL)
+    same_name, _ = prepare_folder(toy, tmp_path / "same_name", {"methods": "erm"})
+    loggers = Loggers(same_name, LOCAL)
     loggers._loggers["optuna"] = background_logger.BackgroundLogger(
-        lambda: loggers_module.OptunaLogger(namesake, shared), []
+        lambda: loggers_module.OptunaLogger(same_name, shared), []
     )
     assert loggers.close("finished", None) == []
     assert sorted(study.n_trials for study in optuna.get_all_study_summaries(shared)) == [0, 1, 10]
