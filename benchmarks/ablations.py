@@ -1,7 +1,7 @@
-"""What group-refit was chosen from: `python -m benchmarks.ablations SET [--seeds 4]`.
+"""Compare group-refit with its alternatives: `python -m benchmarks.ablations SET [--seeds 4]`.
 
-Each way to train an encoder is scored under each way to end it. Only validation rows are read, and a layer that is
-fitted on them is cross-fitted.
+Each way to train the encoder is combined with each way to fit the last layer. Only validation rows are scored, and a
+layer that is fitted on them is cross-fitted.
 """
 
 import argparse
@@ -30,14 +30,17 @@ from jttm.trainables.store.store import Store
 from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.trainer import Trainer
 
-UPWEIGHT, PENALTY, DFR_C, FOLDS = 4, 0.1, 3, 5
+UPWEIGHT = 4
+PENALTY = 0.1
+DFR_C = 3
+FOLDS = 5
 
 
-def encoders(seen: Stage1Rows, labels: Ints) -> dict[str, tuple[Floats, int]]:
-    """Row weights and epochs. All but the first see the same number of rows."""
-    errors = seen.predicted != labels
-    jtt_m = np.where(errors & ~is_outlier(seen, labels, 0.95, "quantile"), UPWEIGHT, 1.0)
-    is_plausible = seen.probability > np.quantile(seen.probability[errors], 0.2)
+def encoder_variants(stage1: Stage1Rows, labels: Ints) -> dict[str, tuple[Floats, int]]:
+    """Return each variant's sample weights and epochs. All but the first train on the same number of rows."""
+    errors = stage1.predicted != labels
+    jtt_m = np.where(errors & ~is_outlier(stage1, labels, 0.95, "quantile"), UPWEIGHT, 1.0)
+    is_plausible = stage1.probability > np.quantile(stage1.probability[errors], 0.2)
     weights = {
         "plain, 4 epochs": np.ones(len(labels)),
         "JTT-m's weights": jtt_m,
@@ -45,43 +48,47 @@ def encoders(seen: Stage1Rows, labels: Ints) -> dict[str, tuple[Floats, int]]:
         "errors twice, but the least probable fifth": np.where(errors & is_plausible, 2.0, 1.0),
     }
     return {"plain, 2 epochs": (np.ones(len(labels)), 2)} | {
-        name: (own / own.mean(), 4) for name, own in weights.items()
+        name: (row_weights / row_weights.mean(), 4) for name, row_weights in weights.items()
     }
 
 
 def with_offsets(old: LastLayer, rows: Embedded) -> LastLayer:
+    """Add to the bias the best of 300 random offsets, by worst-group accuracy."""
     offsets = np.random.default_rng(0).normal(0, 1, (300, len(old.bias)))
-    logits, within_group = old.logits(rows.embeddings), rows.group_mask / rows.group_mask.sum(axis=0)
-    worst = [(((logits + own).argmax(axis=1) == rows.labels) @ within_group).min() for own in offsets]
+    logits = old.logits(rows.embeddings)
+    within_group = rows.group_mask / rows.group_mask.sum(axis=0)
+    worst = [(((logits + offset).argmax(axis=1) == rows.labels) @ within_group).min() for offset in offsets]
     return LastLayer(old.weight, old.bias + offsets[np.argmax(worst)])
 
 
-def endings(old: LastLayer) -> dict[str, Callable[[Embedded], LastLayer]]:
-    def plus(rounds: int, rows: Embedded) -> LastLayer:
+def last_layer_variants(old: LastLayer) -> dict[str, Callable[[Embedded], LastLayer]]:
+    """Return the ways to fit a last layer, given the one that was trained with the encoder."""
+
+    def group_refit(rounds: int, rows: Embedded) -> LastLayer:
         return fit_standardised(rows.embeddings, lambda units: equalise(units, rows, len(old.bias), PENALTY, rounds))
 
     return {
-        "own layer": lambda rows: old,
+        "original layer": lambda rows: old,
         "class offsets": partial(with_offsets, old),
         "DFR's layer": lambda rows: DFR().refit_last_layer({"dfr_c": DFR_C}, rows, old, np.random.default_rng(0)),
-        "one round": partial(plus, 1),
-        "14 rounds": partial(plus, 14),
+        "one round": partial(group_refit, 1),
+        "14 rounds": partial(group_refit, 14),
     }
 
 
 def measure(folder: str, seed: int) -> dict[str, dict[str, tuple[float, float]]]:
+    """Return worst-group and average accuracy in percent, by encoder variant and last-layer variant."""
     torch.set_num_threads(1)
     store = Store(folder)
-    study_config, train, validation = store.study_config(), store.split("train"), store.split("validation")
+    study_config = store.study_config()
+    train = store.split("train")
+    validation = store.split("validation")
     Pipeline(store, study_config).stage1(seed, 2)
     results = {}
-    for name, (weights, epochs) in encoders(
-        store.stage1(study_config.stage1_key(seed), 2).stage1_rows(2), train.labels
-    ).items():
-        model, settings = (
-            load_classifier(study_config.model, study_config.labels, seed),
-            replace(study_config.training, epochs=epochs),
-        )
+    stage1 = store.stage1(study_config.stage1_key(seed), 2).stage1_rows(2)
+    for name, (weights, epochs) in encoder_variants(stage1, train.labels).items():
+        model = load_classifier(study_config.model, study_config.labels, seed)
+        settings = replace(study_config.training, epochs=epochs)
         trainer = Trainer(
             model, store.tokens("train"), train.labels, weights, settings, seed, Runtime.choose("cpu", "fp32")
         )
@@ -90,12 +97,11 @@ def measure(folder: str, seed: int) -> dict[str, dict[str, tuple[float, float]]]
         rows = Embedded(embeddings, validation.labels, validation.group_mask)
         old = LastLayer(*(part.detach().double().numpy() for part in model.last_layer.parameters()))
         results[name] = {}
-        for ending, fit in endings(old).items():
-            scores = score(
-                validation, cross_fitted_logits(rows, FOLDS, np.random.default_rng(seed), fit).argmax(axis=1)
-            )
-            results[name][ending] = 100 * scores["worst_group"], 100 * scores["average"]
-        print(seed, name, {ending: np.round(own, 1).tolist() for ending, own in results[name].items()}, flush=True)
+        for layer, fit in last_layer_variants(old).items():
+            logits = cross_fitted_logits(rows, FOLDS, np.random.default_rng(seed), fit)
+            scores = score(validation, logits.argmax(axis=1))
+            results[name][layer] = 100 * scores["worst_group"], 100 * scores["average"]
+        print(seed, name, {layer: np.round(pair, 1).tolist() for layer, pair in results[name].items()}, flush=True)
     return results
 
 
@@ -108,7 +114,13 @@ def main() -> None:
         prepared(study_on(arguments.set), folder)
         seeds = pool.map(partial(measure, folder), range(arguments.seeds), chunksize=1)
     table = [
-        [name, *("{:.1f} / {:.1f}".format(*np.mean([own[name][ending] for own in seeds], axis=0)) for ending in scores)]
+        [
+            name,
+            *(
+                "{:.1f} / {:.1f}".format(*np.mean([result[name][layer] for result in seeds], axis=0))
+                for layer in scores
+            ),
+        ]
         for name, scores in seeds[0].items()
     ]
     print(tabulate(table, ["encoder", *next(iter(seeds[0].values()))], "github"))

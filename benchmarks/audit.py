@@ -1,6 +1,6 @@
-"""How well `jttm audit` finds flipped labels among stage 1's errors: `python -m benchmarks.audit SET [--draws 4]`.
+"""Measure how well `jttm audit` finds flipped labels: `python -m benchmarks.audit SET [--draws 4]`.
 
-Its score was developed on the flips of seeds 0 and 1, which this never draws.
+Only stage 1's errors are ranked. The audit's score was tuned on the flips of seeds 0 and 1, so these are not used.
 """
 
 import argparse
@@ -27,58 +27,71 @@ from jttm.trainables.store.store import Store
 from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.trainer import Trainer
 
-FIRST_SEED, SHARE_FLIPPED, FOLDS, TOP = 100, 0.1, 5, 100
+FIRST_SEED = 100
+SHARE_FLIPPED = 0.1
+FOLDS = 5
+TOP = 100
 
 
 def study_with_flips(name: str, seed: int, folder: Path) -> tuple[Store, Flags]:
-    (texts, labels), generator = read_rows(name, "train"), np.random.default_rng(seed)
+    """Prepare a study in which a share of the training labels is wrong. Also return a mask of those rows."""
+    texts, labels = read_rows(name, "train")
+    generator = np.random.default_rng(seed)
     rows = generator.permutation(len(labels))[:MULTINLI_ROWS]
-    study, classes = study_on(name, seed=seed), labels.max() + 1
+    study = study_on(name, seed=seed)
+    classes = labels.max() + 1
     names = jttm.check(study)["labels"]
     flipped = generator.permutation(len(rows)) < SHARE_FLIPPED * len(rows)
     given = (labels[rows] + flipped * generator.integers(1, classes, len(rows))) % classes
-    with (path := folder / "train.jsonl").open("w") as file:
+    path = folder / "train.jsonl"
+    with path.open("w") as file:
         for row, label in zip(rows, given, strict=True):
-            own = {column: values[row] for column, values in zip(text_columns(name), texts, strict=True)}
-            print(json.dumps(own | {"label": names[label]}), file=file)
+            record = {column: values[row] for column, values in zip(text_columns(name), texts, strict=True)}
+            print(json.dumps(record | {"label": names[label]}), file=file)
     study["data"]["train"] = str(path)
     store = prepared(study, folder / "study")
     return store, flipped[store.split("train").rows]
 
 
 def out_of_fold(store: Store, seed: int) -> Floats:
-    """What cleanlab asks for: each row's probabilities from a model that was not trained on it."""
-    study_config, labels, tokens = store.study_config(), store.split("train").labels, store.tokens("train")
-    fold, probabilities = (
-        stratified_folds(labels, FOLDS, np.random.default_rng(seed)),
-        np.empty((len(labels), len(study_config.labels))),
-    )
-    for own in range(FOLDS):
-        model, runtime = load_classifier(study_config.model, study_config.labels, seed), Runtime.choose("cpu", "fp32")
-        trainer = Trainer(model, tokens, labels, (fold != own) * 1.0, study_config.training, seed, runtime)
+    """Return each row's probabilities from a model that was not trained on it, as cleanlab requires."""
+    study_config = store.study_config()
+    labels = store.split("train").labels
+    tokens = store.tokens("train")
+    fold = stratified_folds(labels, FOLDS, np.random.default_rng(seed))
+    probabilities = np.empty((len(labels), len(study_config.labels)))
+    for held_out in range(FOLDS):
+        model = load_classifier(study_config.model, study_config.labels, seed)
+        runtime = Runtime.choose("cpu", "fp32")
+        trainer = Trainer(model, tokens, labels, (fold != held_out) * 1.0, study_config.training, seed, runtime)
         list(trainer.epochs())
-        probabilities[fold == own] = trainer.predict(tokens.take(fold == own)).probabilities
+        probabilities[fold == held_out] = trainer.predict(tokens.take(fold == held_out)).probabilities
     return probabilities
 
 
 def measure(name: str, seed: int) -> dict[str, tuple[float, float]]:
-    """Each ranking's AUC, and the share of flips among its first hundred."""
+    """Return each ranking's AUC, and the share of flipped labels among its first hundred rows."""
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         store, flipped = study_with_flips(name, seed, Path(folder))
-        study_config, train = store.study_config(), store.split("train")
-        Pipeline(store, study_config).stage1(seed, last := study_config.stage1.epochs)
-        seen = store.stage1(study_config.stage1_key(seed), last).stage1_rows(last)
+        study_config = store.study_config()
+        train = store.split("train")
+        last = study_config.stage1.epochs
+        Pipeline(store, study_config).stage1(seed, last)
+        stage1 = store.stage1(study_config.stage1_key(seed), last).stage1_rows(last)
         errors = np.searchsorted(train.rows, [error["row"] for error in jttm.audit(store.folder)["errors"]])
-        doubts = {
+        rankings = {
             "`jttm audit`": -np.arange(len(errors)),
-            "the label's probability alone": -seen.probability[errors],
+            "the label's probability alone": -stage1.probability[errors],
             "cleanlab": -get_label_quality_scores(train.labels, out_of_fold(store, seed))[errors],
-            "Mahalanobis distance": seen.distance[errors],
+            "Mahalanobis distance": stage1.distance[errors],
         }
     flipped = flipped[errors]
     print(f"seed {seed}: {len(errors):,} errors, of which {flipped.mean():.0%} are flipped", flush=True)
-    return {name: (roc_auc_score(flipped, own), flipped[np.argsort(-own)[:TOP]].mean()) for name, own in doubts.items()}
+    return {
+        name: (roc_auc_score(flipped, score), flipped[np.argsort(-score)[:TOP]].mean())
+        for name, score in rankings.items()
+    }
 
 
 def main() -> None:
@@ -90,7 +103,7 @@ def main() -> None:
         draws = pool.map(partial(measure, arguments.set), range(FIRST_SEED, FIRST_SEED + arguments.draws), chunksize=1)
     table = []
     for name in draws[0]:
-        auc, share = np.transpose([own[name] for own in draws])
+        auc, share = np.transpose([draw[name] for draw in draws])
         table.append([name, f"{auc.mean():.3f} ({auc.min():.3f} to {auc.max():.3f})", f"{share.mean():.0%}"])
     print(tabulate(table, ["ranking", "AUC", f"flipped among the first {TOP}"], "github"))
 

@@ -1,4 +1,4 @@
-"""Time and peak memory of `jttm check` on large files: `python -m benchmarks.check ROWS.jsonl.gz`.
+"""Measure the time and peak memory of `jttm check` on large files: `python -m benchmarks.check ROWS.jsonl.gz`.
 
 ROWS has MultiNLI's texts and labels. They get a generated genre, and are repeated with a number added to each copy.
 """
@@ -24,7 +24,7 @@ FORMATS = ("csv", "jsonl.gz", "parquet")
 SIZES = (100, 100_000, 1_000_000)  # the first measures start-up
 
 
-def repeated(source: Path, count: int) -> Iterator[dict[str, str]]:
+def repeat_rows(source: Path, count: int) -> Iterator[dict[str, str]]:
     with gzip.open(source, "rt", encoding="utf-8") as lines:
         rows = [{name: row[name] for name in COLUMNS[:3]} for row in map(json.loads, lines)]
     rows = [row | {"genre": f"genre {len(row['premise']) % 5}"} for row in rows]
@@ -48,12 +48,13 @@ def write(rows: Iterator[dict[str, str]], path: Path) -> None:
 
 
 def measure(data: Path) -> tuple[float, float]:
-    """Seconds and gigabytes of the whole command, which also draws the splits."""
+    """Return the seconds and peak GB of the whole command, which also splits the rows."""
     study = {
         "data": {"train": data.name, "text": COLUMNS[:2], "split": {"keep_together": "premise"}},
         "groups": {"genre": {"column": "genre"}, "negation": {"words": "negation", "in": "hypothesis"}},
     }
-    (file := data.with_name("study.yaml")).write_text(json.dumps(study))
+    file = data.with_name("study.yaml")
+    file.write_text(json.dumps(study))
     started = time.perf_counter()
     command = subprocess.Popen([sys.executable, "-m", "jttm", "check", file], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(command.pid, 0)
@@ -67,10 +68,11 @@ def main() -> None:
     parser.add_argument("rows", type=Path)
     source = parser.parse_args().rows
     with tempfile.TemporaryDirectory() as folder:
-        for ending, size in itertools.product(FORMATS, SIZES):
-            write(repeated(source, size), data := Path(folder, f"rows.{ending}"))
+        for suffix, size in itertools.product(FORMATS, SIZES):
+            data = Path(folder, f"rows.{suffix}")
+            write(repeat_rows(source, size), data)
             seconds, gigabytes = measure(data)
-            print(f"{ending:9} {size:9,} rows  {seconds:5.1f} s  {gigabytes:.2f} GB", flush=True)
+            print(f"{suffix:9} {size:9,} rows  {seconds:5.1f} s  {gigabytes:.2f} GB", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The sets of docs/results.md, in the folder that JTTM_DATA names."""
+"""Read the benchmarks' data sets from the folder that JTTM_DATA names."""
 
 import gzip
 import json
@@ -10,7 +10,7 @@ import numpy as np
 
 from jttm.trainables.data.split import Ints
 
-BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"  # every model that is timed has its vocabulary
+BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"  # all timed models use this one's vocabulary
 SETS = ("fever-small", "multinli")
 
 
@@ -19,13 +19,15 @@ def text_columns(name: str) -> list[str]:
 
 
 def data_files(name: str, split: str) -> list[Path]:
-    if not (found := sorted(Path(os.environ.get("JTTM_DATA", ""), name).absolute().glob(f"{split}*.jsonl*"))):
+    folder = Path(os.environ.get("JTTM_DATA", ""), name).absolute()
+    files = sorted(folder.glob(f"{split}*.jsonl*"))
+    if not files:
         sys.exit(f"JTTM_DATA must name a folder with {name}/{split}.jsonl; see docs/results.md")
-    return found
+    return files
 
 
 def read_rows(name: str, split: str) -> tuple[list[list[str]], Ints]:
-    """The two columns of texts, and the labels. It needs none of the packages that a study reads tables with."""
+    """Return the two text columns and the labels, without the packages that a study needs to read tables."""
     rows = []
     for path in data_files(name, split):
         with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:

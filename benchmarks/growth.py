@@ -1,4 +1,4 @@
-"""Time and memory at ten times the rows: `python -m benchmarks.growth [--rows 3000]`.
+"""Measure time and memory with ten times as many rows: `python -m benchmarks.growth [--rows 3000]`.
 
 It measures a JTT-m trial on a sample of FEVER, with its stage 1 and distances. `benchmarks.check` times the reading.
 """
@@ -22,7 +22,8 @@ def measure(rows: int) -> tuple[float, float]:
     study = study_on("fever", training={"epochs": 1}, search={"space": PARAMS})
     study["data"]["limit"] = {"train": rows, "validation": rows // 10, "test": rows // 10}
     with tempfile.TemporaryDirectory() as folder:
-        store, started = prepared(study, folder), now()
+        store = prepared(study, folder)
+        started = now()
         Pipeline(store, store.study_config(), best_runtime().device.type).run("jtt-m", PARAMS, seed=0)
         return now() - started, peak_gigabytes()
 
@@ -32,11 +33,13 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=3000)
     parser.add_argument("--repeats", type=int, default=2)
     arguments = parser.parse_args()
-    sizes, found = (arguments.rows, 10 * arguments.rows), []
+    sizes = (arguments.rows, 10 * arguments.rows)
+    results = []
     for rows in sizes * arguments.repeats:
         with processes() as worker:
-            found.append(worker.submit(measure, rows).result())
-    small, large = np.transpose(found[::2]), np.transpose(found[1::2])
+            results.append(worker.submit(measure, rows).result())
+    small = np.transpose(results[::2])
+    large = np.transpose(results[1::2])
     table = [
         [name, spread(few, digits), spread(many, digits), spread(many / few)]
         for name, digits, few, many in zip(("seconds", "peak GB"), (1, 2), small, large, strict=True)

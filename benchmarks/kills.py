@@ -1,6 +1,6 @@
-"""Kill the driver at seeded moments, resume, and compare with an undisturbed study: `python -m benchmarks.kills`.
+"""Kill a study at seeded moments, resume it, and compare it with an uninterrupted one: `python -m benchmarks.kills`.
 
-Each moment gets a grid study of its own, with real training and a checkpoint three times a second.
+Each moment gets a separate grid study, with real training and three checkpoints per second.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from typing import Any
 
 import psutil
 
+from jttm.analysis.report.wording import count_text
 from jttm.trainables.store.store import Store
 from tests.support.commands import Command, wait_until
 from tests.support.data import toy_study, write_study
@@ -22,13 +23,13 @@ from tests.support.studies import summary
 from tests.support.tracking import assert_stores_agree
 
 GRID = {"sampler": "grid", "space": {"erm_epochs": 2, "upweight": [2, 4], "mahalanobis_threshold": [0.7, 1]}}
-VICTIMS = ("the driver", "the command", "every process")
+TARGETS = ("the driver", "the command", "every process")
 
 
 def outcome(store: Store) -> dict[str, Any]:
-    """The report, and every epoch's loss to its last bit."""
+    """Return the report, with the exact loss of every epoch."""
     runs = {run.name: run.run()["evaluations"] for stage in ("stage1", "stage2") for run in store.runs(stage)}
-    return summary(store) | {"losses": {key: [epoch["loss"] for epoch in own] for key, own in runs.items()}}
+    return summary(store) | {"losses": {key: [epoch["loss"] for epoch in epochs] for key, epochs in runs.items()}}
 
 
 def finished_runs(store: Store) -> dict[str, Any]:
@@ -36,25 +37,27 @@ def finished_runs(store: Store) -> dict[str, Any]:
 
 
 def kill_and_resume(file: Path, store: Store, seed: int, expected: dict[str, Any]) -> str:
-    """A moment is a delay after an event, so that it means much the same on a faster machine."""
-    generator, victim = random.Random(seed), VICTIMS[seed % len(VICTIMS)]
-    trainings = generator.randint(-2, expected["work"]["stage1_runs"] + expected["work"]["stage2_runs"])
+    """Kill and resume one study. The moment is a delay after an event, so that it depends little on machine speed."""
+    generator = random.Random(seed)
+    target = TARGETS[seed % len(TARGETS)]
+    runs_before_kill = generator.randint(-2, expected["work"]["stage1_runs"] + expected["work"]["stage2_runs"])
     command = Command("run", file, "--out", store.folder, quiet=True)
-    if trainings < 0:  # while it writes the corpus, creates the mirrors, or starts Ray
+    if runs_before_kill < 0:  # while it writes the corpus, creates the tracking databases, or starts Ray
         wait_until(store.exists)
         time.sleep(generator.uniform(0, 20) ** 2 / 20)
     else:
-        wait_until(lambda: (store.folder / "checkpoints").exists() and len(finished_runs(store)) >= trainings)
+        wait_until(lambda: (store.folder / "checkpoints").exists() and len(finished_runs(store)) >= runs_before_kill)
         time.sleep(generator.uniform(0, 2))
     processes = command.processes()
     driver = [process for process in processes if "jttm.study.driver.main" in " ".join(_arguments(process))]
     parent = [process for process in processes if process.pid == command.process.pid]
-    assert parent, "the study ended before its moment"
-    for process in {"the driver": driver or parent, "the command": parent, "every process": processes}[victim]:
+    assert parent, "the study ended before it could be killed"
+    for process in {"the driver": driver or parent, "the command": parent, "every process": processes}[target]:
         with suppress(psutil.NoSuchProcess):
             process.kill()
     command.wait()
-    kept, checkpoints = finished_runs(store), len(list(store.folder.glob("checkpoints/*/[!.]*")))
+    kept = finished_runs(store)
+    checkpoints = len(list(store.folder.glob("checkpoints/*/[!.]*")))
 
     again = Command("run", file, "--out", store.folder).wait()
     assert again.status == 0, again.stderr
@@ -63,7 +66,8 @@ def kill_and_resume(file: Path, store: Store, seed: int, expected: dict[str, Any
     assert not list(store.folder.glob("**/.draft-*"))
     assert_stores_agree(store.folder)
     wait_until(lambda: not command.processes() + again.processes(), seconds=60)
-    return f"moment {seed}: killed {victim} with {len(kept)} trainings finished and {checkpoints} checkpoints; same"
+    progress = f"{count_text(len(kept), 'finished run')} and {count_text(checkpoints, 'checkpoint')}"
+    return f"moment {seed}: killed {target} with {progress}; same result"
 
 
 def _arguments(process: psutil.Process) -> list[str]:
@@ -76,7 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--moments", type=int, default=20)
     parser.add_argument("--first", type=int, default=0, help="the first moment's seed")
-    parser.add_argument("--at-once", type=int, default=2, help="studies side by side")
+    parser.add_argument("--at-once", type=int, default=2, help="how many studies run at the same time")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
@@ -84,13 +88,13 @@ def main() -> None:
         study |= {"confirm": {"seeds": 2}, "checkpoint_minutes": 0.005, "resources": {"slots": 1}}
         study["training"]["epochs"] = 4
         file = write_study(root / "study.yaml", study)
-        assert Command("run", file, "--out", root / "undisturbed").wait().status == 0
-        expected = outcome(Store(root / "undisturbed"))
+        assert Command("run", file, "--out", root / "uninterrupted").wait().status == 0
+        expected = outcome(Store(root / "uninterrupted"))
         seeds = range(options.first, options.first + options.moments)
         with ThreadPoolExecutor(options.at_once) as pool:
             for line in pool.map(lambda seed: kill_and_resume(file, Store(root / str(seed)), seed, expected), seeds):
                 print(line, flush=True)
-    print(f"All {options.moments} resumed studies ended as the undisturbed one did.")
+    print(f"Every resumed study ({options.moments} in all) had the same result as the uninterrupted one.")
 
 
 if __name__ == "__main__":

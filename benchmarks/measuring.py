@@ -1,4 +1,4 @@
-"""What the speed benchmarks share: the hardware, peak memory, and ratios with their spread."""
+"""Helpers for the speed benchmarks: describe the hardware, and measure time and peak memory."""
 
 import multiprocessing
 import os
@@ -27,12 +27,12 @@ def hardware() -> str:
 
 
 def slots() -> int:
-    """How many trainings a study runs at once here."""
+    """Return how many runs a study trains at once on this machine."""
     return torch.cuda.device_count() or os.cpu_count() or 1
 
 
 def processes(count: int = 1) -> ProcessPoolExecutor:
-    """New ones, so that a peak of memory is one side's own. They share the time of their imports."""
+    """Return a pool of new processes, so that each peak of memory is separate. Slow imports are done only once."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["benchmarks.stock", "jttm.trainables.pipeline.pipeline"])
     return ProcessPoolExecutor(count, context)
@@ -45,7 +45,7 @@ def now() -> float:
 
 
 def peak_gigabytes() -> float:
-    """Of this process: on the GPU if it has used one."""
+    """Return this process's peak memory: on the GPU if it has used one, and otherwise in RAM."""
     if torch.cuda.is_initialized():
         return torch.cuda.max_memory_allocated() / 1e9
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
@@ -53,9 +53,10 @@ def peak_gigabytes() -> float:
 
 @torch.inference_mode()
 def matmul_rate(threads: int) -> float:
-    """The most operations a second that a large product reaches, through the kernel that training takes."""
+    """Return the peak FLOP/s of a large matrix product, with the kernel that training uses."""
     torch.set_num_threads(threads)
-    runtime, seconds = best_runtime(), []
+    runtime = best_runtime()
+    seconds = []
     size = 8192 if runtime.device.type == "cuda" else 2048
     matrix = torch.randn(size, size, device=runtime.device)
     with runtime.autocast():
@@ -68,5 +69,5 @@ def matmul_rate(threads: int) -> float:
 
 
 def spread(values: Sequence[float], digits: int = 1) -> str:
-    """The median, the least and the most."""
+    """Format the median, with the minimum and maximum in brackets."""
     return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"

@@ -18,16 +18,17 @@ from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.store.store import Store
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
-QUESTIONS = [["jtt-m", "jtt"], ["jtt-m", "jtt-random"], ["group-refit", "jtt-m"], ["group-refit", "dfr"]]
+EXTRA_PAIRS = [["jtt-m", "jtt"], ["jtt-m", "jtt-random"], ["group-refit", "jtt-m"], ["group-refit", "dfr"]]
 
 
 def study(name: str) -> dict[str, Any]:
-    """On MultiNLI nothing is searched: the one trial has each method's default settings."""
-    methods, trials, seeds = (
-        (list(METHODS), 12, 5) if name == "fever-small" else (["erm", "jtt", "jtt-m", "group-refit", "dfr"], 1, 3)
-    )
+    """Return the study's settings. On MultiNLI, each method gets one trial, with its default parameters."""
+    is_small = name == "fever-small"
+    methods = list(METHODS) if is_small else ["erm", "jtt", "jtt-m", "group-refit", "dfr"]
+    trials = 12 if is_small else 1
+    seeds = 5 if is_small else 3
     pairs = [[method, "erm"] for method in methods if method != "erm"]
-    pairs += [pair for pair in QUESTIONS if set(pair) <= set(methods)]
+    pairs += [pair for pair in EXTRA_PAIRS if set(pair) <= set(methods)]
     confirm = {"seeds": seeds, "comparisons": pairs, "metrics": ["worst_group"]}
     return study_on(name, methods=methods, search={"trials": trials}, confirm=confirm)
 
@@ -51,13 +52,13 @@ def tables(report: dict[str, Any], store: Store) -> str:
     ]
     verdicts = [
         [
-            f"`{own['a']}` vs `{own['b']}`",
-            f"{100 * own['difference']:+.1f}",
-            "[{:+.1f}, {:+.1f}]".format(*(100 * end for end in own["interval"])),
-            f"{own['p_adjusted']:.3f}".replace("0.000", "<0.001"),
-            own["verdict"],
+            f"`{comparison['a']}` vs `{comparison['b']}`",
+            f"{100 * comparison['difference']:+.1f}",
+            "[{:+.1f}, {:+.1f}]".format(*(100 * end for end in comparison["interval"])),
+            f"{comparison['p_adjusted']:.3f}".replace("0.000", "<0.001"),
+            comparison["verdict"],
         ]
-        for own in report["comparisons"]
+        for comparison in report["comparisons"]
     ]
     by_columns = {
         ("method", "worst group", "average", "search's worst group", "search s", "confirm s", "settings"): scores,
@@ -71,9 +72,11 @@ def main() -> None:
     parser.add_argument("set", choices=SETS)
     parser.add_argument("--out", required=True)
     arguments = parser.parse_args()
-    print(text := tables(jttm.run(study(arguments.set), arguments.out), Store(arguments.out)))
-    place = re.compile(rf"(?<=<!-- {arguments.set} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    PAGE.write_text(place.sub(lambda found: f"\n{text}\n\n", PAGE.read_text("utf-8")), "utf-8")
+    report = jttm.run(study(arguments.set), arguments.out)
+    text = tables(report, Store(arguments.out))
+    print(text)
+    section = re.compile(rf"(?<=<!-- {arguments.set} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    PAGE.write_text(section.sub(lambda match: f"\n{text}\n\n", PAGE.read_text("utf-8")), "utf-8")
 
 
 if __name__ == "__main__":

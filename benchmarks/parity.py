@@ -1,7 +1,7 @@
-"""Whether the fast path costs accuracy: `python -m benchmarks.parity [--seeds 6]`.
+"""Test whether jttm's faster training loop loses accuracy: `python -m benchmarks.parity [--seeds 6]`.
 
-Both sides train ERM on fever-small from the same weights. Trainer's batches are plainly shuffled, and padded to their
-longest row, which computes the same as padding to 128.
+jttm and transformers' Trainer both train ERM on fever-small, from the same weights. Trainer's batches are shuffled, and
+padded to their longest row, which gives the same result as padding to 128.
 """
 
 import argparse
@@ -23,15 +23,15 @@ from jttm.trainables.models.loading import load_classifier
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.trainer import Trainer
 
-SPLITS = ("validation", "test")  # nothing is chosen on either, so both count
+SPLITS = ("validation", "test")  # nothing is selected on either, so both are scored
 
 
-def predicted(store: Store, side: str, seed: int) -> list[Ints]:
-    study_config, labels, runtime = store.study_config(), store.split("train").labels, best_runtime()
-    model, tokens = (
-        load_classifier(study_config.model, study_config.labels, seed).to(runtime.device),
-        store.tokens("train"),
-    )
+def train_and_predict(store: Store, side: str, seed: int) -> list[Ints]:
+    study_config = store.study_config()
+    labels = store.split("train").labels
+    runtime = best_runtime()
+    model = load_classifier(study_config.model, study_config.labels, seed).to(runtime.device)
+    tokens = store.tokens("train")
     if side == "jttm":
         trainer = Trainer(model, tokens, labels, np.ones(len(labels)), study_config.training, seed, runtime)
         list(trainer.epochs())
@@ -44,9 +44,10 @@ def predicted(store: Store, side: str, seed: int) -> list[Ints]:
 
 def results(folder: str, seed: int) -> list[dict[str, Any]]:
     torch.set_num_threads(1)
-    store, records = Store(folder), []
+    store = Store(folder)
+    records = []
     for side in ("Trainer", "jttm"):
-        for name, labels in zip(SPLITS, predicted(store, side, seed), strict=True):
+        for name, labels in zip(SPLITS, train_and_predict(store, side, seed), strict=True):
             split = store.split(name)
             records += [
                 {"method": side, "seed": seed, "row": f"{name} {row}", "group": split.groups[group], "correct": right}
@@ -63,15 +64,18 @@ def main() -> None:
     seeds = range(parser.parse_args().seeds)
     with tempfile.TemporaryDirectory() as folder, processes(min(os.cpu_count() or 1, len(seeds))) as workers:
         prepared(study_on("fever-small"), folder)
-        records = [record for own in workers.map(partial(results, folder), seeds) for record in own]
-    found, table = jttm.compare(records, pairs=[("jttm", "Trainer")]), []
-    for own in found["comparisons"]:
-        scores = (found["scores"][side][own["metric"]] for side in ("Trainer", "jttm"))
+        records = [record for of_seed in workers.map(partial(results, folder), seeds) for record in of_seed]
+    compared = jttm.compare(records, pairs=[("jttm", "Trainer")])
+    table = []
+    for comparison in compared["comparisons"]:
+        scores = (compared["scores"][side][comparison["metric"]] for side in ("Trainer", "jttm"))
         table.append(
             [
-                own["metric"].replace("_", " "),
+                comparison["metric"].replace("_", " "),
                 *(f"{100 * score['mean']:.1f} ± {100 * score['deviation']:.1f}" for score in scores),
-                "{:+.1f} [{:+.1f}, {:+.1f}]".format(*(100 * value for value in (own["difference"], *own["interval"]))),
+                "{:+.1f} [{:+.1f}, {:+.1f}]".format(
+                    *(100 * value for value in (comparison["difference"], *comparison["interval"]))
+                ),
             ]
         )
     print(hardware(), tabulate(table, ["", "Trainer", "jttm", "difference, 95% interval"], "github"), sep="\n")

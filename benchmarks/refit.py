@@ -1,4 +1,4 @@
-"""Seconds for one trial's last-layer fits, on generated embeddings: `python -m benchmarks.refit [--seconds 600]`."""
+"""Time one trial's last-layer fits on generated embeddings: `python -m benchmarks.refit [--seconds 600]`."""
 
 import argparse
 import multiprocessing
@@ -15,7 +15,7 @@ PARAMS = {"group-refit": {"plus_penalty": 0.1}, "dfr": {"dfr_c": 3.0}}
 
 
 def generate_rows(count: int, width: int, classes: int) -> Embedded:
-    """Each class has its own mean. A third of its rows have an attribute, which makes two groups for each class."""
+    """Generate embeddings around one mean per class. A third of each class has an attribute, giving two groups."""
     generator = np.random.default_rng(0)
     labels = np.arange(count) % classes
     has_attribute = np.arange(count) // classes % 3 == 0

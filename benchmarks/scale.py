@@ -1,6 +1,6 @@
-"""The driver's cost and memory over a long study: `python -m benchmarks.scale`.
+"""Measure the driver's CPU time and memory over a long study: `python -m benchmarks.scale`.
 
-`jttm run` as it is, with Ray, TPE and both SQLite mirrors; only the training is a stand-in.
+This is the real `jttm run`, with Ray, TPE, MLflow and Optuna. Only the training is simulated.
 """
 
 import argparse
@@ -24,32 +24,40 @@ class Sample:
     trials: int
     time: float
     driver: float  # CPU seconds, in all its threads
-    loop: float  # of those, in the one that hands out work
+    loop: float  # the part of those in the main thread, which schedules the jobs
     command: float
     memory: float
 
 
 def sample(command: psutil.Process, driver: psutil.Process, trials: int) -> Sample:
     loop = next(thread for thread in driver.threads() if thread.id == driver.pid)
-    cpu = [sum(process.cpu_times()[:2]) for process in (driver, command)]
-    return Sample(trials, time.monotonic(), cpu[0], loop.user_time + loop.system_time, cpu[1], driver.memory_info().rss)
+    return Sample(
+        trials=trials,
+        time=time.monotonic(),
+        driver=sum(driver.cpu_times()[:2]),
+        loop=loop.user_time + loop.system_time,
+        command=sum(command.cpu_times()[:2]),
+        memory=driver.memory_info().rss,
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--slots", type=int, default=32)
-    parser.add_argument("--seconds", type=float, default=8, help="that one training takes")
+    parser.add_argument("--seconds", type=float, default=8, help="how long one simulated run takes")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        root, out = Path(scratch), Path(scratch, "out")
+        root = Path(scratch)
+        out = Path(scratch, "out")
         study = toy_study(root, save_tiny_model(root / "model"), methods="jtt-m", search={"trials": options.trials})
         write_jsonl(root / "train.jsonl", generated_rows(6000, 0))
         write_jsonl(root / "validation.jsonl", generated_rows(900, 1))
         study["resources"] = {"cpus": psutil.cpu_count() / options.slots, "slots": options.slots}
         file = write_study(root / "study.yaml", study)
         run = Command("run", file, "--out", out, env=stand_in_environment(options.seconds), quiet=True)
-        command, samples = psutil.Process(run.process.pid), list[Sample]()
+        command = psutil.Process(run.process.pid)
+        samples = list[Sample]()
         while len(samples) <= options.trials // 100 and run.process.poll() is None:
             done = len(list(out.glob("stage2/[!.]*")))
             if done >= max(1, 100 * len(samples)):
@@ -57,7 +65,7 @@ def main() -> None:
                 samples.append(sample(command, driver, done))
             time.sleep(0.5)
         assert run.wait(3600).status == 0, (out / "logs" / "driver.log").read_text()[-3000:]
-        ending = time.monotonic() - samples[-1].time
+        closing_seconds = time.monotonic() - samples[-1].time
         rows = [
             [
                 f"{before.trials} to {now.trials}",
@@ -67,12 +75,12 @@ def main() -> None:
             for before, now in pairwise(samples)
         ]
         print(tabulate(rows, ["trials", *COSTS.values(), "driver's memory (MiB)"], "github", floatfmt=".3f"))
-        print(f"After the last trial, the report and the mirrors took {ending:.0f} s.")
+        print(f"After the last trial, the report, MLflow and Optuna took {closing_seconds:.0f} s.")
         for name in ("stage2", "trials", "weights", "mlflow.db", "optuna.db", "logs"):
             files = [path for path in [out / name, *(out / name).rglob("*")] if path.is_file()]
             print(f"{name}: {sum(path.stat().st_size for path in files) / 2**20:.1f} MiB in {len(files)} files")
         assert_stores_agree(out)
-        print("Every trial is in the store, Optuna and MLflow once.")
+        print("Every trial is in the study folder, Optuna and MLflow once.")
 
 
 COSTS = {"driver": "driver (CPU s a trial)", "loop": "its main loop", "command": "progress display", "time": "wall"}

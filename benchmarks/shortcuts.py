@@ -1,7 +1,7 @@
-"""What pruning and fixed epochs save and lose: `python -m benchmarks.shortcuts SET --out DIR [--seeds 3]`.
+"""Measure what pruning and fixed-length epochs save and lose: `python -m benchmarks.shortcuts SET --out DIR`.
 
-Random JTT-m trials are trained to their end on each seed, with epochs of both kinds. Searches are then replayed from
-them. A winner is judged by the seeds that did not choose it, on validation rows alone. DIR keeps the trainings.
+Random JTT-m trials are trained to the end on each seed, with both kinds of epoch. Searches are then simulated from
+those results. Each search's best trial is scored on the other seeds, on validation rows only. DIR keeps the runs.
 """
 
 import argparse
@@ -31,7 +31,9 @@ from jttm.trainables.pipeline.planning import plan_stage2
 from jttm.trainables.store.records import Manifest, Trial, new_trial
 from jttm.trainables.store.store import Store
 
-TRIALS, ORDERS, FRACTIONS = 20, 100, (0.25, 0.5, 0.75)
+TRIALS = 20
+ORDERS = 100
+FRACTIONS = (0.25, 0.5, 0.75)
 PRUNERS = {"none": (), "at 0.25, 0.5, 0.75": FRACTIONS, "at 0.5, 0.75": FRACTIONS[1:]}
 
 
@@ -52,8 +54,9 @@ class FixedEpochs(JTTm):
 EPOCHS = {"growing": JTTm(), "fixed": FixedEpochs()}
 
 
-def proposals(manifest: Manifest) -> list[Params]:
-    searcher, trials = create_searcher(manifest, "jtt-m"), []
+def suggest_params(manifest: Manifest) -> list[Params]:
+    searcher = create_searcher(manifest, "jtt-m")
+    trials = []
     for number in range(TRIALS):
         trials.append(new_trial("search", "jtt-m", number, searcher.suggest(trials, None), []))
     return [trial["params"] for trial in trials]
@@ -62,7 +65,8 @@ def proposals(manifest: Manifest) -> list[Params]:
 def train(folder: str, epochs: str, seed: int, numbered: tuple[int, Params]) -> Trained:
     torch.set_num_threads(1)
     METHODS_AND_ALIASES["jtt-m"] = EPOCHS[epochs]
-    store, (number, params) = Store(folder), numbered
+    store = Store(folder)
+    number, params = numbered
     pipeline = Pipeline(store, store.study_config(), locking=True)
     run = pipeline.run("jtt-m", params, seed, check_at=FRACTIONS)
     scores = {"checks": run["checks"], "validation": best_epoch(run["evaluations"])["validation"]}
@@ -70,32 +74,37 @@ def train(folder: str, epochs: str, seed: int, numbered: tuple[int, Params]) -> 
     return Trained(new_trial("search", "jtt-m", number, params, [seed]) | scores, rows)
 
 
-def replayed(order: Sequence[Trained], prune_at: Sequence[float]) -> tuple[int, float]:
-    """The winner's number and the rows trained on, if the trials ran one after another."""
-    pruner, complete, rows = Pruner(), [], 0.0
-    for own in order:
-        checks = [check for check in own.trial["checks"] if check["fraction"] in prune_at]
+def simulate_search(order: Sequence[Trained], prune_at: Sequence[float]) -> tuple[int, float]:
+    """Simulate a search that runs these trials in order. Return the best trial's number and the rows trained on."""
+    pruner = Pruner()
+    complete = []
+    rows = 0.0
+    for trained in order:
+        checks = [check for check in trained.trial["checks"] if check["fraction"] in prune_at]
         stops = (check["fraction"] for seen, check in enumerate(checks, 1) if pruner.should_prune(checks[:seen]))
-        rows += own.rows * (share := next(stops, 1))
+        share = next(stops, 1)
+        rows += trained.rows * share
         if share == 1:
-            complete.append(own.trial)
-            pruner.learn_from(own.trial | {"checks": checks})
+            complete.append(trained.trial)
+            pruner.learn_from(trained.trial | {"checks": checks})
     return max(complete, key=lambda trial: rank_key(trial["validation"]))["number"], rows
 
 
-def searches(by_seed: list[list[Trained]], prune_at: Sequence[float], all_rows: float) -> dict[str, float]:
-    found, generator = [], np.random.default_rng(0)
-    for own, _ in itertools.product(by_seed, range(ORDERS if prune_at else 1)):
-        winner, rows = replayed([own[index] for index in generator.permutation(TRIALS)], prune_at)
-        elsewhere = [other[winner].trial["validation"] for other in by_seed if other is not own]
-        found.append(
+def simulate_searches(by_seed: list[list[Trained]], prune_at: Sequence[float], all_rows: float) -> dict[str, float]:
+    """Return the mean cost and scores, in percent, of searches over random orders of each seed's trials."""
+    results = []
+    generator = np.random.default_rng(0)
+    for of_seed, _ in itertools.product(by_seed, range(ORDERS if prune_at else 1)):
+        best, rows = simulate_search([of_seed[index] for index in generator.permutation(TRIALS)], prune_at)
+        elsewhere = [other[best].trial["validation"] for other in by_seed if other is not of_seed]
+        results.append(
             {
                 "rows trained on": rows / all_rows,
-                "keeps the winner": winner == replayed(own, ())[0],
+                "same best trial": best == simulate_search(of_seed, ())[0],
                 **{name: fmean(scores[name] for scores in elsewhere) for name in ("worst_group", "average")},
             }
         )
-    return {name: 100 * fmean(one[name] for one in found) for name in found[0]}
+    return {name: 100 * fmean(result[name] for result in results) for name in results[0]}
 
 
 def main() -> None:
@@ -106,15 +115,16 @@ def main() -> None:
     arguments = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     store = prepared(study_on(arguments.set, methods=["jtt-m"], search={"sampler": "random"}), arguments.out)
-    numbered, seeds = list(enumerate(proposals(store.manifest()))), range(arguments.seeds)
+    numbered = list(enumerate(suggest_params(store.manifest())))
+    seeds = range(arguments.seeds)
     with multiprocessing.get_context("spawn").Pool() as pool:
         trained = {
             kind: [pool.map(partial(train, arguments.out, kind, seed), numbered, 1) for seed in seeds]
             for kind in EPOCHS
         }
-    all_rows = fmean(sum(own.rows for own in of_seed) for of_seed in trained["growing"])
+    all_rows = fmean(sum(result.rows for result in of_seed) for of_seed in trained["growing"])
     table = [
-        {"epochs": kind, "pruner": pruner} | searches(by_seed, prune_at, all_rows)
+        {"epochs": kind, "pruner": pruner} | simulate_searches(by_seed, prune_at, all_rows)
         for kind, by_seed in trained.items()
         for pruner, prune_at in PRUNERS.items()
     ]

@@ -1,4 +1,4 @@
-"""Where a training step's time goes: `python -m benchmarks.step_profile MODEL`."""
+"""Profile a training step by kind of operation: `python -m benchmarks.step_profile MODEL`."""
 
 import argparse
 import re
@@ -35,14 +35,15 @@ def main() -> None:
         started = now()
         run()
         whole = now() - started
-    on_gpu, seconds = torch.cuda.is_available(), Counter[str]()
+    on_gpu = torch.cuda.is_available()
+    seconds = Counter[str]()
     for event in profile.key_averages():
         kind = next((kind for kind, names in KINDS.items() if re.search(names, event.key, re.IGNORECASE)), None)
         if kind and on_gpu == (event.device_type == torch.autograd.DeviceType.CUDA):
             seconds[kind] += (event.self_device_time_total if on_gpu else event.self_cpu_time_total) / 1e6
     print(hardware())
-    for kind, own in [*seconds.most_common(), ("Python, autograd and the profiler", whole - seconds.total())]:
-        print(f"{own / whole:4.0%}  {kind}")
+    for kind, spent in [*seconds.most_common(), ("Python, autograd and the profiler", whole - seconds.total())]:
+        print(f"{spent / whole:4.0%}  {kind}")
 
 
 if __name__ == "__main__":

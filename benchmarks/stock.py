@@ -1,10 +1,10 @@
-"""The other side of the benchmarks: transformers' own Trainer, with the same settings as ours."""
+"""The benchmarks' baseline: transformers' Trainer, with the same settings as jttm."""
 
 import logging
 import tempfile
 from typing import Any
 
-import accelerate  # noqa: F401 (Trainer would only miss it once a long benchmark is under way)
+import accelerate  # noqa: F401 (fail now if it is missing, not in the middle of a long benchmark)
 import numpy as np
 import torch
 import transformers
@@ -22,7 +22,7 @@ Example = dict[str, torch.Tensor]
 
 
 def examples(tokens: Tokens, labels: Ints, length: int | None) -> list[Example]:
-    """Padded to `length` beforehand, or left for each batch to pad."""
+    """Convert the rows for Trainer, padded to `length`. With None, each batch is padded to its longest row."""
     rows = []
     for start, end, label in zip(tokens.offsets[:-1], tokens.offsets[1:], labels, strict=True):
         columns = {
@@ -31,7 +31,7 @@ def examples(tokens: Tokens, labels: Ints, length: int | None) -> list[Example]:
             "attention_mask": np.ones(end - start),
         }
         padding = 0 if length is None else length - (end - start)
-        row = {name: torch.tensor(np.pad(own, (0, padding)), dtype=torch.int64) for name, own in columns.items()}
+        row = {name: torch.tensor(np.pad(values, (0, padding)), dtype=torch.int64) for name, values in columns.items()}
         rows.append(row | {"labels": torch.tensor(label)})
     return rows
 
@@ -67,7 +67,7 @@ def stock_trainer(
         torch_compile_backend=compiler,
         seed=seed,
     )
-    arguments._n_gpu = min(1, arguments.n_gpu)  # a trial has one
+    arguments._n_gpu = min(1, arguments.n_gpu)  # a jttm trial uses one GPU
     trainer = Trainer(network, arguments, _padded_to_longest, rows)
     trainer.remove_callback(PrinterCallback)
     return trainer
@@ -81,7 +81,7 @@ def logits_and_embeddings(trainer: Trainer, rows: list[Example]) -> tuple[Floats
 
 
 def _padded_to_longest(rows: list[Example]) -> Example:
-    """Quicker than the tokenizer's own collator."""
+    """Collate a batch. This is faster than the tokenizer's collator."""
     pad = torch.nn.utils.rnn.pad_sequence
     inputs = {name: pad([row[name] for row in rows], batch_first=True) for name in rows[0] if name != "labels"}
     return inputs | {"labels": torch.stack([row["labels"] for row in rows])}

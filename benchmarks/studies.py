@@ -1,4 +1,4 @@
-"""The studies that the benchmarks run."""
+"""Build and prepare the studies that the benchmarks run."""
 
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,9 @@ MULTINLI_ROWS = 20_000
 def study_on(name: str, **sections: Any) -> dict[str, Any]:
     text = text_columns(name)
     data: dict[str, Any] = {split: _source(name, split) for split in ("train", "validation", "test")}
-    data |= {"text": text} | ({"limit": {"train": MULTINLI_ROWS}} if name == "multinli" else {})
+    data["text"] = text
+    if name == "multinli":
+        data["limit"] = {"train": MULTINLI_ROWS}
     return {"name": name, "data": data, "groups": {"negation": {"words": "negation", "in": text[0]}}, **sections}
 
 

@@ -1,7 +1,7 @@
-"""A 20-trial JTT-m study on fever-small, against the authors' way: `python -m benchmarks.study_cost [--repeats 3]`.
+"""Time a 20-trial JTT-m study on fever-small against the authors' way: `python -m benchmarks.study_cost`.
 
-Each repeat has another seed. It runs the study without a pruner and with one, then four of its trials the authors'
-way, and then confirms each study's winner, which is not timed.
+Each repeat has a different seed. It runs the study with and without a pruner, and then four of its trials the authors'
+way (see authors_way.py). Last, it evaluates each study's best trial on fresh seeds, which is not timed.
 """
 
 import argparse
@@ -25,19 +25,26 @@ from benchmarks.measuring import hardware, slots, spread
 from benchmarks.studies import study_on
 from jttm.trainables.store.store import Store
 
-TRIALS, TIMED_TRIALS, FRESH_SEEDS = 20, 4, 5
+TRIALS = 20
+TIMED_TRIALS = 4
+FRESH_SEEDS = 5
 PRUNERS = {"unpruned": "none", "pruned": "median"}
 
 
 def timed_run(study: dict[str, Any], folder: Path) -> dict[str, float]:
-    """The whole command. Its memory is that of all its processes, with shared pages counted once."""
-    (file := folder.with_suffix(".yaml")).write_text(json.dumps(study))
-    arguments, quiet = ["-m", "jttm", "run", file, "--out", folder], subprocess.DEVNULL
-    started, peak = time.time(), 0
+    """Measure the whole `jttm run` command. Memory covers all its processes, with shared pages counted once."""
+    file = folder.with_suffix(".yaml")
+    file.write_text(json.dumps(study))
+    arguments = ["-m", "jttm", "run", file, "--out", folder]
+    quiet = subprocess.DEVNULL
+    started = time.time()
+    peak = 0
     command = psutil.Popen([sys.executable, *arguments], stdout=quiet, stderr=quiet)
     while psutil.wait_procs([command], timeout=5)[1]:
         with suppress(psutil.Error):  # one of them has just ended
-            peak = max(peak, sum(own.memory_full_info().pss for own in [command, *command.children(recursive=True)]))
+            peak = max(
+                peak, sum(process.memory_full_info().pss for process in [command, *command.children(recursive=True)])
+            )
     ended = time.time()
     if command.returncode:
         sys.exit(f"the study failed; see {folder}")
@@ -45,13 +52,14 @@ def timed_run(study: dict[str, Any], folder: Path) -> dict[str, float]:
 
 
 def phases(store: Store, started: float, ended: float) -> dict[str, float]:
-    """They add up to the command's time."""
-    (stage1,), trials = store.runs("stage1"), store.trials()
+    """Split the command's time into phases that add up to it."""
+    (stage1,) = store.runs("stage1")
+    trials = store.trials()
     stage1_seconds = stage1.run()["seconds"]
     stage1_ended = (store.folder / "stage1" / stage1.name / "run.json").stat().st_mtime
     trials_ended = max(trial["ended"] for trial in trials)
     pruned = [trial["checks"][-1]["seconds"] for trial in trials if trial["state"] == "pruned"]
-    training = (sum(own.run()["seconds"] for own in store.runs("stage2")) + sum(pruned)) / slots()
+    training = (sum(folder.run()["seconds"] for folder in store.runs("stage2")) + sum(pruned)) / slots()
     return {
         "s to the first step": stage1_ended - stage1_seconds - started,
         "s of stage 1": stage1_seconds,
@@ -62,11 +70,11 @@ def phases(store: Store, started: float, ended: float) -> dict[str, float]:
     }
 
 
-def confirmed(study: dict[str, Any], folder: Path) -> dict[str, float]:
-    """Extend the study by its winner's fresh seeds."""
+def confirm(study: dict[str, Any], folder: Path) -> dict[str, float]:
+    """Extend the study with confirmation runs, and return their mean test scores in percent."""
     more = {"confirm": {"seeds": FRESH_SEEDS}, "stage1_cache": str(folder.parent / "stage1")}
     on_test = jttm.run(study | more, folder, progress=False)["methods"]["jtt-m"]["test"]
-    return {f"confirmed {name}": 100 * fmean(own[name] for own in on_test) for name in ("worst_group", "average")}
+    return {f"confirmed {name}": 100 * fmean(scores[name] for scores in on_test) for name in ("worst_group", "average")}
 
 
 def one_repeat(seed: int, root: Path) -> dict[str, dict[str, float]]:
@@ -78,10 +86,10 @@ def one_repeat(seed: int, root: Path) -> dict[str, dict[str, float]]:
     sides = {side: timed_run(study, root / side) for side, study in studies.items()}
     timed = [(seed + step * TRIALS // TIMED_TRIALS) % TRIALS for step in range(TIMED_TRIALS)]
     sides["the authors' way"] = authors_way(root / "unpruned", seed, timed)
-    for own in sides.values():
-        own["times as fast"] = sides["the authors' way"]["seconds"] / own["seconds"]
+    for figures in sides.values():
+        figures["times as fast"] = sides["the authors' way"]["seconds"] / figures["seconds"]
     for side, study in studies.items():
-        sides[side] |= confirmed(study, root / side)
+        sides[side] |= confirm(study, root / side)
     print(f"seed {seed}: {sides}", flush=True)
     (compared,) = jttm.compare(*(root / side for side in studies), metrics=["worst_group"])["comparisons"]
     print({name: compared[name] for name in ("a", "b", "difference", "interval", "verdict")}, flush=True)
@@ -92,14 +100,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     print(hardware())
-    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    results: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for repeat in range(parser.parse_args().repeats):
         with tempfile.TemporaryDirectory() as folder:
             # Far enough apart that no two repeats share a fresh seed.
             for side, figures in one_repeat(repeat * (FRESH_SEEDS + 1), Path(folder)).items():
                 for name, value in figures.items():
-                    found[name][side].append(value)
-        table = [{"": name} | {side: spread(own) for side, own in sides.items()} for name, sides in found.items()]
+                    results[name][side].append(value)
+        table = [
+            {"": name} | {side: spread(values) for side, values in sides.items()} for name, sides in results.items()
+        ]
         print(f"Repeats so far: {repeat + 1}", tabulate(table, "keys", "github"), sep="\n", flush=True)
 
 

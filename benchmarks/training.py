@@ -1,4 +1,4 @@
-"""Rows a second in training and prediction: `python -m benchmarks.training MODEL... [--threads 1]`."""
+"""Measure rows per second in training and prediction: `python -m benchmarks.training MODEL... [--threads 1]`."""
 
 import argparse
 import multiprocessing
@@ -23,7 +23,7 @@ from jttm.trainables.training.trainer import Trainer
 BATCHES_ON_A_GPU = 180
 COLUMNS = ("job", "side", "rows a second", "jttm is faster by", "peak GB", "share of that rate")
 
-Side = Callable[[Workload], Callable[[], Any]]  # prepares, and returns what is timed
+Side = Callable[[Workload], Callable[[], Any]]  # one implementation: it prepares, then returns the call to time
 
 
 def our_training(work: Workload) -> Callable[[], Any]:
@@ -58,6 +58,7 @@ def stock_prediction(work: Workload) -> Callable[[], Any]:
 
 
 def sides_of(job: str) -> dict[str, Side]:
+    """Return the implementations to compare on "train" or "predict", by name."""
     ours = our_training if job == "train" else our_prediction
     sides = {"jttm": ours}
     if best_runtime().device.type == "cpu" and kernels.prefers_onednn():
@@ -85,13 +86,14 @@ def print_row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def format_speed(rows_a_second: float) -> str:
-    return f"{rows_a_second:,.{0 if rows_a_second > 100 else 1}f}"
+def format_speed(rows_per_second: float) -> str:
+    return f"{rows_per_second:,.{0 if rows_per_second > 100 else 1}f}"
 
 
 def compare_sides(job: str, sides: dict[str, Side], work: Workload, threads: int, repeats: int, rate: float) -> None:
     """Time the sides in turn, each in its own process, and print a row for each."""
-    seconds, peaks = defaultdict(list), {}
+    seconds = defaultdict(list)
+    peaks = {}
     with ExitStack() as stack:
         workers = {name: stack.enter_context(processes()) for name in sides}
         for _ in range(repeats):
@@ -114,9 +116,9 @@ def train_together(trials: int, work: Workload, threads: int, repeats: int, rate
             futures = [workers.submit(time_side, our_training, work, threads, barrier) for _ in range(trials)]
             times, peaks = zip(*(future.result() for future in futures), strict=True)
             seconds.append(max(times))
-    passes_a_second = trials / np.median(seconds)
-    speed = format_speed(passes_a_second * len(work.labels))
-    share = f"{passes_a_second * 3 * work.forward_operations() / rate:.0%}"
+    passes_per_second = trials / np.median(seconds)
+    speed = format_speed(passes_per_second * len(work.labels))
+    share = f"{passes_per_second * 3 * work.forward_operations() / rate:.0%}"
     print_row("train", f"jttm, {trials} trials at once", speed, "", f"{sum(peaks):.2f}", share)
 
 
@@ -132,7 +134,7 @@ def main() -> None:
     parser.add_argument("--compile", metavar="BACKEND", help="also time Trainer with torch_compile, such as inductor")
     arguments = parser.parse_args()
     rate = matmul_rate(arguments.threads)
-    print(f"{hardware()}, {arguments.threads} threads; a large product runs at {rate / 1e9:,.0f} GFLOP/s")
+    print(f"{hardware()}, threads: {arguments.threads}; a large product runs at {rate / 1e9:,.0f} GFLOP/s")
     for model in arguments.models:
         usual = BATCHES_ON_A_GPU if torch.cuda.is_available() else SHAPES[model].batches_on_a_cpu
         work = Workload.of(model, arguments.data, arguments.tokenizer, arguments.batches or usual)

@@ -1,4 +1,4 @@
-"""How often verdicts are false, how often they find a real gap, and how long a large comparison takes.
+"""Measure the verdicts' false positive rate and power, and the time of a large comparison.
 
 python benchmarks/verdicts.py [STUDIES]
 
@@ -18,18 +18,21 @@ from jttm.analysis.significance.results import Results, ScoredRows
 
 @dataclass(frozen=True)
 class World:
-    """A row is right when a standard normal, the sum of four parts with these variances, is under a cut."""
+    """A model of test results. A prediction is correct if its difficulty is below the cutoff for its group's accuracy.
+
+    The difficulty is a standard normal: the sum of three parts with the variances below, and independent noise.
+    """
 
     sizes: tuple[int, ...] = (30, 150, 150)
     accuracies: tuple[float, ...] = (0.5, 0.75, 0.85)
     seeds: int = 5
-    row: float = 0.5  # hard for every method
-    method_row: float = 0.2  # hard for one method, on every seed: what a t-test over seeds takes for a difference
-    seed_group: float = 0.01  # one training's luck with one group; the rest is its luck with one row
+    row: float = 0.5  # the row's difficulty for all methods
+    method_row: float = 0.2  # its difficulty for one method on all seeds, which misleads a t-test over seeds
+    seed_group: float = 0.01  # the group's difficulty for one run
 
 
 def generate(world: World, gaps: list[float], generator: np.random.Generator) -> list[Results]:
-    """One method for each gap, which is added to its accuracy on the first group."""
+    """Generate the results of one method for each gap, which is added to its accuracy in the first group."""
     group = np.repeat(np.arange(len(world.sizes)), world.sizes)
     names = [f"group {index}" for index in range(len(world.sizes))]
     rows = ScoredRows(np.arange(len(group)).astype(str), names, np.eye(len(names), dtype=bool)[group])
@@ -43,20 +46,20 @@ def generate(world: World, gaps: list[float], generator: np.random.Generator) ->
             + generator.normal(0, world.seed_group**0.5, (world.seeds, len(names)))[:, group]
             + generator.normal(0, rest**0.5, (world.seeds, len(group)))
         )
-        cuts = ndtri([world.accuracies[0] + gap, *world.accuracies[1:]])
+        cutoffs = ndtri([world.accuracies[0] + gap, *world.accuracies[1:]])
         seeds = list(map(str, range(world.seeds)))
-        results.append(Results.of_predictions(f"method {index}", seeds, rows, difficulty < cuts[group]))
+        results.append(Results.of_predictions(f"method {index}", seeds, rows, difficulty < cutoffs[group]))
     return results
 
 
 def rates(world: World, gap: float, studies: int, seed: int = 0) -> tuple[float, float]:
-    """For one declared comparison on the worst group: how often it has a verdict, and a paired t-test under 0.05."""
+    """Return how often one worst-group comparison gets a verdict, and how often its paired t-test has p < 0.05."""
     generator = np.random.default_rng(seed)
-    found = [
+    comparisons = [
         compare(generate(world, [0, gap], generator), metrics=["worst_group"])["comparisons"][0] for _ in range(studies)
     ]
-    verdicts = sum(own["verdict"] != "inconclusive" for own in found)
-    return verdicts / studies, sum((own["paired_t_p"] or 1) < 0.05 for own in found) / studies
+    verdicts = sum(comparison["verdict"] != "inconclusive" for comparison in comparisons)
+    return verdicts / studies, sum((comparison["paired_t_p"] or 1) < 0.05 for comparison in comparisons) / studies
 
 
 def main(studies: int = 1000) -> None:
@@ -81,7 +84,8 @@ def main(studies: int = 1000) -> None:
         print(f"| {size:,} rows | {seeds} | {power} |", flush=True)
 
     large = World(sizes=(30, 9970, 20_000, 20_000, 20_000, 30_000), accuracies=(0.5, *[0.8] * 5), seeds=10)
-    results, started = generate(large, [0, 0, 0], np.random.default_rng(0)), time.monotonic()
+    results = generate(large, [0, 0, 0], np.random.default_rng(0))
+    started = time.monotonic()
     compare(results)
     print(f"\n10 seeds x 100,000 rows x 3 methods: {time.monotonic() - started:.1f} s")
 

@@ -1,4 +1,4 @@
-"""Real rows and a model of a known shape, for timing. They need the numerical core alone."""
+"""Real rows and a model of a known size, for timing. These need only the numerical core."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -35,30 +35,34 @@ class Workload:
 
     @classmethod
     def of(cls, model: str, data: str, tokenizer_name: str, batches: int) -> Self:
-        """Its rows are batches of Trainer's grouping by length over the whole set, evenly from short to long.
+        """Group the whole data set by length as Trainer does, and pick `batches` of its batches, from short to long.
 
-        Grouping a few batches' rows among themselves would leave more padding than a real run has.
+        Grouping only the picked rows would leave more padding than a real run has.
         """
-        (texts, labels), tokenizer = read_rows(data, "train"), AutoTokenizer.from_pretrained(tokenizer_name)
-        lengths, size = Tokens.from_texts(tokenizer, texts, AUTHORS_LENGTH).lengths, SETTINGS.batch_size
+        texts, labels = read_rows(data, "train")
+        tokenizer = AutoTokenizer.from_pretrained(tokenizer_name)
+        lengths = Tokens.from_texts(tokenizer, texts, AUTHORS_LENGTH).lengths
+        size = SETTINGS.batch_size
         order = get_length_grouped_indices(lengths.tolist(), size, generator=torch.Generator().manual_seed(0))
         grouped = np.reshape(order[: len(order) // size * size], (-1, size))
-        grouped, batches = grouped[np.argsort(lengths[grouped].sum(axis=1))], min(batches, len(grouped))
+        grouped = grouped[np.argsort(lengths[grouped].sum(axis=1))]
+        batches = min(batches, len(grouped))
         chosen = grouped[((np.arange(batches) + 0.5) / batches * len(grouped)).astype(int)]
         rows = np.random.default_rng(0).permutation(chosen).ravel()
         columns = [[column[row] for row in rows] for column in texts]
         return cls(SHAPES[model], Tokens.from_texts(tokenizer, columns, AUTHORS_LENGTH), labels[rows])
 
     def network(self) -> Any:
-        """With random weights, on which speed does not depend."""
+        """Build the model with random weights, which do not affect its speed."""
         layers, width, heads, _ = self.shape
         sizes = {"hidden_size": width, "intermediate_size": 4 * width, "num_attention_heads": heads}
         torch.manual_seed(0)
         return BertForSequenceClassification(BertConfig(num_hidden_layers=layers, num_labels=3, **sizes))
 
     def forward_operations(self) -> float:
-        """In the products that the packed path needs: none for padding, and the last layer for one token a row."""
-        (layers, width, heads, _), lengths = self.shape, self.tokens.lengths
-        a_token = 24 * width**2
-        early = (layers - 1) * (a_token * lengths + 4 * width * lengths**2)
-        return float((early + a_token + 4 * width * heads * lengths).sum())
+        """Count the FLOPs of a packed forward pass: none for padding, and one token per row in the last layer."""
+        layers, width, heads, _ = self.shape
+        lengths = self.tokens.lengths
+        per_token = 24 * width**2
+        early = (layers - 1) * (per_token * lengths + 4 * width * lengths**2)
+        return float((early + per_token + 4 * width * heads * lengths).sum())

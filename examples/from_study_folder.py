@@ -1,4 +1,4 @@
-"""Your own analysis of a study folder: which groups gain and lose, and how many rows no seed gets right.
+"""Analyse a study folder: print each group's gain or loss, and how many of its rows no seed gets right.
 
 python examples/from_study_folder.py DIR [METHOD [BASELINE]]
 """
@@ -14,12 +14,12 @@ def main(folder: str, method: str = "jtt-m", baseline: str = "erm") -> None:
     by_row = predictions[predictions["method"] == method].groupby(["group", "row"])["correct"].any()
     never_right = (~by_row).groupby("group").sum()
 
-    # Asking about every group at once is paid for in the Holm adjustment.
+    # Each group is one more comparison, so the Holm adjustment makes the verdicts stricter.
     for comparison in jttm.compare(folder, pairs=[(method, baseline)], metrics=groups)["comparisons"]:
         group = comparison["metric"]
         print(
             f"{group}: {100 * comparison['difference']:+.1f} points, {comparison['verdict']}; "
-            f"{never_right[group]} rows wrong on every seed"
+            f"rows wrong on every seed: {never_right[group]}"
         )
 
 

@@ -1,4 +1,4 @@
-"""A study folder with just what the pipeline reads. Writing it needs only the numerical core."""
+"""Write a study folder with only what the pipeline reads, using only the numerical core."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace

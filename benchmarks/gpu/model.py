@@ -1,4 +1,4 @@
-"""The model that the GPU benchmark trains, found without a network."""
+"""Find the model that the GPU benchmark trains, without a network."""
 
 import sys
 from pathlib import Path

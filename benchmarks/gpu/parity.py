@@ -52,7 +52,8 @@ def main() -> int:
     spec = model_spec(parser.parse_args().model)
     device = best_runtime().device
     texts, labels = read_rows("fever-small", "train")
-    texts, labels = [column[:ROWS] for column in texts], labels[:ROWS]
+    texts = [column[:ROWS] for column in texts]
+    labels = labels[:ROWS]
     tokenizer = load_tokenizer(spec)
     tokens = Tokens.from_texts(tokenizer, texts, MAX_LENGTH)
     model = load_classifier(spec, ["0", "1", "2"], seed=0).to(device).eval()

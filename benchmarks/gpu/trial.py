@@ -1,4 +1,4 @@
-"""One JTT-m trial on fever-small, through both stages: `python -m benchmarks.gpu.trial MODEL_FOLDER [--rows N]`."""
+"""Run both stages of one JTT-m trial on fever-small: `python -m benchmarks.gpu.trial MODEL_FOLDER [--rows N]`."""
 
 import argparse
 import tempfile

@@ -1,4 +1,4 @@
-"""With this folder on PYTHONPATH, workers run stand_in_job.py in place of jttm's training. All else is real."""
+"""With this folder on PYTHONPATH, workers run stand_in_job.py in place of jttm's training. The rest is real."""
 
 import importlib.util
 import sys

@@ -1,4 +1,4 @@
-"""A training that sleeps for STAND_IN_SECONDS, and reports and stores generated results of the real shape."""
+"""Simulate a run: sleep for STAND_IN_SECONDS, then report and store generated results in the real format."""
 
 import os
 import time
@@ -22,9 +22,12 @@ def claim_device(cpus: float, has_gpu: bool) -> str:
 
 
 def do_job(store: Store, config: Mapping[str, Any], device: str, callback: Callback) -> None:
-    study_config, train, seed = store.study_config(), store.split("train"), config["seed"]
+    study_config = store.study_config()
+    train = store.split("train")
+    seed = config["seed"]
     if config["method"] is None:
-        generator, rows = np.random.default_rng(seed), len(train)
+        generator = np.random.default_rng(seed)
+        rows = len(train)
         with store.stage1(study_config.stage1_key(seed), study_config.stage1.epochs).draft() as draft:
             for epoch in range(1, study_config.stage1.epochs + 1):
                 predicted = np.where(generator.random(rows) < 0.3, 1 - train.labels, train.labels)
@@ -41,18 +44,21 @@ def do_job(store: Store, config: Mapping[str, Any], device: str, callback: Callb
     with store.weights(plan.key).draft() as draft:
         draft.write_run(run)
     with store.stage2(plan.key).draft() as draft:
-        for name, own in probabilities.items():
-            draft.write_probabilities(name, own.astype(np.float32))
+        for name, values in probabilities.items():
+            draft.write_probabilities(name, values.astype(np.float32))
         draft.write_run(run)
 
 
 def _sleep(store: Store, config: Mapping[str, Any], epochs: int, generator: Any, callback: Callback) -> Run:
-    validation, seconds = store.split("validation"), float(os.environ["STAND_IN_SECONDS"])
+    validation = store.split("validation")
+    seconds = float(os.environ["STAND_IN_SECONDS"])
     skill = 0.9 - 0.2 * abs(np.log(config["params"].get("upweight", 1) / 3))
-    evaluations, checks = [], []
+    evaluations = []
+    checks = []
     for step in range(1, STEPS + 1):
         time.sleep(seconds / STEPS)
-        fraction, is_right = step / STEPS, generator.random(len(validation)) < skill
+        fraction = step / STEPS
+        is_right = generator.random(len(validation)) < skill
         callback.progress(fraction, fraction * seconds)
         scores = score(validation, np.where(is_right, validation.labels, 1 - validation.labels))
         if fraction in config["check_at"]:

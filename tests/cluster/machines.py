@@ -1,7 +1,7 @@
-"""A Ray cluster and its servers on one machine, on a network of their own with no route out.
+"""Run a Ray cluster and its servers on one machine, on a private network with no route out.
 
 The calling process is the head's machine. Each worker has its own network, processes and temporary folder, so
-killing one process id takes the whole node away.
+killing one process removes the whole node.
 """
 
 import os
@@ -37,9 +37,10 @@ def answers(port):
 
 class Machines:
     def __init__(self, root):
-        """Call it inside ISOLATED, whose end also ends everything that this starts."""
+        """Set up the network. Call it inside ISOLATED, so that every process it starts ends with that command."""
         assert os.getpid() == 1, "not in namespaces of its own"
-        self.root, self.workers = root, 0
+        self.root = root
+        self.workers = 0
         self.private = root / "private"  # the workers see an empty folder here
         for name in ("private", "ray", "logs", "home/.ray", "s3"):
             (root / name).mkdir(parents=True)
@@ -84,7 +85,8 @@ class Machines:
 
     def start_postgres(self):
         programs = max(Path("/usr/lib/postgresql").glob("*/bin"))  # where Debian keeps them
-        folder, user = self.root / "postgres", pwd.getpwnam("nobody").pw_uid  # it refuses to run as root
+        folder = self.root / "postgres"
+        user = pwd.getpwnam("nobody").pw_uid  # PostgreSQL refuses to run as root
         folder.mkdir()
         os.chown(folder, user, -1)
         (self.root / "password").write_text(PASSWORD)
@@ -109,17 +111,22 @@ class Machines:
         wait_until(lambda: "Ray runtime started" in (self.root / "logs" / "head").read_text())
 
     def start_worker(self, gpus, env=()):
-        """It has an empty model cache. Kill the returned process to take the node away."""
+        """Start a worker node with an empty model cache. Kill the returned process to remove the node."""
         self.workers += 1
-        name, address = f"worker{self.workers}", f"10.77.0.{self.workers + 1}"
+        name = f"worker{self.workers}"
+        address = f"10.77.0.{self.workers + 1}"
         (self.root / name).mkdir()
         script = f"""
             read ready && ip link set lo up && ip addr add {address}/24 dev wire && ip link set wire up &&
             mount -t tmpfs none private && mount -t tmpfs none ray && exec "$@"
         """
         command = [*ISOLATED, "sh", "-c", script, "-", "ray", "start", "--address", RAY_ADDRESS, *_node(address, gpus)]
-        own = {"TMPDIR": str(self.root / name), "HF_HOME": str(self.root / name), "HF_HUB_CACHE": str(self.root / name)}
-        node = self.start(name, command, own | dict(env), stdin=subprocess.PIPE)
+        folders = {
+            "TMPDIR": str(self.root / name),
+            "HF_HOME": str(self.root / name),
+            "HF_HUB_CACHE": str(self.root / name),
+        }
+        node = self.start(name, command, folders | dict(env), stdin=subprocess.PIPE)
         wait_until(lambda: Path(f"/proc/{node.pid}/ns/net").readlink() != Path("/proc/self/ns/net").readlink())
         _ip(f"link add {name} type veth peer name wire netns {node.pid}", f"link set {name} master switch up")
         node.stdin.write(b"\n")

@@ -39,7 +39,7 @@ def say(text):
 
 
 def three_nodes(machines):
-    """A head without a GPU, and two workers whose logical GPU two trials share."""
+    """Run on a head without a GPU and two workers, each with a logical GPU that two trials share."""
     run_with_failures(machines, head_gpus=0, workers=2, gpus=0.5, trials=10, seeds=2, hang_seconds=25)
 
 
@@ -58,7 +58,8 @@ def run_with_failures(machines, head_gpus, workers, gpus, trials, seeds, hang_se
     study |= {"resources": {"gpus": gpus}, "tracking": {"mlflow": MLFLOW, "optuna": database("optuna")}}
     study |= {"search": {"trials": trials, "pruner": "median"}, "checkpoint_minutes": 0.05}
     study["training"]["learning_rate"] = 5e-4
-    file, store = write_study(machines.private / "study.yaml", study), Store(OUT)
+    file = write_study(machines.private / "study.yaml", study)
+    store = Store(OUT)
     say("the cluster and its servers are up")
 
     command = Command("run", file, "--out", OUT, env=os.environ | {"RAY_ADDRESS": RAY_ADDRESS})
@@ -87,7 +88,7 @@ def run_with_failures(machines, head_gpus, workers, gpus, trials, seeds, hang_se
     say("MLflow is down")
     once(lambda: len(store.runs("stage2")) > before and "MLflow" in str(jttm.status(OUT)["warnings"]))
     machines.start_mlflow()
-    say("trainings finished meanwhile; MLflow starts again")
+    say("runs finished meanwhile; MLflow starts again")
     assert command.wait().status == 0, command.stderr
     log = (store.root / "logs/driver.log").read().decode()
     assert "Warning: MLflow at http://10.77.0.1:5000 is behind" in command.stderr
@@ -103,7 +104,8 @@ def run_with_failures(machines, head_gpus, workers, gpus, trials, seeds, hang_se
     assert (report["state"], len(states)) == ("finished", trials + 1) and "failed" not in states
     assert [len(method["test"]) for method in report["methods"].values()] == [seeds, seeds]
     assert_stores_agree(OUT, MLFLOW, database("optuna"))
-    client, runs = MlflowClient(MLFLOW), mlflow_runs(OUT, MLFLOW)
+    client = MlflowClient(MLFLOW)
+    runs = mlflow_runs(OUT, MLFLOW)
     for run in runs.values():
         steps = [point.step for point in client.get_metric_history(run.info.run_id, "stage2/loss")]
         assert len(steps) == len(set(steps))
@@ -132,7 +134,7 @@ def small_study(machines, **sections):
 def refuse_unfit_nodes(machines):
     other = machines.root / "other" / "jttm"
     shutil.copytree(ROOT / "jttm", other, ignore=shutil.ignore_patterns("__pycache__"))
-    with (other / "trainables" / "loop.py").open("a") as code:
+    with (other / "trainables" / "training" / "trainer.py").open("a") as code:
         code.write("# another version\n")
     machines.start_worker(1, {"PYTHONPATH": str(other.parent)})
     machines.start_worker(1)
@@ -145,10 +147,11 @@ def refuse_unfit_nodes(machines):
 
 
 def submitted_job(machines):
-    """`ray job submit`, with a shared folder; a request that no node meets; and S3 under a Ray of the study's own."""
+    """Run a study in a shared folder with `ray job submit`, then request resources that no node has."""
     machines.start_head(0, "--dashboard-host", HEAD)
     machines.start_worker(1)
-    file, out = write_study(machines.private / "study.yaml", small_study(machines)), machines.root / "shared"
+    file = write_study(machines.private / "study.yaml", small_study(machines))
+    out = machines.root / "shared"
     submit = ["ray", "job", "submit", "--address", f"http://{HEAD}:8265", "--", "jttm", "run", file, "--out", out]
     assert machines.start("job", submit).wait() == 0, (machines.root / "logs" / "job").read_text()
     assert "Connected to Ray cluster" in (out / "logs" / "driver.log").read_text()
@@ -160,7 +163,7 @@ def submitted_job(machines):
 
 
 def autoscaler(machines, version):
-    """Ray's own autoscaler, with its provider for tests, starts the only node that can take a trial."""
+    """Let Ray's autoscaler, with its fake node provider, start the only nodes that can run a trial."""
     kinds = {
         "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
         "gpu": {"resources": {"CPU": 1, "GPU": 1, "object_store_memory": 10**8}, "node_config": {}, "max_workers": 2},
@@ -198,9 +201,10 @@ def autoscaler(machines, version):
 
 
 def s3_without_cluster(machines):
-    """A Ray of the study's own, with SQLite mirrors; killed, resumed on a machine with no cache, then damaged."""
+    """Run a local study on S3 with SQLite tracking. Kill it, resume it without a cache, then damage and repair it."""
     machines.start_s3()
-    file, store = write_study(machines.private / "study.yaml", small_study(machines)), Store(OUT)
+    file = write_study(machines.private / "study.yaml", small_study(machines))
+    store = Store(OUT)
     command = Command("run", file, "--out", OUT)
     wait_until(lambda: store.runs("stage2") or command.process.poll() is not None)
     for process in command.processes():
@@ -219,9 +223,10 @@ def s3_without_cluster(machines):
 
 
 def s3_rewrites(machines):
-    """A file is read while it is rewritten and removed, as a lease is."""
+    """Read a file while it is rewritten and removed, as happens to a lease."""
     machines.start_s3()
-    file, values = Store(OUT).root / "changing.json", [[beat, "x" * 30 ** (beat % 3)] for beat in range(300)]
+    file = Store(OUT).root / "changing.json"
+    values = [[beat, "x" * 30 ** (beat % 3)] for beat in range(300)]
 
     def change():
         for value in values:

@@ -17,7 +17,9 @@ def finished(tmp_path_factory):
     study["confirm"]["seeds"] = 3
     study["training"]["learning_rate"] = 5e-4
     file = write_study(root / "study.yaml", study)
-    folder, home, cwd = root / "out? 50%20 #1", root / "home", root / "cwd"
+    folder = root / "out? 50%20 #1"
+    home = root / "home"
+    cwd = root / "cwd"
     home.mkdir()
     cwd.mkdir()
     env = {**os.environ, "HOME": str(home), "HF_HOME": constants.HF_HOME}

@@ -18,7 +18,8 @@ from tests.support.data import generated_rows, toy_study, write_jsonl
 from tests.support.studies import prepare_folder
 from tests.support.tracking import assert_stores_agree, mlflow_runs
 
-TRIALS, FRESH_SEEDS = 3, [1000, 1001]
+TRIALS = 3
+FRESH_SEEDS = [1000, 1001]
 shares_the_study = pytest.mark.xdist_group("every method")
 
 
@@ -34,7 +35,9 @@ def study(tmp_path_factory, tiny_bert):
 @shares_the_study
 @pytest.mark.parametrize("name", METHODS)
 def test_a_method_conforms(study, tmp_path, name):
-    store, method, result = study.store, METHODS[name], study.report["methods"][name]
+    store = study.store
+    method = METHODS[name]
+    result = study.report["methods"][name]
     trials = [trial for trial in study.report["trials"] if trial["method"] == name]
     assert [trial["state"] for trial in trials] == ["complete"] * (TRIALS if method.parameters else 1)
     assert set(result["params"]) == set(method.parameters)
@@ -59,7 +62,7 @@ def test_a_method_conforms(study, tmp_path, name):
     rows = [json.loads(line) for line in Path(study.settings["data"]["test"]).read_text().splitlines()]
     classify = transformers.pipeline("text-classification", model=str(tmp_path / "model"), truncation=True)
     labels = classify([{"text": row["claim"], "text_pair": row["evidence"]} for row in rows])
-    average = np.mean([own["label"] == row["label"] for own, row in zip(labels, rows, strict=True)])
+    average = np.mean([answer["label"] == row["label"] for answer, row in zip(labels, rows, strict=True)])
     assert average == pytest.approx(exported["test"]["average"])
     is_fitted_on_validation = result["group_labels"]["validation"] == "fit"
     assert ("other folds" in (tmp_path / "model" / "README.md").read_text()) == is_fitted_on_validation

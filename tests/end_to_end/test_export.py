@@ -16,7 +16,8 @@ def model(finished, tmp_path_factory):
 
 
 def test_the_exported_model_reproduces_its_reported_test_score(finished, model, tmp_path):
-    method, test_file = jttm.report(finished.folder)["methods"]["jtt-m"], finished.file.parent / "data" / "test.jsonl"
+    method = jttm.report(finished.folder)["methods"]["jtt-m"]
+    test_file = finished.file.parent / "data" / "test.jsonl"
     best = max(method["fresh_validation"], key=lambda run: (run["worst_group"], run["average"]))
     [reported] = [run for run in method["test"] if run["seed"] == best["seed"]]
     [answers] = by_plain_transformers(test_file, [model], tmp_path)

@@ -24,7 +24,8 @@ def test_a_nan_loss_fails_its_trial_alone(toy, tmp_path):
 
 
 def test_a_study_whose_stage_1_fails_exits_with_the_cause(toy, tmp_path):
-    file, out = write_study(tmp_path / "study.yaml", toy), tmp_path / "out"
+    file = write_study(tmp_path / "study.yaml", toy)
+    out = tmp_path / "out"
     command = run_jttm("run", file, "--out", out, "--set", "training.learning_rate=1e30", "--set", "search.trials=2")
     assert (command.status, command.processes()) == (1, [])
     assert command.stderr.splitlines()[-1].startswith("jttm: stage 1 failed: the loss became NaN")
@@ -47,15 +48,16 @@ def test_a_study_survives_ctrl_c_a_kill_and_a_dead_worker(toy, tmp_path):
         "confirm": {"seeds": 2},
     }
     study["training"]["epochs"] = 8
-    file, store = write_study(tmp_path / "study.yaml", study), Store(tmp_path / "out")
+    file = write_study(tmp_path / "study.yaml", study)
+    store = Store(tmp_path / "out")
 
-    def start_and_wait_for_a_training():
+    def start_and_wait_for_a_run():
         before = len(store.runs("stage2"))
         command = Command("run", file, "--out", store.folder)
         wait_until(lambda: len(store.runs("stage2")) > before or command.process.poll() is not None)
         return command
 
-    command = start_and_wait_for_a_training()
+    command = start_and_wait_for_a_run()
     assert jttm.status(store.folder)["state"] == "running"
     assert len(command.processes()) > 4
     command.process.send_signal(signal.SIGINT)
@@ -64,7 +66,7 @@ def test_a_study_survives_ctrl_c_a_kill_and_a_dead_worker(toy, tmp_path):
     assert jttm.status(store.folder)["state"] == "interrupted"
     assert "RUNNING" not in {run.info.status for run in mlflow_runs(store.folder).values()}
 
-    command = start_and_wait_for_a_training()
+    command = start_and_wait_for_a_run()
     command.process.kill()
     command.wait()
     assert jttm.status(store.folder)["state"] == "interrupted"
@@ -86,7 +88,8 @@ def test_a_study_survives_ctrl_c_a_kill_and_a_dead_worker(toy, tmp_path):
 def test_a_pruned_study_survives_sigterm_and_running_out_of_time(toy, tmp_path):
     search = {"trials": 24, "sampler": "random", "pruner": "median"}
     study = toy | {"methods": "jtt-m", "search": search, "resources": {"cpus": 0.25, "slots": 3}}
-    file, store = write_study(tmp_path / "study.yaml", study), Store(tmp_path / "out")
+    file = write_study(tmp_path / "study.yaml", study)
+    store = Store(tmp_path / "out")
 
     def start(seconds, *more):
         return Command("run", file, "--out", store.folder, *more, env=stand_in_environment(seconds))
@@ -94,8 +97,8 @@ def test_a_pruned_study_survives_sigterm_and_running_out_of_time(toy, tmp_path):
     def assert_nothing_runs():
         assert jttm.status(store.folder)["state"] == "interrupted"
         assert "RUNNING" not in {run.info.status for run in mlflow_runs(store.folder).values()}
-        mirrored = optuna.load_study(study_name="jtt-m", storage=sqlite_url(store.folder / "optuna.db")).trials
-        assert {trial.state.name for trial in mirrored} == {"COMPLETE", "PRUNED", "WAITING"}
+        optuna_trials = optuna.load_study(study_name="jtt-m", storage=sqlite_url(store.folder / "optuna.db")).trials
+        assert {trial.state.name for trial in optuna_trials} == {"COMPLETE", "PRUNED", "WAITING"}
 
     command = start(2)
     wait_until(lambda: any(trial["state"] == "pruned" for trial in store.trials()))

@@ -18,7 +18,8 @@ def whole(tmp_path_factory, tiny_bert):
 @pytest.mark.system
 def test_a_disk_that_really_fills_gives_a_clear_message_and_loses_nothing(whole, tmp_path):
     study, original = whole
-    file, disk = write_study(tmp_path / "study.yaml", study), tmp_path / "disk"
+    file = write_study(tmp_path / "study.yaml", study)
+    disk = tmp_path / "disk"
     disk.mkdir()
     fill_and_copy = f"""
         mount -t tmpfs -o size=20m none {disk} || exit

@@ -32,7 +32,8 @@ def test_ray_starts_before_the_folder_exists_and_ends_if_the_study_is_refused(tm
         driver.start()
         process = wait_until(lambda: with_argument("jttm.study.driver.main", psutil.Process().children()))
         wait_until(lambda: with_argument("--raylet_socket_name", process.children()))
-        started, scratch = [process, *process.children(recursive=True)], Path(process.cwd())
+        started = [process, *process.children(recursive=True)]
+        scratch = Path(process.cwd())
     assert not any(map(is_alive, started))
     assert not scratch.exists() and not (tmp_path / "out").exists()
 

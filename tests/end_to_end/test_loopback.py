@@ -1,4 +1,4 @@
-"""A study in a network namespace without a route out, with every address that it tries written down."""
+"""A study in a network namespace without a route out, with a trace of every address that it tries."""
 
 import os
 import re

@@ -47,5 +47,5 @@ def test_the_demo_runs_from_the_wheel_beside_a_users_own_analysis(installed, tmp
     command = run_jttm("demo", cwd=tmp_path, env=env)
     assert command.status == 0, command.stderr
     assert "generated" in command.stdout
-    scores = {name: own["validation"] for name, own in jttm.report(tmp_path / "jttm-demo")["methods"].items()}
+    scores = {name: method["validation"] for name, method in jttm.report(tmp_path / "jttm-demo")["methods"].items()}
     assert scores["jtt-m"]["worst_group"] > scores["erm"]["worst_group"] + 0.1

@@ -17,7 +17,9 @@ from tests.support.data import ODD_LABELS
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
-        self.tags, self.addresses, self.texts = set(), [], []
+        self.tags = set()
+        self.addresses = []
+        self.texts = []
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):
@@ -37,22 +39,23 @@ def test_the_page_is_self_contained_with_the_verdict_first_and_labels_as_text(fi
     assert re.findall("<h2>(.*)</h2>", html) == [
         "Verdict",
         "Groups",
-        "Winners",
+        "Best trials",
         "Search",
         "Outliers of jtt-m",
         "Labels to check",
-        "Provenance",
+        "Compute, data and settings",
     ]
     assert all(address.startswith("data:image/svg+xml") for address in page.addresses)
     assert "script" not in page.tags and str(finished.folder.parent) not in html
     assert all(f"{label}/negation" in page.texts for label in ODD_LABELS)
     assert jttm.check(finished.file)["splits"]["test"]["fingerprint"] in page.texts
     drawn = [text for figure in page.figures() for text in figure.itertext()]
-    assert {*ODD_LABELS, "guessing", "threshold", "front", "upweight"} <= set(drawn)
+    assert {*ODD_LABELS, "random guessing", "threshold", "Pareto front", "upweight"} <= set(drawn)
 
 
 def test_the_tables_hold_the_reports_numbers_and_labels_stay_text(finished):
-    report, tables = jttm.report(finished.folder), finished.folder / "tables"
+    report = jttm.report(finished.folder)
+    tables = finished.folder / "tables"
 
     def sheet(name):
         with (tables / f"{name}.csv").open(encoding="utf-8-sig", newline="") as text:
@@ -63,12 +66,12 @@ def test_the_tables_hold_the_reports_numbers_and_labels_stay_text(finished):
     assert sheet("scores")[3][0] == f"'{ODD_LABELS[0]}/no negation"
     assert r"=1+1 \textless{}script\textgreater{}50\%\_\&/negation" in (tables / "scores.tex").read_text()
 
-    winner = next(
+    best = next(
         t for t in report["trials"] if (t["method"], t["number"]) == ("jtt-m", report["methods"]["jtt-m"]["trial"])
     )
     for kind in ("class", "group"):
         rows = [row for row in sheet("outliers-jtt-m") if row[0] == kind]
-        assert [sum(int(row[column]) for row in rows) for column in (2, 3)] == [winner["errors"], winner["outliers"]]
+        assert [sum(int(row[column]) for row in rows) for column in (2, 3)] == [best["errors"], best["outliers"]]
     method = report["methods"]["erm"]
     tested = sum(run["worst_group"] for run in method["test"]) / len(method["test"])
     assert float(sheet("drop")[1][6]) == pytest.approx(100 * (tested - method["validation"]["worst_group"]), abs=0.051)
@@ -78,7 +81,8 @@ def test_the_examples_run(finished, tmp_path):
     def run(example, argument):
         return subprocess.check_output([sys.executable, ROOT / "examples" / example, argument], text=True, cwd=tmp_path)
 
-    scores, group = jttm.report(finished.folder)["scores"], f"{ODD_LABELS[0]}/negation"
+    scores = jttm.report(finished.folder)["scores"]
+    group = f"{ODD_LABELS[0]}/negation"
     gain = scores["jtt-m"][group]["mean"] - scores["erm"][group]["mean"]
     assert f"{group}: {100 * round(gain, 12):+.1f} points" in run("from_study_folder.py", finished.folder)
     worst = scores["jtt-m"]["worst_group"]

@@ -24,7 +24,8 @@ GROUPS = [f"{label}/{value}" for label in ODD_LABELS for value in ("no negation"
 
 
 def test_it_shows_progress_then_a_table_and_what_to_run_next(finished):
-    stdout, stderr = finished.command.stdout, finished.command.stderr
+    stdout = finished.command.stdout
+    stderr = finished.command.stderr
     assert all(
         text in stdout
         for text in [*GROUPS, "worst group", "jtt-m", "jttm ui '", "Worst group: jtt-m ", "guessing scores 50.0"]
@@ -67,8 +68,11 @@ def test_optuna_mlflow_and_the_report_agree(finished):
 
 
 def test_mlflow_holds_every_group_at_every_evaluation_of_both_stages(finished):
-    client, store = MlflowClient(sqlite_url(finished.folder / "mlflow.db")), Store(finished.folder)
-    run, trial, manifest = mlflow_runs(finished.folder)["jtt-m trial 0"], store.trials()[4], store.manifest()
+    client = MlflowClient(sqlite_url(finished.folder / "mlflow.db"))
+    store = Store(finished.folder)
+    run = mlflow_runs(finished.folder)["jtt-m trial 0"]
+    trial = store.trials()[4]
+    manifest = store.manifest()
     folders = {
         "stage1": [store.stage1(store.study_config().stage1_key(seed), 2) for seed in (0, 1)],
         "stage2": [store.stage2(key) for key in trial["runs"]],
@@ -96,7 +100,7 @@ def test_mlflow_holds_every_group_at_every_evaluation_of_both_stages(finished):
 
 
 @pytest.mark.parametrize("loss", ["files", "runs"])
-def test_a_second_run_trains_nothing_and_restores_the_mirrors(finished, tmp_path, loss):
+def test_a_second_run_trains_nothing_and_restores_mlflow_and_optuna(finished, tmp_path, loss):
     folder = shutil.copytree(finished.folder, tmp_path / "copy")
     if loss == "files":
         (folder / "mlflow.db").unlink()
@@ -136,7 +140,7 @@ def test_optuna_dashboard_opens_the_store(finished, tmp_path):
     assert shown == [trial["validation"]["worst_group"] for trial in jttm.report(finished.folder)["trials"][4:]]
 
 
-def test_damaged_mirrors_are_set_aside_and_written_again(finished, tmp_path):
+def test_damaged_tracking_databases_are_set_aside_and_written_again(finished, tmp_path):
     folder = shutil.copytree(finished.folder, tmp_path / "copy")
     (folder / "optuna.db").write_text("not a database " * 100)
     os.truncate(folder / "mlflow.db", (folder / "mlflow.db").stat().st_size // 2)

@@ -36,7 +36,8 @@ open("results.json", "w").write(json.dumps(found))
 
 
 def test_the_trainable_runs_both_stages_in_a_users_own_tuner(toy, tmp_path):
-    file, store = write_study(tmp_path / "study.yaml", toy), Store(tmp_path / "out")
+    file = write_study(tmp_path / "study.yaml", toy)
+    store = Store(tmp_path / "out")
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
         environment = private_environment(Path(scratch))
         environment = {name: value for name, value in environment.items() if not name.startswith("TUNE_")}

@@ -1,4 +1,4 @@
-"""Confirmation, the limit on the average, and which weights are kept; trained in this process."""
+"""Confirmation runs, search.max_average_drop, and which weights are kept. Training runs in this process."""
 
 import pytest
 
@@ -14,7 +14,7 @@ from tests.support.studies import prepare_folder, summary, work_through
 SMALL = {"search.trials": 3, "confirm.seeds": 2}
 
 
-def studied(study, folder, overrides, **options):
+def run_study(study, folder, overrides, **options):
     store, _ = prepare_folder(study, folder, overrides)
     return store, work_through(store, **options)
 
@@ -23,8 +23,8 @@ def kept(store):
     return {folder.name for folder in store.runs("weights")}
 
 
-def test_winners_are_frozen_then_meet_the_test_split_on_the_same_fresh_seeds(toy, tmp_path):
-    store, jobs = studied(toy, tmp_path / "out", SMALL, slots=3)
+def test_best_trials_are_frozen_then_evaluated_on_the_test_split_with_the_same_fresh_seeds(toy, tmp_path):
+    store, jobs = run_study(toy, tmp_path / "out", SMALL, slots=3)
     report = summary(store)
     assert [job.confirm for job in jobs if job.method] == sorted(job.confirm for job in jobs if job.method)
     assert report["work"]["stage1_runs"] == 3
@@ -40,17 +40,17 @@ def test_winners_are_frozen_then_meet_the_test_split_on_the_same_fresh_seeds(toy
     assert len(report["comparisons"]) == 6
 
     predictions = jttm.predictions(store.folder).to_pandas()
-    own = predictions[(predictions["method"] == "jtt") & (predictions["seed"] == 1001)].sort_values("row")
-    assert list(own["label"]) == [row["label"] for row in generated_rows(60, 60)]
-    assert (own["label"] == own["predicted"]).mean() == report["methods"]["jtt"]["test"][1]["average"]
-    assert own.groupby("group")["correct"].mean().min() == report["methods"]["jtt"]["test"][1]["worst_group"]
+    one_run = predictions[(predictions["method"] == "jtt") & (predictions["seed"] == 1001)].sort_values("row")
+    assert list(one_run["label"]) == [row["label"] for row in generated_rows(60, 60)]
+    assert (one_run["label"] == one_run["predicted"]).mean() == report["methods"]["jtt"]["test"][1]["average"]
+    assert one_run.groupby("group")["correct"].mean().min() == report["methods"]["jtt"]["test"][1]["worst_group"]
     assert jttm.compare(store.folder)["comparisons"] == report["comparisons"]
 
 
-def test_the_test_rows_choose_nothing(toy, tmp_path):
+def test_the_test_split_has_no_effect_on_selection(toy, tmp_path):
     other = write_jsonl(tmp_path / "other.jsonl", generated_rows(60, seed=5, noise=0.9))
-    first, _ = studied(toy, tmp_path / "first", SMALL)
-    second, _ = studied(toy, tmp_path / "second", SMALL | {"data.test": other})
+    first, _ = run_study(toy, tmp_path / "first", SMALL)
+    second, _ = run_study(toy, tmp_path / "second", SMALL | {"data.test": other})
     assert summary(first)["trials"] == summary(second)["trials"]
     exported = [jttm.export(store.folder, store.folder / "model") for store in (first, second)]
     assert exported[0] | {"test": None} == exported[1] | {"test": None}
@@ -60,50 +60,52 @@ def test_the_test_rows_choose_nothing(toy, tmp_path):
 
 def test_studies_on_the_same_rows_are_compared_across_folders(toy, tmp_path):
     for name, rate in (("slow", 1e-4), ("fast", 3e-3)):
-        studied(toy, tmp_path / name, {"methods": "erm", "confirm.seeds": 2, "training.learning_rate": rate})
+        run_study(toy, tmp_path / name, {"methods": "erm", "confirm.seeds": 2, "training.learning_rate": rate})
     compared = jttm.compare(tmp_path / "slow", tmp_path / "fast")
-    assert [(own["a"], own["b"], own["paired"]) for own in compared["comparisons"]] == [
+    assert [(comparison["a"], comparison["b"], comparison["paired"]) for comparison in compared["comparisons"]] == [
         ("fast:erm", "slow:erm", True)
     ] * 2
     mixed = jttm.compare(tmp_path / "slow", jttm.predictions(tmp_path / "fast"))
-    assert [own["interval"] for own in mixed["comparisons"]] == [own["interval"] for own in compared["comparisons"]]
+    assert [comparison["interval"] for comparison in mixed["comparisons"]] == [
+        comparison["interval"] for comparison in compared["comparisons"]
+    ]
 
 
 def test_a_method_that_is_confirmed_early_gives_no_verdict_alone(toy, tmp_path):
-    store, _ = studied(toy, tmp_path / "out", {"methods": ["erm", "jtt"], "search.trials": 1, "confirm.seeds": 1})
+    store, _ = run_study(toy, tmp_path / "out", {"methods": ["erm", "jtt"], "search.trials": 1, "confirm.seeds": 1})
     store.remove_trial(store.trials("confirm")[1])
     store.write_trial(reopened(store.trials()[1]))
     report = summary(store)
-    assert report["methods"]["erm"]["test"] and "not been confirmed" in report["untested"]
+    assert report["methods"]["erm"]["test"] and "not been retrained" in report["untested"]
 
 
 def test_half_a_confirmation_gives_no_verdict_but_a_page(toy, tmp_path):
-    store, _ = studied(toy, tmp_path / "out", {"search.trials": 1, "confirm.seeds": 3}, slots=1, stop_after=11)
+    store, _ = run_study(toy, tmp_path / "out", {"search.trials": 1, "confirm.seeds": 3}, slots=1, stop_after=11)
     with store.lock("run"):
         report = jttm.report(store.folder)
     assert report["state"] == "running"
     assert report["methods"]["erm"]["test"] and report["comparisons"] == []
-    assert "No verdict: its winners have not been confirmed" in (store.folder / "report.html").read_text()
+    assert "No verdict: the best trials have not been retrained" in (store.folder / "report.html").read_text()
     work_through(store)
     assert summary(store)["comparisons"] and status(store)["confirmation"] == {"planned": 9, "ended": 9}
 
 
-def test_without_a_test_split_the_report_says_what_the_numbers_are_worth(toy, tmp_path):
+def test_without_a_test_split_the_report_warns_that_scores_are_optimistic(toy, tmp_path):
     overrides = {"methods": ["erm", "jtt"], "search.trials": 1, "confirm.seeds": 2}
-    store, _ = studied(toy, tmp_path / "out", overrides | {"data.test": None})
+    store, _ = run_study(toy, tmp_path / "out", overrides | {"data.test": None})
     report = jttm.report(store.folder)
     assert (report["comparisons"], report["methods"]["jtt"]["test"]) == ([], [])
     assert len(report["methods"]["jtt"]["fresh_validation"]) == 2
-    assert "the scores read high" in report["warnings"][0]
+    assert "the scores are optimistic" in report["warnings"][0]
     with pytest.raises(jttm.InputError, match="no test split"):
         jttm.compare(store.folder)
-    studied(toy, store.folder, overrides)
+    run_study(toy, store.folder, overrides)
     assert len(summary(store)["methods"]["jtt"]["test"]) == 2
 
 
 def test_only_a_change_after_test_scores_were_seen_is_reported(toy, tmp_path):
     def late(overrides):
-        store, _ = studied(toy, tmp_path / "out", {"methods": ["erm", "jtt"]} | overrides)
+        store, _ = run_study(toy, tmp_path / "out", {"methods": ["erm", "jtt"]} | overrides)
         return [warning for warning in summary(store)["warnings"] if "test scores were seen" in warning]
 
     assert late({"search.trials": 1}) == late({"search.trials": 2, "confirm.seeds": 1}) == []
@@ -113,14 +115,14 @@ def test_only_a_change_after_test_scores_were_seen_is_reported(toy, tmp_path):
     assert late({"search.trials": 3, "confirm.seeds": 2}) == [warning]
 
 
-def test_the_winner_keeps_within_the_limit_on_the_average(toy, tmp_path):
+def test_the_best_trial_respects_max_average_drop(toy, tmp_path):
     search = {"sampler": "grid", "space": {"erm_epochs": 1, "upweight": [1, 2, 4, 8, 16]}}
     overrides = {"methods": ["jtt", "erm"], "search": search, "training.epochs": 4}
-    store, jobs = studied(toy, tmp_path / "out", overrides | {"search.max_average_drop": 0.0})
+    store, jobs = run_study(toy, tmp_path / "out", overrides | {"search.max_average_drop": 0.0})
     report = summary(store)
     floor = report["methods"]["erm"]["validation"]["average"]
     scores = [trial["validation"] for trial in report["trials"] if trial["method"] == "jtt"]
-    allowed = [own["worst_group"] for own in scores if own["average"] >= floor]
+    allowed = [score["worst_group"] for score in scores if score["average"] >= floor]
     assert 0 < len(allowed) < len(scores)
     assert report["methods"]["jtt"]["validation"]["worst_group"] == max(allowed)
     assert [job.method for job in jobs[:2]] == [None, "erm"]
@@ -134,14 +136,9 @@ def test_a_limit_without_erms_result_is_pointed_out(toy, tmp_path):
     assert any("max_average_drop is not applied" in warning for warning in summary(store)["warnings"])
 
 
-def trial(method, number, worst_group, average):
-    scores = {"worst_group": worst_group, "average": average}
-    return {"method": method, "number": number, "validation": scores}
-
-
 @pytest.mark.parametrize("confirm_seeds", [0, 2])
 def test_only_weights_that_may_be_exported_are_kept(toy, tmp_path, confirm_seeds):
-    store, _ = studied(toy, tmp_path / "out", {"search": {"trials": 4, "seeds": 2}, "confirm.seeds": confirm_seeds})
+    store, _ = run_study(toy, tmp_path / "out", {"search": {"trials": 4, "seeds": 2}, "confirm.seeds": confirm_seeds})
     exportable = Selection.read(store).exportable()
     assert kept(store) == {run.key for run in exportable.values()}
     for name, method in summary(store)["methods"].items():
@@ -153,7 +150,7 @@ def test_only_weights_that_may_be_exported_are_kept(toy, tmp_path, confirm_seeds
 
 
 def test_lost_weights_are_restored_by_the_next_run(toy, tmp_path):
-    store, _ = studied(toy, tmp_path / "out", {"methods": "erm"})
+    store, _ = run_study(toy, tmp_path / "out", {"methods": "erm"})
     [weights] = store.runs("weights")
     before = (weights.location.path / "model.safetensors").read_bytes()
     remove(weights.location.path)

@@ -20,7 +20,7 @@ def study_in(folder, study, overrides, **options):
     return jobs, summary(store)
 
 
-def test_stage_1_comes_first_and_equal_proposals_share_one_training(toy, tmp_path):
+def test_stage_1_comes_first_and_equal_suggestions_share_one_run(toy, tmp_path):
     jobs, report = study_in(tmp_path / "out", toy, {"search": GRID | {"seeds": 2}}, slots=5)
     assert [job.method for job in jobs[:4]] == [None, None, "erm", "erm"]
     assert len(jobs) == len({job.key for job in jobs}) == 8
@@ -98,10 +98,10 @@ def test_a_resumed_and_extended_study_equals_an_undisturbed_one(toy, tmp_path):
     assert sorted(job.key for job in jobs + more + rest) == sorted(job.key for job in undisturbed_jobs)
 
 
-def test_only_a_failure_that_may_pass_is_tried_again(toy, tmp_path):
+def test_only_a_failure_that_may_be_temporary_is_retried(toy, tmp_path):
     overrides = {"methods": "erm", "search.space.epochs": [1, 2], "search.sampler": "grid"}
     store, _ = prepare_folder(toy, tmp_path / "out", overrides)
-    planner = Planner(store, lambda *news: None)
+    planner = Planner(store, lambda *args: None)
     planner.resume()
     for repeatable in (True, False):
         job = planner.next_job(None)
@@ -115,6 +115,7 @@ def test_time_left_follows_the_measured_rate():
     jobs.add(Job("key", "title", "erm", {}, 0, rows=1000))
     assert jobs.seconds_left(unplanned_rows=3500, slots=2) is None
     job = jobs.take()
-    job.fraction, job.seconds = 0.5, 5
+    job.fraction = 0.5
+    job.seconds = 5
     assert jobs.seconds_left(unplanned_rows=3500, slots=2) == 20
     assert jobs.seconds_left(unplanned_rows=0, slots=8) == 5

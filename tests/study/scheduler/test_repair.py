@@ -1,4 +1,4 @@
-"""Cut-off and lost files, a full disk, and folders of an earlier format."""
+"""Truncated and lost files, and a full disk."""
 
 import errno
 import os
@@ -32,7 +32,7 @@ def zeroed(path):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "harm", "trainings"),
+    ("pattern", "damage", "runs"),
     [
         ("study.json", cut_off, 0),
         ("study.json", os.remove, 0),
@@ -50,23 +50,23 @@ def zeroed(path):
         ("confirmations/erm/0-1000.json", zeroed, 0),
     ],
 )
-def test_a_damaged_piece_leaves_the_rest_readable_and_is_rebuilt(whole, tmp_path, pattern, harm, trainings):
+def test_a_damaged_piece_leaves_the_rest_readable_and_is_rebuilt(whole, tmp_path, pattern, damage, runs):
     study, original = whole
     folder = shutil.copytree(original.folder, tmp_path / "out")
-    harm(min(folder.glob(pattern)))
+    damage(min(folder.glob(pattern)))
     assert len(summary(Store(folder))["trials"]) >= 3 and jttm.status(folder)["state"] == "interrupted"
 
     store, _ = prepare_folder(study, folder)
     warnings = remove_damaged(store)
-    assert len(work_through(store)) == trainings
+    assert len(work_through(store)) == runs
     assert summary(store) == summary(original)
     assert store.root.stamps().keys() == original.root.stamps().keys()
-    if trainings:
+    if runs:
         assert pattern.rpartition("/")[2] in warnings[0]
     jttm.export(folder, tmp_path / "model")
 
 
-def test_the_report_and_export_name_the_damage_and_the_cure(whole, tmp_path):
+def test_the_report_and_export_name_the_damage_and_the_fix(whole, tmp_path):
     folder = shutil.copytree(whole[1].folder, tmp_path / "out")
     for pattern in ("stage1/*/epoch-?.parquet", "stage2/*/test.parquet", "weights/*/model.safetensors"):
         for path in folder.glob(pattern):

@@ -1,35 +1,6 @@
-import math
-import random
-
 import pytest
 
-from benchmarks.stand_in import stand_in_job
-from jttm.search_spaces.searcher import Searcher
 from jttm.study.scheduler.slots import Slots
-from jttm.trainables.store.records import new_trial
-
-
-def objective(params):
-    return -abs(math.log(params["upweight"] / 2.5)) - 5 * abs(params["mahalanobis_threshold"] - 0.85)
-
-
-def search(own_plan, sampler, seed=0, window=1, order=None, restart=False, floor=None):
-    """Trials end in the order that `order` draws, and only when the proposer waits or the draw says so."""
-    searcher, trials, order = Searcher("jtt-m", own_plan, sampler, seed), [], order or random.Random(0)
-    while len(trials) < own_plan["trials"]:
-        if restart:
-            searcher = Searcher("jtt-m", own_plan, sampler, seed)
-        params = searcher.suggest(trials, window, floor)
-        if params is not None:
-            trials.append(new_trial("search", "jtt-m", len(trials), params, [seed]))
-        running = [trial for trial in trials if trial["state"] == "running"]
-        if params is None or order.random() < 0.6:
-            ended = order.choice(running)
-            ended.update(
-                state="complete",
-                validation={"worst_group": objective(ended["params"]), "average": ended["params"]["upweight"] / 10},
-            )
-    return [trial["params"] for trial in trials]
 
 
 @pytest.mark.parametrize(
@@ -53,12 +24,6 @@ def test_a_request_that_cannot_be_met_is_refused(wanted, cause):
     assert slots.on({"CPU": 8}) == 0 and f"asks for {cause}" in slots.refusal([{"CPU": 8}])
 
 
-@pytest.fixture
-def stand_in(monkeypatch):
-    monkeypatch.setenv("STAND_IN_SECONDS", "0")
-    return stand_in_job.do_job
-
-
 @pytest.mark.parametrize(
     ("wanted", "nodes", "count"),
     [
@@ -73,6 +38,7 @@ def test_slots_are_counted_node_by_node(wanted, nodes, count):
 
 
 def test_a_request_that_only_nodes_together_meet_fits_none():
-    slots, nodes = Slots(4, 1, is_cluster=True), [{"CPU": 8}, {"CPU": 2, "GPU": 1}]
+    slots = Slots(4, 1, is_cluster=True)
+    nodes = [{"CPU": 8}, {"CPU": 2, "GPU": 1}]
     assert not any(map(slots.on, nodes))
     assert slots.refusal(nodes).endswith("nodes have 2 CPUs and 1 GPUs; 8 CPUs and 0 GPUs")

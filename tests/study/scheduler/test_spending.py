@@ -28,7 +28,7 @@ def checks(*scores):
     return [{"fraction": (n + 1) / 4, "validation": {"worst_group": score}} for n, score in enumerate(scores)]
 
 
-def test_pruned_trials_stop_their_seeds_stay_pruned_and_cannot_win(toy, tmp_path, stand_in):
+def test_pruned_trials_stop_their_seeds_stay_pruned_and_cannot_be_the_best(toy, tmp_path, stand_in):
     store, _ = prepare_folder(toy, tmp_path / "out", PRUNED)
     jobs = work_through(store, slots=1, work=stand_in)
     report = jttm.report(store.folder)
@@ -39,17 +39,17 @@ def test_pruned_trials_stop_their_seeds_stay_pruned_and_cannot_win(toy, tmp_path
     assert report["work"]["stage2_runs"] == 2 * (24 - len(pruned))
     assert len(jobs) == 2 + 48 - len(pruned)  # a pruned trial's second seed never starts
     assert len(store.runs("weights")) == 1
-    assert sum(own["pruned"] for own in jttm.status(store.folder)["methods"].values()) == len(pruned)
+    assert sum(method["pruned"] for method in jttm.status(store.folder)["methods"].values()) == len(pruned)
     assert "(pruned at 25% of its training)" in (store.folder / "report.html").read_text()
     assert ["search, pruned", "", str(len(pruned))] in [row[:3] for row in compute_table(store, store.trials()).rows]
     assert work_through(store, work=stand_in) == []
 
 
-def test_a_shared_training_goes_on_for_the_trial_that_is_not_pruned(toy, tmp_path, stand_in):
+def test_a_shared_run_continues_for_the_trial_that_is_not_pruned(toy, tmp_path, stand_in):
     search = {"trials": 1, "pruner": "median", "space": {"mahalanobis_threshold": 1}}
     store, _ = prepare_folder(toy, tmp_path / "out", {"methods": ["jtt", "jtt-m"], "search": search})
     work_through(store, stop_after=1, work=stand_in)
-    planner = Planner(store, lambda *news: None)
+    planner = Planner(store, lambda *args: None)
     planner.manager._should_prune = lambda method, checks: method == "jtt"
     job = planner.next_job(None)
     assert planner.next_job(None) is None
@@ -59,7 +59,7 @@ def test_a_shared_training_goes_on_for_the_trial_that_is_not_pruned(toy, tmp_pat
     assert [trial["state"] for trial in store.trials()] == ["pruned", "complete"]
 
 
-def test_a_resumed_trial_is_not_judged_again_on_a_check_that_it_passed(toy, tmp_path):
+def test_a_resumed_trial_is_not_pruned_on_an_intermediate_value_that_it_passed(toy, tmp_path):
     store, _ = prepare_folder(toy, tmp_path / "out", {"methods": "erm", "search.pruner": "median"})
     for reported, is_strict, state in [(2, False, "running"), (2, True, "running"), (3, True, "pruned")]:
         planner, _ = dispatcher_for(store, [{"CPU": 1}])
@@ -71,7 +71,7 @@ def test_a_resumed_trial_is_not_judged_again_on_a_check_that_it_passed(toy, tmp_
 
 
 class Clock:
-    """Time passes only as trainings take it: a second for a hundred rows."""
+    """A clock that advances only during runs, by one second per hundred rows."""
 
     def __init__(self, monkeypatch):
         self.now = 0.0
@@ -80,14 +80,15 @@ class Clock:
     def monotonic(self):
         return self.now
 
-    def work(self, store, order, device, callback):
-        stand_in_job.do_job(store, order, device, callback)
+    def work(self, store, config, device, callback):
+        stand_in_job.do_job(store, config, device, callback)
         self.now += callback.job.rows / 100
         callback.progress(1.0, callback.job.rows / 100)
 
 
 def test_a_budget_ends_the_search_in_time_for_the_verdict(toy, tmp_path, stand_in, monkeypatch):
-    clock, overrides = Clock(monkeypatch), {"search.trials": 100, "confirm.seeds": 3, "max_hours": 0.1}
+    clock = Clock(monkeypatch)
+    overrides = {"search.trials": 100, "confirm.seeds": 3, "max_hours": 0.1}
     store, _ = prepare_folder(toy, tmp_path / "out", overrides)
     work_through(store, slots=1, work=clock.work)
     report = summary(store)
@@ -102,14 +103,15 @@ def test_a_budget_ends_the_search_in_time_for_the_verdict(toy, tmp_path, stand_i
 
 
 def dispatcher_for(store, nodes, is_cluster=False):
-    planner = Planner(store, lambda *news: None)
+    planner = Planner(store, lambda *args: None)
     planner.resume()
     slots = Slots.of(planner.manifest["settings"]["resources"], nodes, is_cluster)
     return planner, Dispatcher(planner, slots, lambda: nodes, list)
 
 
-def test_a_budget_counts_every_start_and_stops_what_is_under_way(toy, tmp_path, monkeypatch):
-    clock, (store, _) = Clock(monkeypatch), prepare_folder(toy, tmp_path / "out", {"max_hours": 1})
+def test_a_budget_counts_every_start_and_stops_running_jobs(toy, tmp_path, monkeypatch):
+    clock = Clock(monkeypatch)
+    store, _ = prepare_folder(toy, tmp_path / "out", {"max_hours": 1})
     planner, dispatcher = dispatcher_for(store, [{"CPU": 1}])
     clock.now += 2000
     assert dispatcher.next_config("a")
@@ -121,16 +123,18 @@ def test_a_budget_counts_every_start_and_stops_what_is_under_way(toy, tmp_path, 
 
 
 @pytest.mark.parametrize("limit", [None, 0.02])
-def test_no_slot_of_a_cluster_idles_while_any_training_could_start(toy, tmp_path, stand_in, limit):
+def test_no_slot_of_a_cluster_idles_while_any_run_could_start(toy, tmp_path, stand_in, limit):
     search = {"trials": 20, "max_average_drop": limit, "space": {"learning_rate": {"low": 1e-4, "high": 1e-3}}}
     store, _ = prepare_folder(toy, tmp_path / "out", {"search": search, "confirm.seeds": 4, "resources.slots": 25})
     planner, dispatcher = dispatcher_for(store, [{"CPU": 16, "GPU": 16}] * 2, is_cluster=True)
-    generator, running, attempts = random.Random(0), {}, iter(range(sys.maxsize))
+    generator = random.Random(0)
+    running = {}
+    attempts = iter(range(sys.maxsize))
     while not planner.is_done():
-        while order := dispatcher.next_config(attempt := next(attempts)):
-            running[attempt] = order
+        while config := dispatcher.next_config(attempt := next(attempts)):
+            running[attempt] = config
         if not store.runs("stage1"):  # beside the search's stage 1: ERM's trials, and the fresh seeds' stage 1
-            assert sum(order["method"] is None for order in running.values()) == 5
+            assert sum(config["method"] is None for config in running.values()) == 5
         elif planner.manager.has_input("jtt", [0]) and len(store.trials()) < 60:
             assert len(running) == 25
         attempt = generator.choice(list(running))
@@ -144,9 +148,10 @@ def test_no_slot_of_a_cluster_idles_while_any_training_could_start(toy, tmp_path
 def test_a_lack_of_memory_fails_its_trial_and_a_run_of_failures_stops_the_study(toy, tmp_path, monkeypatch):
     overrides = {"methods": "erm", "search": {"trials": 30, "space": {"learning_rate": {"low": 1e-4, "high": 1e-3}}}}
     store, _ = prepare_folder(toy, tmp_path / "out", overrides)
-    real, fails = pipeline.Trainer, iter([True] * 4 + [False] + [True] * 9)
+    real = pipeline.Trainer
+    fails = iter([True] * 4 + [False] + [True] * 9)
     monkeypatch.setattr(
-        pipeline, "Trainer", lambda *own: pipeline.torch.empty(2**60, dtype=bool) if next(fails) else real(*own)
+        pipeline, "Trainer", lambda *args: pipeline.torch.empty(2**60, dtype=bool) if next(fails) else real(*args)
     )
     with pytest.raises(jttm.StudyFailed, match=r"5 runs in a row failed; the last: out of memory; lower training"):
         work_through(store, slots=1)
@@ -162,7 +167,7 @@ def test_a_study_in_which_every_trial_diverges_has_no_result(toy, tmp_path):
 @pytest.mark.parametrize(
     ("fractions", "fails"), [([0.1] * 4, False), ([0.1] * 5, True), ([0.1, 0.1, 0.2, 0.2, 0.2, 0.3, 0.3], False)]
 )
-def test_a_training_is_given_up_only_if_it_keeps_dying_in_one_place(toy, tmp_path, fractions, fails):
+def test_a_run_fails_only_if_its_worker_keeps_crashing_without_progress(toy, tmp_path, fractions, fails):
     cause = "its worker process has died"
     store, _ = prepare_folder(toy, tmp_path / "out", {"methods": "erm"})
     _, dispatcher = dispatcher_for(store, [{"CPU": 1}])
