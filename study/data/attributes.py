@@ -15,7 +15,7 @@ import numpy as np
 
 from jttm.study.config.schema import Attribute, Settings
 from jttm.study.data.categories import Coded, Spellings, read_categories, read_numbers, sort_names
-from jttm.study.data.groups import MOST_GROUPS
+from jttm.study.data.groups import MAX_GROUPS
 from jttm.study.data.texts import is_null, texts
 from jttm.study.data.words import WORD_LISTS, words_of
 from jttm.study.io.columns import Columns
@@ -65,10 +65,10 @@ class ColumnAttribute:
     def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
         column = self.columns[0]
         raw = read_categories(columns, column, rows)
-        if len(raw.values) > 10 * MOST_GROUPS:  # merging spellings would not bring so many within the limit
+        if len(raw.values) > 10 * MAX_GROUPS:  # merging spellings would not bring so many within the limit
             raise InputError(
                 f"{columns.source}: {column!r} has {len(raw.values):,} different values, and the limit for groups is "
-                f"{MOST_GROUPS:,}; set groups.{self.name}.column to a column of categories, not of ids or free text"
+                f"{MAX_GROUPS:,}; set groups.{self.name}.column to a column of categories, not of ids or free text"
             )
         return self.spellings.unify(raw).mapped(lambda name: name or MISSING)
 

@@ -12,7 +12,7 @@ from jttm.study.data.categories import Coded
 from jttm.trainables.data.split import Flags, Ints
 from jttm.trainables.errors import InputError
 
-MOST_GROUPS = 2000
+MAX_GROUPS = 2000
 
 Group = tuple[str, ...]
 # Given the levels of the label or an attribute that occur in a split, returns the levels that get groups.
@@ -77,10 +77,10 @@ def levels_of(value: str | tuple[str, ...]) -> tuple[str, ...]:
 def all_groups(levels: Sequence[Sequence[str]]) -> list[Group]:
     """Return every combination of the levels. Raise InputError if there are too many."""
     count = math.prod(map(len, levels))
-    if count > MOST_GROUPS:
+    if count > MAX_GROUPS:
         sizes = " x ".join(f"{len(names):,}" for names in levels)
         raise InputError(
-            f"the labels and attributes make {count:,} groups ({sizes}), and the limit is {MOST_GROUPS:,}; "
+            f"the labels and attributes make {count:,} groups ({sizes}), and the limit is {MAX_GROUPS:,}; "
             "use fewer attributes under `groups`, and check that no column holds ids or free text"
         )
     return list(itertools.product(*levels))

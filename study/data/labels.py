@@ -18,7 +18,7 @@ from jttm.study.data.categories import (
 from jttm.study.io.columns import Columns
 from jttm.trainables.errors import InputError, some
 
-MOST_LABELS = 1000
+MAX_LABELS = 1000
 UNLABELLED = frozenset({"-1", "-", ""})  # the default for `data.unlabelled`
 
 
@@ -43,7 +43,7 @@ class LabelReader:
     def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
         """Return each row's label, or None for an unlabelled row."""
         raw = self._read_raw(columns, rows)
-        if len(raw.values) > 10 * MOST_LABELS:  # merging spellings would not bring so many within the limit
+        if len(raw.values) > 10 * MAX_LABELS:  # merging spellings would not bring so many within the limit
             raise _too_many_labels(len(raw.values), columns.source, self._data.label)
         if self._unlabelled_markers is None:
             self._unlabelled_markers = _default_markers(raw)
@@ -102,7 +102,7 @@ def label_names(train_labels: Coded, source: str, column: str) -> list[str]:
             f"{source}: every labelled row has {names[0]!r} in {column!r}, but training needs two labels or more; "
             "check that data.label names the right column"
         )
-    if len(names) > MOST_LABELS:
+    if len(names) > MAX_LABELS:
         raise _too_many_labels(len(names), source, column)
     return sort_names(names)
 
@@ -122,6 +122,6 @@ def require_known_labels(labels: Coded, train_labels: Sequence[str], place: Call
 
 def _too_many_labels(count: int, source: str, column: str) -> InputError:
     return InputError(
-        f"{source}: {column!r} has {count:,} different values, and the limit for labels is {MOST_LABELS:,}; "
+        f"{source}: {column!r} has {count:,} different values, and the limit for labels is {MAX_LABELS:,}; "
         "set data.label to a column of classes, or set data.label_threshold if this column is a score"
     )

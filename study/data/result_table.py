@@ -15,7 +15,7 @@ import numpy as np
 
 from jttm.analysis.significance.results import HEADLINE_METRICS, Results, ScoredRows
 from jttm.study.data.categories import Coded, find_look_alikes, plain_name, sort_names, spelling
-from jttm.study.data.groups import MOST_GROUPS
+from jttm.study.data.groups import MAX_GROUPS
 from jttm.study.io.chunks import Chunk, Request, column_key
 from jttm.study.io.columns import Columns, Places
 from jttm.study.io.in_memory import Source
@@ -140,8 +140,8 @@ def _parse_predictions(columns: dict[str, _Column], method: str, source: str) ->
     for value in outcomes.names:
         if value.lower() not in BOOLEANS:
             raise InputError(f"{source}: correct holds {value!r}; it must be 1 or 0, true or false")
-    if len(groups.names) > MOST_GROUPS:
-        raise InputError(f"{source} has {len(groups.names):,} groups, and the limit is {MOST_GROUPS:,}")
+    if len(groups.names) > MAX_GROUPS:
+        raise InputError(f"{source} has {len(groups.names):,} groups, and the limit is {MAX_GROUPS:,}")
     lines = columns["method"].lines_with(method)
     seed_codes, seed_of_line = np.unique(seeds.codes[lines], return_inverse=True)
     seed_names = [seeds.names[code] for code in seed_codes]

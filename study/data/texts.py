@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jttm.study.io.columns import Columns
-from jttm.study.io.limits import MOST_CHARACTERS, too_long
+from jttm.study.io.limits import MAX_CHARACTERS, too_long
 from jttm.trainables.errors import InputError
 
 Keys = NDArray[np.uint64]  # a hash for each row
@@ -51,7 +51,7 @@ def texts(columns: Columns, name: str, rows: Sequence[int]) -> list[str]:
             index = column.index(None)
             raise _not_text(cells[index], name, place(index))
     longest = max(column, key=len, default="")
-    if len(longest) > MOST_CHARACTERS:
+    if len(longest) > MAX_CHARACTERS:
         raise too_long(place(column.index(longest)), repr(name))
     require_valid_unicode(column, name, place)
     return column

@@ -11,7 +11,7 @@ from jttm.study.io import chunks
 from jttm.study.io.chunks import Chunk, Request, cell_chunk, cell_chunks
 from jttm.study.io.header import Row, data_rows, header_names, is_blank
 from jttm.study.io.layout import find_layout
-from jttm.study.io.limits import MOST_CHARACTERS, check_column_count, too_long
+from jttm.study.io.limits import MAX_CHARACTERS, check_column_count, too_long
 from jttm.study.io.quoting import is_quoted
 from jttm.study.io.text_file import TextFile
 from jttm.trainables.errors import InputError
@@ -104,7 +104,7 @@ def _explain_csv_error(error: csv.Error, location: str, line_reached: int) -> In
 @contextmanager
 def _allow_long_fields() -> Iterator[None]:
     """Raise the csv module's field limit, and restore it afterwards, since it applies to the whole process."""
-    previous_limit = csv.field_size_limit(MOST_CHARACTERS)
+    previous_limit = csv.field_size_limit(MAX_CHARACTERS)
     try:
         yield
     finally:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from jttm.study.io.chunks import Chunk, Record, Request, column_key, object_chunks
-from jttm.study.io.limits import MAX_NESTING, MOST_CHARACTERS, is_too_deep, too_deep, too_long
+from jttm.study.io.limits import MAX_CHARACTERS, MAX_NESTING, is_too_deep, too_deep, too_long
 from jttm.study.io.text_file import BLOCK, TextFile
 from jttm.trainables.errors import InputError
 
@@ -102,7 +102,7 @@ class _Scanner:
         lines = self._window[self._position : max(end, 0)].split("\n")
         # A row cannot be nested more deeply than it has opening brackets.
         depth_bound = sum(max(map(str.count, lines, itertools.repeat(bracket))) for bracket in "[{")
-        if depth_bound > MAX_NESTING or end - self._position > MOST_CHARACTERS:
+        if depth_bound > MAX_NESTING or end - self._position > MAX_CHARACTERS:
             return []
         try:
             rows: list[Record] = json.loads(f"[{','.join(lines)}]")
@@ -119,7 +119,7 @@ class _Scanner:
         start = self._position
         if not isinstance(value, dict):
             raise InputError(f"{self._location} holds {self._window[start:end][:40]!r}; {EXPECTED_FORMAT}")
-        if end - start > MOST_CHARACTERS:
+        if end - start > MAX_CHARACTERS:
             raise too_long(self._location, "a row")
         depth_bound = self._window.count("[", start, end) + self._window.count("{", start, end)
         if depth_bound > MAX_NESTING and is_too_deep(value):
@@ -134,7 +134,7 @@ class _Scanner:
                 return self._decode(self._window, self._position)
             except json.JSONDecodeError as error:
                 may_be_cut_off = error.msg.startswith("Unterminated") or error.pos > len(self._window) - 20
-                if may_be_cut_off and len(self._window) - self._position > MOST_CHARACTERS:
+                if may_be_cut_off and len(self._window) - self._position > MAX_CHARACTERS:
                     raise too_long(self._location, "a row") from error
                 if not may_be_cut_off or not self._read_more():
                     raise self._explain_syntax_error(error) from error

@@ -4,7 +4,7 @@ from typing import Any
 
 from jttm.trainables.errors import InputError
 
-MOST_CHARACTERS = 10_000_000  # of a field, a line of delimited text or a JSON row
+MAX_CHARACTERS = 10_000_000  # of a field, a line of delimited text or a JSON row
 MAX_COLUMNS = 20_000
 MAX_ROWS = 50_000_000
 MAX_NESTING = 100
@@ -15,7 +15,7 @@ RATIO_EXEMPT_BYTES = 256 * 2**20  # up to this unpacked size, any ratio is accep
 
 def too_long(place: str, what: str) -> InputError:
     """Return the error for a field, line or row with too many characters."""
-    return InputError(f"{place}: {what} is longer than the limit of {MOST_CHARACTERS:,} characters")
+    return InputError(f"{place}: {what} is longer than the limit of {MAX_CHARACTERS:,} characters")
 
 
 def too_deep(place: str) -> InputError:

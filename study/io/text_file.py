@@ -12,7 +12,7 @@ from typing import TextIO
 import chardet
 
 from jttm.study.io.chunks import Request
-from jttm.study.io.limits import MOST_CHARACTERS, too_long
+from jttm.study.io.limits import MAX_CHARACTERS, too_long
 from jttm.trainables.errors import InputError
 
 BLOCK = 2**18  # characters
@@ -54,8 +54,8 @@ class TextFile:
     def lines(self) -> Iterator[str]:
         """Yield the lines with their line ends unchanged. Raise InputError for one that exceeds the length limit."""
         with self.open(newline="") as text:
-            for number, line in enumerate(iter(partial(text.readline, MOST_CHARACTERS + 1), ""), start=1):
-                if len(line) > MOST_CHARACTERS:
+            for number, line in enumerate(iter(partial(text.readline, MAX_CHARACTERS + 1), ""), start=1):
+                if len(line) > MAX_CHARACTERS:
                     raise too_long(f"{self.source}, line {number}", "the line")
                 yield line
 

@@ -8,8 +8,8 @@ from jttm.study.commands.init.profile import Column
 from jttm.study.data.attributes import MISSING
 from jttm.study.data.categories import Coded
 from jttm.study.data.findings import association
-from jttm.study.data.groups import MOST_GROUPS
-from jttm.study.data.labels import MOST_LABELS
+from jttm.study.data.groups import MAX_GROUPS
+from jttm.study.data.labels import MAX_LABELS
 from jttm.study.data.split_column import COLUMN_NAMES, USUAL_VALUES
 from jttm.study.data.texts import as_text
 from jttm.study.data.words import WORD_LISTS, words_of
@@ -100,7 +100,7 @@ class Guesser:
             for column in free:
                 if column.key == key and column.counts:
                     return Guess(column.name, "a usual name for the label")
-        named_like_label = [column for column in free if "label" in column.key and column.is_category(MOST_LABELS)]
+        named_like_label = [column for column in free if "label" in column.key and column.is_category(MAX_LABELS)]
         if named_like_label:
             return Guess(named_like_label[-1].name, 'its name contains "label"')
         names = [
@@ -176,7 +176,7 @@ def _column_candidates(free: list[Column], labels: Coded) -> Iterator[_Candidate
         free = [column for column in free if column.name not in identities]
     for column in free:
         is_second_label = column.classes <= set(labels.values) and not column.numbers
-        has_too_many_groups = len(column.counts) * len(labels.values) >= MOST_GROUPS
+        has_too_many_groups = len(column.counts) * len(labels.values) >= MAX_GROUPS
         if not column.is_category(MAX_ATTRIBUTE_VALUES) or has_too_many_groups or is_second_label:
             continue
         cramers_v = _cramers_v(labels, column.coded.mapped(lambda value: value or MISSING))

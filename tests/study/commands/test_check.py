@@ -36,7 +36,7 @@ def test_margins_ties_and_cut_rows_equal_an_independent_calculation(toy, tiny_be
     )
 
     ids = AutoTokenizer.from_pretrained(tiny_bert)(list(train.claim), list(train.evidence))["input_ids"]
-    assert checked["splits"]["train"]["cut"] == np.mean([len(own) > 12 for own in ids]) > 0.25
+    assert checked["splits"]["train"]["cut"] == np.mean([len(row) > 12 for row in ids]) > 0.25
     assert any("model.max_length cuts about" in warning for warning in checked["warnings"])
     text = check_text(checked)
     assert f"{checked['splits']['train']['cut']:.1%}" in text and "±" in text and "predicts the label" in text
@@ -49,8 +49,8 @@ def test_shared_rows_and_conflicting_labels_are_counted_and_the_same_rows_come_f
     validation = rows("one", "five", "six", "")
     data = {"train": rows("One", "two", "three", "one ", "three", "four"), "validation": validation}
     checked = jttm.check({"data": data | {"test": validation[::-1]}, "model": {"name": tiny_bert, "max_length": 8}})
-    assert [own["rows"] for own in checked["shared"]] == [1, 1, 4]
-    assert [own["conflicts"] for own in checked["splits"].values()] == [2, 0, 0]
+    assert [overlap["rows"] for overlap in checked["shared"]] == [1, 1, 4]
+    assert [split["conflicts"] for split in checked["splits"].values()] == [2, 0, 0]
     assert checked["warnings"][0].startswith("VALIDATION AND TEST ARE THE SAME ROWS")
     assert {
         "validation: the text of 1 of 4 rows is also in train, which can inflate validation scores",

@@ -21,7 +21,7 @@ import jttm
 from jttm.study.config.loading import load_settings
 from jttm.study.data.corpus import read_corpus
 from jttm.study.io.columns import read_columns
-from jttm.study.io.limits import MAX_NESTING, MOST_CHARACTERS
+from jttm.study.io.limits import MAX_CHARACTERS, MAX_NESTING
 from tests.support.table_forms import FORMS, cells, delimited, saved, workbook, zipped
 
 ROWS = [{"text": f'row {n}, "é"\n{n}', "label": "ab"[n % 2], "genre": "xy"[n // 2 % 2]} for n in range(16)]
@@ -59,7 +59,7 @@ def padded_workbook():
 
 def oversized_files():
     """Map each file's name to its content and a phrase of the expected error."""
-    huge = "x" * (MOST_CHARACTERS + 1)
+    huge = "x" * (MAX_CHARACTERS + 1)
     ids = "".join(f"a text,{number}\n" for number in range(300_000))
     aliases = "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
     return {
