@@ -19,6 +19,8 @@ from jttm.trainables.config.study_config import Head, ThresholdScale
 
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[str, ...] = ("train", "validation", "test")
+DecimalMark = Literal[".", ",", "either"]
+WordRule = Literal["unicode", "paper"]
 
 
 def _as_text(value: object) -> object:
@@ -105,6 +107,9 @@ class Data(DataSection):
     subset: Name | None = None
     revision: Name | None = None
     encoding: Annotated[Name, AfterValidator(_check_encoding)] | None = None
+    columns: Names | None = None
+    extra_fields: Literal["join", "ignore"] | None = None
+    decimal: DecimalMark | None = None
     text: Annotated[Names, Field(max_length=2)] = ["text"]
     label: Name = "label"
     label_map: Annotated[dict[str, Annotated[Label, Field(pattern=r"\S")] | None], BeforeValidator(_as_label_map)] = {}
@@ -125,6 +130,7 @@ class Attribute(Section):
 
     words: Any = None
     within: Names | None = Field(default=None, alias="in")
+    rule: WordRule | None = None
     column: Name | None = None
     columns: Names | None = None
     threshold: float | None = None
