@@ -10,7 +10,7 @@ data:
   label: label
   clean: fever
 groups:
-  negation: {words: negation, in: claim}
+  negation: {words: negation, in: claim, rule: paper}    # words end at the space character only
 model: {name: google-bert/bert-base-uncased, max_length: 128, head: relu}
 training:
   epochs: 2

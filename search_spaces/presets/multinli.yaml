@@ -9,7 +9,7 @@ data:
   text: [hypothesis, premise]
   label: label
 groups:
-  negation: {words: negation, in: hypothesis}
+  negation: {words: negation, in: hypothesis, rule: paper}    # words end at the space character only
 model: {name: google-bert/bert-base-uncased, max_length: 128, head: relu}
 training:
   epochs: 2

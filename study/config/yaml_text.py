@@ -35,7 +35,9 @@ def parse_yaml(text: str | bytes, where: str) -> Any:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = f", line {mark.line + 1}" if mark else ""
-        raise InputError(f"{where}{line}: not valid YAML: {error.problem or error.context}") from error
+        has_no_break_space = "\xa0".encode() in (text if isinstance(text, bytes) else text.encode(errors="replace"))
+        hint = "; replace its no-break spaces, as in text copied from a web page, with spaces" * has_no_break_space
+        raise InputError(f"{where}{line}: not valid YAML: {error.problem or error.context}{hint}") from error
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{where}: not valid YAML in UTF-8: {str(error).splitlines()[0]}") from error
     except RecursionError as error:

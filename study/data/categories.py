@@ -1,4 +1,4 @@
-"""Read a column as category names or numbers, and merge different spellings of a name."""
+"""Read a column as category names, and merge different spellings of a name."""
 
 import itertools
 import math
@@ -17,8 +17,6 @@ from jttm.trainables.data.split import Flags, Ints
 from jttm.trainables.errors import InputError
 
 _WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]00?")
-_NO_NUMBER = ("", "-", "na", "n/a", "#n/a", "null")
-_BOOLEAN_DIGITS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
 @dataclass(frozen=True)
@@ -63,8 +61,22 @@ class Coded:
 
 
 def read_categories(columns: Columns, name: str, rows: Sequence[int]) -> Coded:
-    """Return the `spelling` of each cell of a column. Raise InputError for a cell such as a list or a dict."""
+    """Return the `spelling` of each cell of a column. Raise InputError for a cell such as a dict or a longer list."""
+    return read_values(columns, name, rows).mapped(spelling)
+
+
+def single_value(cell: object) -> object:
+    """Return the element of a list of one, None for an empty list, and any other cell as it is."""
+    if isinstance(cell, list | tuple) and len(cell) <= 1:
+        return cell[0] if cell else None
+    return cell
+
+
+def read_values(columns: Columns, name: str, rows: Sequence[int]) -> Coded:
+    """Return a column whose cells each hold one name or number, or none."""
     cells = columns.cells(name, rows)
+    if not {list, tuple}.isdisjoint(map(type, cells)):
+        cells = list(map(single_value, cells))
     valid_types = (str, type(None), *SCALARS)
     invalid_types = {cell_type for cell_type in set(map(type, cells)) if not issubclass(cell_type, valid_types)}
     if invalid_types:
@@ -76,7 +88,7 @@ def read_categories(columns: Columns, name: str, rows: Sequence[int]) -> Coded:
     raw = Coded.of(cells)
     names = [value if isinstance(value, str) else "" for value in raw.values]
     require_valid_unicode(names, name, lambda code: columns.place(rows[raw.first_row(code)]))
-    return raw.mapped(spelling)
+    return raw
 
 
 def spelling(value: object) -> str | None:
@@ -90,35 +102,6 @@ def spelling(value: object) -> str | None:
     if whole_number := _WHOLE_NUMBER.fullmatch(text.strip()):
         return whole_number[1]
     return text.lower() if text.strip().lower() in ("true", "false") else text
-
-
-def read_numbers(columns: Columns, name: str, rows: Sequence[int]) -> np.ndarray[Any, np.dtype[np.float64]]:
-    """Return a column parsed by `as_number`. Raise InputError for a cell that is not a number."""
-    raw = read_categories(columns, name, rows)
-    parsed = list(map(as_number, raw.values))
-    if None in parsed:
-        code = parsed.index(None)
-        place = columns.place(rows[raw.first_row(code)])
-        raise InputError(
-            f"{place}: {name!r} holds {raw.values[code][:60]!r}, which is not a number; correct it, or leave it empty"
-        )
-    return np.array(parsed, np.float64)[raw.codes]
-
-
-def as_number(name: str | None) -> float | None:
-    """Parse a number. Return NaN for an empty cell or a marker such as "n/a", and None for any other text.
-
-    Decimal commas and percentages are accepted. "yes" and "true" are 1, and "no" and "false" are 0.
-    """
-    key = name_key(name or "")
-    if key in _NO_NUMBER:
-        return math.nan
-    digits = _BOOLEAN_DIGITS.get(key, key)
-    try:
-        number = float(digits.replace(",", ".").rstrip("%"))
-    except ValueError:
-        return None
-    return number / 100 if key.endswith("%") else number
 
 
 class Spellings:

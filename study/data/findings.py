@@ -1,4 +1,4 @@
-"""The statistics of a corpus that `jttm check` shows: duplicates, label-attribute association and truncation."""
+"""The statistics of a corpus that `jttm check` shows: duplicates, label-attribute association and tokens."""
 
 import itertools
 from typing import Any
@@ -94,3 +94,15 @@ def share_cut(rows: Rows, tokenizer: Any, max_length: int) -> float:
     """Estimate from a sample the share of rows that are longer than `max_length` tokens."""
     tokens = Tokens.from_texts(tokenizer, sampled_texts(rows, max_length), max_length + 1)
     return float((tokens.lengths > max_length).mean())
+
+
+def sampled_unknown(rows: Rows, tokenizer: Any, max_length: int) -> tuple[int, int]:
+    """Return `count_unknown` for a sample of the rows."""
+    return count_unknown(Tokens.from_texts(tokenizer, sampled_texts(rows, max_length), max_length), tokenizer)
+
+
+def count_unknown(tokens: Tokens, tokenizer: Any) -> tuple[int, int]:
+    """Return the number of unknown tokens, and of all tokens other than markers such as [CLS]."""
+    unknown_id = tokenizer.unk_token_id
+    marker_ids = [token_id for token_id in tokenizer.all_special_ids if token_id != unknown_id]
+    return int((tokens.ids == unknown_id).sum()), int((~np.isin(tokens.ids, marker_ids)).sum())

@@ -1,5 +1,6 @@
 """Read the label column, and validate a study's labels."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -11,15 +12,23 @@ from jttm.study.data.categories import (
     name_key,
     plain_name,
     read_categories,
-    read_numbers,
     sort_names,
     spelling,
 )
+from jttm.study.data.multi_label import multi_label_warning, refuse_label_lists
+from jttm.study.data.numbers import NumberReader
 from jttm.study.io.columns import Columns
 from jttm.trainables.errors import InputError, some
 
 MAX_LABELS = 1000
 UNLABELLED = frozenset({"-1", "-", ""})  # the default for `data.unlabelled`
+
+
+class UnknownLabels(InputError):
+    """Validation or test rows have labels that no training row has."""
+
+    labels: Sequence[str] = ()
+    share = 0.0  # of the split's rows
 
 
 class LabelReader:
@@ -36,6 +45,8 @@ class LabelReader:
         for key in self._label_map:
             self._map_keys_by_name_key.setdefault(name_key(key), []).append(key)
         self._used_map_keys: set[str] = set()
+        self._label_counts: Counter[str | None] = Counter()
+        self._scores = None if data.label_threshold is None else NumberReader(data.label_threshold, data.decimal)
         self._unlabelled_markers: set[str] | None = None  # without data.unlabelled, the first `read` sets them
         if data.unlabelled is not None:
             self._unlabelled_markers = {name_key(str(spelling(marker))) for marker in data.unlabelled}
@@ -46,11 +57,17 @@ class LabelReader:
         if len(raw.values) > 10 * MAX_LABELS:  # merging spellings would not bring so many within the limit
             raise _too_many_labels(len(raw.values), columns.source, self._data.label)
         if self._unlabelled_markers is None:
-            self._unlabelled_markers = _default_markers(raw)
-        return self._spellings.unify(raw.mapped(self._map_label))
+            self._unlabelled_markers = default_markers(raw)
+        labels = self._spellings.unify(raw.mapped(self._map_label))
+        self._label_counts.update(labels.counts())
+        return labels
 
     def warnings(self) -> Iterator[str]:
         """Yield warnings about the splits that have been read."""
+        if self._scores:
+            yield from self._scores.warnings
+        if warning := multi_label_warning(self._label_counts, self._data.label):
+            yield warning
         if merged := self._spellings.merged():
             yield (
                 f"labels that differ only in case or spaces were merged: {some(merged)}; "
@@ -62,14 +79,15 @@ class LabelReader:
     def _read_raw(self, columns: Columns, rows: Sequence[int]) -> Coded:
         """Return the labels before `data.label_map`. With `data.label_threshold`, they are "0" and "1"."""
         data = self._data
-        if data.label_threshold is None:
+        if self._scores is None:
+            refuse_label_lists(columns, data.label, rows)
             return read_categories(columns, data.label, rows)
-        scores = read_numbers(columns, data.label, rows)
+        scores = self._scores.read(columns, data.label, rows)
         is_unlabelled = np.isnan(scores)
         # By default -1 marks an unlabelled row, unless there are other negative scores.
         if data.unlabelled is None and (scores[scores < 0] == -1).all():
             is_unlabelled |= scores == -1
-        codes = np.where(scores >= data.label_threshold, 1, 0)
+        codes = np.where(scores >= self._scores.threshold, 1, 0)
         codes[is_unlabelled] = 2
         return Coded(["0", "1", None], codes)
 
@@ -86,7 +104,7 @@ class LabelReader:
         return None if name_key(raw) in {"", *self._unlabelled_markers} else raw
 
 
-def _default_markers(train_labels: Coded) -> set[str]:
+def default_markers(train_labels: Coded) -> set[str]:
     """Return the labels that mark an unlabelled row. -1 is a class if the only other class is 1."""
     classes = {name_key(label or "") for label in train_labels.values} - {"-", ""}
     if classes == {"-1", "1"}:
@@ -108,16 +126,19 @@ def label_names(train_labels: Coded, source: str, column: str) -> list[str]:
 
 
 def require_known_labels(labels: Coded, train_labels: Sequence[str], place: Callable[[int], str]) -> None:
-    """Raise InputError if a row has a label that no training row has. `place` gives a row's file and line."""
+    """Raise UnknownLabels if a row has a label that no training row has. `place` gives a row's file and line."""
     is_unknown = labels.where(lambda label: label not in train_labels)
     if is_unknown.any():
         row = int(np.argmax(is_unknown))
         label = labels.values[labels.codes[row]]
         known = some([repr(name) for name in train_labels], 20)
-        raise InputError(
+        error = UnknownLabels(
             f"{place(row)}: no training row has the label {label[:60]!r} (the training labels are {known}); "
             "rename it in data.label_map, or map it to null to drop its rows"
         )
+        error.labels = labels.take(is_unknown).values
+        error.share = float(is_unknown.mean())
+        raise error
 
 
 def _too_many_labels(count: int, source: str, column: str) -> InputError:

@@ -16,6 +16,7 @@ import numpy as np
 from jttm.analysis.significance.results import HEADLINE_METRICS, Results, ScoredRows
 from jttm.study.data.categories import Coded, find_look_alikes, plain_name, sort_names, spelling
 from jttm.study.data.groups import MAX_GROUPS
+from jttm.study.data.words import TOTAL_NAMES
 from jttm.study.io.chunks import Chunk, Request, column_key
 from jttm.study.io.columns import Columns, Places
 from jttm.study.io.in_memory import Source
@@ -27,7 +28,6 @@ REQUIRED_COLUMNS = dict.fromkeys(("method", "seed"), "every table of results nee
 PREDICTION_COLUMNS = ("row", "group", "correct")
 STANDARD_NAMES = {column_key(name): name for name in (*REQUIRED_COLUMNS, *PREDICTION_COLUMNS, *HEADLINE_METRICS)}
 INDEX_COLUMN_PREFIXES = ("Unnamed:", "__index_level")  # what pandas calls a saved index
-TOTAL_NAMES = ("total", "totals", "grand total", "sum")
 BOOLEANS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from jttm.study.config.schema import Data
-from jttm.study.data.attributes import MISSING, ColumnAttribute, GroupAttribute
-from jttm.study.data.categories import Coded, spelling
+from jttm.study.data.attributes import MISSING, GroupAttribute
+from jttm.study.data.categories import Coded, read_categories
 from jttm.study.data.hub import hub_split
 from jttm.study.data.labels import LabelReader
 from jttm.study.data.split_column import rows_by_split
 from jttm.study.data.texts import Keys, cleaned, is_null, text_keys, texts
+from jttm.study.data.words import TOTAL_NAMES
 from jttm.study.io.chunks import column_key
 from jttm.study.io.columns import Columns, Places, read_columns
 from jttm.trainables.data.split import Ints
-from jttm.trainables.errors import InputError, some
+from jttm.trainables.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Rows:
     source: str
     places: Places
     rows: Ints  # each row's index among the source's rows, from 0
-    dropped: int  # how many rows had no label
+    dropped: int  # how many rows had no label, or a null text
     texts: list[list[str]]  # one list for each text column
     keys: Keys  # equal for duplicate texts
     parts: list[Coded]  # the label, then each attribute
@@ -69,7 +71,7 @@ class RowReader:
             if data.dataset:
                 source = hub_split(data, str(source))
             required = self._required_columns(name)
-            columns = read_columns(source, required, attribute_columns, self._warnings, data.encoding)
+            columns = read_columns(source, required, attribute_columns, self._warnings, **read_options(data))
             if name == "train" and data.split.column:
                 splits |= self._read_by_split_column(columns)
             else:
@@ -83,8 +85,7 @@ class RowReader:
         yield from dict.fromkeys(self._warnings)
         yield from self._labels.warnings()
         for attribute in self._attributes:
-            if isinstance(attribute, ColumnAttribute) and (merged := attribute.spellings.merged()):
-                yield f"groups.{attribute.name}: values that differ only in case or spaces were merged: {some(merged)}"
+            yield from attribute.warnings()
 
     def _required_columns(self, split: str) -> dict[str, str]:
         """Map each column that a split's source must have to the study-file key that names it."""
@@ -115,37 +116,67 @@ class RowReader:
         return splits
 
     def _read_rows(self, columns: Columns, rows: Sequence[int], split: str) -> Rows:
-        """Read the label, texts and attributes of the given rows. Rows without a label are dropped, with a warning."""
+        """Read the label, texts and attributes of the given rows. Rows without a label or text are dropped."""
         data = self._data
+        row_count = len(rows)
+        rows = self._rows_with_text(columns, rows, split)
         labels = self._labels.read(columns, rows)
         is_labelled = labels.where(lambda label: label is not None)
         if not is_labelled.any():
             raise InputError(f"{columns.source}: no row has a label in {data.label!r}")
-        dropped = len(rows) - int(is_labelled.sum())
-        if dropped:
+        if not is_labelled.all():
             self._warn_of_unlabelled(columns, np.array(rows)[~is_labelled].tolist(), split)
             rows = np.array(rows)[is_labelled].tolist()
         row_texts = [cleaned(texts(columns, name, rows), data.clean) for name in data.text]
+        if row_texts[0][-1].strip(" :").casefold() in TOTAL_NAMES:
+            self._warnings.append(f"{split}: {columns.place.briefly(rows[-1])} looks like a row of totals; remove it")
         attributes = [_read_attribute(attribute, columns, rows) for attribute in self._attributes]
         ties = [_tie_codes(columns, name, rows) for name in data.split.keep_together if split == "train"]
         return Rows(
             source=columns.source,
             places=columns.place,
             rows=np.array(rows, np.int64),
-            dropped=dropped,
+            dropped=row_count - len(rows),
             texts=row_texts,
             keys=text_keys(row_texts),
             parts=[labels.take(is_labelled), *attributes],
             ties=ties,
         )
 
+    def _rows_with_text(self, columns: Columns, rows: Sequence[int], split: str) -> Sequence[int]:
+        """Return the rows in which no text is null, and warn of the others."""
+        for name in self._data.text:
+            cells = columns.cells(name, rows)
+            if set(map(type, cells)) == {str}:
+                continue
+            null_rows = [row for row, cell in zip(rows, cells, strict=True) if is_null(cell)]
+            if len(null_rows) == len(rows):
+                raise InputError(f"{columns.source}: {name!r} is missing or null in every row; check data.text")
+            if null_rows:
+                self._warnings.append(
+                    f"{split}: rows in which {name!r} is missing or null were dropped: {len(null_rows):,}, the first "
+                    f"in {columns.place.briefly(null_rows[0])}"
+                )
+                rows = [row for row, cell in zip(rows, cells, strict=True) if not is_null(cell)]
+        return rows
+
     def _warn_of_unlabelled(self, columns: Columns, unlabelled: list[int], split: str) -> None:
-        values = set(map(spelling, set(columns.cells(self._data.label, unlabelled))))
+        values = read_categories(columns, self._data.label, unlabelled).values
         hint = "; if -1 is a class, set data.unlabelled: []" if "-1" in values else ""
         self._warnings.append(
             f"{split}: rows without a label were dropped: {len(unlabelled):,}, the first in "
             f"{columns.place.briefly(unlabelled[0])}{hint}"
         )
+
+
+def read_options(data: Data) -> dict[str, Any]:
+    """Return the fields of a `Request` that the study file sets."""
+    return {
+        "encoding": data.encoding,
+        "column_names": data.columns,
+        "text_column": data.text[-1],
+        "extra_fields": data.extra_fields,
+    }
 
 
 def _read_attribute(attribute: GroupAttribute, columns: Columns, rows: Sequence[int]) -> Coded:

@@ -1,17 +1,19 @@
 """Warnings about data that a study can run on, but that may make its results misleading."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from jttm.study.data.attributes import MISSING
 from jttm.study.data.categories import find_look_alikes
 from jttm.study.data.corpus import Corpus, CorpusSplit
-from jttm.study.data.findings import conflicts, shared_rows
+from jttm.study.data.findings import conflicts, sampled_unknown, shared_rows
 from jttm.study.data.rows import Rows
 from jttm.study.data.texts import text_keys
 from jttm.trainables.errors import some
 
 MIN_RELIABLE_GROUP_SIZE = 30  # smaller validation groups get a warning
 MIN_TRUNCATED_SHARE = 0.25  # a split with this share of truncated rows or more gets a warning
+MIN_UNKNOWN_SHARE = 0.2  # so does this share of unknown tokens
 
 
 def corpus_warnings(corpus: Corpus) -> Iterator[str]:
@@ -113,4 +115,17 @@ def length_warnings(shares_cut: Mapping[str, float], max_length: int) -> Iterato
         yield (
             f"model.max_length cuts about {', '.join(truncated)} at {max_length} tokens; "
             "raise it if the rest of the text matters"
+        )
+
+
+def vocabulary_warnings(corpus: Corpus, tokenizer: Any, max_length: int) -> Iterator[str]:
+    """Warn if the model's tokenizer does not know much of the text."""
+    counts = {name: sampled_unknown(split.rows, tokenizer, max_length) for name, split in corpus.splits.items()}
+    affected = [name for name, (unknown, total) in counts.items() if unknown >= MIN_UNKNOWN_SHARE * max(1, total)]
+    if affected:
+        share = sum(counts[name][0] for name in affected) / sum(counts[name][1] for name in affected)
+        yield (
+            f"the model cannot read much of the text: the share of unknown tokens is {share:.0%} in "
+            f"{', '.join(affected)}; set model.name to a model for this language or script, such as "
+            "FacebookAI/xlm-roberta-base"
         )

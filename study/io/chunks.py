@@ -11,7 +11,7 @@ from typing import Any, Literal
 ROWS_AT_A_TIME = 2048
 
 Record = dict[str, Any]
-Unit = Literal["line", "row"]
+Unit = Literal["line", "row", "file"]
 
 _WORD_SEPARATORS = re.compile(r"[\s_\-\u200b\ufeff]+")
 
@@ -23,6 +23,10 @@ class Request:
     expected: Sequence[str]  # column names, used to tell the header from a title above it
     warnings: list[str] = field(default_factory=list)
     encoding: str | None = None  # of text files; None to detect it
+    column_names: Sequence[str] | None = None  # for a table without a header; empty to name its columns by position
+    text_column: str | None = None  # the column that extra fields may belong to; None if they are of no concern
+    extra_fields: Literal["join", "ignore"] | None = None  # None to warn of them
+    keeps_everything: bool = False  # whether empty texts and unused columns matter too, as they do for `predict`
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Chunk:
     names: list[str]
     column: Callable[[int], list[Any]]  # reads a column by index, on demand, since most columns are not needed
     objects: Sequence[Mapping[str, Any]] | None = None  # the rows, if each can have different keys, as in JSON
+    delimiter: str = ","  # what stood between the fields
+    has_header: bool = True  # False if the names are not from the file
 
     def records(self) -> list[Record]:
         """Return each row as a dict."""
@@ -52,13 +58,13 @@ def column_key(name: str) -> str:
 
 def cell_chunks(source: str, unit: Unit, names: list[str], rows: Iterable[tuple[int, Any]]) -> Iterator[Chunk]:
     """Yield chunks from (number, cells) pairs, with one cell for each name."""
-    for numbers, cells in _batches(rows):
+    for numbers, cells in batches(rows):
         yield cell_chunk(source, unit, numbers, names, cells)
 
 
 def object_chunks(source: str, unit: Unit, rows: Iterable[tuple[int, Any]]) -> Iterator[Chunk]:
     """Yield chunks from (number, mapping) pairs."""
-    for numbers, objects in _batches(rows):
+    for numbers, objects in batches(rows):
         yield _object_chunk(source, unit, numbers, objects)
 
 
@@ -73,7 +79,7 @@ def _object_chunk(source: str, unit: Unit, numbers: Sequence[int], objects: Sequ
     return Chunk(source, unit, numbers, names, lambda index: [row.get(keys[index]) for row in objects], objects)
 
 
-def _batches(rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[Sequence[int], Sequence[Any]]]:
+def batches(rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[Sequence[int], Sequence[Any]]]:
     """Yield the numbers and the values of each batch as two lists. Keeping the pairs slows the garbage collector."""
     rows = iter(rows)
     while True:

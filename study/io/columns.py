@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from jttm.study.io.chunks import Chunk, Request, column_key
+from jttm.study.io.header import positional_name
 from jttm.study.io.in_memory import Source
 from jttm.study.io.reading import read_chunks
 from jttm.trainables.errors import InputError, some
@@ -65,12 +66,12 @@ class Columns:
             for chunk in file_chunks:
                 names |= dict.fromkeys(chunk.names)
                 if chunk.objects is None:  # later rows cannot add a column, so fail before reading them
-                    _check_required(required, names, file)
+                    check_required(required, names, file)
                 places.add(chunk)
                 keys = list(map(column_key, chunk.names))
                 for name, column in values.items():
                     column += _read_column(chunk, keys, name)
-            _check_required(required, names, file)
+            check_required(required, names, file)
             found |= names
         found_keys = set(map(column_key, found))
         existing = {name: column for name, column in values.items() if column_key(name) in found_keys}
@@ -89,18 +90,21 @@ def read_columns(
     required: Mapping[str, str],
     optional: Iterable[str],
     warnings: list[str],
-    encoding: str | None = None,
+    **options: Any,
 ) -> Columns:
-    """Read the required and optional columns of a source, and append any warnings to `warnings`."""
-    request = Request(list(required), warnings, encoding)
+    """Read a source's required and optional columns, and append any warnings. `options` are fields of `Request`."""
+    request = Request(list(required), warnings, **options)
     return Columns.of(str(source), read_chunks(source, request), required, optional)
 
 
-def _check_required(required: Mapping[str, str], found: Collection[str], source: str) -> None:
+def check_required(required: Mapping[str, str], found: Collection[str], source: str) -> None:
+    """Raise InputError if a required column is not among those found."""
     keys = set(map(column_key, found))
     for name, reason in required.items():
         if column_key(name) not in keys:
             listed = some([repr(column[:60]) for column in found], 30) or "none"
+            if positional_name(1) in found:
+                listed += ", as it seems to have no header; name them in data.columns, or with `predict --columns`"
             raise InputError(f"{source} has no column {name!r} ({reason}); its columns are {listed}")
 
 

@@ -8,40 +8,51 @@ from operator import itemgetter
 from typing import Any
 
 from jttm.study.io import chunks
-from jttm.study.io.chunks import Chunk, Request, cell_chunk, cell_chunks
-from jttm.study.io.header import Row, data_rows, header_names, is_blank
-from jttm.study.io.layout import find_layout
+from jttm.study.io.body import Body
+from jttm.study.io.chunks import Chunk, Request, batches
+from jttm.study.io.header import Row, is_blank, warn_of_skipped_rows
+from jttm.study.io.labelled_lines import find_line_format, labelled_line_chunks
+from jttm.study.io.layout import NO_DELIMITER, Layout, find_layout
 from jttm.study.io.limits import MAX_CHARACTERS, check_column_count, too_long
 from jttm.study.io.quoting import is_quoted
 from jttm.study.io.text_file import TextFile
 from jttm.trainables.errors import InputError
 
-NO_DELIMITER = "\ud800"  # for a file of one column: a lone surrogate does not occur in decoded text
-
 
 def delimited_chunks(file: TextFile, request: Request) -> Iterator[Chunk]:
-    """Find the file's delimiter, header and quoting, and yield the rows below the header."""
+    """Find the file's delimiter, header and quoting, and yield its rows."""
     with _allow_long_fields():
         layout = find_layout(file, request)
     if layout is None:
         return
-    check_column_count(len(layout.header), file.source)
-    delimiter = layout.delimiter if len(layout.header) > 1 else NO_DELIMITER
-    has_quoting = delimiter != "\t" or is_quoted(file, layout.lines_above, request.warnings)
+    if line_format := find_line_format(layout, request):
+        yield from labelled_line_chunks(file, line_format, request)
+    else:
+        yield from _table_chunks(file, layout, request)
+
+
+def _table_chunks(file: TextFile, layout: Layout, request: Request) -> Iterator[Chunk]:
+    check_column_count(len(layout.names), file.source)
+    warn_of_skipped_rows(layout.header, layout.rows, file.name, request)
+    delimiter = layout.delimiter if len(layout.names) > 1 else NO_DELIMITER
+    has_header = layout.header.is_in_file
+    is_plain_text = delimiter == NO_DELIMITER and not has_header
+    has_quoting = (delimiter != "\t" and not is_plain_text) or is_quoted(file, layout, request.warnings)
     quoting = csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE
     parser = _Parser(file, layout.lines_above, delimiter=delimiter, skipinitialspace=layout.is_spaced, quoting=quoting)
 
-    _, header = parser.parse_numbered_rows(parser.read_lines(1))[0]
+    header = layout.names
+    if has_header:
+        _, header = parser.parse_numbered_rows(parser.read_lines(1))[0]
     if layout.has_row_names:
         header = ["", *header]
-    names = header_names(header)
+    body = Body(file.source, "line", header, request, has_header, delimiter, not layout.is_double_spaced)
     while lines := parser.read_lines(chunks.ROWS_AT_A_TIME):
         first_line = parser.lines_parsed + 1
-        if rows := parser.parse_regular_rows(lines, header, len(names) - 1):
-            yield cell_chunk(file.source, "line", range(first_line, first_line + len(rows)), names, rows)
+        if not body.is_after_empty_rows and (rows := parser.parse_regular_rows(lines, header, body.width - 1)):
+            yield body.chunk(range(first_line, first_line + len(rows)), rows)
         else:
-            numbered = data_rows(parser.parse_numbered_rows(lines), header, file.source, "line")
-            yield from cell_chunks(file.source, "line", names, numbered)
+            yield from itertools.starmap(body.chunk, batches(body.data_rows(parser.parse_numbered_rows(lines))))
 
 
 class _Parser:

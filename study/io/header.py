@@ -1,18 +1,33 @@
-"""Find the header among the first rows of a file or sheet, and check the rows below it."""
+"""Find the header among the first rows of a file or sheet, or find that there is none."""
 
 import itertools
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from jttm.study.io.chunks import Unit, column_key
+from jttm.study.io.chunks import Request, column_key
 from jttm.study.io.limits import MAX_COLUMNS
-from jttm.trainables.errors import InputError
 
 ROWS_SEARCHED = 200
 MAX_NAME_LENGTH = 1000
+MAX_COMPARED_COLUMNS = 100
+MIN_SENTENCE_WORDS = 4
 
 Row = list[Any]
+
+_NUMBER = re.compile(r"[-+]?[0-9][0-9.,:/ -]*")  # or a date
+
+
+@dataclass(frozen=True)
+class Header:
+    """Where a table starts among the first rows, and what its columns are called."""
+
+    index: int  # of the header, or of the first data row if there is none
+    cells: Row
+    matched_names: int = 0  # how many expected names identified it
+    is_in_file: bool = True
 
 
 def is_blank(cell: object) -> bool:
@@ -20,24 +35,50 @@ def is_blank(cell: object) -> bool:
     return isinstance(cell, str) and not cell.strip().strip("\x1a")
 
 
-def find_header(rows: Sequence[Row], expected: Sequence[str]) -> tuple[int, int]:
-    """Return the header's index in `rows`, and the number of expected names that identified it. No row may be blank.
+def positional_name(position: int) -> str:
+    """Return the name of a column of a table without a header. `position` counts from 1."""
+    return f"column {position}"
+
+
+def find_header(rows: Sequence[Row], request: Request) -> Header:
+    """Return the header of a table that starts with `rows`, none of which may be blank.
 
     The header is the first row with the most expected names. One name of several is not enough, since a label or a
-    title may be that word. Then the header is found by its width, and the number returned is 0.
+    title may be that word. Then the table starts at the first row that is as wide as most, which is the header unless
+    it resembles the rows below it.
     """
-    keys = set(map(column_key, expected))
-    matches = [
-        len(keys.intersection(column_key(str(cell)[:MAX_NAME_LENGTH]) for cell in row[:MAX_COLUMNS])) for row in rows
-    ]
-    if keys and max(matches) >= min(2, len(keys)):
-        return matches.index(max(matches)), max(matches)
-    return _find_header_by_width(rows), 0
+    start = _find_start_by_width(rows)
+    keys = set(map(column_key, request.expected))
+    matches = [len(keys.intersection(map(_cell_key, row[:MAX_COLUMNS]))) for row in rows]
+    best = matches.index(max(matches))
+    if matches[best] == len(keys) > 1:
+        return Header(best, rows[best], matches[best])
+    if request.column_names is not None:
+        return _name_columns(rows, start, request.column_names)
+    if keys and matches[best] >= min(2, len(keys)) and (best <= start or not _is_inside_table(rows, start, best)):
+        return Header(best, rows[best], matches[best])
+    if _is_first_data_row(rows[start], rows[start + 1 :], keys):
+        return _name_columns(rows, start, ())
+    return Header(start, rows[start])
 
 
-def _find_header_by_width(rows: Sequence[Row]) -> int:
+def warn_of_skipped_rows(header: Header, rows: Sequence[Row], name: str, request: Request) -> None:
+    """Warn if rows above the table were skipped that could be data."""
+    skipped = rows[: header.index]
+    if header.is_in_file:
+        width = _filled_cells(header.cells)
+        skipped = [row for row in skipped if header.matched_names == 1 and _filled_cells(row) >= width]
+    if skipped:
+        request.warnings.append(skipped_title_warning(name, str(skipped[0][0])))
+
+
+def skipped_title_warning(name: str, title: str) -> str:
+    return f"{name}: the top of the file, from {title[:60]!r}, was skipped as a title; check that it is not data"
+
+
+def _find_start_by_width(rows: Sequence[Row]) -> int:
     """Return the index of the first row that has about as many filled cells as most rows."""
-    widths = [sum(not is_blank(cell) for cell in row) for row in rows]
+    widths = list(map(_filled_cells, rows))
     frequency = Counter(widths)
     usual = max(frequency, key=lambda width: (frequency[width], width))
     # A row that is one cell short is a header with an unnamed index column, or a title if a row of names follows it.
@@ -48,31 +89,94 @@ def _find_header_by_width(rows: Sequence[Row]) -> int:
     return candidates[-1]
 
 
-def header_names(header: Row) -> list[str]:
-    """Return the column names, without the empty cells that a spreadsheet leaves at the right."""
-    width = max(position for position, cell in enumerate(header, start=1) if not is_blank(cell))
-    return list(map(str, header[:width]))
+def _name_columns(rows: Sequence[Row], start: int, names: Sequence[str]) -> Header:
+    """Return a header for a table that has none. Without `names`, the columns are named by position."""
+    width, _ = Counter(map(len, rows[start:])).most_common(1)[0]
+    if not names:
+        # Columns at the right that most rows leave empty stay unnamed, since they may hold the rest of a text.
+        last_filled = sorted(map(last_filled_position, rows[start:]))
+        names = [positional_name(position + 1) for position in range(last_filled[len(last_filled) // 2])]
+    cells = [*names, *[""] * (width - len(names))]
+    if list(map(_cell_key, rows[start])) == list(map(column_key, cells)):  # this file has the names as its header
+        return Header(start, rows[start], len(names))
+    return Header(start, cells, is_in_file=False)
 
 
-def data_rows(rows: Iterable[tuple[int, Row]], header: Row, source: str, unit: Unit) -> Iterator[tuple[int, Row]]:
-    """Yield the numbered rows, except empty ones and repeats of the header, which joined files have.
+def _is_inside_table(rows: Sequence[Row], start: int, index: int) -> bool:
+    """Return whether a row that holds expected names is a data row of the table that begins at `start`."""
+    row = rows[index]
+    if _filled_cells(row) == 1 == _filled_cells(rows[start]):
+        return index - start > 1 and _looks_like_names(rows[start])
+    others = [other for other in rows[start + 1 :] if other != row]
+    return any(_resembles(cell, column) for cell, column in _cells_with_columns(row, others))
 
-    Raise InputError for a row with too few or too many fields.
-    """
-    width = len(header_names(header))
-    header_rest = header[1:]
-    for number, row in rows:
-        if not row or (is_blank(row[0]) and all(map(is_blank, row))):
-            continue
-        if len(row) < width or (len(row) > len(header) and not all(map(is_blank, row[len(header) :]))):
-            if len(row) > width:
-                remedy = "put quotes around each text that contains the delimiter"
-            else:
-                remedy = "complete the row, or remove it if it is a note"
-            raise InputError(f"{source}, {unit} {number}: the header has {width} fields, this row {len(row)}; {remedy}")
-        repeats_header = header_rest and row[1:] == header_rest and str(row[0]).lstrip("\ufeff") == header[0]
-        if not repeats_header:
-            yield number, row
+
+def _is_first_data_row(row: Row, below: Sequence[Row], keys: set[str]) -> bool:
+    """Return whether a table's first row is data. Each cell votes, and a cell that says more has more votes."""
+    if not below or list(map(_cell_key, row)) in _numbered_headers(len(row)):
+        return False
+    votes_for_data = 0
+    for cell, column in _cells_with_columns(row, [other for other in below if other != row]):
+        key = _cell_key(cell)
+        if key in column:
+            votes_for_data += 2
+        elif _resembles(cell, column):
+            votes_for_data += 1
+        elif key in keys or (len(key.split()) <= 2 and keys.intersection(key.split())):
+            votes_for_data -= 3
+        elif _usual_kind(column) != "name" or len(set(column)) < len(column) / 10:
+            votes_for_data -= 1
+    return votes_for_data > 0
+
+
+def _numbered_headers(width: int) -> list[list[str]]:
+    """Return the headers that pandas writes for unnamed columns, without and with an index."""
+    numbers = list(map(str, range(width)))
+    return [numbers, ["", *numbers[:-1]]]
+
+
+def _cells_with_columns(row: Row, others: Sequence[Row]) -> list[tuple[Any, list[str]]]:
+    """Pair each filled cell of a row with the keys of the filled cells in its column."""
+    pairs = []
+    for position, cell in enumerate(row[:MAX_COMPARED_COLUMNS]):
+        column = [_cell_key(other[position]) for other in others if len(other) == len(row)]
+        column = [key for key in column if key]
+        if column and not is_blank(cell):
+            pairs.append((cell, column))
+    return pairs
+
+
+def _resembles(cell: object, column: list[str]) -> bool:
+    """Return whether a cell occurs in a column, or is a number or a sentence like most of the column."""
+    if _cell_key(cell) in column:
+        return True
+    kind = _kind(str(cell)[:MAX_NAME_LENGTH].strip())
+    return kind != "name" and kind == _usual_kind(column)
+
+
+def _usual_kind(column: list[str]) -> str:
+    kind, _ = Counter(map(_kind, column)).most_common(1)[0]
+    return kind
+
+
+def _kind(text: str) -> str:
+    if _NUMBER.fullmatch(text):
+        return "number"
+    is_unspaced_script = len(text.encode(errors="replace")) - len(text) >= 4 * MIN_SENTENCE_WORDS
+    return "sentence" if len(text.split()) >= MIN_SENTENCE_WORDS or is_unspaced_script else "name"
+
+
+def _cell_key(cell: object) -> str:
+    return column_key(str(cell)[:MAX_NAME_LENGTH])
+
+
+def _filled_cells(row: Row) -> int:
+    return sum(not is_blank(cell) for cell in row)
+
+
+def last_filled_position(row: Row) -> int:
+    """Return the position, from 1, of a row's last cell that is not blank, or 0."""
+    return next((position for position in range(len(row), 0, -1) if not is_blank(row[position - 1])), 0)
 
 
 def _looks_like_names(row: Row) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from jttm.study.io.chunks import Chunk, Record, Request, column_key, object_chunks
+from jttm.study.io.label_studio import flatten_tasks, is_task
 from jttm.study.io.limits import MAX_CHARACTERS, MAX_NESTING, is_too_deep, too_deep, too_long
 from jttm.study.io.text_file import BLOCK, TextFile
 from jttm.trainables.errors import InputError
@@ -30,7 +31,10 @@ def json_chunks(file: TextFile, request: Request) -> Iterator[Chunk]:
         rows = _Scanner(text, file.source).objects()
         first_rows = list(itertools.islice(rows, 2))
         table = _unwrap_table(first_rows[0][1], request) if len(first_rows) == 1 else None
-        if table is not None:
+        if first_rows and is_task(first_rows[0][1], request):
+            tasks = flatten_tasks(itertools.chain(first_rows, rows), file.name, request)
+            yield from object_chunks(file.source, "line", tasks)
+        elif table is not None:
             yield from object_chunks(file.source, "row", enumerate(table))
         else:
             yield from object_chunks(file.source, "line", itertools.chain(first_rows, rows))

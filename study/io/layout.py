@@ -1,15 +1,17 @@
 """Find a delimited file's delimiter and header from its content, since `.csv` and `.txt` do not determine them."""
 
 import csv
+import itertools
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 
 from jttm.study.io.chunks import Request
-from jttm.study.io.header import ROWS_SEARCHED, Row, find_header, is_blank
+from jttm.study.io.header import ROWS_SEARCHED, Header, Row, find_header, is_blank
 from jttm.study.io.text_file import TextFile
 
 DELIMITERS = "\t,;|"
+NO_DELIMITER = "\ud800"  # for a file of one column: a lone surrogate does not occur in decoded text
 CHARACTERS_SEARCHED = 1_000_000
 
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*[\r\n]*', re.IGNORECASE)  # Excel's way to declare the delimiter
@@ -20,32 +22,56 @@ class Layout:
     """The start of a file, parsed with one delimiter."""
 
     delimiter: str
-    lines_above: int  # above the header
-    header: Row
-    first_rows: list[Row]  # below the header
-    matched_names: int  # how many of the expected names the header holds
+    lines: list[str]  # those that were searched
+    first_line: int  # how many lines of the file precede them
+    rows: list[Row]  # parsed from the lines, without blank ones
+    header: Header
+    lines_above: int  # how many lines of the file precede the table
+
+    @property
+    def names(self) -> Row:
+        """The header's cells as they are written, or the names given to a table without a header."""
+        return self.rows[self.header.index] if self.header.is_in_file else self.header.cells
+
+    @property
+    def first_rows(self) -> list[Row]:
+        """The data rows among `rows`."""
+        return self.rows[self.header.index + self.header.is_in_file :]
 
     @property
     def score(self) -> tuple[int, bool, float, int]:
         """Rank a delimiter by matched names, several columns, the share of rows as wide as the header, then width."""
-        width = len(self.header)
+        width = len(self.names)
+        return self.header.matched_names, width > 1, self._regular_share, width
+
+    @property
+    def is_regular_table(self) -> bool:
+        """Whether there are several columns, and the same number in every row."""
+        return len(self.names) > 1 and self._regular_share == 1
+
+    @property
+    def _regular_share(self) -> float:
         if self.has_row_names:
-            regular_share = 1.0
-        else:
-            regular_share = sum(len(row) == width for row in self.first_rows) / max(1, len(self.first_rows))
-        return self.matched_names, width > 1, regular_share, width
+            return 1.0
+        width = len(self.names)
+        return sum(len(row) == width for row in self.first_rows) / max(1, len(self.first_rows))
+
+    @property
+    def is_double_spaced(self) -> bool:
+        """Whether no two lines with content are adjacent, as when a program doubles the line ends."""
+        return all(is_blank(line) or is_blank(following) for line, following in itertools.pairwise(self.lines))
 
     @property
     def has_row_names(self) -> bool:
         """Whether each row starts with a distinct number for which the header has no cell, as R writes it."""
-        width = len(self.header) + 1
+        width = len(self.names) + 1
         numbers = {row[0] for row in self.first_rows if len(row) == width and row[0].isdigit() and row[-1]}
-        return len(numbers) == len(self.first_rows) > 1
+        return self.header.is_in_file and len(numbers) == len(self.first_rows) > 1
 
     @property
     def is_spaced(self) -> bool:
-        """Whether a space follows each delimiter in the header and most below it, as in `text, label`."""
-        is_header_spaced = {cell[:1] for cell in self.header[1:]} == {" "}
+        """Whether a space follows each delimiter in the first row and most below it, as in `text, label`."""
+        is_header_spaced = {cell[:1] for cell in self.rows[self.header.index][1:]} == {" "}
         spaced = [cell.startswith(" ") for row in self.first_rows for cell in row[1:]]
         return is_header_spaced and 2 * sum(spaced) > len(spaced)
 
@@ -59,6 +85,8 @@ def find_layout(file: TextFile, request: Request) -> Layout | None:
         delimiters = declared[1]
         lines = lines[1:]
         skipped += 1
+    if request.column_names is not None and len(request.column_names) == 1:
+        delimiters = NO_DELIMITER
     layouts = []
     for delimiter in delimiters:
         layout = _try_delimiter(lines, skipped, delimiter, request)
@@ -99,5 +127,5 @@ def _try_delimiter(lines: list[str], skipped: int, delimiter: str, request: Requ
     if not rows:
         return None
     unquoted = [[cell.strip(' "') for cell in row] for row in rows]
-    index, matched_names = find_header(unquoted, request.expected)
-    return Layout(delimiter, lines_above[index], rows[index], rows[index + 1 :], matched_names)
+    header = find_header(unquoted, request)
+    return Layout(delimiter, lines, skipped, rows, header, lines_above[header.index])

@@ -23,16 +23,20 @@ def named_files(path: Path) -> list[FilePart]:
         matches = [match for match in root.glob(str(path.relative_to(root))) if match.is_file()]
     except (ValueError, OSError):
         return []
-    matches.sort(key=_natural_sort_key)
-    # Skip hidden files, and the lock file that Excel keeps beside an open workbook.
-    return [(match, None) for match in matches if not match.name.startswith((".", "~$"))]
+    matches.sort(key=natural_sort_key)
+    return [(match, None) for match in matches if not is_hidden(match.name)]
+
+
+def is_hidden(name: str) -> bool:
+    """Return whether a file is hidden, or is one that Excel, Windows or macOS leaves beside a user's files."""
+    return name.startswith((".", "~$")) or name in ("Thumbs.db", "desktop.ini", "__MACOSX")
 
 
 def is_glob(path: Path) -> bool:
     return any(mark in str(path) for mark in "*?[")
 
 
-def _natural_sort_key(path: Path) -> tuple[list[str], str]:
+def natural_sort_key(path: Path) -> tuple[list[str], str]:
     """Return a key that sorts part-2 before part-10."""
     pieces = re.split(r"([0-9]+)", str(path))
     return [piece.zfill(30) if piece.isdigit() else piece for piece in pieces], str(path)

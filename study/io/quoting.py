@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from jttm.study.io.header import is_blank
+from jttm.study.io.layout import Layout
 from jttm.study.io.text_file import TextFile
 
 _WRAPPED = re.compile(r'"(?:[^"]++|"")*+"')
@@ -57,17 +58,20 @@ class _QuoteCounts:
         return bool(self.ragged or self.doubled or is_consistent)
 
 
-def is_quoted(file: TextFile, lines_above: int, warnings: list[str]) -> bool:
+def is_quoted(file: TextFile, layout: Layout, warnings: list[str]) -> bool:
     """Return whether a TSV's quotes wrap its fields. If they could be either kind, add a warning and return False."""
-    lines = itertools.islice(file.lines(), lines_above, None)
-    header = next(lines)
-    if header.lstrip("\t ").startswith('"'):
+    first_line = layout.lines[layout.lines_above - layout.first_line]
+    has_header = layout.header.is_in_file
+    if has_header and first_line.lstrip("\t ").startswith('"'):
         return True
+    header = first_line if has_header else "\t".join(layout.names)
     min_tabs = header.rstrip().count("\t")
     max_tabs = header.count("\t")
-    may_be_excel = header.endswith("\r\n")
+    may_be_excel = first_line.endswith("\r\n")
+    lines_above = layout.lines_above + has_header
+    lines = itertools.islice(file.lines(), lines_above, None)
     counts = _QuoteCounts()
-    for number, line in enumerate(lines, start=lines_above + 2):
+    for number, line in enumerate(lines, start=lines_above + 1):
         if is_blank(line):
             continue
         counts.rows += 1

@@ -6,7 +6,9 @@ from pathlib import Path
 from jttm.study.io import json_rows
 from jttm.study.io.arrow_rows import PARQUET_SIGNATURE, parquet_chunks
 from jttm.study.io.chunks import Chunk, Request
+from jttm.study.io.class_folders import class_folder_chunks
 from jttm.study.io.delimited import delimited_chunks
+from jttm.study.io.extra_fields import handle_extra_fields
 from jttm.study.io.in_memory import InMemory, Source
 from jttm.study.io.limits import check_column_count, check_row_count
 from jttm.study.io.objects import is_saved_dataset, saved_dataset, table_chunks
@@ -24,7 +26,7 @@ def read_chunks(source: Source, request: Request) -> Iterator[Chunk]:
     chunks = table_chunks(source.table, str(source)) if isinstance(source, InMemory) else _read_path(source, request)
     row_count = 0
     names = set()
-    for chunk in chunks:
+    for chunk in handle_extra_fields(chunks, request):
         row_count += len(chunk.numbers)
         names.update(chunk.names)
         check_row_count(row_count, str(source))
@@ -42,19 +44,17 @@ def _read_path(pattern: str, request: Request) -> Iterator[Chunk]:
     for path, part in files:
         source = str(path) if part is None else f"{path}#{part}"
         try:
-            yield from _read_folder(path) if path.is_dir() else _read_file(path, source, part, request)
+            yield from _read_folder(path, request) if path.is_dir() else _read_file(path, source, part, request)
         except OSError as error:
             if disk_trouble(error):
                 raise
             raise InputError(f"cannot read {source}: {error.strerror or error}") from error
 
 
-def _read_folder(path: Path) -> Iterator[Chunk]:
-    if not is_saved_dataset(path):
-        raise InputError(
-            f"{path} is a folder that `save_to_disk` did not write; name its files, as in {path / '*.csv'}"
-        )
-    return table_chunks(saved_dataset(path), str(path))
+def _read_folder(path: Path, request: Request) -> Iterator[Chunk]:
+    if is_saved_dataset(path):
+        return table_chunks(saved_dataset(path), str(path))
+    return class_folder_chunks(path, request)
 
 
 def _read_file(path: Path, source: str, part: str | None, request: Request) -> Iterator[Chunk]:

@@ -20,8 +20,7 @@ UNICODE_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-
 # With more candidates than these, chardet misreads some Windows-1252 files.
 WINDOWS_CODE_PAGES = ("cp1250", "cp1251", "cp1252", "cp1254")
 BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-# Tables for `predict` and `compare` are read without a study file.
-REMEDY = "save it as UTF-8 or, for a study's data, set data.encoding"
+REMEDY = "save it as UTF-8, or name its encoding in data.encoding (for init and predict, with --encoding)"
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jttm.study.io.chunks import Chunk, Request, cell_chunks
-from jttm.study.io.header import ROWS_SEARCHED, Row, data_rows, find_header, header_names, is_blank
+from jttm.study.io.body import Body
+from jttm.study.io.chunks import Chunk, Request, batches
+from jttm.study.io.header import (
+    ROWS_SEARCHED,
+    Header,
+    Row,
+    find_header,
+    is_blank,
+    last_filled_position,
+    warn_of_skipped_rows,
+)
 from jttm.study.io.limits import check_unpacked_size
 from jttm.trainables.errors import InputError, brief, some
 
@@ -23,8 +32,9 @@ class _Table:
     """A sheet and the header found in it."""
 
     sheet: Any
-    header_number: int
-    header: Row
+    first_rows: list[Row]  # without blank ones
+    header: Header
+    rows_above: int  # how many of the sheet's rows precede the data
     score: tuple[int, bool, bool]  # expected names matched, has rows below the header, has several columns
 
 
@@ -41,15 +51,20 @@ def workbook_chunks(path: Path, source: str, part: str | None, request: Request)
             table = _choose_table(book.worksheets, source, part, request)
             if table is None:
                 return
-            names = header_names(table.header)
-            width = len(names)
-            # Unlike a CSV's fields, cells cannot shift. So cells to the right of the header are notes, and are dropped.
-            rows = (
-                (number, (row + [""] * width)[:width])
-                for number, row in _filled_rows(table.sheet, source)
-                if number > table.header_number
-            )
-            yield from cell_chunks(source, "row", names, data_rows(rows, table.header[:width], source, "row"))
+            warn_of_skipped_rows(table.header, table.first_rows, Path(source).name, request)
+            header = table.header.cells[: last_filled_position(table.header.cells)]
+            body = Body(source, "row", header, request, table.header.is_in_file)
+            yield from itertools.starmap(body.chunk, batches(body.data_rows(_rows_below(table, len(header), source))))
+
+
+def _rows_below(table: _Table, width: int, source: str) -> Iterator[tuple[int, Row]]:
+    """Yield the numbered rows below the header, up to the last that is not blank. Each has at least `width` cells."""
+    previous = table.rows_above
+    for number, row in _filled_rows(table.sheet, source):
+        if number > previous:
+            yield from ((blank, [""] * width) for blank in range(previous + 1, number))
+            yield number, (row + [""] * width)[: max(width, last_filled_position(row))]
+            previous = number
 
 
 def _choose_table(sheets: list[Any], source: str, part: str | None, request: Request) -> _Table | None:
@@ -77,11 +92,13 @@ def _find_table(sheet: Any, source: str, request: Request) -> _Table | None:
     first_rows = list(itertools.islice(_filled_rows(sheet, source), ROWS_SEARCHED))
     if not first_rows:
         return None
-    index, matched_names = find_header([row for _, row in first_rows], request.expected)
-    number, header = first_rows[index]
-    has_rows = len(first_rows) > index + 1
-    has_several_columns = len(header_names(header)) > 1
-    return _Table(sheet, number, header, (matched_names, has_rows, has_several_columns))
+    rows = [row for _, row in first_rows]
+    header = find_header(rows, request)
+    number, _ = first_rows[header.index]
+    has_rows = len(rows) > header.index + 1
+    has_several_columns = last_filled_position(header.cells) > 1
+    rows_above = number if header.is_in_file else number - 1
+    return _Table(sheet, rows, header, rows_above, (header.matched_names, has_rows, has_several_columns))
 
 
 def _filled_rows(sheet: Any, source: str) -> Iterator[tuple[int, Row]]:

@@ -4,13 +4,14 @@ import csv
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 from jttm.analysis.report.formats import spreadsheet_text
-from jttm.study.io.chunks import Record
+from jttm.study.io.chunks import Record, Request
 from jttm.study.io.paths import named_files
+from jttm.study.io.reading import read_chunks
 from jttm.trainables.errors import InputError
 from jttm.trainables.store.files import published
 
@@ -27,6 +28,20 @@ def check_out(out: Path, flag: str, sources: Iterable[str]) -> None:
         for file, _ in named_files(Path(source)):
             if out.samefile(file):
                 raise InputError(f"{flag} is the input file, {file}; choose another path")
+
+
+def check_replaceable(out: Path, names: list[str], is_earlier_output: Callable[[Record], bool]) -> None:
+    """Raise InputError if `out` has content, unless the same command wrote all of its rows.
+
+    `names` are columns that such a file has.
+    """
+    if not out.exists() or not out.stat().st_size:
+        return
+    with suppress(InputError):
+        records = (record for chunk in read_chunks(str(out), Request(names)) for record in chunk.records())
+        if all(map(is_earlier_output, records)):
+            return
+    raise InputError(f"{out} exists, and holds other rows or your edits; choose another path, or add --overwrite")
 
 
 @contextmanager

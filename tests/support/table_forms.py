@@ -6,11 +6,34 @@ import gzip
 import io
 import json
 import lzma
+import random
 import zipfile
 
 import openpyxl
 import pandas as pd
 import pyarrow as pa
+
+from tests.support.data import WORDS
+
+ITEMS = ("kettle", "lamp", "toaster", "blender", "heater", "radio", "clock", "printer", "camera", "fan")
+COMPLAINTS = {
+    "billing": "I paid twice for the {}",
+    "delivery": "the {} came a week late",
+    "repair": "my {} broke on the first day",
+}
+TICKETS = [{"text": text.format(item), "label": label} for item in ITEMS for label, text in COMPLAINTS.items()]
+
+
+def table(count=120, /, **columns):
+    """Return rows. Each column is a list to cycle through, a function of the row's index, or `str` for sentences."""
+    generator = random.Random(0)
+
+    def cell(kind, index):
+        if kind is str:
+            return " ".join(generator.choices(WORDS[1:], k=7))
+        return kind(index) if callable(kind) else kind[index % len(kind)]
+
+    return [{name: cell(kind, index) for name, kind in columns.items()} for index in range(count)]
 
 
 def delimited(rows, delimiter=",", **options):

@@ -1,6 +1,7 @@
 """What `jttm check` measures."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -100,3 +101,13 @@ def test_text_is_wrapped_to_a_terminal_and_whole_in_a_pipe(toy, monkeypatch):
     wrapped = check_text(checked).split("\n\n")[-1]
     assert max(map(len, wrapped.splitlines())) <= 40
     assert wrapped.split() == ["Warning:", *checked["warnings"][0].split()]
+
+
+@pytest.mark.parametrize(
+    ("text", "share"), [("这款烤箱", "100%"), ("ይህ ቡና good film", "50%"), ("a good old long film 🎉", None)]
+)
+def test_text_that_the_tokenizer_does_not_know_gets_a_warning(toy, text, share):
+    rows = [{"claim": text, "evidence": text, "label": label} for label in ("bad", "good")]
+    warnings = jttm.check(toy, overrides={"data.test": rows})["warnings"]
+    expected = [f"the share of unknown tokens is {share} in test; set model.name"] if share else []
+    assert re.findall(r"the share of unknown.*model\.name", "\n".join(warnings)) == expected

@@ -124,13 +124,13 @@ def test_unlabelled_rows_are_dropped_and_counted(tmp_path, written, options, lab
             {"train": [{"sentence": "a", "label": 1}]},
             "no column 'text' (data.text); its columns are 'sentence', 'label'",
         ),
-        ({"train": [*ROWS, {"label": "a"}]}, "line 4: 'text' is missing or null"),
+        ({"train": [row | {"text": None} for row in ROWS]}, "'text' is missing or null in every row"),
         (
             {"train": [*ROWS, {"text": [[1, None]], "label": "a"}]},
             "line 4: 'text' holds [[1, None]], which is not text",
         ),
         ({"train": [*ROWS, {"text": "\ud83d", "label": "a"}]}, "line 4: 'text' holds half of a Unicode character"),
-        ({"train": [*ROWS, {"text": "t", "label": ["a"]}]}, "not a single name or number"),
+        ({"train": [*ROWS, {"text": "t", "label": {"a": 1}}]}, "not a single name or number"),
         ({"train": ROWS[1:]}, "needs two labels or more"),
         (
             {"train": [{"text": "t", "label": n} for n in range(1001)]},

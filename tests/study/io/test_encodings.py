@@ -45,7 +45,8 @@ def test_a_windows_code_page_is_detected_and_named_in_a_warning(tmp_path, form, 
     rows = rows_of(TEXTS[language])
     warning = (
         f"table.txt was read as Windows-{code_page}, which is a guess; "
-        "if it is wrong, save it as UTF-8 or, for a study's data, set data.encoding"
+        "if it is wrong, save it as UTF-8, or name its encoding in data.encoding "
+        "(for init and predict, with --encoding)"
     )
     assert read(tmp_path, form(rows).encode(f"cp{code_page}")) == (rows, [warning])
 
@@ -106,3 +107,8 @@ def test_a_file_that_is_not_in_the_named_encoding_is_refused(tmp_path, monkeypat
 def test_data_encoding_must_be_a_text_codec(encoding):
     with pytest.raises(InputError, match=r"data\.encoding: should be a text encoding that Python knows"):
         load_settings({"data": {"train": "rows.csv", "encoding": encoding}})
+
+
+def test_a_study_file_with_no_break_spaces_is_refused_with_that_cause(tmp_path):
+    with pytest.raises(InputError, match=r"line 2: not valid YAML: .* no-break spaces"):
+        load_settings(saved(tmp_path / "study.yaml", "name:\xa0mine\ndata: {train: rows.csv}\n"))

@@ -1,0 +1,175 @@
+"""Values that are easy to misread: several labels in a cell, null texts, separators in numbers, and word breaks."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jttm import InputError
+from jttm.study.config.loading import load_settings
+from jttm.study.data.corpus import read_corpus
+from jttm.study.data.words import unicode_words_of, words_of
+from tests.support.studies import prepare_folder
+
+
+def corpus_of(rows, groups=None, **data):
+    return read_corpus(load_settings({"data": {"train": rows, "validation": rows, **data}, "groups": groups}))
+
+
+def labelled(labels):
+    return [{"text": "t", "label": label} for label in labels]
+
+
+def has_attribute(corpus, level):
+    attribute = corpus.splits["train"].rows.parts[1]
+    return attribute.where(lambda value: value in (level, (level,))).tolist()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["joy", "anger", "joy,anger", "fear, joy"],
+        ["3", "17", "3,17", "3,8"],
+        ["joy", "anger", "joy;fear", "anger;fear"],
+        ["joy", "anger", "Joy|Anger", "anger|joy"],
+        ["['joy']", "['anger']", "['joy', 'anger']", "['joy', 'fear']"],
+        ["joy", "anger", "joy anger", "anger joy"],
+    ],
+)
+def test_labels_joined_in_one_cell_get_a_warning(labels):
+    [warning] = corpus_of(labelled(labels), validation=labelled(labels[:2])).warnings
+    assert warning.startswith("'label' holds several labels in 2 of 6 rows")
+    assert corpus_of(labelled(labels), label_map=dict.fromkeys(labels[2:], labels[0])).warnings == []
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["Sci/Tech", "World", "Arts, Culture"],
+        ["positive", "very positive", "negative", "very negative"],
+        ["Yes", "Yes, mostly", "No"],
+        ["1", "1,5", "2", "2,5", "5"],
+        ["C", "C#", "C++"],
+    ],
+)
+def test_a_separator_inside_a_name_gets_no_warning(labels):
+    assert corpus_of(labelled(labels)).warnings == []
+
+
+def test_a_list_of_one_label_is_that_label_and_a_longer_list_is_refused():
+    corpus = corpus_of(labelled([["a"], [], "b", [1]]))
+    assert (corpus.labels, corpus.splits["train"].summary["dropped"]) == (["1", "a", "b"], 1)
+    with pytest.raises(InputError, match="row 1: 'label' holds several labels in 1 of 3 rows"):
+        corpus_of(labelled([["a"], ["a", "b"], ["b"]]))
+
+
+def test_a_row_with_a_null_text_is_dropped_with_a_warning():
+    rows = [{"text": None, "label": "a"}, *labelled(["a", None, "b"]), {"label": "b"}]
+    corpus = corpus_of(rows)
+    assert (corpus.split("train").rows.tolist(), corpus.splits["train"].summary["dropped"]) == ([1, 3], 3)
+    assert corpus.warnings[0] == "train: rows in which 'text' is missing or null were dropped: 2, the first in row 0"
+
+
+def with_numbers(numbers):
+    return [{"text": "t", "label": index % 2, "n": number} for index, number in enumerate(numbers)]
+
+
+def reach(threshold):
+    return {"reach": {"columns": ["n"], "threshold": threshold}}
+
+
+@pytest.mark.parametrize(
+    ("numbers", "threshold", "reached", "reading"),
+    [
+        (["85", "1,250", "12,400"], 1000, [False, True, True], "1250"),
+        (["85", "1.250", "12.400"], 1000, [False, True, True], "1250"),
+        (["1,250", "2,375"], 2, [False, True], "1.25"),
+        (["1,250", "1,000,000", "999"], 1000, [True, True, False], None),
+        (["1,250", "1,250.5", "0.5"], 1000, [True, True, False], None),
+        (["1.250", "1.250,5", "0,5"], 1000, [True, True, False], None),
+        (["1 250", "1'250", "1\u202f250,5", "1,25,000", "7"], 1000, [True, True, True, True, False], None),
+        (["1,250", "0,125", "3"], 2, [False, False, True], None),
+        (["1.250", "3"], 2, [False, True], None),
+        ([1.125, "0,5", 3], 2, [False, False, True], None),
+        (["1,250", "0"], 0.5, [True, False], None),
+    ],
+)
+def test_thousands_and_decimals_are_told_apart_and_a_guess_is_named(numbers, threshold, reached, reading):
+    corpus = corpus_of(with_numbers(numbers), reach(threshold))
+    assert has_attribute(corpus, "n") == reached
+    assert [warning.partition("was read as ")[2].partition(";")[0] for warning in corpus.warnings] == (
+        [reading] if reading else []
+    )
+
+
+def test_a_number_with_two_sensible_readings_is_refused_until_the_decimal_mark_is_set():
+    rows = with_numbers(["85", "1,250", "640"])
+    with pytest.raises(InputError, match=r"row 1: 'n' holds '1,250', which may be 1250 or 1\.25; set data\.decimal"):
+        corpus_of(rows, reach(100))
+    assert has_attribute(corpus_of(rows, reach(100), decimal="."), "n") == [False, True, True]
+    assert has_attribute(corpus_of(rows, reach(100), decimal=","), "n") == [False, False, True]
+
+
+def test_a_score_as_the_label_has_thousands_too():
+    assert corpus_of(labelled(["85", "1,250"]), label_threshold=1000).split("train").labels.tolist() == [0, 1]
+
+
+BREAKS = ["is\nnot so", "is\tnot", "is “not” so", "No—never", "so\u2013not", "so--not", "so...not", "not…", "not😀"]
+BREAKS += ["is\xa0not", "¿no?", "\u2018not\u2019"]
+WHOLE_WORDS = ["isn\u2019t", "knot", "not-yet", "no-one", "noël", "nothing\u2019s"]
+
+
+def test_words_end_at_any_white_space_and_at_typographic_punctuation():
+    rows = [{"text": text, "label": index % 2} for index, text in enumerate(["not", *BREAKS, *WHOLE_WORDS])]
+    corpus = corpus_of(rows, {"negation": {"words": "negation"}})
+    assert has_attribute(corpus, "negation") == [True] * 13 + [False] * 6
+    assert corpus.warnings == []
+    paper = corpus_of(rows, {"negation": {"words": "negation", "rule": "paper"}})
+    assert has_attribute(paper, "negation") == [True] + [False] * 18
+    assert paper.warnings[0].startswith("groups.negation: the paper's rule misses 24 of the 26 rows")
+
+
+@pytest.mark.parametrize("word", ["isn't", "isn\u2019t"])
+def test_a_listed_word_matches_with_either_apostrophe_and_in_any_script(word):
+    texts = ["it isn't", "it isn\u2019t", "यह नहीं।", "it is"]
+    corpus = corpus_of([{"text": text, "label": len(text) % 2} for text in texts], {"g": {"words": [word, "नहीं"]}})
+    assert has_attribute(corpus, "g") == [True, True, True, False]
+
+
+@given(st.text())
+def test_the_default_rule_finds_every_word_that_the_papers_rule_finds(text):
+    assert set(words_of(text)) <= set(unicode_words_of(text))
+
+
+@pytest.mark.parametrize("preset", ["fever", "multinli"])
+def test_the_presets_keep_the_papers_rule(preset):
+    assert load_settings(preset).groups["negation"].rule == "paper"
+
+
+def test_a_study_folder_keeps_the_groups_that_it_began_with(toy, tmp_path):
+    rows = [
+        {"claim": claim, "evidence": "a", "label": label, "n": number}
+        for label in ("bad", "good")
+        for claim, number in (("is\nnot", "1,250"), ("not", "2000.5"), ("is", "3"))
+    ]
+    study = toy | {"data": {"train": rows, "validation": rows, "text": ["claim", "evidence"]}, "methods": ["erm"]}
+    study["groups"] |= reach(1000)
+
+    def group_size(folder, overrides=()):
+        store, _ = prepare_folder(study, tmp_path / folder, overrides)
+        return store.manifest()["splits"]["train"]["groups"]["bad/negation/n"]
+
+    assert [group_size("new"), group_size("new")] == [2, 2]
+
+    store, _ = prepare_folder(study, tmp_path / "old", {"groups.negation.rule": "paper", "data.decimal": "either"})
+    manifest = store.manifest()  # without these two keys, it is what a release wrote
+    del manifest["settings"]["groups"]["negation"]["rule"]
+    del manifest["settings"]["data"]["decimal"]
+    store.write_manifest(manifest)
+    assert [group_size("old"), group_size("old")] == [1, 1]  # the first run rewrites the manifest
+    with pytest.raises(InputError, match="holds another study"):
+        group_size("old", {"groups.negation.rule": "unicode"})
+
+
+def test_a_last_row_of_totals_gets_a_warning():
+    corpus = corpus_of([*labelled([0, 1, 1]), {"text": "Total:", "label": 2}], validation=labelled([0, 1]))
+    assert corpus.warnings == ["train: row 3 looks like a row of totals; remove it"]
