@@ -2,19 +2,24 @@
 
 import math
 import random
+import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from jttm.study.data.categories import Coded, as_number, name_key, plain_name, spelling
-from jttm.study.data.labels import UNLABELLED
+from jttm.study.data.categories import Coded, name_key, plain_name, single_value, spelling
+from jttm.study.data.numbers import as_number
 from jttm.study.data.texts import SCALARS, as_text, is_null
 from jttm.study.io.chunks import Record, Request, column_key
-from jttm.study.io.in_memory import Source
+from jttm.study.io.extra_fields import ExtraFields, is_unnamed
 from jttm.study.io.reading import read_chunks
+from jttm.trainables.errors import InputError, some
 
 ROWS_SAMPLED = 10_000
+
+_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -24,9 +29,13 @@ class Column:
     name: str
     cells: list[Any]
 
-    @property
+    @cached_property
     def key(self) -> str:
         return column_key(self.name)
+
+    def has_word(self, words: Collection[str]) -> bool:
+        """Return whether the name has one of the words. `goldLabel2` has "gold" and "label"."""
+        return any(word.lower() in words for word in _NAME_WORD.findall(self.name))
 
     @cached_property
     def texts(self) -> list[str]:
@@ -38,8 +47,9 @@ class Column:
 
     @cached_property
     def coded(self) -> Coded:
-        """Each row's value as a normalised category name, or "" if it has none."""
-        spellings = (spelling(cell) if isinstance(cell, (str, *SCALARS)) else None for cell in self.cells)
+        """Each row's value as a normalised category name, or "" if it has none or several."""
+        cells = map(single_value, self.cells)
+        spellings = (spelling(cell) if isinstance(cell, (str, *SCALARS)) else None for cell in cells)
         return Coded.of(spellings).mapped(lambda value: name_key(value or ""))
 
     @cached_property
@@ -48,34 +58,43 @@ class Column:
         return {name: count for name, count in self.coded.counts().items() if name}
 
     @property
-    def classes(self) -> set[str]:
-        """The categories that would be classes if this were the label column. Marks such as -1 are left out."""
-        categories = set(self.counts)
-        return categories if categories == {"-1", "1"} else categories - UNLABELLED
+    def has_lists(self) -> bool:
+        """Whether some row has several values."""
+        return any(isinstance(single_value(cell), list | tuple | dict) for cell in self.cells)
+
+    @property
+    def is_mostly_filled(self) -> bool:
+        return 2 * sum(self.counts.values()) > len(self.cells)
 
     @cached_property
     def mean_words(self) -> float:
         """The mean length of the texts, in words."""
         return sum(map(_count_words, self.texts)) / max(1, len(self.texts))
 
-    @property
+    @cached_property
     def is_prose(self) -> bool:
         """Whether the column holds varied sentences, and not parse trees, JSON or links."""
         is_markup = sum(text.startswith(("(", "{", "[", "http")) for text in self.texts) > len(self.texts) / 2
         return self.mean_words >= 3 and not is_markup and len(set(self.texts)) > min(20, len(self.texts) / 2)
 
     def is_category(self, max_values: int) -> bool:
-        """Return whether the column has from 2 to `max_values` distinct values, which repeat and are not prose."""
-        max_for_rows = max(3, sum(self.counts.values()) / 3)
-        return 2 <= len(self.counts) <= min(max_values, max_for_rows) and not self.is_prose
+        """Return whether the column has from 2 to `max_values` distinct values, which repeat."""
+        filled = sum(self.counts.values())
+        # Sentences that repeat, such as premises, do so less often than the names of classes.
+        max_for_rows = filled / 20 if self.is_prose else max(3, filled / 3)
+        return 2 <= len(self.counts) <= min(max_values, max_for_rows)
 
-    @property
+    @cached_property
     def numbers(self) -> list[float]:
         """The distinct values as numbers, or [] if any of them is not a number."""
-        numbers = list(map(as_number, self.counts))
-        if None in numbers:
-            return []
-        return [number for number in numbers if number is not None and not math.isnan(number)]
+        numbers = []
+        for value in self.counts:
+            number = as_number(value)
+            if number is None:
+                return []
+            if math.isfinite(number):
+                numbers.append(number)
+        return numbers
 
     @property
     def is_share(self) -> bool:
@@ -87,21 +106,55 @@ class Column:
         return max(Counter(self.texts).values(), default=0) / len(self.cells)
 
 
-def sample_columns(source: Source, usual_names: list[str]) -> list[Column]:
+@dataclass(frozen=True)
+class Sample:
+    """The sampled columns of one table."""
+
+    source: str  # as the user wrote it
+    columns: list[Column]
+    extra_fields: ExtraFields
+    has_header: bool
+
+    def column(self, name: str) -> Column:
+        """Return the column with this name, ignoring case and spaces unless one matches exactly."""
+        matches = [column for column in self.columns if column.key == column_key(name)]
+        if not matches:
+            raise self.error(f"has no column {name!r}")
+        return next((column for column in matches if column.name == name), matches[0])
+
+    def columns_except(self, names: Sequence[str]) -> list[Column]:
+        keys = set(map(column_key, names))
+        return [column for column in self.columns if column.key not in keys]
+
+    def renamed(self, new_names: dict[str, str]) -> "Sample":
+        columns = [replace(column, name=new_names.get(column.name, column.name)) for column in self.columns]
+        return replace(self, columns=columns)
+
+    def error(self, cause: str) -> InputError:
+        listed = some([repr(column.name[:60]) for column in self.columns], 30)
+        return InputError(f"{self.source} {cause}. Its columns are {listed}")
+
+
+def sample_table(path: str, source: str, request: Request) -> Sample:
     """Return a reservoir sample of each column. It covers the whole table, which may be sorted by label or split."""
     generator = random.Random(0)
     names: dict[str, None] = {}
+    extra_fields = ExtraFields()
     sample: list[Record] = []
     rows_seen = 0
-    for chunk in read_chunks(source, Request(usual_names)):
+    has_header = True
+    for chunk in read_chunks(path, request):
         names |= dict.fromkeys(chunk.names)
+        extra_fields.add(chunk)
+        has_header &= chunk.has_header
         for record in chunk.records():
             rows_seen += 1
             if len(sample) < ROWS_SAMPLED:
                 sample.append(record)
             elif (index := generator.randrange(rows_seen)) < ROWS_SAMPLED:
                 sample[index] = record
-    return [Column(plain_name(name), [row.get(name) for row in sample]) for name in names if not _is_index(name)]
+    columns = [Column(plain_name(name), [row.get(name) for row in sample]) for name in names if not _is_index(name)]
+    return Sample(source, columns, extra_fields, has_header)
 
 
 def _count_words(text: str) -> float:
@@ -112,5 +165,4 @@ def _count_words(text: str) -> float:
 
 def _is_index(name: str) -> bool:
     """Return whether a column's name is blank, or is one that pandas gives to a saved index."""
-    key = column_key(name)
-    return not key or key.startswith(("unnamed:", "index level"))
+    return is_unnamed(name) or column_key(name).startswith(("unnamed:", "index level"))

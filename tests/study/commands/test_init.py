@@ -2,7 +2,6 @@
 
 import json
 import os
-import random
 import re
 
 import pytest
@@ -16,17 +15,7 @@ from jttm.study.config.yaml_text import parse_yaml
 from jttm.study.data.corpus import read_corpus
 from tests.support.commands import run_jttm
 from tests.support.data import WORDS
-from tests.support.table_forms import FORMS, delimited, saved
-
-
-def table(count=120, **columns):
-    """Return rows. Each column is given as a list to cycle through, or `str` for generated sentences."""
-    generator = random.Random(0)
-
-    def cell(kind, index):
-        return " ".join(generator.choices(WORDS[1:], k=7)) if kind is str else kind[index % len(kind)]
-
-    return [{name: cell(kind, index) for name, kind in columns.items()} for index in range(count)]
+from tests.support.table_forms import FORMS, delimited, saved, table
 
 
 def guessed(tmp_path, rows, **options):
@@ -40,7 +29,7 @@ def test_the_command_prints_a_study_that_check_takes_and_says_what_it_guessed(tm
     saved(tmp_path / "März 2024.csv", ("Export;;;\r\n\r\n" + delimited(rows, ";")).encode("cp1252"))
     command = run_jttm("init", "März 2024.csv", cwd=tmp_path, env={**os.environ, "LC_ALL": "C.UTF-8"})
     assert "Guessed: text ['Äußerung: #1'], label Urteil, groups by label and Art." in command.stderr
-    assert "the last of Art, Urteil: check it" in command.stdout
+    assert "Unsure: the label may be 'Art' and not 'Urteil'; name it with --label." in command.stderr
     checked = jttm.check(
         saved(tmp_path / "study.yaml", command.stdout), overrides={"model": {"name": tiny_bert, "max_length": 16}}
     )
@@ -100,13 +89,6 @@ def test_attributes_come_from_validation_and_must_be_in_test(tmp_path):
     assert study["groups"] == {"site": {"column": "site"}} and "split" not in study["data"]
 
 
-def test_a_study_that_the_user_must_edit_is_printed_with_the_reason(tmp_path):
-    text = guessed(tmp_path, table(text=str, label="ab", split=["train", "dev", "spare"]))["text"]
-    assert re.search(r"^# NOT READY: .*line 4: 'split' holds 'spare'.*data\.split\.values$", text, re.MULTILINE)
-    settings = load_settings(saved(tmp_path / "study.yaml", text), {"data.split.values": {"spare": "test"}})
-    assert [len(part.rows) for part in read_corpus(settings).splits.values()] == [40, 40, 40]
-
-
 def test_tiny_groups_beside_large_ones_switch_min_group_size_on(tmp_path):
     assert guessed(tmp_path, table(600, text=str, label="ab", genre=["rare", *"x" * 20]))["min_group_size"] == 10
     assert "min_group_size" not in guessed(tmp_path, table(600, text=str, label="ab", genre="xyz"))
@@ -129,8 +111,6 @@ def test_what_cannot_be_guessed_is_asked_for_and_then_taken(tmp_path):
     assert guessed(tmp_path, table(word=range(120), genre="xy"), text="Word", label="genre")["data"]["text"] == ["word"]
     with pytest.raises(jttm.InputError, match="init takes paths, not tables"):
         jttm.init(rows)
-    with pytest.raises(jttm.InputError, match="does the file lack a header"):
-        guessed(tmp_path, table(**{"ham": ["ham", "spam"], "See you at the station": str}))
 
 
 LOOK_LIKE_OTHER_TYPES = ["no", "null", "True", "1e3", ".5", ".inf", "007", "~", "2024-01-01"]

@@ -1,0 +1,84 @@
+"""The guessed settings of a study, and their text as a commented study file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from jttm.analysis.report.wording import printable
+from jttm.study.commands.init.yaml_writing import format_setting, format_value
+from jttm.study.config.schema import Model
+from jttm.trainables.errors import some
+
+METHODS = ("erm", "jtt", "jtt-m", "jtt-m-plus")
+ENDING = """
+# A small model, for trying things out on a CPU. With a GPU, take a larger one: google-bert/bert-base-uncased.
+model: {{name: {model.name}, max_length: {model.max_length}}}
+{methods}
+search: {{trials: 12}}                    # trials for each method except erm
+confirm: {{seeds: 5}}                     # retrain each best trial on 5 new seeds, and evaluate it on the test split
+"""
+
+
+@dataclass(frozen=True)
+class Guess:
+    """The value of one key in the study file, and the reason that is printed as its comment."""
+
+    value: Any
+    reason: str
+    is_used: bool = True  # if False, the line is printed commented out
+    doubt: str = ""  # what the user should check; it is printed at the top of the file
+
+
+Guesses = dict[str, Guess]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A study file that is being guessed."""
+
+    data: Guesses
+    split: Guesses
+    groups: Guesses
+    top_level: Guesses = field(default_factory=dict)
+    methods: Guess = field(default=Guess(list(METHODS), ""))
+    notes: Sequence[str] = ()  # lines for the top of the file, below the first
+
+    def text(self) -> str:
+        """Return the text of the study file."""
+        grouping = " and ".join(["label", *map(format_value, used(self.groups))])
+        text = format_value(self.data["text"].value)
+        label = format_value(self.data["label"].value)
+        guesses = [*self.data.values(), *self.split.values(), *self.groups.values(), self.methods]
+        doubts = [f"Unsure: {guess.doubt}." for guess in guesses if guess.doubt]
+        limit = Guess(2000, "use only this many rows of each split, for a quick first study", is_used=False)
+        lines = [
+            f"# Guessed: text {text}, label {label}, groups by {grouping}.",
+            *(f"# {printable(note)}" for note in [*self.notes, *doubts]),
+            "",
+            format_setting("data", None),
+            *_lines(self.data, 1),
+            *([format_setting("split", None, depth=1), *_lines(self.split, 2)] if self.split else []),
+            *_lines({"limit": limit}, 1),
+            "",
+            "# A group is one label combined with one value of each attribute. "
+            "Without attributes, each label is a group.",
+            format_setting("groups", None),
+            *_lines(self.groups, 1),
+            *_lines(self.top_level, 0),
+        ]
+        methods = format_setting("methods", self.methods.value, self.methods.reason)
+        return "\n".join(lines) + "\n" + ENDING.format(model=Model(), methods=methods)
+
+
+def used(guesses: Guesses) -> dict[str, Any]:
+    """Return the values of the guesses that are not commented out."""
+    return {key: guess.value for key, guess in guesses.items() if guess.is_used}
+
+
+def quoted(names: Sequence[str]) -> str:
+    """List a user's names for a comment."""
+    return some([repr(name[:60]) for name in names])
+
+
+def _lines(guesses: Guesses, depth: int) -> list[str]:
+    return [format_setting(key, guess.value, guess.reason, depth, guess.is_used) for key, guess in guesses.items()]
