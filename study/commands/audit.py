@@ -1,17 +1,20 @@
 """`jttm audit`: rank stage 1's errors, draw a blind sample of them, or read that sample back after review."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from jttm.analysis.audit.errors import Audit, Viewpoint
+from jttm.analysis.report.formats import spreadsheet_text
 from jttm.study.commands.review_sheet import read_sheet, write_sheet
-from jttm.study.io.writing import check_out, row_writer
+from jttm.study.io.chunks import Record
+from jttm.study.io.writing import check_out, check_replaceable, row_writer
 from jttm.trainables.errors import InputError
 from jttm.trainables.store.store import Store
 
 
 def audit_study(
-    store: Store, out: Path | None, sample: Path | None, review: Path | None, options: dict[str, Any]
+    store: Store, out: Path | None, sample: Path | None, review: Path | None, options: dict[str, Any], overwrite: bool
 ) -> dict[str, Any]:
     """Write the requested files, and return what `jttm audit --json` prints.
 
@@ -24,6 +27,8 @@ def audit_study(
     else:
         audit = Audit.of(store, Viewpoint.of(store, **options))
         rates = None
+    if out and not overwrite:
+        check_replaceable(out, audit.columns, _unedited_row_test(audit))
     sample_size = write_sheet(audit, sample) if sample else None
     errors = list(audit.records(audit.ranked()))
     if out:
@@ -38,6 +43,20 @@ def audit_study(
         "review": rates,
         "warnings": warnings,
     }
+
+
+def _unedited_row_test(audit: Audit) -> Callable[[Record], bool]:
+    """Return a test of whether a row is from an earlier `--out` of this study, with its columns and label unchanged."""
+    train = audit.store.split("train")
+    names = list(map(spreadsheet_text, audit.store.study_config().labels))
+    label_of_row = {str(row): names[label] for row, label in zip(train.rows, train.labels, strict=True)}
+    columns = list(map(spreadsheet_text, audit.columns))
+
+    def is_unedited(record: Record) -> bool:
+        has_same_columns = list(map(spreadsheet_text, record)) == columns
+        return has_same_columns and spreadsheet_text(str(record["label"])) == label_of_row.get(str(record["row"]))
+
+    return is_unedited
 
 
 def _check_arguments(

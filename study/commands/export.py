@@ -1,25 +1,25 @@
 """`jttm export`: write a study's best model as a transformers folder."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from jttm.analysis.report.model_card import model_card
 from jttm.analysis.selection import Selection, Trained
+from jttm.study.commands.export_description import DESCRIPTION, EXPORT_FORMAT
 from jttm.trainables.errors import InputError, unknown_name
 from jttm.trainables.metrics.scores import best_epoch, rank_key
-from jttm.trainables.store.files import json_bytes, published
+from jttm.trainables.store.files import DRAFT_PREFIX, json_bytes, new_draft_path, published, remove
 from jttm.trainables.store.run_folder import RUN
 from jttm.trainables.store.store import Store
-
-EXPORT_FORMAT = 1
-DESCRIPTION = "jttm.json"  # the file from which `jttm predict` learns how to read texts
 
 
 def export_model(store: Store, target: Path, method: str | None) -> dict[str, Any]:
     """Export the best run of `method`, or of all methods, to `target`. Return the contents of its jttm.json."""
     manifest = store.manifest()
     best = _find_best_run(store, method)
-    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+    if target.exists() and (not target.is_dir() or not _is_empty(target)):
         raise InputError(f"{target} is not a new or empty folder, and export overwrites nothing; choose another folder")
     weights = store.weights(best.key)
     if not weights.exists() or not store.tokenizer().exists():
@@ -40,13 +40,39 @@ def export_model(store: Store, target: Path, method: str | None) -> dict[str, An
         "validation": best_epoch(run["evaluations"])["validation"],
         "test": run["test"],
     }
-    with published(target) as draft:
+    with _filled(target) if target.exists() else published(target) as draft:
         weights.fetch(draft)
         (draft / RUN).unlink()
         store.tokenizer().fetch(draft)
         (draft / DESCRIPTION).write_bytes(json_bytes(description))
         (draft / "README.md").write_text(model_card(manifest, best.trial, run), encoding="utf-8")
     return description
+
+
+def _is_empty(folder: Path) -> bool:
+    """Return whether a folder holds nothing but a new file system's lost+found, or the draft of a killed export."""
+    return all(path.name == "lost+found" or path.name.startswith(DRAFT_PREFIX) for path in folder.iterdir())
+
+
+@contextmanager
+def _filled(folder: Path) -> Iterator[Path]:
+    """Yield a draft path to create, and then move its files into an existing folder.
+
+    A rename cannot replace a mount point, and would lose the folder's permissions. The description is moved last, so
+    that `predict` refuses an incomplete folder.
+    """
+    draft = new_draft_path(folder / DESCRIPTION)
+    moved = []
+    try:
+        yield draft
+        for path in sorted(draft.iterdir(), key=lambda path: path.name == DESCRIPTION):
+            moved.append(path.rename(folder / path.name))
+    except BaseException:
+        for path in moved:
+            remove(path)
+        raise
+    finally:
+        remove(draft)
 
 
 def _find_best_run(store: Store, method: str | None) -> Trained:

@@ -1,6 +1,7 @@
 """`jttm audit`: the ranked errors, the blind sample and its review."""
 
 import csv
+import shutil
 from math import comb
 from pathlib import Path
 
@@ -151,3 +152,26 @@ def test_the_word_model_finds_flipped_labels_and_never_scores_rows_it_was_fitted
     found = word_model.label_probabilities(first, second, (indices + flipped) % 2, indices[::2])
     assert roc_auc_score(flipped[::2], -found) > 0.9
     assert word_model.label_probabilities(["", "?"], ["", ""], np.arange(2), np.arange(2)).tolist() == [1, 1]
+
+
+def test_out_replaces_an_unedited_list_of_errors_and_anything_else_only_when_told(audited, tmp_path):
+    for name in ("errors.jsonl", "errors.csv"):
+        jttm.audit(audited, tmp_path / name)
+        jttm.audit(audited, tmp_path / name, threshold=0.5)
+    errors = read_csv(tmp_path / "errors.csv")
+    assert sum(row["outlier"] == "true" for row in errors) == 100
+
+    jttm.audit(audited, sample=tmp_path / "sheet.csv", threshold=0.5)
+    precious_files = [
+        write_csv(tmp_path / "sheet.csv", [row | {"wrong": "yes"} for row in read_csv(tmp_path / "sheet.csv")]),
+        shutil.copy(audited.parent / "data" / "train.jsonl", tmp_path / "moved.jsonl"),
+        write_csv(tmp_path / "noted.csv", [row | {"note": "seen"} for row in errors]),
+        write_csv(tmp_path / "corrected.csv", [*errors[:-1], errors[-1] | {"label": errors[-1]["predicted"]}]),
+    ]
+    for file in precious_files:
+        content = file.read_bytes()
+        with pytest.raises(jttm.InputError, match="add --overwrite"):
+            jttm.audit(audited, file)
+        assert file.read_bytes() == content
+    assert main(["audit", str(audited), "--out", str(tmp_path / "sheet.csv"), "--overwrite"]) == 0
+    assert len(read_csv(tmp_path / "sheet.csv")) == 400

@@ -2,18 +2,24 @@
 
 import csv
 import datetime
+import errno
+import json
+import shutil
 import tracemalloc
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import jttm
+from jttm.study.commands import export
 from jttm.study.io import chunks, text_file
+from jttm.study.terminal.cli import main
 from tests.support.data import generated_rows, toy_study, write_jsonl
 from tests.support.exports import by_plain_transformers, read_jsonl
 from tests.support.models import save_tiny_model
 from tests.support.studies import prepare_folder, work_through
-from tests.support.table_forms import FORMS, saved
+from tests.support.table_forms import FORMS, delimited, saved, workbook
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +112,7 @@ def test_once_its_encoding_is_known_memory_does_not_grow_with_the_file(model, tm
 @pytest.mark.parametrize(
     ("last_row", "out", "message"),
     [
-        ({"claim": "a"}, "out.jsonl", "line 2: 'evidence' is missing"),
+        ({"claim": "a", "evidence": {"b": 1}}, "out.jsonl", "line 2: 'evidence' holds .* which is not text"),
         ({"claim": "a", "evidence": "b", "prediction": "mine"}, "out.jsonl", "would overwrite"),
         ({"claim": "a", "evidence": "b"}, "out.xlsx", "a .jsonl or a .csv"),
         ({"claim": "a", "evidence": "b"}, "new.jsonl", "is the input file"),
@@ -117,3 +123,121 @@ def test_bad_input_stops_predict_before_any_output(model, tmp_path, last_row, ou
     with pytest.raises(jttm.InputError, match=message):
         jttm.predict(model, file, tmp_path / out)
     assert list(tmp_path.iterdir()) == [file]
+
+
+def with_description(model, folder, **changes):
+    """Copy the model with other keys in its jttm.json. None removes a key."""
+    path = shutil.copytree(model, folder) / "jttm.json"
+    description = json.loads(path.read_text()) | changes
+    path.write_text(json.dumps({key: value for key, value in description.items() if value is not None}))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def text_model(model, tmp_path_factory):
+    """A model that reads one column, `text`, and whose jttm.json has no `clean`."""
+    return with_description(model, tmp_path_factory.mktemp("text") / "model", text=["text"], clean=None)
+
+
+def predicted_rows(model, tmp_path, content, *flags):
+    """Run the command, and return its rows without the columns that it adds."""
+    out = tmp_path / "out.jsonl"
+    assert main(["predict", str(model), str(saved(tmp_path / "new", content)), "--out", str(out), *flags]) == 0
+    return [dict(list(row.items())[:-2]) for row in read_jsonl(out)]
+
+
+@pytest.mark.parametrize("at_a_time", [1, 100])
+@pytest.mark.parametrize(
+    ("content", "texts", "first_empty"),
+    [
+        ('text\ngood\n""\nbad\n""\n', ["good", "", "bad", ""], "line 3"),
+        ("text\r\ngood\r\n\r\nbad\r\n\r\n", ["good", "", "bad"], "line 3"),
+        ("text\r\r\ngood\r\r\nbad\r\r\n", ["good", "bad"], None),
+        ("id,text\n1,good\n\n2,\n3,bad\n,\n", ["good", "", "bad"], "line 4"),
+        (workbook(a=[["text"], ["good"], [], ["bad"]]), ["good", "", "bad"], "row 3"),
+        ('{"text": "good"}\n{"text": null}\n{"id": 3}\n', ["good", None, None], "line 2"),
+    ],
+    ids=["quoted", "blank line", "doubled line ends", "with an id", "xlsx", "json"],
+)
+def test_rows_with_empty_texts_come_out_in_their_places(
+    text_model, tmp_path, capsys, monkeypatch, at_a_time, content, texts, first_empty
+):
+    monkeypatch.setattr(chunks, "ROWS_AT_A_TIME", at_a_time)
+    assert [row.get("text") for row in predicted_rows(text_model, tmp_path, content)] == texts
+    shown = capsys.readouterr().err
+    assert f"the first in {first_empty};" in shown if first_empty else "Warning" not in shown
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,text,,\n1,good,shelf 1,\n2,bad,shelf 2,\n",
+        workbook(a=[["id", "text"], ["1", "good", "shelf 1"], ["2", "bad", "shelf 2"]]),
+    ],
+    ids=["csv", "xlsx"],
+)
+def test_a_filled_column_without_a_name_comes_out(text_model, tmp_path, capsys, content):
+    assert predicted_rows(text_model, tmp_path, content) == [
+        {"id": "1", "text": "good", "": "shelf 1"},
+        {"id": "2", "text": "bad", "": "shelf 2"},
+    ]
+    assert "Warning" not in capsys.readouterr().err
+
+
+def test_predict_names_the_columns_of_a_file_that_lacks_its_text_column(text_model, tmp_path, capsys):
+    rows = [{"id": number, "kind": "text" if number == 3 else "voice", "body": "a good film"} for number in range(9)]
+    assert main(["predict", str(text_model), str(saved(tmp_path / "new.csv", delimited(rows)))]) == 2
+    assert "no column 'text' (the model reads it); its columns are 'id', 'kind', 'body'" in capsys.readouterr().err
+
+
+def test_predict_takes_column_names_and_an_encoding(text_model, tmp_path):
+    lines = ['"good", he said', "très bad, très long"]
+    flags = ["--columns", "text", "--encoding", "mac-roman"]
+    content = "\n".join(lines).encode("mac-roman")
+    assert predicted_rows(text_model, tmp_path, content, *flags) == [{"text": line} for line in lines]
+    with pytest.raises(jttm.InputError, match="should be a text encoding"):
+        jttm.predict(text_model, tmp_path / "new", encoding="klingon")
+
+
+def test_predict_warns_of_text_that_the_model_cannot_read(text_model, tmp_path, capsys):
+    predicted_rows(text_model, tmp_path, "text\ngood 🍕 🍔 🚚\n")
+    assert "the share of unknown tokens is 75%" in capsys.readouterr().err
+
+
+def test_predict_replaces_its_earlier_output_and_another_file_only_when_told(text_model, tmp_path):
+    out = saved(tmp_path / "out.csv", "text,label\nmine,a\n")
+    with pytest.raises(jttm.InputError, match="add --overwrite"):
+        jttm.predict(text_model, [{"text": "good"}], out)
+    assert out.read_text() == "text,label\nmine,a\n"
+    jttm.predict(text_model, [{"text": "good"}], out, overwrite=True)
+    jttm.predict(text_model, [{"text": "bad"}], out)
+    assert out.read_text().splitlines()[1].startswith("bad,")
+
+
+@pytest.mark.parametrize("changes", [{"text": None}, {"max_length": "long"}, {"clean": "all"}])
+def test_a_wrong_key_in_the_description_is_named(model, tmp_path, changes):
+    with pytest.raises(jttm.InputError, match=rf"jttm\.json: {next(iter(changes))}: .* export the model again"):
+        jttm.predict(with_description(model, tmp_path / "model", **changes), [{"text": "good"}])
+
+
+def test_export_fills_an_empty_folder_without_replacing_it_as_a_mount_point_needs(model, tmp_path):
+    (tmp_path / "lost+found").mkdir()
+    inode = tmp_path.stat().st_ino
+    jttm.export(model.with_name("out"), tmp_path)
+    assert tmp_path.stat().st_ino == inode
+    assert {path.name for path in tmp_path.iterdir()} == {"lost+found", *(path.name for path in model.iterdir())}
+    assert jttm.predict(tmp_path, generated_rows(2, 0), progress=False) == 2
+
+
+def test_a_failed_export_leaves_an_existing_folder_empty(model, tmp_path, monkeypatch):
+    rename = Path.rename
+
+    def fail_on_description(path, target):
+        if path.name == export.DESCRIPTION:
+            raise OSError(errno.EIO, "input/output error")
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", fail_on_description)
+    with pytest.raises(OSError, match="input/output"):
+        jttm.export(model.with_name("out"), tmp_path)
+    assert list(tmp_path.iterdir()) == []
