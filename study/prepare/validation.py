@@ -14,7 +14,8 @@ from jttm.study.config.schema import Settings
 from jttm.study.config.training import check_stage_settings, stage_settings
 from jttm.study.data.corpus import Corpus, read_corpus
 from jttm.study.data.findings import share_cut
-from jttm.study.data.warnings import corpus_warnings, length_warnings
+from jttm.study.data.warnings import corpus_warnings, length_warnings, vocabulary_warnings
+from jttm.study.prepare.earlier_reading import keep_earlier_reading
 from jttm.study.prepare.method_checks import check_method, try_sample_weights
 from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.methods.loading import load_method
@@ -44,6 +45,7 @@ def prepare(
 
     `earlier` is the manifest of the study that is being resumed. `before_model` is called once the data is valid.
     """
+    settings = keep_earlier_reading(settings, earlier)
     search = settings.search
     scale = search.threshold_scale
     methods = [load_method(source) for source in settings.methods]
@@ -73,6 +75,7 @@ def prepare(
     max_length = settings.model.max_length
     shares_cut = {name: share_cut(part.rows, encoder.tokenizer, max_length) for name, part in corpus.splits.items()}
     warnings = [*corpus_warnings(corpus), *length_warnings(shares_cut, max_length)]
+    warnings += vocabulary_warnings(corpus, encoder.tokenizer, max_length)
     for method in methods:
         warnings += check_method(method, corpus, encoder.width, encoder.has_last_bias)
         try_sample_weights(method, searches[method.name]["first"], study_config, corpus)
