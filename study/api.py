@@ -20,6 +20,8 @@ def init(
     test: Folder | None = None,
     text: str | Sequence[str] | None = None,
     label: str | None = None,
+    header: bool = True,
+    encoding: str | None = None,
 ) -> str:
     """Return the text of a commented study file for your data, with the text, label and group columns guessed.
 
@@ -36,7 +38,7 @@ def init(
     switch_off_hub_telemetry()
     from jttm.study.commands.init.study_file import starter_study
 
-    return starter_study({"train": train, "validation": validation, "test": test}, text, label)
+    return starter_study({"train": train, "validation": validation, "test": test}, text, label, header, encoding)
 
 
 def check(study: Study, *, overrides: Overrides = (), estimate: bool = False) -> dict[str, Any]:
@@ -231,6 +233,7 @@ def audit(
     threshold: float | None = None,
     sample: Folder | None = None,
     review: Folder | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Rank the training rows that stage 1 gets wrong, with the likeliest wrong labels first.
 
@@ -254,7 +257,8 @@ def audit(
     from jttm.trainables.store.store import Store
 
     out, sample, review = (None if path is None else user_path(path) for path in (out, sample, review))
-    return audit_study(Store(folder), out, sample, review, {"seed": seed, "epoch": epoch, "threshold": threshold})
+    options = {"seed": seed, "epoch": epoch, "threshold": threshold}
+    return audit_study(Store(folder), out, sample, review, options, overwrite)
 
 
 def export(folder: Folder, to: Folder, *, method: str | None = None) -> dict[str, Any]:
@@ -280,7 +284,15 @@ def export(folder: Folder, to: Folder, *, method: str | None = None) -> dict[str
 
 
 def predict(
-    model: Folder, file: Any, out: Folder | None = None, *, progress: bool = True, trust_remote_code: bool = False
+    model: Folder,
+    file: Any,
+    out: Folder | None = None,
+    *,
+    progress: bool = True,
+    trust_remote_code: bool = False,
+    columns: Sequence[str] | None = None,
+    encoding: str | None = None,
+    overwrite: bool = False,
 ) -> int:
     """Label rows with an exported model. They are written in order, with a new column `prediction`.
 
@@ -305,7 +317,14 @@ def predict(
     is_path = isinstance(file, str | os.PathLike)
     source = str(user_path(file)) if is_path else InMemory(file, f"the {type(file).__name__}")
     return predict_table(
-        user_path(model).resolve(), source, user_path(out) if out else None, progress, trust_remote_code
+        user_path(model).resolve(),
+        source,
+        user_path(out) if out else None,
+        progress=progress,
+        trust_remote_code=trust_remote_code,
+        columns=columns,
+        encoding=encoding,
+        overwrite=overwrite,
     )
 
 

@@ -77,6 +77,8 @@ def _parser() -> argparse.ArgumentParser:
         help="the text column; give it twice for a sentence pair (default: guessed)",
     )
     init.add_argument("--label", metavar="COLUMN", help="the label column (default: guessed)")
+    init.add_argument("--no-header", dest="header", action="store_false", help="the first row is data")
+    init.add_argument("--encoding", metavar="NAME", help="such as windows-1250 (default: detected)")
     check = add("check", _check, "validate a study and show its groups, without training", _study_options, _json_option)
     check.add_argument(
         "--estimate", action="store_true", help="time a few steps, and estimate the study's time and disk space"
@@ -103,6 +105,7 @@ def _parser() -> argparse.ArgumentParser:
         "audit", _audit, "list the training rows whose labels are most likely wrong", _folder_option, _json_option
     )
     audit.add_argument("--out", metavar="FILE", help="a .jsonl or .csv file for every row that stage 1 gets wrong")
+    audit.add_argument("--overwrite", action="store_true", help="let --out replace a file with other content")
     audit.add_argument("--seed", type=int, help="the seed of the stage-1 run (default: the first)")
     audit.add_argument("--epoch", type=int, help="the stage-1 epoch (default: the last)")
     audit.add_argument("--threshold", type=float, help="the outlier threshold (default: that of jtt-m's best trial)")
@@ -119,6 +122,9 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("model", metavar="FOLDER", help="a folder written by `jttm export`")
     predict.add_argument("file", metavar="FILE", help="a table with the study's text columns")
     predict.add_argument("--out", metavar="FILE", help="a .jsonl or .csv file (default: standard output)")
+    predict.add_argument("--overwrite", action="store_true", help="let --out replace a file with other content")
+    predict.add_argument("--columns", metavar="NAME", nargs="+", help="the columns of a file that has no header")
+    predict.add_argument("--encoding", metavar="NAME", help="such as windows-1250 (default: detected)")
     predict.add_argument(
         "--trust-remote-code", action="store_true", help="allow a model that includes Python code to run it"
     )
@@ -159,7 +165,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def _init(arguments: argparse.Namespace) -> None:
-    options = {name: getattr(arguments, name) for name in ("validation", "test", "text", "label")}
+    options = {name: getattr(arguments, name) for name in ("validation", "test", "text", "label", "header", "encoding")}
     study = api.init(arguments.train, **options)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # the output is usually saved as a file
@@ -204,7 +210,8 @@ def _audit(arguments: argparse.Namespace) -> None:
     from jttm.analysis.report.terminal import audit_text
 
     options = {name: getattr(arguments, name) for name in ("seed", "epoch", "threshold", "sample", "review")}
-    _show(api.audit(arguments.folder, arguments.out, **options), audit_text, arguments.json)
+    audited = api.audit(arguments.folder, arguments.out, overwrite=arguments.overwrite, **options)
+    _show(audited, audit_text, arguments.json)
 
 
 def _export(arguments: argparse.Namespace) -> None:
@@ -217,7 +224,8 @@ def _export(arguments: argparse.Namespace) -> None:
 
 
 def _predict(arguments: argparse.Namespace) -> None:
-    api.predict(arguments.model, arguments.file, arguments.out, trust_remote_code=arguments.trust_remote_code)
+    options = {name: getattr(arguments, name) for name in ("trust_remote_code", "columns", "encoding", "overwrite")}
+    api.predict(arguments.model, arguments.file, arguments.out, **options)
 
 
 def _ui(arguments: argparse.Namespace) -> None:
