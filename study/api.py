@@ -31,6 +31,8 @@ def init(
         test: The test table. Without it and `validation`, test rows are taken from `train`.
         text: The text column, or two for a sentence pair, in place of a guess.
         label: The label column, in place of a guess.
+        header: False if the first row is data.
+        encoding: The encoding of text files, such as "windows-1250". The default is to detect it.
 
     Example:
         >>> Path("study.yaml").write_text(jttm.init("claims.csv", label="verdict"), encoding="utf-8")
@@ -100,7 +102,7 @@ def run(
         >>> report["methods"]["jtt-m"]["params"]
     """
     switch_off_hub_telemetry()
-    from jttm.analysis.report.wording import printable
+    from jttm.analysis.report.wording import count_text, printable
     from jttm.study.config.loading import load_settings
     from jttm.study.driver.address import cluster_address
     from jttm.study.driver.dashboard import require_dashboard_packages
@@ -117,8 +119,8 @@ def run(
     driver = Driver(store, cluster, settings.tracking.model_dump(), dashboard)
     with closing(driver), opened(store, settings, for_cluster=bool(cluster), before_model=driver.start) as manifest:
         if progress:
-            trials = sum(plan["trials"] for plan in manifest["searches"].values())
-            opening = f"Study {manifest['name']}: {trials} trials on {manifest['splits']['train']['rows']:,} rows"
+            trials = count_text(sum(plan["trials"] for plan in manifest["searches"].values()), "trial")
+            opening = f"Study {manifest['name']}: {trials} on {count_text(manifest['splits']['train']['rows'], 'row')}"
             for line in [opening, *(f"Warning: {warning}" for warning in manifest["warnings"])]:
                 print(printable(line), file=sys.stderr)
         with live_progress(store) if progress else nullcontext(lambda: None) as watch:
@@ -245,6 +247,7 @@ def audit(
         threshold: The `mahalanobis_threshold` that marks outliers. The default is that of JTT-m's best trial.
         sample: Write a review sheet to this file: outliers and other errors, shuffled and unmarked.
         review: Read a filled-in review sheet, and test whether the outliers have more wrong labels.
+        overwrite: Let `out` replace a file that has other content.
 
     Returns:
         What `jttm audit --json` prints.
@@ -302,6 +305,9 @@ def predict(
         out: A .jsonl or .csv file. The default is standard output.
         progress: Show progress on standard error.
         trust_remote_code: Allow a model that includes Python code to run it.
+        columns: The column names of a file that has no header.
+        encoding: The encoding of a text file, such as "windows-1250". The default is to detect it.
+        overwrite: Let `out` replace a file that has other content.
 
     Returns:
         The number of rows.

@@ -104,12 +104,12 @@ def test_a_folder_of_each_released_format_opens_whole_and_is_migrated_when_it_ru
     assert all(report[key] == expected[key] for key in ("state", "work", "trials"))
     assert report["methods"].keys() == expected["methods"].keys()
     assert all(report["methods"][name].items() >= method.items() for name, method in expected["methods"].items())
-    assert [own["verdict"] for own in report["comparisons"]] == [own["verdict"] for own in expected["comparisons"]]
+    assert [row["verdict"] for row in report["comparisons"]] == [row["verdict"] for row in expected["comparisons"]]
     jttm.export(store.folder, tmp_path / "exported")
     assert jttm.predict(tmp_path / "exported", tmp_path / "data" / "test.jsonl", tmp_path / "labelled.jsonl") == 60
 
     prepare_folder(tmp_path / "study.yaml", store.folder)
     assert (store.manifest()["format"], remove_damaged(store), work_through(store)) == (FORMAT, [], [])
-    assert summary(store) == report
+    assert summary(store) | {"warnings": None} == report | {"warnings": None}  # stored ones are worded anew
     prepare_folder(tmp_path / "study.yaml", store.folder, {"search.trials": 3, "confirm.seeds": 0})
     assert [job.title for job in work_through(store) if job.method != "dfr"] == ["jtt-m trial 2"]

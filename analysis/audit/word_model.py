@@ -11,7 +11,7 @@ from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.methods.last_layer import stratified_folds
 
 FOLDS = 5
-MOST_FITTED_ROWS = 30_000
+MAX_FITTED_ROWS = 30_000
 _WORD = re.compile(r"\w+")
 
 
@@ -21,7 +21,7 @@ def label_probabilities(first: Sequence[str], second: Sequence[str], labels: Int
     from sklearn.linear_model import LogisticRegression
 
     generator = np.random.default_rng(0)
-    sample = generator.permutation(len(labels))[:MOST_FITTED_ROWS]
+    sample = generator.permutation(len(labels))[:MAX_FITTED_ROWS]
     used = np.union1d(sample, rows)
     features = _build_features([first[row] for row in used], [second[row] for row in used])
     labels = labels[used]

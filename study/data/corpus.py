@@ -94,7 +94,7 @@ def _require_large_group(splits: dict[str, CorpusSplit], min_group_size: int) ->
         largest = max(split.summary["groups"].values())
         if name != "train" and largest < min_group_size:
             raise InputError(
-                f"min_group_size is {min_group_size:,}, but the largest group of {name} has {largest:,} rows; "
+                f"min_group_size is {min_group_size:,}, but the size of the largest group of {name} is {largest:,}; "
                 f"lower min_group_size, or give {name} more rows"
             )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jttm.analysis.report.wording import count_text
 from jttm.study.data.attributes import MISSING
 from jttm.study.data.corpus import Corpus
 from jttm.trainables.config.parameters import Params
@@ -66,8 +67,8 @@ def _check_training_groups(method: str, corpus: Corpus) -> Iterator[str]:
             "add the values, or use a method that needs groups on validation only"
         )
     if lacks_attribute.any():
-        count = lacks_attribute.sum()
-        yield f"{count:,} training rows have a missing attribute. {method} treats them as separate {MISSING} groups"
+        rows = count_text(int(lacks_attribute.sum()), "training row")
+        yield f"an attribute is missing in {rows}. {method} treats such rows as separate {MISSING} groups"
 
 
 def _check_validation_rows(method: str, corpus: Corpus) -> Iterator[str]:
@@ -82,4 +83,5 @@ def _check_validation_rows(method: str, corpus: Corpus) -> Iterator[str]:
             f"min_group_size; these have fewer: {some(lacking)}"
         )
     if (smallest := sizes[is_large_enough].min()) < MIN_ROWS_TO_FIT_ON:
-        yield f"{method} fits its last layer on validation, where the smallest group has only {smallest} rows"
+        rows = count_text(int(smallest), "row")
+        yield f"{method} fits its last layer on validation, where the smallest group has only {rows}"

@@ -50,9 +50,9 @@ class Slots:
     def refusal(self, nodes: Sequence[Resources]) -> str:
         """Return the error message for when no node can take a run. Ray would leave it pending for ever."""
         if self.is_cluster:
-            kinds = {f"{node.get('CPU', 0):g} CPUs and {node.get('GPU', 0):g} GPUs" for node in nodes}
+            kinds = {_amounts(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes}
             return (
-                f"resources asks for {self.cpus:g} CPUs and {self.gpus:g} GPUs for each trial; no node has that, and "
+                f"resources asks for {_amounts(self.cpus, self.gpus)} for each trial; no node has that, and "
                 f"no autoscaler offers one. The cluster's nodes have {'; '.join(sorted(kinds))}"
             )
         if self.cpus > (cpus := nodes[0].get("CPU", 0)):
@@ -65,3 +65,8 @@ class Slots:
 
 def _floor(number: float) -> int:
     return math.floor(number + 1e-9)
+
+
+def _amounts(cpus: float, gpus: float) -> str:
+    amounts = {"CPU": cpus, "GPU": gpus}
+    return " and ".join(f"{count:g} {unit}{'' if count == 1 else 's'}" for unit, count in amounts.items())

@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from jttm.analysis.report.wording import duration, percent, printable
+from jttm.analysis.report.wording import count_text, duration, percent, printable
 from jttm.analysis.status import status
 from jttm.trainables.store.store import Store
 
@@ -73,7 +73,7 @@ def _counts(now: Mapping[str, Any]) -> tuple[int, int]:
 def _summary(now: Mapping[str, Any]) -> str:
     ended, planned = _counts(now)
     short = ", ".join(f"{count} {state}" for state in ("pruned", "failed") if (count := _total(now, state)))
-    parts = [f"{ended}/{planned} trials" + (f" ({short})" if short else "")]
+    parts = [f"{ended}/{count_text(planned, 'trial')}" + (f" ({short})" if short else "")]
     if now["confirmation"]["ended"] or (ended == planned and now["confirmation"]["planned"]):
         parts.append("{ended}/{planned} confirmation runs".format_map(now["confirmation"]))
     scores = {name: method["best_worst_group"] for name, method in now["methods"].items()}

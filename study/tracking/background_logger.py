@@ -11,7 +11,7 @@ from jttm.trainables.store.records import Evaluation, StudyState, Trial, trial_n
 
 # The pause between retries doubles from the first to the longest.
 FIRST_PAUSE_SECONDS = 2.0
-LONGEST_PAUSE_SECONDS = 60.0
+MAX_PAUSE_SECONDS = 60.0
 
 LiveEvaluations = Mapping[str, Sequence[Evaluation]]  # the epochs so far of each unfinished run, by its key
 
@@ -84,7 +84,7 @@ class BackgroundLogger:
             except Exception as error:
                 if brief(error) != self.error:
                     traceback.print_exc()
-                pause = FIRST_PAUSE_SECONDS if self.error is None else min(2 * pause, LONGEST_PAUSE_SECONDS)
+                pause = FIRST_PAUSE_SECONDS if self.error is None else min(2 * pause, MAX_PAUSE_SECONDS)
                 self.error = brief(error)
             if is_last_try:
                 return

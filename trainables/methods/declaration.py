@@ -13,7 +13,7 @@ from jttm.trainables.methods.builtin import METHODS_AND_ALIASES
 # Names become folder names and MLflow keys.
 METHOD_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,49}")
 PARAMETER_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,49}")
-RESERVED_PARAMETERS = {"method", "seed", *TRAINING_RULES}
+RESERVED_PARAMETERS = {"method", "seed", "seeds", "min_group_size", "threshold_scale", *TRAINING_RULES}
 PUBLIC_ATTRIBUTES = [name for name in vars(Method) if not name.startswith("_")]
 
 

@@ -20,7 +20,7 @@ THRESHOLDS = {
 
 
 class JTTm(JTT):
-    """JTT without upweighting the errors that are outliers in their class, by Mahalanobis distance.
+    """Train twice, upweighting the first model's errors unless they are outliers by Mahalanobis distance.
 
     Chen, Kruengkrai and Yamagishi 2022. An outlier stays in the training set, once.
     """

@@ -9,7 +9,7 @@ from jttm.study.commands.init.yaml_writing import format_setting, format_value
 from jttm.study.config.schema import Model
 from jttm.trainables.errors import some
 
-METHODS = ("erm", "jtt", "jtt-m", "jtt-m-plus")
+METHODS = ("erm", "jtt", "jtt-m", "group-refit")
 ENDING = """
 # A small model, for trying things out on a CPU. With a GPU, take a larger one: google-bert/bert-base-uncased.
 model: {{name: {model.name}, max_length: {model.max_length}}}

@@ -147,7 +147,7 @@ def test_the_word_model_finds_flipped_labels_and_never_scores_rows_it_was_fitted
     generator = np.random.default_rng(0)
     noise = word_model.label_probabilities(first, second, generator.integers(2, size=400), indices)
     assert noise.mean() == pytest.approx(0.5, abs=0.02)
-    monkeypatch.setattr(word_model, "MOST_FITTED_ROWS", 200)
+    monkeypatch.setattr(word_model, "MAX_FITTED_ROWS", 200)
     flipped = generator.random(400) < 0.1
     found = word_model.label_probabilities(first, second, (indices + flipped) % 2, indices[::2])
     assert roc_auc_score(flipped[::2], -found) > 0.9

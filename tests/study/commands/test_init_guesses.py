@@ -116,9 +116,9 @@ def test_negation_is_a_group_only_where_it_is_tied_to_the_label_and_the_groups_a
 
 
 def test_a_method_that_the_validation_rows_cannot_support_is_left_out(tmp_path):
-    assert init(tmp_path, TICKETS)[0]["methods"] == ["erm", "jtt", "jtt-m", "jtt-m-plus"]
+    assert init(tmp_path, TICKETS)[0]["methods"] == ["erm", "jtt", "jtt-m", "group-refit"]
     assert init(tmp_path, TICKETS[:9])[0]["methods"] == ["erm", "jtt", "jtt-m"]
-    assert "left out: jtt-m-plus fits its last layer on validation" in (tmp_path / "study.yaml").read_text()
+    assert "left out: group-refit fits its last layer on validation" in (tmp_path / "study.yaml").read_text()
 
 
 def test_every_value_of_a_split_column_is_mapped_even_if_the_sample_misses_it(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from jttm.study.tracking import background_logger as feed
 def quick(monkeypatch):
     monkeypatch.setenv("STAND_IN_SECONDS", "0")
     monkeypatch.setattr(feed, "FIRST_PAUSE_SECONDS", 0.01)
-    monkeypatch.setattr(feed, "LONGEST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(feed, "MAX_PAUSE_SECONDS", 0.01)
 
 
 @pytest.mark.parametrize(

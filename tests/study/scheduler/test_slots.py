@@ -41,4 +41,4 @@ def test_a_request_that_only_nodes_together_meet_fits_none():
     slots = Slots(4, 1, is_cluster=True)
     nodes = [{"CPU": 8}, {"CPU": 2, "GPU": 1}]
     assert not any(map(slots.on, nodes))
-    assert slots.refusal(nodes).endswith("nodes have 2 CPUs and 1 GPUs; 8 CPUs and 0 GPUs")
+    assert slots.refusal(nodes).endswith("nodes have 2 CPUs and 1 GPU; 8 CPUs and 0 GPUs")

@@ -29,7 +29,7 @@ LOCAL = {"mlflow": None, "optuna": None}
 def quick(monkeypatch):
     monkeypatch.setenv("STAND_IN_SECONDS", "0")
     monkeypatch.setattr(background_logger, "FIRST_PAUSE_SECONDS", 0.01)
-    monkeypatch.setattr(background_logger, "LONGEST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(background_logger, "MAX_PAUSE_SECONDS", 0.01)
 
 
 def run_with_loggers(store, tracking=LOCAL, stop_after=None, before_closing=lambda loggers: None):
