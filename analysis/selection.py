@@ -1,12 +1,13 @@
 """Select each method's best trial, and the run to export. Only validation scores are used."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple, Self
 
+from jttm.trainables.metrics.pooling import complete_runs_by_trial, pooled_trials
 from jttm.trainables.metrics.scores import rank_key, shortfall
-from jttm.trainables.store.records import Manifest, Scores, Trial
+from jttm.trainables.store.records import Manifest, RaceResult, Scores, Trial
 from jttm.trainables.store.store import Store
 
 
@@ -23,39 +24,62 @@ class Trained(NamedTuple):
 class Selection:
     """A study's trials, with each method's best trial and that trial's confirmation runs."""
 
-    trials: Sequence[Trial]
+    trials: Sequence[Trial]  # each pooled with its race runs
     floor: float | None  # the lowest average accuracy that search.max_average_drop allows
     best_trials: dict[str, Trial]  # by method; a method is absent if none of its trials qualifies
     confirmations: dict[str, list[Trial]]  # by method, the confirmation runs of its best trial, sorted by seed
     has_former_best_trials: bool  # whether a trial that is no longer the best was evaluated on the test split
+    race_runs: Sequence[Trial]
+    races: Mapping[str, RaceResult]  # by method
 
     @classmethod
     def read(cls, store: Store) -> Self:
-        return cls.of(store.manifest(), store.trials(), store.trials("confirm"))
+        manifest = store.manifest()
+        if manifest["settings"]["search"].get("strategy") != "race":
+            return cls.of(manifest, store.trials(), store.trials("confirm"), [], {})
+        return cls.of(manifest, store.trials(), store.trials("confirm"), store.trials("race"), store.race_results())
 
     @classmethod
-    def of(cls, manifest: Manifest, trials: Sequence[Trial], confirmations: Sequence[Trial]) -> Self:
+    def of(
+        cls,
+        manifest: Manifest,
+        trials: Sequence[Trial],
+        confirmations: Sequence[Trial],
+        race_runs: Sequence[Trial],
+        races: Mapping[str, RaceResult],
+    ) -> Self:
         floor = average_floor(trials, manifest["settings"]["search"]["max_average_drop"])
+        trials = pooled_trials(trials, race_runs)
         by_seed = sorted(confirmations, key=lambda trial: trial["seeds"])
         best_trials = {}
         current = {}
         for method in manifest["searches"]:
-            if best := best_trial(trials, method, None if method == "erm" else floor):
+            candidates = trials
+            if method in races:
+                candidates = [trial for trial in trials if trial["number"] == race_winner(races[method])]
+            if best := best_trial(candidates, method, None if method == "erm" else floor):
                 best_trials[method] = best
                 current[method] = [run for run in by_seed if (run["method"], run["number"]) == (method, best["number"])]
         has_former_best_trials = _count_tested(confirmations) > _count_tested(chain(*current.values()))
-        return cls(trials, floor, best_trials, current, has_former_best_trials)
+        return cls(trials, floor, best_trials, current, has_former_best_trials, race_runs, races)
 
     def confirmed(self, method: str) -> list[Trial]:
         """Return the complete confirmation runs of the method's best trial."""
         return [trial for trial in self.confirmations.get(method, []) if trial["state"] == "complete"]
 
     def exportable(self) -> dict[str, Trained]:
-        """Return each method's best confirmation run on validation, or else the best run of its best trial."""
-        return {
-            method: max(_runs_of(self.confirmed(method) or [best]), key=lambda run: rank_key(run.validation))
-            for method, best in self.best_trials.items()
-        }
+        """Return each method's best run on validation: a confirmation run, else a race run, else a search run."""
+        race_runs = complete_runs_by_trial(self.race_runs)
+        exportable = {}
+        for method, best in self.best_trials.items():
+            candidates = self.confirmed(method) or race_runs[method, best["number"]] or [best]
+            exportable[method] = max(_runs_of(candidates), key=lambda run: rank_key(run.validation))
+        return exportable
+
+
+def race_winner(result: RaceResult) -> int | None:
+    """Return the number of the trial that won, or None if no trial qualified."""
+    return result["contenders"][0]["trial"] if result["contenders"] else None
 
 
 def best_trial(trials: Iterable[Trial], method: str, floor: float | None = None) -> Trial | None:

@@ -15,8 +15,10 @@ def status(store: Store) -> dict[str, Any]:
     for method, plan in manifest["searches"].items():
         states = [trial["state"] for trial in selection.trials if trial["method"] == method]
         scores = selection.best_trials[method]["validation"] if method in selection.best_trials else None
+        race = selection.races.get(method)
+        has_stopped = race and race["stopped_early"] and race["planned_trials"] == plan["trials"]
         methods[method] = {
-            "planned": max(plan["trials"], len(states)),
+            "planned": len(states) if has_stopped else max(plan["trials"], len(states)),
             "complete": states.count("complete"),
             "pruned": states.count("pruned"),
             "failed": states.count("failed"),
@@ -37,6 +39,7 @@ def status(store: Store) -> dict[str, Any]:
         "warnings": activity["warnings"],
         "methods": methods,
         "confirmation": {"planned": planned, "ended": ended},
+        "race_runs": sum(run["state"] != "running" for run in selection.race_runs),
         "training": activity["training"],
         "seconds_left": activity["seconds_left"],
         "dashboard": activity.get("dashboard"),

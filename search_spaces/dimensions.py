@@ -1,12 +1,13 @@
 """A dimension of a search space: a range, or a list of choices. A fixed value is a list of one."""
 
 import math
+import random
 from decimal import Decimal
 from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from jttm.trainables.config.parameters import Number, Rule, Value
+from jttm.trainables.config.parameters import Number, Params, Rule, Value
 from jttm.trainables.errors import InputError, unknown_name
 
 # As stored in a study folder: {"low", "high", "log", "step"}, or a list.
@@ -99,6 +100,21 @@ def nearest(dimension: Dimension, wanted: Any) -> Value:
     if dimension["step"] is None:
         return float(inside)
     return grid_value(dimension, round((inside - dimension["low"]) / dimension["step"]))
+
+
+def random_settings(space: Space, count: int) -> list[Params]:
+    """Return `count` settings that are spread over the space. They are the same every time."""
+    generator = random.Random(0)
+
+    def draw(dimension: Dimension) -> Value:
+        if isinstance(dimension, list):
+            return generator.choice(dimension)
+        low = dimension["low"]
+        high = dimension["high"]
+        share = generator.random()
+        return nearest(dimension, low * (high / low) ** share if dimension["log"] else low + (high - low) * share)
+
+    return [{name: draw(dimension) for name, dimension in space.items()} for _ in range(count)]
 
 
 def _exact(number: Value) -> Decimal:

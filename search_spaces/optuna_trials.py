@@ -22,8 +22,14 @@ STATES = {
 }
 
 
-def frozen(trial: Trial, space: Space, floor: float | None) -> FrozenTrial:
-    """Return `trial` as a FrozenTrial, for `Study.add_trial`."""
+def frozen(trial: Trial, space: Space, floor: float | None, winner: int | None = None) -> FrozenTrial:
+    """Return `trial` as a FrozenTrial, for `Study.add_trial`.
+
+    `winner` is the trial that won the method's race. The others violate a constraint, so that Optuna picks it too.
+    """
+    constraints = _constraints(trial, floor)
+    if winner is not None and trial["validation"]:
+        constraints["lost_race"] = float(trial["number"] != winner)
     result = optuna.create_trial(
         state=STATES[trial["state"]],
         value=_objective_value(trial),
@@ -31,7 +37,7 @@ def frozen(trial: Trial, space: Space, floor: float | None) -> FrozenTrial:
         distributions={name: distribution(dimension) for name, dimension in space.items()},
         user_attrs=_user_attrs(trial),
         intermediate_values=intermediate_values(trial["checks"]),
-        constraints=_constraints(trial, floor),
+        constraints=constraints,
     )
     result.datetime_start = datetime.fromtimestamp(trial["started"])
     result.datetime_complete = datetime.fromtimestamp(trial["ended"]) if trial["ended"] else None

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from jttm.search_spaces import race
 from jttm.search_spaces.dimensions import Space, grid_size, is_fixed, largest, nearest, parse_dimension
 from jttm.trainables.config.study_config import TRAINING_RULES, ThresholdScale, TrainingConfig
 from jttm.trainables.errors import InputError, unknown_name
-from jttm.trainables.methods.base import Method
+from jttm.trainables.methods.base import Method, has_refit
 from jttm.trainables.methods.builtin import METHODS, parameter_rules
 from jttm.trainables.store.records import SearchPlan
 
@@ -56,7 +57,13 @@ def stage1_epochs(written: Mapping[str, object], methods: Sequence[Method], scal
 
 
 def plan_search(
-    method: Method, space: Space, scale: ThresholdScale, training: TrainingConfig, sampler: str, trials: int | None
+    method: Method,
+    space: Space,
+    scale: ThresholdScale,
+    training: TrainingConfig,
+    sampler: str,
+    trials: int | None,
+    strategy: str = "single",
 ) -> SearchPlan:
     """Plan one method's search. Its first trial has the values in `space` that are closest to the defaults."""
     defaults: dict[str, Any] = asdict(training)
@@ -66,7 +73,15 @@ def plan_search(
         trials = 1
     elif sampler == "grid":
         trials = min(grid_cells(space), trials or MAX_TRIALS)
-    return SearchPlan(space=space, first=first, trials=trials or DEFAULT_TRIALS)
+    trials = trials or DEFAULT_TRIALS
+    # The trials of a refit share their encoders, so a new seed would cost as much as the whole search.
+    has_race = strategy == "race" and trials >= race.MIN_TRIALS and not has_refit(method)
+    if has_race and trials > race.MAX_TRIALS:
+        raise InputError(
+            f"{method.name} has {trials:,} trials, and the limit for search.strategy: race is {race.MAX_TRIALS:,}; "
+            "lower search.trials, or set search.strategy: single"
+        )
+    return SearchPlan(space=space, first=first, trials=trials, race=has_race)
 
 
 def grid_cells(space: Space) -> int:

@@ -12,6 +12,7 @@ from jttm.analysis.filtering import Distances, best_jtt_m_trials, distances_by_s
 from jttm.analysis.report import figures, provenance, tables
 from jttm.analysis.report.audited import MAX_ROWS_SHOWN, errors_table
 from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
+from jttm.analysis.report.race import race_sentences, race_table
 from jttm.analysis.report.wording import (
     count_text,
     cross_fitting_note,
@@ -26,7 +27,7 @@ from jttm.trainables.store.store import PAGE, TABLES, Store
 
 FORMATS = {"md": as_markdown, "csv": as_csv, "tex": as_latex}
 # An extended study may no longer have these tables. Their old files are then removed.
-OPTIONAL_TABLES = ("comparisons", "scores", "drop", "groups", "winners")
+OPTIONAL_TABLES = ("comparisons", "scores", "drop", "groups", "winners", "race")
 
 
 def write_page(
@@ -46,6 +47,7 @@ def write_page(
         "comparisons": tables.comparisons_table(report),
         "winners": tables.best_trials_table(report),
         "drop": tables.drop_table(report),
+        "race": race_table(report),
         "front": tables.front_table(report),
         "trials": tables.trials_table("Validation accuracy (%) of every trial", report["trials"]),
         "compute": provenance.compute_table(store, selection.trials),
@@ -100,6 +102,7 @@ def write_page(
         tables=all_tables,
         figures={name: base64.b64encode(svg.encode()).decode() for name, svg in svgs.items()},
         outlier_methods=outlier_methods,
+        races=race_sentences(report),
         cross_fitting=cross_fitting_note(report["methods"]),
     )
     _write_files(store, page, all_tables)

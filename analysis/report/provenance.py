@@ -43,12 +43,14 @@ def read_runs(store: Store) -> tuple[dict[str, list[Run]], list[str]]:
 
 def compute_table(store: Store, trials: Sequence[Trial]) -> Table:
     """Tabulate the number of runs and their time, by phase, stage and device."""
-    confirm_seeds = set(store.manifest()["confirm_seeds"])
+    manifest = store.manifest()
+    phases = dict.fromkeys(manifest.get("race_seeds", []), "race")
+    phases |= dict.fromkeys(manifest["confirm_seeds"], "confirmation")
     runs_by_stage, _ = read_runs(store)
     seconds = defaultdict(list)
     for stage, runs in runs_by_stage.items():
         for run in runs:
-            phase = "confirmation" if run["seed"] in confirm_seeds else "search"
+            phase = phases.get(run["seed"], "search")
             kind = "last layers" if "encoder" in run else f"stage {stage[-1]}"
             seconds[f"{phase}, {kind}", f"{run['device']} ({run['precision']})"].append(run["seconds"])
     finished = {key for trial in trials if trial["state"] == "complete" for key in trial["runs"]}

@@ -91,4 +91,19 @@ def _summarise_method(name: str, traits: MethodTraits, selection: Selection) -> 
         "validation": best["validation"] if best else None,
         "fresh_validation": [{"seed": trial["seeds"][0], **trial["by_seed"][0]} for trial in confirmed],
         "test": [{"seed": trial["seeds"][0], **trial["test"]} for trial in confirmed if trial["test"]],
+        "race": _summarise_race(name, selection) if best and name in selection.races else None,
     }
+
+
+def _summarise_race(method: str, selection: Selection) -> dict[str, Any]:
+    result = selection.races[method]
+    by_seed = {
+        trial["number"]: [
+            {"seed": seed, "worst_group": scores["worst_group"], "average": scores["average"]}
+            for seed, scores in zip(trial["seeds"], trial["by_seed"], strict=False)
+        ]
+        for trial in selection.trials
+        if trial["method"] == method
+    }
+    contenders = [{**contender, "runs": by_seed.get(contender["trial"], [])} for contender in result["contenders"]]
+    return {key: value for key, value in result.items() if key != "basis"} | {"contenders": contenders}

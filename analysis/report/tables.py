@@ -170,7 +170,7 @@ def outliers_table(method: str, counts: Sequence[tuple[str, str, int, int]]) -> 
         [kind, name, f"{errors:,}", f"{outliers:,}", percent(outliers / errors if errors else None)]
         for kind, name, errors, outliers in counts
     ]
-    title = f"Stage-1 errors that the best trial of {method} treats as outliers, summed over the search's seeds"
+    title = f"Stage-1 errors that the best trial of {method} treats as outliers, summed over its seeds"
     return Table(title, ["", "name", "errors", "outliers", "share (%)"], rows, text_columns=(0, 1))
 
 

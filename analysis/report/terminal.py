@@ -8,6 +8,7 @@ from jttm.analysis.report import tables
 from jttm.analysis.report.audited import review_table, shorten
 from jttm.analysis.report.checked import attribute_sentence, estimate_sentences, sizes_table
 from jttm.analysis.report.formats import Table, as_text
+from jttm.analysis.report.race import race_sentences
 from jttm.analysis.report.tables import Json
 from jttm.analysis.report.wording import (
     count_text,
@@ -51,6 +52,8 @@ def status_text(status: Json) -> str:
         for name, method in status["methods"].items()
     ]
     notes = []
+    if status["race_runs"]:
+        notes.append(f"Race runs: {status['race_runs']}")
     confirmation = status["confirmation"]
     if confirmation["planned"]:
         notes.append(f"Confirmation runs: {confirmation['ended']} of {confirmation['planned']}")
@@ -77,6 +80,7 @@ def report_text(report: Json) -> str:
         _lines(descriptions),
         tables.groups_table(report, intervals=False) if best_trials.rows else "",
         best_trials,
+        _lines(race_sentences(report)),
         _lines(filter(None, [cross_fitting_note(report["methods"])])),
         tables.drop_table(report),
         _lines(failures),

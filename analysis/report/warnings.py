@@ -29,7 +29,7 @@ def study_warnings(manifest: Manifest, selection: Selection) -> Iterator[str]:
             "trials and epochs; the scores are optimistic, most of all for the method with the most trials; "
             "set data.test for unbiased scores"
         )
-    for trials in selection.confirmations.values():
+    for trials in [selection.race_runs, *selection.confirmations.values()]:
         for trial in trials:
             if trial["failure"]:
                 yield f"{trial_name(trial)} failed: {trial['failure']['message']}"

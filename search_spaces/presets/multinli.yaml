@@ -21,9 +21,11 @@ training:
   warmup: 0
   max_grad_norm: 1
   precision: fp16
+  evaluations_per_epoch: 1
 stage1: {optimizer: sgd, momentum: 0.9, max_grad_norm: 0}
 methods: [erm, jtt, jtt-m]
 search:
+  strategy: race
   trials: 12
   threshold_scale: paper
   space:                       # the first trial has the authors' values: 2 epochs, upweight 4 (their up=3), df 5

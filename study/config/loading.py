@@ -27,6 +27,8 @@ from jttm.trainables.store.storage import is_uri, storage_path
 StudySource = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any]
 
+RACE_EVALUATIONS_PER_EPOCH = 4
+
 
 def load_settings(study: StudySource, overrides: Overrides = ()) -> Settings:
     tree, folder, default_name = _read(study)
@@ -36,22 +38,36 @@ def load_settings(study: StudySource, overrides: Overrides = ()) -> Settings:
         overridden.add(key)
     # A key without a value, as when the lines below it are commented out, gets its default.
     tree = {"name": default_name} | {key: value for key, value in tree.items() if value is not None or key == "data"}
-    methods = _validate(tree).methods
+    written = _validate(tree)
+    if written.search.strategy == "race":
+        _add_race_defaults(tree)
     _resolve_paths(tree, folder, overridden)
     folders = [Path.cwd(), folder] if "methods" in overridden else [folder]
-    tree["methods"] = [locate_method(entry, folders) for entry in methods]
+    tree["methods"] = [locate_method(entry, folders) for entry in written.methods]
     settings = _validate(tree)
+    settings._has_preset_strategy = _is_preset(study) and not overridden & {"search", "search.strategy"}
     _check_across_keys(settings)
     return settings
+
+
+def _add_race_defaults(tree: dict[str, Any]) -> None:
+    """Fill in the defaults that differ under `search.strategy: race`. A range of the user's keeps its usual scale."""
+    tree.setdefault("training", {}).setdefault("evaluations_per_epoch", RACE_EVALUATIONS_PER_EPOCH)
+    if "mahalanobis_threshold" not in tree["search"].get("space", {}):
+        tree["search"].setdefault("threshold_scale", "error_share")
+
+
+def _is_preset(study: StudySource) -> bool:
+    return not isinstance(study, Mapping) and str(study) in preset_names() and not user_path(study).is_file()
 
 
 def _read(study: StudySource) -> tuple[dict[str, Any], Path, str]:
     """Return the study's keys, the folder that its paths are relative to, and its default name."""
     if isinstance(study, Mapping):
         return _copy(study), Path.cwd(), "study"
-    path = user_path(study)
-    if not path.is_file() and str(study) in preset_names():
+    if _is_preset(study):
         return parse_yaml(preset_text(str(study)), str(study)), Path.cwd(), str(study)
+    path = user_path(study)
     try:
         tree = read_yaml(path)
     except OSError as error:

@@ -149,6 +149,7 @@ class Model(Section):
 class Search(Section):
     """`search`: the hyperparameter search of each method."""
 
+    strategy: Literal["single", "race"] = "single"
     trials: int | None = Field(default=None, ge=1, le=MAX_TRIALS)
     seeds: int = Field(default=1, ge=1, le=100)
     sampler: Literal["tpe", "random", "grid"] = "tpe"
@@ -204,3 +205,5 @@ class Settings(Section):
     max_hours: float | None = Field(default=None, gt=0)
     checkpoint_minutes: float = Field(default=10, gt=0)
     stage1_cache: Name | None = None
+
+    _has_preset_strategy: bool = False

@@ -42,12 +42,13 @@ def _fixed_settings(manifest: Manifest) -> dict[str, Any]:
     # A manifest lacks the settings that were added after it was written. Reading it fills in their defaults.
     study_config = asdict(StudyConfig.from_json(manifest["recipe"]))
     settings = manifest["settings"]
+    search = {"strategy": "single"} | settings["search"]
     sections: dict[str, Mapping[str, Any]] = {
         "the fingerprint of data.": study_config["fingerprints"],
         "model.": {key: study_config["model"][key] for key in MODEL_KEYS},
         "training.": study_config["training"],
         "stage1.": {key: value for key, value in study_config["stage1"].items() if key != "epochs"},
-        "search.": {key: settings["search"][key] for key in ("seeds", "sampler", "threshold_scale")},
+        "search.": {key: search[key] for key in ("strategy", "seeds", "sampler", "threshold_scale")},
         "search.space.": searched_dimensions(manifest),
         "": {"seed": settings["seed"], "min_group_size": study_config["min_group_size"]},
     }

@@ -10,6 +10,7 @@ from typing import Any
 from jttm.analysis.significance.declared import check_metrics
 from jttm.analysis.significance.results import HEADLINE_METRICS, group_metric
 from jttm.search_spaces.plans import grid_cells, parse_spaces, plan_search, stage1_epochs
+from jttm.search_spaces.race import round_sizes
 from jttm.study.config.schema import Settings
 from jttm.study.config.training import check_stage_settings, stage_settings
 from jttm.study.data.corpus import Corpus, read_corpus
@@ -25,7 +26,9 @@ from jttm.trainables.store.records import Manifest
 from jttm.trainables.store.store import FORMAT
 
 PACKAGES = ("jttm", "torch", "transformers", "datasets", "ray", "optuna", "mlflow", "numpy", "scipy")
-CONFIRM_SEED_OFFSET = 1000  # a search has at most 100 seeds, so the two sets never overlap
+# A search has at most 100 seeds, so the three sets of seeds never overlap.
+RACE_SEED_OFFSET = 500
+CONFIRM_SEED_OFFSET = 1000
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ def prepare(
 
     `earlier` is the manifest of the study that is being resumed. `before_model` is called once the data is valid.
     """
-    settings = keep_earlier_reading(settings, earlier)
+    settings = _keep_earlier_strategy(keep_earlier_reading(settings, earlier), earlier)
     search = settings.search
     scale = search.threshold_scale
     methods = [load_method(source) for source in settings.methods]
@@ -63,9 +66,12 @@ def prepare(
     encoder = open_encoder(settings.model, corpus.labels, len(settings.data.text), _pinned_revision(settings, earlier))
     training, stage1 = stage_settings(settings, encoder.width, stage1_epochs(search.space, methods, scale))
     searches = {
-        method.name: plan_search(method, spaces[method.name], scale, training, search.sampler, search.trials)
+        method.name: plan_search(
+            method, spaces[method.name], scale, training, search.sampler, search.trials, search.strategy
+        )
         for method in methods
     }
+    rounds = max((len(round_sizes(plan["trials"])) for plan in searches.values() if plan["race"]), default=0)
     splits = {name: part.summary for name, part in corpus.splits.items()}
     fingerprints = {name: summary["fingerprint"] for name, summary in splits.items()}
     study_config = StudyConfig(
@@ -98,6 +104,7 @@ def prepare(
             for method, source in zip(methods, settings.methods, strict=True)
         },
         seeds=[settings.seed + index for index in range(search.seeds)],
+        race_seeds=[settings.seed + RACE_SEED_OFFSET + index for index in range(rounds)],
         confirm_seeds=[settings.seed + CONFIRM_SEED_OFFSET + index for index in range(settings.confirm.seeds)],
         late_changes=[],
         searches=searches,
@@ -106,6 +113,14 @@ def prepare(
         versions={"python": python_version()} | {package: version(package) for package in PACKAGES},
     )
     return Prepared(manifest, corpus, encoder.tokenizer, shares_cut)
+
+
+def _keep_earlier_strategy(settings: Settings, earlier: Manifest | None) -> Settings:
+    """Let a study that began with a preset keep its strategy, which the user never chose and the preset may change."""
+    if earlier is None or not settings._has_preset_strategy:
+        return settings
+    strategy = earlier["settings"]["search"].get("strategy", "single")
+    return settings.model_copy(update={"search": settings.search.model_copy(update={"strategy": strategy})})
 
 
 def _pinned_revision(settings: Settings, earlier: Manifest | None) -> str | None:

@@ -1,5 +1,7 @@
 """Decide, when a study resumes, which stored trials to keep and which to run again."""
 
+from typing import NamedTuple
+
 from jttm.search_spaces.searcher import Searcher
 from jttm.trainables.methods.builtin import METHODS_AND_ALIASES
 from jttm.trainables.store.records import Manifest, Trial, new_trial
@@ -18,8 +20,14 @@ def reopened(trial: Trial) -> Trial:
     return fresh | {"checks": trial["checks"] if trial["state"] == "running" else []}
 
 
-def stored_trials(store: Store, manifest: Manifest) -> tuple[dict[str, list[Trial]], list[Trial]]:
-    """Return each method's trials, by number and without a gap, and the confirmation runs that are kept."""
+class History(NamedTuple):
+    trials: dict[str, list[Trial]]  # by method, in the order of their numbers and without a gap
+    race_runs: list[Trial]
+    confirmations: list[Trial]
+
+
+def stored_trials(store: Store, manifest: Manifest) -> History:
+    """Return each method's trials, and the race runs and confirmation runs that are kept."""
     finished = set((store.root / "stage2").names())
 
     def is_final(trial: Trial) -> bool:
@@ -27,6 +35,13 @@ def stored_trials(store: Store, manifest: Manifest) -> tuple[dict[str, list[Tria
         if trial["state"] == "complete":
             return set(trial["runs"]) <= finished
         return trial["state"] == "pruned" or bool(trial["failure"] and trial["failure"]["repeatable"])
+
+    race_runs = []
+    for run in store.trials("race"):
+        if is_final(run):
+            race_runs.append(run)
+        else:  # it runs again if its trial is still in that round
+            store.remove_trial(run)
 
     confirmations = []
     for trial in store.trials("confirm"):
@@ -36,10 +51,10 @@ def stored_trials(store: Store, manifest: Manifest) -> tuple[dict[str, list[Tria
         else:
             store.remove_trial(trial)
 
-    # A trial whose file was lost gets its parameters from its confirmation, or else from a new suggestion.
+    # A trial whose file was lost gets its parameters from its later runs, or else from a new suggestion.
     known = {
         (trial["method"], trial["number"]): reopened(trial | {"phase": "search", "seeds": manifest["seeds"]})
-        for trial in confirmations
+        for trial in race_runs + confirmations
     }
     known |= {
         (trial["method"], trial["number"]): trial if is_final(trial) else reopened(trial) for trial in store.trials()
@@ -52,4 +67,4 @@ def stored_trials(store: Store, manifest: Manifest) -> tuple[dict[str, list[Tria
             assert params is not None
             earlier.append(new_trial("search", method, len(earlier), params, manifest["seeds"]))
         earlier.append(trial)
-    return searched, confirmations
+    return History(searched, race_runs, confirmations)

@@ -10,6 +10,7 @@ from jttm.study.scheduler.encoders import EncoderReserve
 from jttm.study.scheduler.failures import FailureStreak, failure_after_crash
 from jttm.study.scheduler.history import create_searcher, stored_trials
 from jttm.study.scheduler.jobs import Job
+from jttm.study.scheduler.races import Races
 from jttm.study.scheduler.trial_manager import TrialCallback, TrialManager
 from jttm.trainables.errors import StudyFailed
 from jttm.trainables.methods.traits import method_traits
@@ -23,7 +24,7 @@ BUDGET_MARGIN = 1.2  # a trial starts only if max_hours leaves this many times t
 
 
 class Planner:
-    """Runs each method's search, then confirms its best trial. Call `resume`, then `next_job` until `is_done`."""
+    """Runs each method's search and race, then confirms its best trial. Call `resume`, then `next_job` until done."""
 
     def __init__(self, store: Store, on_trial: TrialCallback) -> None:
         self.store = store
@@ -37,23 +38,25 @@ class Planner:
         self._max_drop = self.manifest["settings"]["search"]["max_average_drop"]
         self._searchers = {method: create_searcher(self.manifest, method) for method in self.searches}
         self._pruners = {method: Pruner() for method in self.searches}
-        self._trials, self._confirmations = stored_trials(store, self.manifest)
+        self._trials, race_runs, self._confirmations = stored_trials(store, self.manifest)
         self.manager = TrialManager(
             store, self._changed, lambda method, checks: self._pruners[method].should_prune(checks)
         )
         self._two_stage = self.manager.two_stage_methods
+        self._races = Races(self.manager, self._trials, race_runs)
         self._reserve = EncoderReserve(self.manager)
         for trial in self._search_trials():
             self._learn_from(trial)
 
     def all_trials(self) -> list[Trial]:
-        return self._search_trials() + self._confirmations
+        return self._search_trials() + self._races.runs + self._confirmations
 
     def resume(self) -> None:
         """Queue any missing stage 1, then the trials that had not finished."""
         if self._two_stage:
-            confirmed = [trial["seeds"][0] for trial in self._confirmations if trial["method"] in self._two_stage]
-            self.manager.need_stage1(self.seeds + confirmed)
+            later_runs = self._races.runs + self._confirmations
+            later_seeds = [run["seeds"][0] for run in later_runs if run["method"] in self._two_stage]
+            self.manager.need_stage1(self.seeds + later_seeds)
         for trial in self._search_trials():
             if trial["state"] == "running":
                 self.manager.open(trial)
@@ -121,11 +124,13 @@ class Planner:
     def seconds_left(self, slots: int, more_trials: bool = True) -> float | None:
         """Estimate the time left, or return None until a job has been timed."""
         fresh = self.manifest["confirm_seeds"]
-        stage1_runs = sum(map(self.manager.lacks_stage1, fresh)) if self._two_stage else 0
+        race_seeds = self._races.seeds if self._two_stage.intersection(self._races.undecided) else []
+        stage1_runs = sum(map(self.manager.lacks_stage1, race_seeds + fresh)) if self._two_stage else 0
         unplanned: float = stage1_runs * self.manager.study_config.stage1.epochs * len(self.manager.train)
         for method in self.searches:
             runs = sum(len(trial["seeds"]) for trial in self.manager.waiting if trial["method"] == method)
-            runs += more_trials * self._trials_to_come(method) * len(self.seeds)
+            to_come = more_trials * self._trials_to_come(method)
+            runs += to_come * len(self.seeds) + self._races.runs_to_come(method, len(self._trials[method]) + to_come)
             unplanned += runs * self._mean_rows(method)
             unplanned += 0 if self._may_confirm(method) else len(fresh) * self._confirmation_rows(method)
         return self.manager.jobs.seconds_left(unplanned, slots)
@@ -160,10 +165,15 @@ class Planner:
         return [trial for trials in self._trials.values() for trial in trials]
 
     def _trials_to_come(self, method: str) -> int:
+        if method in self._races.stopped:
+            return 0
         planned = 1 if self.budget.has_ended_search else self.searches[method]["trials"]
         return max(0, planned - len(self._trials[method]))
 
     def _is_searching(self, method: str) -> bool:
+        return method in self._races.undecided or self._has_trials_left(method)
+
+    def _has_trials_left(self, method: str) -> bool:
         open_trials = [*self.manager.waiting, *self.manager.training]
         is_open = any(trial["phase"] == "search" and trial["method"] == method for trial in open_trials)
         return is_open or bool(self._trials_to_come(method))
@@ -185,7 +195,16 @@ class Planner:
             if trials and not self._has_time_for(method, slots):
                 self.budget.end_search()
                 return True
-            params = self._searchers[method].suggest(trials, window, self._floor(method))
+            floor = self._floor(method)
+            should_stop = self._races.should_stop(method, window, floor)
+            if should_stop:
+                self._races.stopped.add(method)
+                return True
+            if should_stop is None or self._races.waits_for_unfiltered(method):
+                continue
+            params = self._races.unfiltered_params(method, floor) or self._searchers[method].suggest(
+                trials, window, floor
+            )
             if params is not None:
                 trials.append(new_trial("search", method, len(trials), params, self.seeds))
                 self.manager.open(trials[-1])
@@ -204,10 +223,11 @@ class Planner:
         return BUDGET_MARGIN * needed < self.budget.seconds_left
 
     def _fill_idle_slot(self) -> bool:
-        """Queue a confirmation seed's stage 1. It is the same whichever trial is best, so it can run at any time."""
+        """Queue the stage 1 of a seed that is needed later. It is the same whichever trial is best."""
         if not any(map(self._is_searching, self._two_stage)):
             return False
-        lacking = list(filter(self.manager.lacks_stage1, self.manifest["confirm_seeds"]))
+        first_round = self._races.seeds[:1] if self._two_stage.intersection(self._races.undecided) else []
+        lacking = list(filter(self.manager.lacks_stage1, first_round + self.manifest["confirm_seeds"]))
         self.manager.need_stage1(lacking[:1])
         return bool(lacking)
 
@@ -217,10 +237,13 @@ class Planner:
         return not (is_suggesting or self._is_searching(method) or self._waits_for_erm(method))
 
     def _selection(self) -> Selection:
-        return Selection.of(self.manifest, self._search_trials(), self._confirmations)
+        return Selection.of(
+            self.manifest, self._search_trials(), self._confirmations, self._races.runs, self._races.results
+        )
 
     def _advance(self) -> None:
-        """Open the confirmation runs that are due, and delete the weights that can no longer be needed."""
+        """Open the race runs and confirmation runs that are due, and delete weights that can no longer be needed."""
+        self._advance_races()
         if not self.halt and any(map(self._may_confirm, self.searches)):
             self._confirm()
         exportable = self._selection().exportable().values()
@@ -230,10 +253,17 @@ class Planner:
         in_use = {key for trial in self.manager.training for key in trial["runs"]} | set(self.manager.jobs.open)
         # While an extended search goes on, its former best trial may still stay the best.
         in_use |= {key for trial in self._confirmations if self._is_searching(trial["method"]) for key in trial["runs"]}
+        in_use |= {key for run in self._races.runs if run["method"] in self._races.undecided for key in run["runs"]}
         in_use |= {job.encoder for job in self.manager.jobs.open.values() if job.encoder}
         for method in self.searches:
             in_use |= set() if self._may_confirm(method) else self._reserve.keys(method, self._trials[method])
         self.store.keep_weights(in_use | {run.key for run in exportable})
+
+    def _advance_races(self) -> None:
+        # ERM's race comes first, because max_average_drop makes the others wait for it.
+        for method in sorted(self._races.undecided, key=lambda method: method != "erm"):
+            if not (self.halt or self._has_trials_left(method) or self._waits_for_erm(method)):
+                self._races.advance(method, self._floor(method))
 
     def _confirm(self) -> None:
         best_trials = [best for method, best in self._selection().best_trials.items() if self._may_confirm(method)]

@@ -52,7 +52,7 @@ def live_progress(store: Store) -> Iterator[Callable[[], None]]:
 
     def log_line(now: Mapping[str, Any]) -> None:
         nonlocal last_ended, last_time
-        ended = _counts(now)[0] + now["confirmation"]["ended"]
+        ended = _counts(now)[0] + now["race_runs"] + now["confirmation"]["ended"]
         if ended != last_ended or time.monotonic() - last_time >= SECONDS_BETWEEN_LOG_LINES:
             last_ended = ended
             last_time = time.monotonic()
@@ -74,6 +74,8 @@ def _summary(now: Mapping[str, Any]) -> str:
     ended, planned = _counts(now)
     short = ", ".join(f"{count} {state}" for state in ("pruned", "failed") if (count := _total(now, state)))
     parts = [f"{ended}/{count_text(planned, 'trial')}" + (f" ({short})" if short else "")]
+    if now["race_runs"]:
+        parts.append(count_text(now["race_runs"], "race run"))
     if now["confirmation"]["ended"] or (ended == planned and now["confirmation"]["planned"]):
         parts.append("{ended}/{planned} confirmation runs".format_map(now["confirmation"]))
     scores = {name: method["best_worst_group"] for name, method in now["methods"].items()}

@@ -1,4 +1,4 @@
-"""Log a study to MLflow: one parent run, with a child run for each trial and each confirmation run."""
+"""Log a study to MLflow: one parent run, with a child run for each trial, race run and confirmation run."""
 
 import tempfile
 import time
@@ -12,12 +12,13 @@ from mlflow.entities import Metric, Param, Run, RunTag
 
 from jttm.study.tracking.background_logger import LiveEvaluations
 from jttm.study.tracking.mlflow_database import ARTIFACTS, DATABASE, follow_move
-from jttm.study.tracking.mlflow_metrics import Point, history_points, result_points
+from jttm.study.tracking.mlflow_metrics import Point, final_points, history_points, result_points
 from jttm.study.tracking.mlflow_report import outcome_tags, outcome_values
 from jttm.study.tracking.mlflow_settings import STUDY_RUN, study_params, study_tags, trial_params, trial_tags
 from jttm.study.tracking.mlflow_views import view_tags
 from jttm.study.tracking.sqlite import ensure_database
 from jttm.trainables.methods.traits import method_traits
+from jttm.trainables.metrics.pooling import complete_runs_by_trial, pooled
 from jttm.trainables.store.records import Evaluation, StudyState, Trial, trial_name
 from jttm.trainables.store.store import PAGE, TABLES, Store
 
@@ -39,6 +40,7 @@ class _ChildRun:
     id: str
     has_ended: bool = False
     is_best: bool = False
+    race_runs: int = 0  # how many of them its validation scores include
     logged: set[tuple[str, int]] | None = None  # metric names and steps; None if they must be read from MLflow
 
 
@@ -68,13 +70,16 @@ class MlflowLogger:
         known = self._children
         self._children = {}
         to_delete = []
+        race_runs = self._race_runs()
         for run in self._search_runs(parents=False):
             tags = run.data.tags
             name = tags["jttm.run"]
-            if name in self._children or name not in self._trials or not _can_update_to(run, self._trials[name]):
+            count = int(tags.get("race_runs", 0))
+            trial = pooled(self._trials[name], race_runs[name][:count]) if name in self._trials else None
+            if name in self._children or trial is None or not _can_update_to(run, trial):
                 to_delete.append(run.info.run_id)
                 continue
-            child = _ChildRun(run.info.run_id, _ended_state(run) is not None, tags.get("winner") == "true")
+            child = _ChildRun(run.info.run_id, _ended_state(run) is not None, tags.get("winner") == "true", count)
             self._children[name] = known[name] if name in known and known[name].id == child.id else child
             if tags["mlflow.parentRunId"] != self._parent:
                 self._client.set_tag(child.id, "mlflow.parentRunId", self._parent)
@@ -111,10 +116,30 @@ class MlflowLogger:
             if not child.has_ended:
                 self._client.set_tag(child.id, "state", "interrupted")
                 self._client.set_terminated(child.id, STATUS["interrupted"])
+        self._log_pooled_scores()
         self._client.set_terminated(self._parent, STATUS[state])
         if report is not None:
             self._tag_best_trials(report)
             self._log_outcome(report)
+
+    def _race_runs(self) -> dict[str, list[Trial]]:
+        """Return the complete race runs by the name of their trial. Every other name has an empty list."""
+        by_trial = complete_runs_by_trial(trial for trial in self._trials.values() if trial["phase"] == "race")
+        return {
+            name: by_trial[trial["method"], trial["number"]] if trial["phase"] == "search" else []
+            for name, trial in self._trials.items()
+        }
+
+    def _log_pooled_scores(self) -> None:
+        """Log each raced trial's mean over all its seeds. The UI shows this later step as the trial's score."""
+        for name, runs in self._race_runs().items():
+            child = self._children.get(name)
+            if child and child.has_ended and len(runs) > child.race_runs:
+                points = final_points(
+                    pooled(self._trials[name], runs), self._manifest["splits"], time.time(), len(runs)
+                )
+                self._client.log_batch(child.id, _metrics(points), tags=_tags({"race_runs": str(len(runs))}))
+                child.race_runs = len(runs)
 
     def _reopen(self, run_id: str) -> set[tuple[str, int]]:
         """Mark an interrupted run as running again. Return its metrics' names and steps, so none is logged twice."""

@@ -44,13 +44,18 @@ def score_values(prefix: str, scores: Scores, sizes: Mapping[str, int]) -> Itera
 def history_points(
     stage: str, by_seed: Mapping[int, Sequence[Evaluation]], sizes: Mapping[str, int]
 ) -> Iterator[Point]:
-    """Yield the mean over seeds for each epoch that all have finished. With several seeds, also yield each one's."""
-    for evaluations in zip(*by_seed.values(), strict=False):
+    """Yield the mean over seeds for each evaluation that all have made. With several seeds, also yield each one's.
+
+    The step is the epoch, or the evaluation's number if a run is also evaluated within its epochs.
+    """
+    is_by_epoch = all(evaluation["epoch"] % 1 == 0 for history in by_seed.values() for evaluation in history)
+    for number, evaluations in enumerate(zip(*by_seed.values(), strict=False), start=1):
+        step = int(evaluations[0]["epoch"]) if is_by_epoch else number
         scores = mean_scores([evaluation["validation"] for evaluation in evaluations])
         loss = fmean(evaluation["loss"] for evaluation in evaluations)
         time = max(evaluation["time"] for evaluation in evaluations)
         for name, value in [(f"{stage}/loss", loss), *score_values(stage, scores, sizes)]:
-            yield Point(name, value, time, evaluations[0]["epoch"])
+            yield Point(name, value, time, step)
     if len(by_seed) > 1:
         for seed, history in by_seed.items():
             yield from history_points(f"{stage}/seed{seed}", {seed: history}, sizes)
@@ -69,8 +74,13 @@ def result_points(trial: Trial, splits: Mapping[str, SplitSummary]) -> Iterator[
     for check in trial["checks"]:
         for name, value in score_values("check", check["validation"], splits["validation"]["groups"]):
             yield Point(name, value, check["time"], round(100 * check["fraction"]))
+    yield from final_points(trial, splits, trial["ended"] or trial["started"], step=0)
+
+
+def final_points(trial: Trial, splits: Mapping[str, SplitSummary], time: float, step: int) -> Iterator[Point]:
+    """Yield the trial's scores at its best epoch."""
     values = [("validation/epoch", fmean(trial["epochs"]))] if trial["validation"] else []
     for split, scores in (("validation", trial["validation"]), ("test", trial["test"])):
         if scores:
             values += score_values(split, scores, splits[split]["groups"])
-    yield from (Point(name, value, trial["ended"] or trial["started"], 0) for name, value in values)
+    yield from (Point(name, value, time, step) for name, value in values)

@@ -30,6 +30,7 @@ def study_params(manifest: Manifest, study_config: StudyConfig) -> dict[str, Any
     search = manifest["settings"]["search"]
     params = _shared_params(study_config, manifest["seeds"]) | _prefixed("training", asdict(study_config.training))
     params |= {f"search.{key}": search[key] for key in ("sampler", "threshold_scale")}
+    params["search.strategy"] = search.get("strategy", "single")
     params |= {f"search.space.{name}": json.dumps(space) for name, space in searched_dimensions(manifest).items()}
     return params
 

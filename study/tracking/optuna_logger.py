@@ -6,10 +6,11 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from jttm.analysis.selection import average_floor
+from jttm.analysis.selection import average_floor, race_winner
 from jttm.search_spaces.optuna_trials import frozen, tell
 from jttm.study.tracking.background_logger import LiveEvaluations
 from jttm.study.tracking.sqlite import ensure_database
+from jttm.trainables.metrics.pooling import RunsByTrial, complete_runs_by_trial, pooled
 from jttm.trainables.store.records import Manifest, StudyState, Trial
 from jttm.trainables.store.store import Store
 
@@ -27,6 +28,7 @@ class OptunaLogger:
     """A Logger for the Optuna storage at `uri`, or for the study folder's optuna.db if `uri` is None."""
 
     def __init__(self, store: Store, uri: str | None) -> None:
+        self._store = store
         manifest = store.manifest()
         self._searches = manifest["searches"]
         self._max_drop = manifest["settings"]["search"]["max_average_drop"]
@@ -37,10 +39,15 @@ class OptunaLogger:
         self._studies: dict[str, optuna.Study] = {}
         self._has_ended: dict[str, list[bool]] = {}  # by method, for each trial that Optuna has
         self._erm: dict[int, Trial] = {}
+        # Optuna cannot change a finished trial, so a race shows only once the study is reconciled at its end.
+        self._race_runs: RunsByTrial = {}
+        self._winners: dict[str, int | None] = {}
 
     def reconcile(self, trials: Sequence[Trial]) -> None:
         searched = [trial for trial in trials if trial["phase"] == "search"]
         self._erm = {trial["number"]: trial for trial in searched if trial["method"] == "erm"}
+        self._race_runs = complete_runs_by_trial(trial for trial in trials if trial["phase"] == "race")
+        self._winners = {method: race_winner(result) for method, result in self._store.race_results().items()}
         for method in self._searches:
             wanted = {trial["number"]: trial for trial in searched if trial["method"] == method}
             study = self._open_study(method)
@@ -92,7 +99,9 @@ class OptunaLogger:
         return None if trial["method"] == "erm" else average_floor(self._erm.values(), self._max_drop)
 
     def _frozen(self, trial: Trial) -> FrozenTrial:
-        return frozen(trial, self._searches[trial["method"]]["space"], self._floor(trial))
+        method = trial["method"]
+        with_runs = pooled(trial, self._race_runs.get((method, trial["number"]), []))
+        return frozen(with_runs, self._searches[method]["space"], self._floor(trial), self._winners.get(method))
 
 
 def _can_update_to(logged: FrozenTrial, wanted: FrozenTrial) -> bool:

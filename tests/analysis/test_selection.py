@@ -19,7 +19,7 @@ def test_a_drop_of_exactly_the_limit_is_allowed(limit, best_number):
         trial("jtt", 2, 0.3, 0.75),
     ]
     manifest = {"searches": {"erm": {}, "jtt": {}}, "settings": {"search": {"max_average_drop": limit}}}
-    assert Selection.of(manifest, trials, []).best_trials.get("jtt", {}).get("number") == best_number
+    assert Selection.of(manifest, trials, [], [], {}).best_trials.get("jtt", {}).get("number") == best_number
 
 
 def test_the_front_holds_the_trials_that_none_beats():

@@ -26,6 +26,7 @@ from jttm.trainables.store.store import Store
 from tests.cluster.machines import HEAD, ISOLATED, MLFLOW, PASSWORD, RAY_ADDRESS, Machines, answers, database
 from tests.support.commands import ROOT, Command, wait_until
 from tests.support.data import BERT_TINY, generated_rows, toy_study, write_jsonl, write_study
+from tests.support.methods import copy_example
 from tests.support.models import save_tiny_model
 from tests.support.tracking import assert_stores_agree, mlflow_runs
 
@@ -40,20 +41,21 @@ def say(text):
 
 def three_nodes(machines):
     """Run on a head without a GPU and two workers, each with a logical GPU that two trials share."""
-    run_with_failures(machines, head_gpus=0, workers=2, gpus=0.5, trials=10, seeds=2, hang_seconds=25)
+    run_with_failures(machines, "jtt-m", head_gpus=0, workers=2, gpus=0.5, trials=10, seeds=2, hang_seconds=25)
 
 
 def two_nodes(machines):
-    run_with_failures(machines, head_gpus=1, workers=1, gpus=1, trials=2, seeds=1, hang_seconds=0)
+    copy_example(machines.private)  # a folder that the worker cannot see
+    run_with_failures(machines, "my_module:MyMethod", head_gpus=1, workers=1, gpus=1, trials=2, seeds=1, hang_seconds=0)
 
 
-def run_with_failures(machines, head_gpus, workers, gpus, trials, seeds, hang_seconds):
+def run_with_failures(machines, method, head_gpus, workers, gpus, trials, seeds, hang_seconds):
     machines.start_postgres()
     machines.start_mlflow()
     machines.start_s3()
     machines.start_head(head_gpus, NO_DASHBOARD)
     victim, *_ = [machines.start_worker(1) for _ in range(workers)]
-    study = toy_study(machines.private, BERT_TINY, methods=["erm", "jtt-m"], confirm={"seeds": seeds})
+    study = toy_study(machines.private, BERT_TINY, methods=["erm", method], confirm={"seeds": seeds})
     write_jsonl(machines.private / "train.jsonl", generated_rows(640, 0))
     study |= {"resources": {"gpus": gpus}, "tracking": {"mlflow": MLFLOW, "optuna": database("optuna")}}
     study |= {"search": {"trials": trials, "pruner": "median"}, "checkpoint_minutes": 0.05}

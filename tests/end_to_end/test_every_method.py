@@ -10,11 +10,13 @@ import transformers
 import jttm
 from jttm.analysis.report.provenance import method_seconds
 from jttm.trainables.methods.builtin import METHODS
+from jttm.trainables.methods.study_methods import study_method
 from jttm.trainables.metrics.scores import best_epoch
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.pipeline.planning import plan_stage2
 from jttm.trainables.store.store import Store
-from tests.support.data import generated_rows, toy_study, write_jsonl
+from tests.support.data import generated_rows, toy_study, write_jsonl, write_study
+from tests.support.methods import copy_example
 from tests.support.studies import prepare_folder
 from tests.support.tracking import assert_stores_agree, mlflow_runs
 
@@ -26,17 +28,19 @@ shares_the_study = pytest.mark.xdist_group("every method")
 @pytest.fixture(scope="module")
 def study(tmp_path_factory, tiny_bert):
     root = tmp_path_factory.mktemp("methods")
-    sections = {"methods": list(METHODS), "search": {"trials": TRIALS}}
+    copy_example(root)
+    sections = {"methods": [*METHODS, "my_module:MyMethod"], "search": {"strategy": "race", "trials": TRIALS}}
     settings = toy_study(root / "data", tiny_bert, **sections, confirm={"seeds": 2, "comparisons": [["dfr", "erm"]]})
-    report = jttm.run(settings, root / "out", progress=False)
-    return SimpleNamespace(settings=settings, report=report, store=Store(root / "out"))
+    file = write_study(root / "study.yaml", settings)
+    report = jttm.run(file, root / "out", progress=False)
+    return SimpleNamespace(settings=settings, file=file, report=report, store=Store(root / "out"))
 
 
 @shares_the_study
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", [*METHODS, "my-method"])
 def test_a_method_conforms(study, tmp_path, name):
     store = study.store
-    method = METHODS[name]
+    method = study_method(store, name)
     result = study.report["methods"][name]
     trials = [trial for trial in study.report["trials"] if trial["method"] == name]
     assert [trial["state"] for trial in trials] == ["complete"] * (TRIALS if method.parameters else 1)
@@ -45,7 +49,7 @@ def test_a_method_conforms(study, tmp_path, name):
 
     # It repeats in another folder, whatever the test rows are.
     other_test = write_jsonl(tmp_path / "test.jsonl", generated_rows(40, seed=7))
-    elsewhere = Pipeline(*prepare_folder(study.settings, tmp_path / "out", {"data.test": other_test}))
+    elsewhere = Pipeline(*prepare_folder(study.file, tmp_path / "out", {"data.test": other_test}))
     again = elsewhere.run(name, result["params"], 0)
     assert again["test"] is None and best_epoch(again["evaluations"])["validation"] == result["validation"]
 
@@ -77,7 +81,7 @@ def test_the_report_and_mlflow_and_optuna_hold_every_method(study):
     page = (store.folder / "report.html").read_text()
     assert "cross-fitted for group-refit and dfr" in page and "train: fitted on, validation: to select" in page
     assert "Outliers of jtt-m<" in page and "Outliers of jtt-random" not in page
-    assert len(list((store.folder / "weights").iterdir())) == len(METHODS)
+    assert len(list((store.folder / "weights").iterdir())) == len(METHODS) + 1
     assert not (store.folder / "embeddings").exists()
 
     erm, dfr = ([trial for trial in store.trials() if trial["method"] == name] for name in ("erm", "dfr"))

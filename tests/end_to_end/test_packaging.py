@@ -5,11 +5,15 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
 import jttm
 from tests.support.commands import ROOT, run_jttm
+from tests.support.data import toy_study, write_study
+from tests.support.methods import copy_example
+from tests.support.tracking import assert_stores_agree
 
 FOLDERS = ("study", "trainables", "search_spaces", "analysis")
 
@@ -49,3 +53,15 @@ def test_the_demo_runs_from_the_wheel_beside_a_users_own_analysis(installed, tmp
     assert "generated" in command.stdout
     scores = {name: method["validation"] for name, method in jttm.report(tmp_path / "jttm-demo")["methods"].items()}
     assert scores["jtt-m"]["worst_group"] > scores["erm"]["worst_group"] + 0.1
+    assert_stores_agree(tmp_path / "jttm-demo")
+
+
+def test_the_example_method_runs_from_the_wheel_and_its_report_opens_without_it(installed, tmp_path, tiny_bert):
+    module = Path(copy_example(tmp_path))
+    study = toy_study(tmp_path / "data", tiny_bert, methods=["erm", "my_module:MyMethod"], search={"trials": 1})
+    write_study(tmp_path / "study.yaml", study)
+    env = {**os.environ, "PYTHONPATH": str(installed)}
+    command = run_jttm("run", "study.yaml", "--out", "out", cwd=tmp_path, env=env)
+    assert command.status == 0, command.stderr
+    module.unlink()
+    assert jttm.report(tmp_path / "out")["methods"]["my-method"]["params"] == {"erm_epochs": 2, "boost": 4}

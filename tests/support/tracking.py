@@ -7,6 +7,7 @@ from mlflow.entities import ViewType
 import jttm
 from jttm.study.tracking.optuna_logger import shared_study_name
 from jttm.study.tracking.sqlite import sqlite_url
+from jttm.trainables.store.records import trial_name
 from jttm.trainables.store.store import Store
 from tests.support.studies import summary
 
@@ -55,7 +56,11 @@ def assert_stores_agree(folder, mlflow=None, optuna_storage=None):
         assert (optuna_trial.params, run.data.tags["state"]) == (trial["params"], trial["state"])
         assert all(run.data.params[name] == str(value) for name, value in trial["params"].items())
         assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
+    for race_run in store.trials("race"):
+        run = runs.pop(trial_name(race_run)).data
+        assert (run.tags["phase"], run.metrics["validation/average"]) == ("race", race_run["validation"]["average"])
     for name, method in report["methods"].items():
+        assert method["race"] is None or studies[name].best_trial.number == method["trial"]
         assert method["validation"] is None or studies[name].best_value == method["validation"]["worst_group"]
         for scores in method["test"]:
             run = runs.pop(f"{name} trial {method['trial']} confirm seed {scores['seed']}").data

@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from jttm.trainables.config.parameters import Params
 
 StudyState = Literal["running", "finished", "interrupted", "failed"]
-Phase = Literal["search", "confirm"]
+Phase = Literal["search", "race", "confirm"]
 
 
 class Count(TypedDict):
@@ -67,7 +67,7 @@ class Tally(TypedDict):
 
 
 class Trial(TypedDict):
-    """A trial of the search, or a confirmation run, which has one new seed and the best trial's number."""
+    """A trial of the search. A race run or a confirmation run has the number of its trial, and one new seed."""
 
     phase: Phase
     method: str
@@ -112,7 +112,32 @@ def new_trial(phase: Phase, method: str, number: int, params: Params, seeds: lis
 
 def trial_name(trial: Trial) -> str:
     name = f"{trial['method']} trial {trial['number']}"
-    return name if trial["phase"] == "search" else f"{name} confirm seed {trial['seeds'][0]}"
+    return name if trial["phase"] == "search" else f"{name} {trial['phase']} seed {trial['seeds'][0]}"
+
+
+class Estimate(TypedDict):
+    """An estimate of a mean worst-group validation accuracy over all seeds, or of a difference between two."""
+
+    mean: float
+    deviation: float  # the standard deviation of the estimate
+
+
+class Contender(Estimate):
+    trial: int
+    chance: float  # the probability that it is the best of the method's trials
+
+
+class RaceResult(TypedDict):
+    """How one method's race ended."""
+
+    basis: str  # a digest of the results that decided it. If they change, the race is run again
+    planned_trials: int
+    trials: int  # those that were run
+    stopped_early: bool  # more trials were unlikely to change the choice
+    rounds: list[list[int]]  # the numbers of the trials in each round
+    contenders: list[Contender]  # the trials of all rounds, the best trial first; none if no trial qualifies
+    shortfall: float  # how far the best trial is expected to be below the best of all trials
+    filter_gain: Estimate | None  # the best trial that leaves out errors, minus the same setting without the filter
 
 
 class SplitSummary(TypedDict):
@@ -128,6 +153,7 @@ class SearchPlan(TypedDict):
     space: dict[str, Any]
     first: Params
     trials: int
+    race: NotRequired[bool]  # from format 3; whether a race chooses the best trial
 
 
 class MethodTraits(TypedDict):
@@ -154,6 +180,7 @@ class Manifest(TypedDict):
     recipe: dict[str, Any]  # a StudyConfig
     methods: NotRequired[dict[str, MethodTraits]]  # from format 3; read it with method_traits()
     seeds: list[int]  # those of the search
+    race_seeds: NotRequired[list[int]]  # from format 3; one for each round of the race
     confirm_seeds: list[int]
     late_changes: list[str]  # what was changed after test scores existed
     searches: dict[str, SearchPlan]

@@ -5,6 +5,7 @@ docs/study-folder.md describes the files.
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
@@ -22,7 +23,7 @@ from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import Damaged, InputError
 from jttm.trainables.store.files import cache_home
 from jttm.trainables.store.parquet_files import write_table
-from jttm.trainables.store.records import Activity, Manifest, Phase, Trial, activity
+from jttm.trainables.store.records import Activity, Manifest, Phase, RaceResult, Trial, activity
 from jttm.trainables.store.run_folder import RunFolder
 from jttm.trainables.store.storage import storage_path
 from jttm.trainables.store.storage.artifact import Artifact
@@ -35,7 +36,8 @@ PAGE = "report.html"
 TABLES = "tables"
 LOGS = "logs"
 METHOD_CODE = "method-code"
-TRIAL_FOLDERS = {"search": "trials", "confirm": "confirmations"}
+TRIAL_FOLDERS: dict[Phase, str] = {"search": "trials", "race": "race-runs", "confirm": "confirmations"}
+RACE_RESULTS = "races"
 RUN_FOLDERS = ("stage1", "stage2", "weights")
 WORKING_FOLDERS = ("checkpoints", "embeddings")  # removed when the study finishes
 STUDY_FOLDERS = (
@@ -46,6 +48,7 @@ STUDY_FOLDERS = (
     *WORKING_FOLDERS,
     *RUN_FOLDERS,
     *TRIAL_FOLDERS.values(),
+    RACE_RESULTS,
     TABLES,
 )
 RESERVED_NAMES = (MANIFEST, "activity.json", "budget.json", *STUDY_FOLDERS, "mlflow.db", "optuna.db", PAGE)
@@ -59,7 +62,7 @@ class Store:
         """A cluster's worker gives a `node_cache`. The files that every run reads are copied there once."""
         self.root = storage_path(address)
         self._node_cache = node_cache
-        self._trial_cache: dict[Phase, dict[str, tuple[Stamp, Trial | None]]] = {"search": {}, "confirm": {}}
+        self._trial_cache: dict[Phase, dict[str, tuple[Stamp, Trial | None]]] = defaultdict(dict)
 
     def __str__(self) -> str:
         return str(self.root)
@@ -137,8 +140,9 @@ class Store:
         return (self.root / ".locks" / name).lock(seconds)
 
     def remove_drafts(self) -> None:
-        for path in [self.root, *(self.root / name for name in (*WORKING_FOLDERS, *TRIAL_FOLDERS.values()))]:
-            path.remove_drafts()
+        self.root.remove_drafts()
+        for name in (*WORKING_FOLDERS, *TRIAL_FOLDERS.values(), RACE_RESULTS):
+            (self.root / name).remove_drafts()
 
     # What every run reads
 
@@ -229,7 +233,7 @@ class Store:
     def damaged_trials(self) -> list[StoragePath]:
         return [
             self.root / TRIAL_FOLDERS[phase] / name
-            for phase in ("search", "confirm")
+            for phase in TRIAL_FOLDERS
             for name, trial in self._trial_files(phase).items()
             if trial is None
         ]
@@ -263,6 +267,17 @@ class Store:
     def _trial_file(self, trial: Trial) -> StoragePath:
         name = trial["number"] if trial["phase"] == "search" else f"{trial['number']}-{trial['seeds'][0]}"
         return self.root / TRIAL_FOLDERS[trial["phase"]] / trial["method"] / f"{name}.json"
+
+    def race_results(self) -> dict[str, RaceResult]:
+        """Return the result of each method's last race. A damaged one is left out, and `jttm run` decides it again."""
+        results = {}
+        for name in (self.root / RACE_RESULTS).names():
+            with suppress(Damaged):
+                results[name.removesuffix(".json")] = (self.root / RACE_RESULTS / name).read_json()
+        return results
+
+    def write_race_result(self, method: str, result: RaceResult) -> None:
+        (self.root / RACE_RESULTS / f"{method}.json").write_json(result)
 
 
 def stage1_in(folder: StoragePath, key: str, epochs: int, cache: Path | None = None) -> RunFolder:

@@ -30,6 +30,7 @@ class _Phases(NamedTuple):
 
     stage1: list[Runs]
     search: list[Runs]
+    race: list[Runs]
     confirmation: list[Runs]
 
 
@@ -70,10 +71,12 @@ def estimate_study(prepared: Prepared) -> dict[str, Any]:
 
 
 def _plan_phases(manifest: Manifest, error_share: float) -> _Phases:
+    seeds = [*manifest["seeds"], *manifest["race_seeds"], *manifest["confirm_seeds"]]
     return _Phases(
-        stage1=[stage1_runs(manifest, len(manifest["seeds"]) + len(manifest["confirm_seeds"]))],
-        search=[stage2_runs(manifest, method, error_share, confirm=False) for method in manifest["searches"]],
-        confirmation=[stage2_runs(manifest, method, error_share, confirm=True) for method in manifest["searches"]],
+        stage1=[stage1_runs(manifest, len(seeds))],
+        search=[stage2_runs(manifest, method, error_share, "search") for method in manifest["searches"]],
+        race=[stage2_runs(manifest, method, error_share, "race") for method in manifest["searches"]],
+        confirmation=[stage2_runs(manifest, method, error_share, "confirm") for method in manifest["searches"]],
     )
 
 
@@ -101,15 +104,15 @@ def _phase_seconds(phase: list[Runs], speed: Speed, slots: int) -> float:
 def _result_bytes(prepared: Prepared, tokens: Tokens, phases: _Phases) -> float:
     """Return the size of the finished study folder without model weights."""
     corpus = prepared.corpus
-    stage1, search, confirmation = map(_count_runs, phases)
+    stage1, search, race, confirmation = map(_count_runs, phases)
     rows = {name: len(split.rows) for name, split in corpus.splits.items()}
     characters = sum(sum(map(len, column)) for split in corpus.splits.values() for column in split.rows.texts)
-    scored_rows = (search + confirmation) * rows["validation"] + confirmation * rows.get("test", 0)
+    scored_rows = (search + race + confirmation) * rows["validation"] + confirmation * rows.get("test", 0)
     return float(
         FIXED_BYTES
         + characters / TEXT_COMPRESSION
         + sum(rows.values()) * tokens.lengths.mean() * BYTES_PER_TOKEN
         + stage1 * phases.stage1[0].trained_rows * BYTES_PER_STAGE1_ROW
         + scored_rows * 4 * len(corpus.labels)  # a float32 probability for each class
-        + (stage1 + search + confirmation) * BYTES_PER_RUN
+        + (stage1 + search + race + confirmation) * BYTES_PER_RUN
     )

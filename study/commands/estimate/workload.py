@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from jttm.search_spaces.dimensions import Space, grid_size, grid_value
+from jttm.search_spaces.race import round_sizes
 from jttm.trainables.methods.traits import method_traits, needs_stage1
-from jttm.trainables.store.records import Manifest
+from jttm.trainables.store.records import Manifest, Phase
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,8 @@ def stage1_runs(manifest: Manifest, seeds: int) -> Runs:
     return Runs(count, epochs * rows["train"], epochs * (rows["train"] + rows["validation"]))
 
 
-def stage2_runs(manifest: Manifest, method: str, error_share: float, confirm: bool) -> Runs:
-    """Return a method's search runs, or its confirmation runs.
+def stage2_runs(manifest: Manifest, method: str, error_share: float, phase: Phase) -> Runs:
+    """Return a method's runs in one phase of the study.
 
     `error_share` is the share of training rows that stage 1 gets wrong, which appear `upweight` times in an epoch.
     A method without that parameter is assumed to train on as many rows per epoch as the training split has.
@@ -44,9 +45,16 @@ def stage2_runs(manifest: Manifest, method: str, error_share: float, confirm: bo
         dimensions = [dimension for name, dimension in space.items() if name not in traits["refit_parameters"]]
         if all(isinstance(dimension, list) or dimension["step"] for dimension in dimensions):
             runs_per_seed = min(runs_per_seed, math.prod(map(grid_size, dimensions)))
-    count = len(manifest["confirm_seeds"]) if confirm else runs_per_seed * len(manifest["seeds"])
-    predicted_rows = epochs * rows["validation"] + (rows.get("test", 0) if confirm else 0)
-    return Runs(count, epochs * repeats * rows["train"], predicted_rows)
+    counts = {
+        "search": runs_per_seed * len(manifest["seeds"]),
+        "race": sum(round_sizes(plan["trials"])) if plan.get("race") else 0,
+        "confirm": len(manifest["confirm_seeds"]),
+    }
+    evaluations = _mean_value(space, "evaluations_per_epoch", manifest["recipe"]["training"]["evaluations_per_epoch"])
+    if traits["has_refit"] and not traits["refits_best_epoch"]:
+        evaluations = 1
+    predicted_rows = epochs * evaluations * rows["validation"] + (rows.get("test", 0) if phase == "confirm" else 0)
+    return Runs(counts[phase], epochs * repeats * rows["train"], predicted_rows)
 
 
 def _split_sizes(manifest: Manifest) -> dict[str, int]:

@@ -14,7 +14,7 @@ ENDING = """
 # A small model, for trying things out on a CPU. With a GPU, take a larger one: google-bert/bert-base-uncased.
 model: {{name: {model.name}, max_length: {model.max_length}}}
 {methods}
-search: {{trials: 12}}                    # trials for each method except erm
+search: {{strategy: race, trials: 12}}    # 12 trials for each method except erm; the leaders get more seeds
 confirm: {{seeds: 5}}                     # retrain each best trial on 5 new seeds, and evaluate it on the test split
 """
 

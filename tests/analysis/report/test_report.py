@@ -144,7 +144,7 @@ def test_a_custom_method_may_reuse_a_built_in_parameter_name_for_other_values(mi
     page = Page((store.folder / "report.html").read_text())
     drawn = [text for figure in page.figures() for text in figure.itertext()]
     assert drawn.count("upweight") == 2 and {"low", "high"} <= set(drawn)
-    estimates = [stage2_runs(store.manifest(), name, 0.5, confirm=False) for name in ("described", "undescribed")]
+    estimates = [stage2_runs(store.manifest(), name, 0.5, "search") for name in ("described", "undescribed")]
     assert estimates[0] == estimates[1]
 
 

@@ -111,5 +111,7 @@ def test_tiny_groups_are_in_the_report_but_not_in_the_objective_or_the_verdict(t
     assert jttm.compare(store.folder, min_group_size=1)["scores"] == jttm.compare(table)["scores"] != report["scores"]
     with pytest.raises(jttm.InputError, match="min_group_size was 5, and is now 2"):
         prepare_folder(study, store.folder, {"min_group_size": 2})
-    with pytest.raises(jttm.InputError, match="min_group_size is 500, but the size of the largest group of validation is"):
+    with pytest.raises(
+        jttm.InputError, match="min_group_size is 500, but the size of the largest group of validation is"
+    ):
         jttm.check(study, overrides={"min_group_size": 500})

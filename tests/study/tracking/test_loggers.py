@@ -19,7 +19,7 @@ from jttm.study.tracking.sqlite import sqlite_url
 from jttm.trainables.store.records import activity
 from tests.support.commands import wait_until
 from tests.support.studies import prepare_folder, work_through
-from tests.support.tracking import assert_stores_agree
+from tests.support.tracking import assert_stores_agree, mlflow_runs
 
 STUDY = {"methods": ["erm", "jtt-m"], "search": {"trials": 10, "pruner": "median"}, "confirm.seeds": 1}
 LOCAL = {"mlflow": None, "optuna": None}
@@ -40,6 +40,20 @@ def run_with_loggers(store, tracking=LOCAL, stop_after=None, before_closing=lamb
     store.write_activity(outcome)
     before_closing(loggers)
     return loggers.close(outcome["state"], None if stop_after else write_report(store))
+
+
+def test_a_race_that_is_interrupted_and_extended_is_logged_once_with_each_trials_mean(toy, tmp_path):
+    study = {"methods": "jtt", "search": {"strategy": "race", "trials": 4}}
+    store, _ = prepare_folder(toy, tmp_path / "out", study)
+    run_with_loggers(store, stop_after=7)
+    assert {run["state"] for run in store.trials("race")} == {"complete", "running"}
+    assert run_with_loggers(store) == []
+    assert_stores_agree(store.folder)
+    ids = {run.info.run_id for run in mlflow_runs(store.folder).values()}
+    prepare_folder(toy, store.folder, study | {"search.trials": 12})
+    assert run_with_loggers(store) == []
+    assert_stores_agree(store.folder)
+    assert ids < {run.info.run_id for run in mlflow_runs(store.folder).values()}
 
 
 def test_calls_that_fail_before_or_after_they_act_leave_no_gap_and_no_duplicate(toy, tmp_path, monkeypatch):

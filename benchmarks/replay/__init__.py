@@ -1,0 +1,1 @@
+"""Compare search strategies by replaying them on a table of trained settings and seeds."""

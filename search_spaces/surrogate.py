@@ -1,0 +1,123 @@
+"""Estimate each setting's mean score over all seeds from noisy runs, with a Gaussian process.
+
+The model is:  score = overall mean + f(setting) + offset(seed) + g_seed(setting) + noise.
+
+f is smooth, so neighbouring trials inform each other. g is smooth too, but differs between seeds: all runs of a seed
+share its stage 1 and its initial weights, so luck extends over a region. A dozen runs cannot tell how large each part
+is, so the estimates are averaged over a grid of sizes, each weighted by its likelihood.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+
+from jttm.search_spaces.dimensions import Dimension, Space
+from jttm.trainables.config.parameters import Params
+from jttm.trainables.data.split import Floats
+
+MIN_SCALE = 0.01  # equal scores are not certain ones
+DRAWS = 4000
+
+
+class Observation(NamedTuple):
+    """The score of one run."""
+
+    params: Params
+    seed: int
+    score: float
+
+
+class Prior(NamedTuple):
+    """The standard deviation of each part of the model, in units of that of the scores."""
+
+    setting: float
+    seed_by_setting: float
+    noise: float
+    length: float  # over which f and g change, where each parameter's range has length 1
+    seed: float = 0.5
+    overall: float = 3.0
+
+
+PRIORS = [Prior(*sizes) for sizes in itertools.product((0.3, 0.6, 1.2), (0.2, 0.6), (0.15, 0.4, 0.8), (0.4, 1.0))]
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The mean scores of some settings, as a multivariate normal distribution."""
+
+    mean: Floats
+    covariance: Floats
+
+    @property
+    def deviation(self) -> Floats:
+        deviation: Floats = np.sqrt(self.covariance.diagonal().clip(0))
+        return deviation
+
+    def draws(self) -> Floats:
+        """Return seeded samples, as [DRAWS, settings]."""
+        generator = np.random.default_rng(0)
+        return generator.multivariate_normal(self.mean, self.covariance, DRAWS, check_valid="ignore", method="eigh")
+
+
+def fit_posterior(
+    space: Space, observations: Sequence[Observation], settings: Sequence[Params], priors: Sequence[Prior] = PRIORS
+) -> Posterior:
+    """Return the posterior of the mean scores of `settings`."""
+    observed = coordinates(space, [observation.params for observation in observations])
+    wanted = coordinates(space, settings)
+    seeds = np.array([observation.seed for observation in observations])
+    scores = np.array([observation.score for observation in observations])
+    scale = max(float(scores.std()), MIN_SCALE)
+    standardised = (scores - scores.mean()) / scale
+    same_seed = seeds[:, None] == seeds
+
+    means = []
+    covariances = []
+    log_likelihoods = []
+    for prior in priors:
+        similarity = _similarity(observed, observed, prior.length)
+        covariance = prior.overall**2 + prior.setting**2 * similarity + prior.noise**2 * np.eye(len(scores))
+        covariance += same_seed * (prior.seed**2 + prior.seed_by_setting**2 * similarity)
+        cross = prior.overall**2 + prior.setting**2 * _similarity(wanted, observed, prior.length)
+        among_wanted = prior.overall**2 + prior.setting**2 * _similarity(wanted, wanted, prior.length)
+        factor = cho_factor(covariance)
+        solved = cho_solve(factor, standardised)
+        means.append(cross @ solved)
+        covariances.append(among_wanted - cross @ cho_solve(factor, cross.T))
+        log_likelihoods.append(-standardised @ solved / 2 - np.log(factor[0].diagonal()).sum())
+
+    weights = softmax(log_likelihoods)
+    mean = weights @ np.array(means)
+    between_priors = np.array(means) - mean
+    mixed = np.tensordot(weights, covariances, axes=1) + (weights * between_priors.T) @ between_priors
+    return Posterior(scores.mean() + scale * mean, scale**2 * mixed)
+
+
+def coordinates(space: Space, settings: Sequence[Params]) -> Floats:
+    """Return the settings as points [settings, axes], with each parameter's range scaled to 0 to 1."""
+    return np.array(
+        [[axis for name, dimension in space.items() for axis in _axes(dimension, params[name])] for params in settings]
+    )
+
+
+def _axes(dimension: Dimension, value: Any) -> list[float]:
+    if isinstance(dimension, dict):
+        transform = math.log if dimension["log"] else float
+        low = transform(dimension["low"])
+        return [(transform(value) - low) / (transform(dimension["high"]) - low)]
+    if all(isinstance(choice, int | float) for choice in dimension):
+        return [sorted(dimension).index(value) / max(1, len(dimension) - 1)]
+    return [(value == choice) / math.sqrt(2) for choice in dimension]  # any two choices are 1 apart
+
+
+def _similarity(first: Floats, second: Floats, length: float) -> Floats:
+    """The squared-exponential kernel."""
+    similarity: Floats = np.exp(-cdist(first, second, "sqeuclidean") / (2 * length**2))
+    return similarity

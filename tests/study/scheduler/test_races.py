@@ -1,0 +1,176 @@
+"""Whole studies with `search.strategy: race`. Training is simulated."""
+
+import csv
+
+import pytest
+
+import jttm
+from benchmarks.stand_in import stand_in_job
+from jttm.analysis.report.race import race_sentences
+from jttm.analysis.report.terminal import report_text
+from jttm.analysis.selection import Selection
+from jttm.search_spaces.race import Race
+from jttm.study.config.loading import load_settings
+from jttm.study.scheduler.repair import remove_damaged
+from tests.support.studies import prepare_folder, summary, work_through
+
+RACE = {"search.strategy": "race", "confirm.seeds": 1}
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setenv("STAND_IN_SECONDS", "0")
+
+
+def simulate(study, folder, overrides=None, **options):
+    store, _ = prepare_folder(study, folder, RACE | (overrides or {}))
+    return store, work_through(store, **({"work": stand_in_job.do_job} | options))
+
+
+def test_leaders_get_more_seeds_and_the_winner_is_confirmed_and_reported(toy, tmp_path):
+    store, jobs = simulate(toy, tmp_path / "out")
+    report = jttm.report(store.folder)
+    assert len(jobs) == len({job.key for job in jobs}) and len(report["trials"]) == 25
+    assert report["methods"]["erm"]["race"] is None
+    for name in ("jtt", "jtt-m"):
+        method = report["methods"][name]
+        race = method["race"]
+        winner = race["contenders"][0]
+        assert len(race["rounds"][0]) == 3 and method["trial"] == winner["trial"] in race["rounds"][-1]
+        assert [run["seed"] for run in winner["runs"]] == [0, 500, 501][: 1 + len(race["rounds"])]
+        scores = [run["worst_group"] for run in winner["runs"]]
+        assert method["validation"]["worst_group"] == pytest.approx(sum(scores) / len(scores))
+        assert [run["number"] for run in store.trials("confirm") if run["method"] == name] == [winner["trial"]]
+    assert not any(run["test"] for run in store.trials("race"))
+    assert len(store.runs("weights")) <= 3 and jttm.status(store.folder)["race_runs"] == len(store.trials("race"))
+
+    page = (store.folder / "report.html").read_text()
+    assert "<h2>Race</h2>" in page and "Leaving out errors" in page and "won the race" in report_text(report)
+    with (store.folder / "tables" / "race.csv").open(encoding="utf-8-sig") as table:
+        assert [row["method"] for row in csv.DictReader(table)] == ["jtt"] * 3 + ["jtt-m"] * 3
+
+
+def test_jtt_ms_last_trial_is_jtts_winner_and_trains_nothing(toy, tmp_path):
+    store, jobs = simulate(toy, tmp_path / "out", {"search.trials": 5})
+    jtt = summary(store)["methods"]["jtt"]
+    last = store.trials()[-1]
+    assert (last["method"], last["params"]) == ("jtt-m", jtt["params"] | {"mahalanobis_threshold": 0})
+    assert last["outliers"]["total"] == 0 and "jtt-m trial 4" not in [job.title for job in jobs]
+
+
+def test_without_jtt_the_last_trial_is_an_earlier_one_with_the_filter_off(toy, tmp_path):
+    store, _ = simulate(toy, tmp_path / "out", {"methods": "jtt-m", "search.trials": 5})
+    *earlier, last = store.trials()
+    assert last["params"] in [trial["params"] | {"mahalanobis_threshold": 0} for trial in earlier]
+
+
+@pytest.mark.parametrize(
+    ("mean", "finding"), [(0.1, "helped"), (-0.1, "did harm"), (0.05, "had no clear effect"), (-0.05, "had no clear")]
+)
+def test_the_filter_helps_only_if_its_interval_excludes_zero(mean, finding):
+    race = {"contenders": [{"trial": 0, "runs": [{}], "chance": 0.5}], "trials": 4, "shortfall": 0.01}
+    race |= {"stopped_early": False, "filter_gain": {"mean": mean, "deviation": 0.03}}
+    report = {"methods": {"jtt-m": {"race": race}}, "trials": [{"method": "jtt-m", "number": 0, "outliers": 0}]}
+    [text] = race_sentences(report)
+    assert f"Leaving out errors {finding}" in text and "plain JTT" in text
+
+
+def test_a_race_that_is_interrupted_after_every_job_ends_like_an_undisturbed_one(toy, tmp_path):
+    small = {"search.trials": 4}
+    undisturbed, expected = simulate(toy, tmp_path / "undisturbed", small)
+    store, jobs = simulate(toy, tmp_path / "out", small, stop_after=1)
+    while more := work_through(store, stop_after=1, work=stand_in_job.do_job):
+        jobs += more
+    assert summary(store) == summary(undisturbed)
+    assert sorted(job.key for job in jobs) == sorted(job.key for job in expected)
+
+
+def test_an_extended_study_races_again_and_trains_nothing_twice(toy, tmp_path):
+    store, first = simulate(toy, tmp_path / "out", {"search.trials": 4})
+    before = summary(store)
+    simulate(toy, store.folder, {"search.trials": 12}, stop_after=0)
+    assert Selection.read(store).best_trials["jtt"]["number"] == before["methods"]["jtt"]["trial"]
+    second = work_through(store, work=stand_in_job.do_job)
+    after = summary(store)
+    assert not {job.key for job in first} & {job.key for job in second}
+    assert (after["methods"]["jtt-m"]["race"]["trials"], len(after["trials"])) == (12, 25)
+    assert simulate(toy, store.folder, {"search.trials": 12})[1] == []
+
+
+def test_damaged_race_files_are_rebuilt_without_training(toy, tmp_path):
+    store, _ = simulate(toy, tmp_path / "out", {"search.trials": 4})
+    expected = summary(store)
+    for file in (store.folder / "races" / "jtt.json", next((store.folder / "race-runs" / "jtt-m").iterdir())):
+        file.write_text("{")
+    assert "race-runs" in remove_damaged(store)[0]
+    assert work_through(store, work=stand_in_job.do_job) == [] and summary(store) == expected
+
+
+def test_without_confirmation_a_race_run_is_exported_and_not_trained_again(toy, tmp_path):
+    store, jobs = simulate(toy, tmp_path / "out", {"methods": "jtt", "confirm.seeds": 0})
+    run = Selection.read(store).exportable()["jtt"]
+    assert run.trial["phase"] == "race" and not any(job.for_weights for job in jobs)
+    assert [folder.name for folder in store.runs("weights")] == [run.key]
+
+
+def test_a_settled_search_stops_says_so_and_goes_on_when_extended(toy, tmp_path, monkeypatch):
+    monkeypatch.setattr(Race, "is_search_settled", lambda race: len(race.trials) >= 18)
+    study = {"methods": "jtt", "search.trials": 40, "search.sampler": "random"}
+    store, _ = simulate(toy, tmp_path / "out", study, slots=1)
+    assert "stopped after 18 of 40 trials" in report_text(summary(store))
+    assert jttm.status(store.folder)["methods"]["jtt"]["planned"] == 18
+    assert simulate(toy, store.folder, study)[1] == []
+    simulate(toy, store.folder, study | {"search.trials": 41}, slots=1)
+    assert len(store.trials()) == 30
+
+
+def test_max_average_drop_holds_for_the_winner_and_can_be_relaxed(toy, tmp_path):
+    study = {"methods": ["erm", "jtt"], "search.space.upweight": {"low": 40, "high": 50}, "search.trials": 4}
+    store, _ = simulate(toy, tmp_path / "out", study | {"search.max_average_drop": 0})
+    assert summary(store)["methods"]["jtt"]["trial"] is None and store.trials("race") == []
+    simulate(toy, store.folder, study | {"search.max_average_drop": 0.9})
+    assert len(summary(store)["methods"]["jtt"]["test"]) == 1
+
+
+def test_a_failed_race_run_loses_with_a_warning(toy, tmp_path):
+    failed = []
+
+    def work(store, config, *others):
+        if "race" in config["title"] and not failed:
+            failed.append(config["title"])
+            return {"message": "the loss became NaN", "repeatable": True}
+        return stand_in_job.do_job(store, config, *others)
+
+    store, _ = simulate(toy, tmp_path / "out", {"methods": "jtt", "search.trials": 4}, work=work)
+    [loser] = [run for run in store.trials("race") if run["failure"]]
+    report = summary(store)
+    assert report["methods"]["jtt"]["trial"] not in (None, loser["number"])
+    assert any(warning.endswith("race seed 500 failed: the loss became NaN") for warning in report["warnings"])
+
+
+def test_the_defaults_of_a_race_give_way_to_what_the_user_wrote(toy):
+    def chosen(overrides):
+        settings = load_settings(toy, overrides)
+        return settings.search.threshold_scale, settings.training.get("evaluations_per_epoch")
+
+    assert chosen({}) == ("quantile", None)
+    assert chosen(RACE) == ("error_share", 4)
+    assert chosen(RACE | {"search.space.mahalanobis_threshold": 0.9, "training.evaluations_per_epoch": 1}) == (
+        "quantile",
+        1,
+    )
+
+
+def test_the_strategy_cannot_change_unless_only_the_preset_did(toy, tmp_path):
+    store, _ = prepare_folder(toy, tmp_path / "out")
+    with pytest.raises(jttm.InputError, match=r"search\.strategy was single, and is now race"):
+        prepare_folder(toy, store.folder, RACE)
+    with pytest.raises(jttm.InputError, match=r"1,001 trials, and the limit for search\.strategy: race is 1,000"):
+        jttm.check(toy, overrides=RACE | {"search.trials": 1001})
+
+    local = {f"data.{split}": toy["data"][split] for split in ("train", "validation", "test")}
+    local |= {f"model.{key}": value for key, value in toy["model"].items()}
+    prepare_folder("fever", tmp_path / "earlier", local | {"search.strategy": "single"})
+    for folder, strategy in (("earlier", "single"), ("new", "race")):
+        store, _ = prepare_folder("fever", tmp_path / folder, local)
+        assert store.manifest()["settings"]["search"]["strategy"] == strategy
