@@ -5,6 +5,7 @@ The same command resumes it.
 
 import argparse
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ import jttm
 from benchmarks.data import SETS
 from benchmarks.studies import study_on
 from jttm.analysis.report.provenance import method_seconds
+from jttm.analysis.selection import Selection
 from jttm.trainables.methods.builtin import METHODS
+from jttm.trainables.store.records import Trial
 from jttm.trainables.store.store import Store
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
@@ -26,26 +29,29 @@ def study(name: str) -> dict[str, Any]:
     is_small = name == "fever-small"
     methods = list(METHODS) if is_small else ["erm", "jtt", "jtt-m", "group-refit", "dfr"]
     trials = 12 if is_small else 1
+    search = {"strategy": "race", "trials": trials} if is_small else {"trials": trials}
     seeds = 5 if is_small else 3
     pairs = [[method, "erm"] for method in methods if method != "erm"]
     pairs += [pair for pair in EXTRA_PAIRS if set(pair) <= set(methods)]
     confirm = {"seeds": seeds, "comparisons": pairs, "metrics": ["worst_group"]}
-    return study_on(name, methods=methods, search={"trials": trials}, confirm=confirm)
+    return study_on(name, methods=methods, search=search, confirm=confirm)
 
 
 def tables(report: dict[str, Any], store: Store) -> str:
     def percent(score: dict[str, float]) -> str:
         return f"{100 * score['mean']:.1f} ± {100 * score['deviation']:.1f}"
 
-    def seconds(method: str, phase: Any) -> str:
-        return f"{method_seconds(store, [trial for trial in store.trials(phase) if trial['method'] == method]):,.0f}"
+    def seconds(method: str, trials: Sequence[Trial]) -> str:
+        return f"{method_seconds(store, [trial for trial in trials if trial['method'] == method]):,.0f}"
+
+    phases = [Selection.read(store).trials, store.trials("confirm")]
 
     scores = [
         [
             f"`{method}`",
             *(percent(report["scores"][method][metric]) for metric in ("worst_group", "average")),
             f"{100 * result['validation']['worst_group']:.1f}",
-            *(seconds(method, phase) for phase in ("search", "confirm")),
+            *(seconds(method, trials) for trials in phases),
             ", ".join(f"{value:.3g}" for value in result["params"].values()),
         ]
         for method, result in report["methods"].items()

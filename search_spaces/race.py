@@ -21,8 +21,7 @@ MIN_TRIALS = 4  # with fewer, a race would cost about as much as the search
 MAX_TRIALS = 1000  # the time of one estimate grows with the cube of the number of runs
 TRIALS_PER_LEADER = 4
 # A race ends, and a search stops early, when the leader is expected to be at most this far below the best.
-RACE_TOLERANCE = 0.005
-SEARCH_TOLERANCE = 0.01
+TOLERANCE = 0.01
 UNTRIED_SETTINGS = 200  # how many stand for the whole space
 
 
@@ -31,8 +30,8 @@ def round_sizes(trials: int) -> list[int]:
     if trials < MIN_TRIALS:
         return []
     sizes = [max(2, trials // TRIALS_PER_LEADER)]
-    while sizes[-1] > 2:
-        sizes.append(math.ceil(sizes[-1] / 2))
+    while sizes[-1] >= 4:
+        sizes.append(sizes[-1] // 2)
     return sizes
 
 
@@ -53,7 +52,7 @@ class Race:
         for index, size in enumerate(round_sizes(len(self.trials))):
             earlier_runs = [run for run in self.runs if run["seeds"][0] in self.seeds[:index]]
             ranked, posterior = self._rank(earlier_runs, rounds[-1] if rounds else [])
-            if len(ranked) < 2 or (rounds and _expected_shortfall(posterior) <= RACE_TOLERANCE):
+            if len(ranked) < 2 or (rounds and _expected_shortfall(posterior) <= TOLERANCE):
                 break
             rounds.append(ranked[:size])
             if self._lacking(rounds):
@@ -94,7 +93,7 @@ class Race:
             return False
         tried = [trial["params"] for trial in self.trials]
         settings = [leader["params"], *tried, *random_settings(self.space, UNTRIED_SETTINGS)]
-        return _expected_shortfall(self._posterior(self.runs, settings)) <= SEARCH_TOLERANCE
+        return _expected_shortfall(self._posterior(self.runs, settings)) <= TOLERANCE
 
     def difference(self, first: Params, second: Params) -> Estimate:
         """Estimate the mean score of one setting minus that of another."""

@@ -111,5 +111,10 @@ def test_a_folder_of_each_released_format_opens_whole_and_is_migrated_when_it_ru
     prepare_folder(tmp_path / "study.yaml", store.folder)
     assert (store.manifest()["format"], remove_damaged(store), work_through(store)) == (FORMAT, [], [])
     assert summary(store) | {"warnings": None} == report | {"warnings": None}  # stored ones are worded anew
-    prepare_folder(tmp_path / "study.yaml", store.folder, {"search.trials": 3, "confirm.seeds": 0})
-    assert [job.title for job in work_through(store) if job.method != "dfr"] == ["jtt-m trial 2"]
+    trials = store.manifest()["searches"]["jtt-m"]["trials"]
+    stored = {run.name for run in store.runs("stage2")}
+    prepare_folder(tmp_path / "study.yaml", store.folder, {"search.trials": trials + 1, "confirm.seeds": 0})
+    jobs = [job for job in work_through(store) if job.method != "dfr"]
+    assert not stored & {job.key for job in jobs}
+    expected_titles = [f"{name} trial {trials}" for name in ("jtt-m", "my-method") if name in expected["methods"]]
+    assert [job.title for job in jobs if "race" not in job.title] == expected_titles

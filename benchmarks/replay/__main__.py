@@ -14,7 +14,7 @@ from benchmarks.replay.table import SETTINGS, Table, evaluated_points
 from jttm.trainables.config.parameters import Params
 from jttm.trainables.config.study_config import ThresholdScale
 
-SEEN_SEEDS = 3
+SEEN_SEEDS = 2  # a race between 12 trials has one round
 
 
 class Strategy(NamedTuple):
@@ -26,7 +26,7 @@ class Strategy(NamedTuple):
 STRATEGIES = {
     "`race`": Strategy(lambda replay, rows: replay.race(), "error_share", 4),
     "`race`, in a study that has `jtt`": Strategy(lambda replay, rows: replay.race(with_jtt=True), "error_share", 4),
-    "`race` without its rounds": Strategy(lambda replay, rows: replay.race(rounds=False), "error_share", 4),
+    "`race` without its extra seed": Strategy(lambda replay, rows: replay.race(rounds=False), "error_share", 4),
     "`race` on the quantile scale": Strategy(lambda replay, rows: replay.race(), "quantile", 4),
     "`single`": Strategy(lambda replay, rows: replay.highest_score("tpe")),
     "`single`, as many rows as `race`": Strategy(lambda replay, rows: replay.highest_score("tpe", rows)),

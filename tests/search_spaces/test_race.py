@@ -31,7 +31,7 @@ def noisy_search(generator, noise):
     return Race(LINE, [train(n, {"x": x}, 0) for n, x in enumerate(generator.random(12))], [], SEEDS), train, peak
 
 
-@pytest.mark.parametrize(("trials", "sizes"), [(3, []), (4, [2]), (12, [3, 2]), (40, [10, 5, 3, 2])])
+@pytest.mark.parametrize(("trials", "sizes"), [(3, []), (4, [2]), (12, [3]), (16, [4, 2]), (40, [10, 5, 2])])
 def test_each_round_halves_the_leaders(trials, sizes):
     assert round_sizes(trials) == sizes
 
@@ -58,9 +58,21 @@ def test_a_clear_winner_needs_only_one_round():
     def train(number, params, seed):
         return trial(number, params["x"], 0.9 * params["x"] ** 4, seed)
 
-    race = run_race(Race(LINE, [train(n, {"x": n / 11}, 0) for n in range(12)], [], SEEDS), train)
-    assert [[entry["number"] for entry in entries] for entries in race.rounds()] == [[11, 10, 9]]
+    race = run_race(Race(LINE, [train(n, {"x": n / 15}, 0) for n in range(16)], [], SEEDS), train)
+    assert [[entry["number"] for entry in entries] for entries in race.rounds()] == [[15, 14, 13, 12]]
     assert race.standings()[0][0]["chance"] > 0.95
+
+
+def test_a_close_race_trains_the_better_half_on_another_seed():
+    generator = np.random.default_rng(0)
+
+    def train(number, params, seed):
+        return trial(number, params["x"], generator.normal(0.4, 0.1), seed)
+
+    race = run_race(Race(LINE, [train(n, {"x": n / 15}, 0) for n in range(16)], [], SEEDS), train)
+    first, second = ({entry["number"] for entry in entries} for entries in race.rounds())
+    assert [run["seeds"] for run in race.runs] == [[1]] * 4 + [[2]] * 2
+    assert race.standings()[0][0]["trial"] in second < first
 
 
 def test_a_leader_that_fails_or_falls_below_the_floor_cannot_win():

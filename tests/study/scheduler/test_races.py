@@ -37,7 +37,7 @@ def test_leaders_get_more_seeds_and_the_winner_is_confirmed_and_reported(toy, tm
         race = method["race"]
         winner = race["contenders"][0]
         assert len(race["rounds"][0]) == 3 and method["trial"] == winner["trial"] in race["rounds"][-1]
-        assert [run["seed"] for run in winner["runs"]] == [0, 500, 501][: 1 + len(race["rounds"])]
+        assert [run["seed"] for run in winner["runs"]] == [0, 500]
         scores = [run["worst_group"] for run in winner["runs"]]
         assert method["validation"]["worst_group"] == pytest.approx(sum(scores) / len(scores))
         assert [run["number"] for run in store.trials("confirm") if run["method"] == name] == [winner["trial"]]
