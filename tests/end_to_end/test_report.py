@@ -1,10 +1,7 @@
-import base64
 import csv
 import re
 import subprocess
 import sys
-from html.parser import HTMLParser
-from xml.etree import ElementTree
 
 import pytest
 
@@ -12,25 +9,7 @@ import jttm
 from jttm.study.tracking.sqlite import sqlite_url
 from tests.support.commands import ROOT
 from tests.support.data import ODD_LABELS
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags = set()
-        self.addresses = []
-        self.texts = []
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.addresses += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.texts += [data.strip()] if data.strip() else []
-
-    def figures(self):
-        return [ElementTree.fromstring(base64.b64decode(address.partition(",")[2])) for address in self.addresses]
+from tests.support.pages import Page
 
 
 def test_the_page_is_self_contained_with_the_verdict_first_and_labels_as_text(finished):

@@ -1,8 +1,5 @@
-import base64
 import csv
 import re
-from html.parser import HTMLParser
-from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given
@@ -19,26 +16,8 @@ from jttm.analysis.selection import Selection
 from jttm.study.commands.estimate.workload import stage2_runs
 from jttm.trainables.methods.builtin import METHODS_AND_ALIASES
 from tests.support.data import toy_study
+from tests.support.pages import Page
 from tests.support.studies import prepare_folder, work_through
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags = set()
-        self.addresses = []
-        self.texts = []
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.addresses += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.texts += [data.strip()] if data.strip() else []
-
-    def figures(self):
-        return [ElementTree.fromstring(base64.b64decode(address.partition(",")[2])) for address in self.addresses]
 
 
 @given(st.text("a <>&|*_`\\[]()!#$%^~{}=+-@\"',1", min_size=1).map(str.strip).filter(bool))
