@@ -21,6 +21,8 @@ from tests.support.models import save_tiny_model
 from tests.support.studies import prepare_folder, work_through
 from tests.support.table_forms import FORMS, delimited, saved, workbook
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def model(tiny_bert, tmp_path_factory):

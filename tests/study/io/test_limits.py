@@ -84,6 +84,7 @@ def oversized_files():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps allocated memory")
+@pytest.mark.slow
 def test_what_is_past_a_limit_is_refused_within_caps_on_memory_and_time(tmp_path):
     saved(tmp_path / "named.csv", "text,label,id\n" + "".join(f"t,{n % 2},{n}\n" for n in range(300_000)))
     expected = {saved(tmp_path / name, content): message for name, (content, message) in oversized_files().items()}

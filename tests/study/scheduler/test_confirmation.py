@@ -11,6 +11,8 @@ from jttm.trainables.store.records import new_trial
 from tests.support.data import generated_rows, write_jsonl
 from tests.support.studies import prepare_folder, summary, work_through
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"search.trials": 3, "confirm.seeds": 2}
 
 

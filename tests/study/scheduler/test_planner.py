@@ -11,6 +11,8 @@ from jttm.study.scheduler.planner import Planner
 from tests.support.data import generated_rows, write_jsonl
 from tests.support.studies import prepare_folder, summary, work_through
 
+pytestmark = pytest.mark.slow
+
 GRID = {"sampler": "grid", "space": {"erm_epochs": 1, "upweight": [1, 3], "mahalanobis_threshold": [0.7, 1]}}
 
 

@@ -11,6 +11,8 @@ from jttm.trainables.store.records import Failure
 from tests.support.data import generated_rows, write_jsonl
 from tests.support.studies import prepare_folder, summary, work_through
 
+pytestmark = pytest.mark.slow
+
 
 def test_last_layers_share_their_encoders_and_resume(toy, tmp_path):
     sections = {"methods": ["erm", "dfr", "afr", "group-refit"], "search": {"trials": 6}, "confirm": {"seeds": 1}}

@@ -13,6 +13,8 @@ from jttm.trainables.store.store import Store
 from tests.support.data import toy_study
 from tests.support.studies import prepare_folder, summary, work_through
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory, tiny_bert):

@@ -15,6 +15,8 @@ from jttm.study.scheduler.slots import Slots
 from jttm.trainables.pipeline import pipeline
 from tests.support.studies import prepare_folder, summary, work_through
 
+pytestmark = pytest.mark.slow
+
 PRUNED = {"methods": "jtt-m", "search": {"trials": 24, "sampler": "random", "pruner": "median", "seeds": 2}}
 
 

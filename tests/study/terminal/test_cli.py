@@ -5,6 +5,8 @@ import pytest
 from tests.support.commands import run_jttm
 from tests.support.data import toy_study, write_study
 
+pytestmark = pytest.mark.slow
+
 
 def test_help_imports_nothing_heavy():
     command = run_jttm("--help", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})

@@ -21,6 +21,8 @@ from tests.support.commands import wait_until
 from tests.support.studies import prepare_folder, work_through
 from tests.support.tracking import assert_stores_agree, mlflow_runs
 
+pytestmark = pytest.mark.slow
+
 STUDY = {"methods": ["erm", "jtt-m"], "search": {"trials": 10, "pruner": "median"}, "confirm.seeds": 1}
 LOCAL = {"mlflow": None, "optuna": None}
 

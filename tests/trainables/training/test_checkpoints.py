@@ -16,6 +16,8 @@ from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.trainer import Trainer
 from tests.support.studies import prepare_folder
 
+pytestmark = pytest.mark.slow
+
 PARAMS = {"erm_epochs": 2, "upweight": 2.5, "mahalanobis_threshold": 0.9}
 EVERY_STEP = {"checkpoint_minutes": 1e-9, "training.batch_size": 48}
 
