@@ -125,12 +125,12 @@ class Race:
         return [qualified[index] for index in order], ordered
 
     def _qualified(self, runs: Sequence[Trial]) -> list[Trial]:
-        """Return the complete trials that reach the floor and never failed. Of those that share runs, the first."""
-        failed = {run["number"] for run in runs if run["failure"]}
+        """Return the complete trials that reach the floor and never diverged. Of those that share runs, the first."""
+        diverged = {run["number"] for run in runs if run["failure"] and run["failure"]["repeatable"]}
         by_runs: dict[tuple[str, ...], Trial] = {}
         for trial, with_runs in zip(self.trials, pooled_trials(self.trials, runs), strict=True):
             scores = with_runs["validation"]
-            if scores and shortfall(scores, self.floor) <= 0 and trial["number"] not in failed:
+            if scores and shortfall(scores, self.floor) <= 0 and trial["number"] not in diverged:
                 by_runs.setdefault(tuple(trial["runs"]), trial)
         return list(by_runs.values())
 

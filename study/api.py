@@ -354,7 +354,7 @@ def trainable(study: Study, out: Folder, *, overrides: Overrides = ()) -> Callab
     """Prepare a study's data, and return a trainable for your own `ray.tune.Tuner`.
 
     Its config takes `method` (default "jtt-m"), the method's parameters, any training setting, and `seed`. It reports
-    `worst_group`, `average` and `groups` after each epoch of stage 2, and then once more for the best epoch.
+    `worst_group`, `average` and `groups` at each evaluation of stage 2, and then once more for the best one.
 
     Args:
         study: A study file's path, a preset's name (`fever`, `multinli`), or a dict with a study file's keys. In a
@@ -373,7 +373,9 @@ def trainable(study: Study, out: Folder, *, overrides: Overrides = ()) -> Callab
     from jttm.trainables.store.store import Store
 
     store = Store(out)
-    with opened(store, load_settings(study, overrides)):
+    # A user's Tuner has no race, and a race's defaults would change the unit of the thresholds in its config.
+    holds_race = store.exists() and store.manifest()["settings"]["search"].get("strategy") == "race"
+    with opened(store, load_settings(study, overrides, allow_race=holds_race)):
         from jttm.trainables.pipeline.tune_adapter import user_trainable
 
         return user_trainable(str(store))

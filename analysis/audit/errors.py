@@ -16,6 +16,7 @@ from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.errors import InputError, some
 from jttm.trainables.methods.outliers import THRESHOLD_RULES
 from jttm.trainables.methods.traits import needs_stage1
+from jttm.trainables.store.records import Trial
 from jttm.trainables.store.store import Store
 
 DEFAULT_QUANTILE = 0.95
@@ -43,7 +44,7 @@ class Viewpoint(NamedTuple):
         manifest = store.manifest()
         study_config = store.study_config()
 
-        seeds = [*manifest["seeds"], *manifest["confirm_seeds"]]
+        seeds = [*manifest["seeds"], *manifest.get("race_seeds", []), *manifest["confirm_seeds"]]
         if seed is None:
             seed = seeds[0]
         elif Number(0, whole=True).check(seed, "--seed") not in seeds:
@@ -55,12 +56,19 @@ class Viewpoint(NamedTuple):
         scale = study_config.threshold_scale
         if threshold is not None:
             threshold = float(THRESHOLD_RULES[scale].check(threshold, "--threshold"))
-        elif best := "jtt-m" in manifest["searches"] and Selection.read(store).best_trials.get("jtt-m"):
+        elif best := "jtt-m" in manifest["searches"] and _trial_with_filter(Selection.read(store)):
             threshold = float(best["params"]["mahalanobis_threshold"])
         else:
             threshold = DEFAULT_QUANTILE
             scale = "quantile"
         return cls(int(seed), epoch, threshold, scale)
+
+
+def _trial_with_filter(selection: Selection) -> Trial | None:
+    """Return JTT-m's best trial, unless a race chose one without outliers. That would leave none to review."""
+    best = selection.best_trials.get("jtt-m")
+    is_unfiltered = best and best["outliers"] and not best["outliers"]["total"]
+    return None if is_unfiltered and "jtt-m" in selection.races else best
 
 
 def score_labels(probability: Floats, texts: Sequence[Sequence[str]], labels: Ints, rows: Ints) -> Floats:

@@ -166,6 +166,8 @@ def distances(rows: Distances, labels: Sequence[str]) -> Figure:
         if not is_off_the_scale:
             axes.axvline(rows.limits[label], **_line_style("threshold", "--"))
         note = f" (threshold at {rows.limits[label]:.3g})" if is_off_the_scale else ""
+        if math.isinf(rows.limits[label]):
+            note = " (no outliers)"
         axes.set(title=_shorten(labels[label]), xlabel=f"distance{note}")
     panels[0].set_ylabel("training rows")
     return _add_legend(figure)

@@ -15,13 +15,14 @@ from jttm.study.io.columns import Columns, read_columns
 from jttm.study.io.writing import row_writer
 from jttm.trainables.config.study_config import ThresholdScale, digest
 from jttm.trainables.errors import InputError
+from jttm.trainables.methods.outliers import THRESHOLD_RULES
 from jttm.trainables.store.store import Store
 
 ANSWERS = dict.fromkeys(("yes", "y", "true", "1", "1.0"), True) | dict.fromkeys(("no", "n", "false", "0", "0.0"), False)
 REQUIRED_COLUMNS = dict.fromkeys(("row", "wrong", "sample"), "`jttm audit --sample` writes it")
 # The stamp ends in a letter, because a spreadsheet increments a final number when a cell is dragged.
 _STAMP = re.compile(
-    r"seed (\d{1,18}), epoch (\d{1,4}), (quantile|distance|paper) (\d+\.?\d*(?:e[+-]\d+)?), id [0-9a-f]+x"
+    rf"seed (\d{{1,18}}), epoch (\d{{1,4}}), ({'|'.join(THRESHOLD_RULES)}) (\d+\.?\d*(?:e[+-]\d+)?), id [0-9a-f]+x"
 )
 
 

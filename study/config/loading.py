@@ -30,7 +30,8 @@ Overrides = Sequence[str] | Mapping[str, Any]
 RACE_EVALUATIONS_PER_EPOCH = 4
 
 
-def load_settings(study: StudySource, overrides: Overrides = ()) -> Settings:
+def load_settings(study: StudySource, overrides: Overrides = (), allow_race: bool = True) -> Settings:
+    """Return a study's settings. Without `allow_race`, they are those of `search.strategy: single`."""
     tree, folder, default_name = _read(study)
     overridden = set()
     for key, value in _pairs(overrides):
@@ -39,8 +40,10 @@ def load_settings(study: StudySource, overrides: Overrides = ()) -> Settings:
     # A key without a value, as when the lines below it are commented out, gets its default.
     tree = {"name": default_name} | {key: value for key, value in tree.items() if value is not None or key == "data"}
     written = _validate(tree)
-    if written.search.strategy == "race":
+    if written.search.strategy == "race" and allow_race:
         _add_race_defaults(tree)
+    elif written.search.strategy == "race":
+        tree["search"]["strategy"] = "single"
     _resolve_paths(tree, folder, overridden)
     folders = [Path.cwd(), folder] if "methods" in overridden else [folder]
     tree["methods"] = [locate_method(entry, folders) for entry in written.methods]

@@ -17,9 +17,9 @@ LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 @pytest.mark.parametrize("options", [[], ["--dashboard"]])
 def test_an_offline_study_talks_to_loopback_alone(tmp_path, options):
-    file = write_study(
-        tmp_path / "study.yaml", toy_study(tmp_path, BERT_TINY, search={"trials": 1}, confirm={"seeds": 1})
-    )
+    # With the dashboard every run starts a new worker, which is slow under strace.
+    sections = {"methods": ["erm"]} if options else {"search": {"trials": 1}, "confirm": {"seeds": 1}}
+    file = write_study(tmp_path / "study.yaml", toy_study(tmp_path, BERT_TINY, **sections))
     jttm.check(file)  # puts the model in the cache
     # Only what a user would have: our switches must be set by the product, and MLflow must not see pytest.
     env = {name: os.environ[name] for name in ("PATH", "HOME", "HF_HOME") if name in os.environ}

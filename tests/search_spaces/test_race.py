@@ -75,12 +75,14 @@ def test_a_close_race_trains_the_better_half_on_another_seed():
     assert race.standings()[0][0]["trial"] in second < first
 
 
-def test_a_leader_that_fails_or_falls_below_the_floor_cannot_win():
+def test_a_leader_that_diverges_or_falls_below_the_floor_cannot_win():
     trials = [trial(n, n / 3, 0.1 * n) for n in range(4)]
-    failed = trial(3, 1, 0, seed=1) | {"state": "failed", "validation": None, "failure": {"message": "NaN"}}
+    failed = trial(3, 1, 0, seed=1) | {"state": "failed", "validation": None, "failure": {"repeatable": True}}
     below = trial(2, 2 / 3, 0.9, seed=1, average=0.1)
     contenders, _ = Race(LINE, trials, [failed, below], SEEDS, floor=0.45).standings()
     assert [contender["trial"] for contender in contenders] == [1]
+    lost_worker = failed | {"failure": {"repeatable": False}}
+    assert Race(LINE, trials, [lost_worker, below], SEEDS, floor=0.45).standings()[0][0]["trial"] == 3
     assert Race(LINE, trials, [], SEEDS, floor=0.6).standings() == ([], 0)
 
 

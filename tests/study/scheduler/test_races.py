@@ -12,6 +12,7 @@ from jttm.analysis.selection import Selection
 from jttm.search_spaces.race import Race
 from jttm.study.config.loading import load_settings
 from jttm.study.scheduler.repair import remove_damaged
+from jttm.trainables.store.store import Store
 from tests.support.studies import prepare_folder, summary, work_through
 
 RACE = {"search.strategy": "race", "confirm.seeds": 1}
@@ -174,3 +175,23 @@ def test_the_strategy_cannot_change_unless_only_the_preset_did(toy, tmp_path):
     for folder, strategy in (("earlier", "single"), ("new", "race")):
         store, _ = prepare_folder("fever", tmp_path / folder, local)
         assert store.manifest()["settings"]["search"]["strategy"] == strategy
+
+
+def test_a_users_tuner_keeps_the_quantile_scale_except_in_the_folder_of_a_race(toy, tmp_path):
+    prepare_folder(toy, tmp_path / "raced", RACE)
+    for folder, scale in (("tuner", "quantile"), ("tuner", "quantile"), ("raced", "error_share")):
+        jttm.trainable(toy, tmp_path / folder, overrides=RACE)
+        assert Store(tmp_path / folder).study_config().threshold_scale == scale
+
+
+def test_the_audit_of_a_race_has_outliers_and_reads_its_review_sheet_back(toy, tmp_path, monkeypatch):
+    monkeypatch.setattr(Race, "standings", lambda race: ([{"trial": 3, "mean": 0, "deviation": 0, "chance": 1}], 0))
+    store, _ = simulate(toy, tmp_path / "out", {"methods": "jtt-m", "search.trials": 4})
+    assert summary(store)["methods"]["jtt-m"]["params"]["mahalanobis_threshold"] == 0
+    assert jttm.audit(store.folder)["threshold_scale"] == "quantile"
+    sheet = tmp_path / "sheet.csv"
+    sampled = jttm.audit(store.folder, sample=sheet, threshold=0.25, seed=500)
+    sheet.write_text(sheet.read_text("utf-8").replace(",,", ",no,"), "utf-8")
+    reviewed = jttm.audit(store.folder, review=sheet)
+    assert reviewed["threshold_scale"] == "error_share"
+    assert reviewed["review"]["outliers"]["reviewed"] == sampled["outliers"] > 0

@@ -88,13 +88,15 @@ class Clock:
         callback.progress(1.0, callback.job.rows / 100)
 
 
-def test_a_budget_ends_the_search_in_time_for_the_verdict(toy, tmp_path, stand_in, monkeypatch):
+@pytest.mark.parametrize("strategy", ["single", "race"])
+def test_a_budget_ends_the_search_in_time_for_the_verdict(toy, tmp_path, stand_in, monkeypatch, strategy):
     clock = Clock(monkeypatch)
-    overrides = {"search.trials": 100, "confirm.seeds": 3, "max_hours": 0.1}
+    overrides = {"search.strategy": strategy, "search.trials": 100, "confirm.seeds": 3, "max_hours": 0.1}
     store, _ = prepare_folder(toy, tmp_path / "out", overrides)
     work_through(store, slots=1, work=clock.work)
     report = summary(store)
     assert 0.75 * 360 < clock.now <= 360
+    assert bool(report["methods"]["jtt"]["race"]) == (strategy == "race")
     assert 10 < len(report["trials"]) < 100 and len(report["comparisons"]) == 6
     assert Planner(store, None).warnings() == [
         f"max_hours ended the search after {len(report['trials'])} of 201 trials; raise it to go on"
