@@ -66,7 +66,7 @@ def strategies_table(table: Table, replays: int) -> str:
         [name, f"{rows / means['`single`'][0]:.2f}", *(f"{100 * value:.1f}" for value in scores)]
         for name, (rows, *scores) in means.items()
     ]
-    header = ["strategy", "rows trained", "pick's score", "shortfall", "search's score minus pick's"]
+    header = ["strategy", "rows trained", "pick's score", "shortfall", "optimism"]
     return tabulate(lines, header, "github", disable_numparse=True)
 
 
