@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from jttm.trainables.metrics.pooling import complete_runs_by_trial, pooled_trials
 from jttm.trainables.metrics.scores import rank_key, shortfall
-from jttm.trainables.store.records import Manifest, RaceResult, Scores, Trial
+from jttm.trainables.store.records import Manifest, RaceResult, Scores, Trial, search_strategy
 from jttm.trainables.store.store import Store
 
 
@@ -35,7 +35,7 @@ class Selection:
     @classmethod
     def read(cls, store: Store) -> Self:
         manifest = store.manifest()
-        if manifest["settings"]["search"].get("strategy") != "race":
+        if search_strategy(manifest) != "race":
             return cls.of(manifest, store.trials(), store.trials("confirm"), [], {})
         return cls.of(manifest, store.trials(), store.trials("confirm"), store.trials("race"), store.race_results())
 

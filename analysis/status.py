@@ -3,6 +3,7 @@
 from typing import Any
 
 from jttm.analysis.selection import Selection
+from jttm.trainables.store.records import has_stopped_early
 from jttm.trainables.store.store import Store
 
 
@@ -16,7 +17,7 @@ def status(store: Store) -> dict[str, Any]:
         states = [trial["state"] for trial in selection.trials if trial["method"] == method]
         scores = selection.best_trials[method]["validation"] if method in selection.best_trials else None
         race = selection.races.get(method)
-        has_stopped = race and race["stopped_early"] and race["planned_trials"] == plan["trials"]
+        has_stopped = race and has_stopped_early(race, plan)
         methods[method] = {
             "planned": len(states) if has_stopped else max(plan["trials"], len(states)),
             "complete": states.count("complete"),

@@ -370,11 +370,12 @@ def trainable(study: Study, out: Folder, *, overrides: Overrides = ()) -> Callab
     switch_off_hub_telemetry()
     from jttm.study.config.loading import load_settings
     from jttm.study.prepare.folder import opened
+    from jttm.trainables.store.records import search_strategy
     from jttm.trainables.store.store import Store
 
     store = Store(out)
     # A user's Tuner has no race, and a race's defaults would change the unit of the thresholds in its config.
-    holds_race = store.exists() and store.manifest()["settings"]["search"].get("strategy") == "race"
+    holds_race = store.exists() and search_strategy(store.manifest()) == "race"
     with opened(store, load_settings(study, overrides, allow_race=holds_race)):
         from jttm.trainables.pipeline.tune_adapter import user_trainable
 

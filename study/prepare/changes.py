@@ -7,7 +7,7 @@ from typing import Any
 from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.errors import InputError
 from jttm.trainables.methods.traits import method_traits, searched_dimensions
-from jttm.trainables.store.records import Manifest
+from jttm.trainables.store.records import Manifest, search_strategy
 from jttm.trainables.store.store import Store
 
 MODEL_KEYS = ("revision", "max_length", "head", "trust_remote_code")
@@ -42,7 +42,7 @@ def _fixed_settings(manifest: Manifest) -> dict[str, Any]:
     # A manifest lacks the settings that were added after it was written. Reading it fills in their defaults.
     study_config = asdict(StudyConfig.from_json(manifest["recipe"]))
     settings = manifest["settings"]
-    search = {"strategy": "single"} | settings["search"]
+    search = settings["search"] | {"strategy": search_strategy(manifest)}
     sections: dict[str, Mapping[str, Any]] = {
         "the fingerprint of data.": study_config["fingerprints"],
         "model.": {key: study_config["model"][key] for key in MODEL_KEYS},

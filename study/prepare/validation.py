@@ -22,7 +22,7 @@ from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.methods.loading import load_method
 from jttm.trainables.methods.traits import describe_method
 from jttm.trainables.secrets import public_address
-from jttm.trainables.store.records import Manifest
+from jttm.trainables.store.records import Manifest, search_strategy
 from jttm.trainables.store.store import FORMAT
 
 PACKAGES = ("jttm", "torch", "transformers", "datasets", "ray", "optuna", "mlflow", "numpy", "scipy")
@@ -119,7 +119,7 @@ def _keep_earlier_strategy(settings: Settings, earlier: Manifest | None) -> Sett
     """Let a study that began with a preset keep its strategy, which the user never chose and the preset may change."""
     if earlier is None or not settings._has_preset_strategy:
         return settings
-    strategy = earlier["settings"]["search"].get("strategy", "single")
+    strategy = search_strategy(earlier)
     return settings.model_copy(update={"search": settings.search.model_copy(update={"strategy": strategy})})
 
 

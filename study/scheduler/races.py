@@ -8,7 +8,7 @@ from jttm.search_spaces.unfiltered import UNFILTERED_METHOD, as_unfiltered, filt
 from jttm.study.scheduler.trial_manager import TrialManager
 from jttm.trainables.config.parameters import Params
 from jttm.trainables.config.study_config import digest
-from jttm.trainables.store.records import RaceResult, Trial, new_trial
+from jttm.trainables.store.records import RaceResult, Trial, has_stopped_early, new_trial
 
 # The search may stop early after this many trials, and again each time that their number has grown by half.
 TRIALS_BEFORE_STOPPING = 12
@@ -29,9 +29,7 @@ class Races:
         # JTT comes first, because JTT-m's race uses its runs.
         self.undecided = sorted(raced, key=lambda method: method != UNFILTERED_METHOD)
         self.stopped = {
-            method
-            for method, result in self.results.items()
-            if result["stopped_early"] and result["planned_trials"] == self._searches[method]["trials"]
+            method for method, result in self.results.items() if has_stopped_early(result, self._searches[method])
         }
         self._unsettled: set[tuple[str, int]] = set()  # the methods and numbers of trials at which a search went on
 

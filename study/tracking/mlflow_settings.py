@@ -9,7 +9,7 @@ from jttm.study.tracking.mlflow_metrics import group_key
 from jttm.study.tracking.mlflow_report import MAX_TAG_LENGTH
 from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.methods.traits import searched_dimensions
-from jttm.trainables.store.records import Manifest, Trial, trial_name
+from jttm.trainables.store.records import Manifest, Trial, search_strategy, trial_name
 
 STUDY_RUN = "study"  # the parent run's value of the tag jttm.run
 
@@ -30,7 +30,7 @@ def study_params(manifest: Manifest, study_config: StudyConfig) -> dict[str, Any
     search = manifest["settings"]["search"]
     params = _shared_params(study_config, manifest["seeds"]) | _prefixed("training", asdict(study_config.training))
     params |= {f"search.{key}": search[key] for key in ("sampler", "threshold_scale")}
-    params["search.strategy"] = search.get("strategy", "single")
+    params["search.strategy"] = search_strategy(manifest)
     params |= {f"search.space.{name}": json.dumps(space) for name, space in searched_dimensions(manifest).items()}
     return params
 

@@ -189,6 +189,16 @@ class Manifest(TypedDict):
     versions: dict[str, str]
 
 
+def search_strategy(manifest: Manifest) -> str:
+    """Return `search.strategy`. Folders before format 3 lack the key."""
+    return str(manifest["settings"]["search"].get("strategy", "single"))
+
+
+def has_stopped_early(result: RaceResult, plan: SearchPlan) -> bool:
+    """Return whether the search stopped early, and `search.trials` has not changed since."""
+    return result["stopped_early"] and result["planned_trials"] == plan["trials"]
+
+
 class Activity(TypedDict):
     """What the driver is doing, or how it ended."""
 
