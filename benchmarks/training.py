@@ -36,7 +36,7 @@ def our_training(work: Workload) -> Callable[[], Any]:
 def our_prediction(work: Workload) -> Callable[[], Any]:
     runtime = best_runtime()
     model = as_classifier(work.network()).to(runtime.device)
-    return lambda: predict(model, work.tokens, SETTINGS.batch_size, runtime, embeddings=True)
+    return lambda: predict(model, work.tokens, runtime, embeddings=True)
 
 
 def without_onednn(side: Side, work: Workload) -> Callable[[], Any]:

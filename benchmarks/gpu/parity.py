@@ -74,7 +74,7 @@ def main() -> int:
     failed = False
     for precision in TOLERANCES if device.type == "cuda" else ("fp32", "bf16"):
         runtime = Runtime(device, precision)
-        probabilities = predict(model, tokens, ROWS, runtime).probabilities
+        probabilities = predict(model, tokens, runtime).probabilities
         losses = list(Trainer(copy.deepcopy(model), tokens, labels, np.ones(ROWS), settings, 0, runtime).epochs())
         probability_error = np.abs(probabilities - expected_probabilities).max()
         loss_error = np.abs(np.subtract(losses, expected_losses)).max()

@@ -22,7 +22,6 @@ from jttm.study.io.reading import read_chunks
 from jttm.study.io.writing import check_out, check_replaceable, row_writer
 from jttm.trainables.errors import InputError, brief
 
-BATCH_SIZE = 32
 PREDICTION = "prediction"
 PROBABILITY = "prediction_probability"
 
@@ -164,7 +163,7 @@ class _Classifier:
         unknown, total = count_unknown(tokens, self._tokenizer)
         self._unknown_tokens += unknown
         self._all_tokens += total
-        result = predict(self._model, tokens, BATCH_SIZE, self._runtime)
+        result = predict(self._model, tokens, self._runtime)
         labels = map(self._model.network.config.id2label.get, result.labels.tolist())
         return zip(labels, result.probabilities.max(axis=1).tolist(), strict=True)
 

@@ -171,11 +171,12 @@ class Confirm(Section):
 
 
 class Resources(Section):
-    """`resources`: the CPUs and GPUs of one run, and how many runs train at once."""
+    """`resources`: the CPUs and GPUs of one run, how many runs train at once, and the path that they take on a GPU."""
 
     cpus: float = Field(default=1, ge=0.01)
     gpus: float | None = Field(default=None, ge=0)
     slots: int | None = Field(default=None, ge=1)
+    tuned: bool = True
 
 
 class Tracking(Section):

@@ -114,7 +114,7 @@ def _load_and_test(spec: ModelSpec, labels: list[str], text_columns: int) -> Enc
 
     def predict_row(words: int) -> None:
         tokens = Tokens.from_texts(tokenizer, [[" a" * words]] * text_columns, spec.max_length)
-        predict(classifier, tokens, 1, Runtime.choose("cpu", "fp32"), embeddings=True)
+        predict(classifier, tokens, Runtime.choose("cpu", "fp32"), embeddings=True)
 
     try:
         predict_row(2)

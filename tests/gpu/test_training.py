@@ -3,38 +3,23 @@ import pytest
 import torch
 
 from jttm.trainables.config.study_config import TrainingConfig
-from jttm.trainables.data.batch import Batcher
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.packed import PackedClassifier
 from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.trainer import Trainer
-from tests.support.models import COLUMNS, CPU, load, save_tiny_model
+from tests.support.models import COLUMNS, CPU, load, outputs_and_gradients, save_tiny_model, with_random_biases
 
 LABELS = np.arange(12) % 3
 
 
-def outputs_and_gradients(model, tokens, runtime):
-    model.zero_grad()
-    with runtime.autocast():
-        logits, embeddings = model(Batcher(tokens, runtime).batch(np.arange(len(tokens))))
-    labels = torch.arange(len(tokens), device=runtime.device) % 3
-    torch.nn.functional.cross_entropy(logits.float(), labels).backward()
-    gradients = {name: p.grad.clone() for name, p in model.named_parameters() if p.grad is not None}
-    # Softmax ignores the key's bias, so the packed path leaves it out of the last layer.
-    gradients = {name: grad for name, grad in gradients.items() if not name.endswith(("key.bias", "k_lin.bias"))}
-    return logits.float(), embeddings.float(), gradients
-
-
 @pytest.mark.parametrize("head", ["stock", "relu"])
 @pytest.mark.parametrize("text_columns", [1, 2])
-@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta"])
+@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "modernbert"])
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_the_packed_path_equals_the_plain_one(tmp_path, head, text_columns, family, device):
     name = save_tiny_model(tmp_path, family)
     packed, _, tokens = load(name, head, [[*column, "<pad>a", "[PAD]", "a"] for column in COLUMNS[:text_columns]])
-    for parameter_name, bias in packed.named_parameters():
-        if parameter_name.endswith("bias"):  # a new model's are 0, which hides mistakes
-            torch.nn.init.normal_(bias, std=0.2)
+    with_random_biases(packed)
     assert isinstance(packed, PackedClassifier)
     assert len(set(tokens.lengths)) > 2
     runtime = Runtime.choose(device, "fp32")
@@ -75,6 +60,7 @@ def test_a_step_does_not_wait_for_the_gpu(tiny_bert, precision):
     model, _, tokens = load(tiny_bert)
     runtime = Runtime(torch.device("cuda"), precision)
     trainer = Trainer(model.cuda(), tokens, LABELS, np.ones(12), TrainingConfig(epochs=1, batch_size=2), 0, runtime)
+    assert trainer.path == "tuned"
 
     def raise_on_sync_in_later_steps():
         torch.cuda.set_sync_debug_mode("error" if 2 <= trainer.step < 6 else "default")

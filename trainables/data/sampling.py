@@ -37,9 +37,19 @@ def shuffled_batches(rows: Ints, lengths: Ints, batch_size: int, generator: np.r
     return [batches[index] for index in generator.permutation(len(batches))]
 
 
-def sorted_batches(lengths: Ints, batch_size: int) -> list[Ints]:
-    """Split all rows into batches for prediction, longest first, so that an out-of-memory error comes at once."""
-    return _split_into_chunks(np.argsort(-lengths, kind="stable"), batch_size)
+def sorted_batches(lengths: Ints, max_tokens: int) -> list[Ints]:
+    """Split all rows into batches for prediction, longest first, so that an out-of-memory error comes at once.
+
+    A batch has at most `max_tokens` tokens when padded to its longest row, or else a single row.
+    """
+    order = np.argsort(-lengths, kind="stable")
+    batches = []
+    start = 0
+    while start < len(order):
+        size = max(1, max_tokens // max(1, int(lengths[order[start]])))
+        batches.append(order[start : start + size])
+        start += size
+    return batches
 
 
 def _split_into_chunks(rows: Ints, size: int) -> list[Ints]:

@@ -57,6 +57,7 @@ class CustomLoss(NamedTuple):
 
     compute: Callable[[LossBatch], "Tensor"]
     group_mask: Flags  # [training rows, groups]
+    is_capturable: bool = False  # a CUDA graph repeats a function's kernels, and none of its Python code
 
 
 @dataclass(frozen=True)

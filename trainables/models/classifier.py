@@ -5,6 +5,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from jttm.trainables.data.batch import Batch
+from jttm.trainables.models.tuned import TunedOperations
+from jttm.trainables.training.runtime import Runtime
 
 
 class Classifier(nn.Module):
@@ -13,6 +15,7 @@ class Classifier(nn.Module):
     def __init__(self, network: Any) -> None:
         super().__init__()
         self.network = network
+        self.tuned: TunedOperations | None = None  # set by `choose_path`, and only for a PackedClassifier
         classes = network.config.num_labels
         # Held in a list, because a module assigned to an attribute would appear in the state dict a second time.
         self._output_layers = [
@@ -23,6 +26,10 @@ class Classifier(nn.Module):
     def last_layer(self) -> nn.Linear:
         """The layer that computes the logits: the last linear layer with one output per class."""
         return self._output_layers[-1]
+
+    def is_tuned_for(self, runtime: Runtime) -> bool:
+        """Return whether batches in this precision take the tuned path."""
+        return self.tuned is not None and self.tuned.weights.dtype == runtime.dtype
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the logits [B, classes] and the penultimate embeddings [B, width], the input of `last_layer`."""

@@ -15,7 +15,7 @@ MIN_ROWS_FOR_ONEDNN = 128  # oneDNN compiles a kernel per shape, which costs mor
 MASK_OFFSETS = 2**19  # the number of offsets at which a dropout mask can start
 
 
-def linear(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Return `functional.linear` of `inputs` [rows, in] as [rows, out], computed by oneDNN where that is faster."""
     is_cpu_float32 = inputs.is_cpu and inputs.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     if is_cpu_float32 and len(inputs) >= MIN_ROWS_FOR_ONEDNN and prefers_onednn():
@@ -46,12 +46,12 @@ class _OneDnnLinear(torch.autograd.Function):
     """A linear layer whose forward and backward products all use oneDNN."""
 
     @staticmethod
-    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         context.save_for_backward(inputs, weight)
         return _onednn_linear(inputs, weight, bias)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         inputs, weight = context.saved_tensors  # [rows, in] and [out, in]
         gradient = gradient.contiguous()  # [rows, out]
         # Both branches give gradient.T @ inputs. A transposed first operand is copied, so the smaller one goes first.
@@ -60,23 +60,28 @@ class _OneDnnLinear(torch.autograd.Function):
         else:
             weight_gradient = _onednn_linear(inputs.T, gradient.T).T
         inputs_gradient = _onednn_linear(gradient, weight.T)
-        return inputs_gradient, weight_gradient, gradient.sum(0)
+        return inputs_gradient, weight_gradient, gradient.sum(0) if context.needs_input_grad[2] else None
 
 
-def dropout(values: Tensor, module: nn.Dropout | None) -> Tensor:
-    """Apply dropout with the rate and mode of `module`. Return `values` unchanged if `module` is None.
+def dropout_rate(module: nn.Module | None) -> float:
+    """Return the rate that `module` applies now: 0 in eval mode, and for anything but a dropout module."""
+    return module.p if isinstance(module, nn.Dropout) and module.training else 0.0
+
+
+def dropout(values: Tensor, rate: float) -> Tensor:
+    """Apply dropout.
 
     Drawing a random number per element is slow on a CPU. There, the mask is a slice of one long cached mask, and only
     the slice's offset is drawn, from torch's global generator.
     """
-    if module is None or not module.training or not module.p:
+    if not rate:
         return values
-    if not values.is_cpu or module.p == 1:
-        return functional.dropout(values, module.p)
+    if not values.is_cpu or rate == 1:
+        return functional.dropout(values, rate)
     size = values.numel()
     offset = int(torch.randint(MASK_OFFSETS, ()))
     length = 1 << (size + MASK_OFFSETS).bit_length()  # a power of two, so that few masks are cached
-    mask = _long_mask(module.p, length)[offset : offset + size]
+    mask = _long_mask(rate, length)[offset : offset + size]
     return values * mask.view(values.shape)
 
 
@@ -87,16 +92,14 @@ def _long_mask(rate: float, length: int) -> Tensor:
     return torch.from_numpy(kept.astype(np.float32) / np.float32(1 - rate))
 
 
-def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, module: nn.Dropout) -> Tensor:
-    """Return scaled dot-product attention, with the dropout `module` applied to the attention weights.
+def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, rate: float) -> Tensor:
+    """Return scaled dot-product attention, with dropout at `rate` on the attention weights.
 
-    `query`, `key`, `value` and the result are [B, heads, L, head width]. `mask` is [B, L], true at real tokens.
-    For training on a CPU the steps are written out, so that they can use the faster `dropout` above.
+    `query`, `key`, `value` and the result are [B, heads, L, head width]. `mask` is [B, 1, 1 or L, L], true where a
+    query may see a key. For training on a CPU the steps are written out, so that they can use the faster `dropout`.
     """
-    rate = module.p if module.training else 0.0
-    key_mask = mask[:, None, None, :]
     if not query.is_cpu or not rate:
-        return functional.scaled_dot_product_attention(query, key, value, key_mask, rate)
-    additive_mask = torch.where(key_mask, 0.0, -torch.inf)
+        return functional.scaled_dot_product_attention(query, key, value, mask, rate)
+    additive_mask = torch.where(mask, 0.0, -torch.inf)
     scores = torch.add(additive_mask, query @ key.mT, alpha=query.shape[-1] ** -0.5)  # [B, heads, L, L]
-    return dropout(scores.softmax(-1), module) @ value
+    return dropout(scores.softmax(-1), rate) @ value

@@ -13,7 +13,8 @@ from jttm.trainables.errors import InputError
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.families import find_family
 from jttm.trainables.models.modeling_relu_head import ReluHeadClassifier
-from jttm.trainables.models.packed import PackedClassifier
+from jttm.trainables.models.modernbert import ModernBertClassifier, has_fixed_rotations
+from jttm.trainables.models.post_norm import PostNormClassifier
 
 
 def load_tokenizer(spec: ModelSpec) -> Any:
@@ -58,8 +59,10 @@ def as_classifier(network: Any) -> Classifier:
     """Wrap `network` in a `PackedClassifier` if its architecture is supported, and in a `Classifier` otherwise."""
     # A model with custom code may compute anything, whatever its `model_type` says, so it is never packed.
     is_stock = isinstance(network, ReluHeadClassifier) or type(network).__module__.startswith("transformers.")
+    if is_stock and network.config.model_type == "modernbert" and has_fixed_rotations(network.config):
+        return ModernBertClassifier(network)
     family = find_family(network.config) if is_stock else None
-    return PackedClassifier(network, family) if family else Classifier(network)
+    return PostNormClassifier(network, family) if family else Classifier(network)
 
 
 def _require_pretrained_encoder(spec: ModelSpec, network: Any, loading_info: dict[str, Any]) -> None:

@@ -24,11 +24,13 @@ from jttm.trainables.pipeline.refitting import run_refit
 from jttm.trainables.store.records import Evaluation, Run
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.callback import Callback
-from jttm.trainables.training.checkpoints import Checkpoints
+from jttm.trainables.training.checkpoints import Checkpoints, Tensors
 from jttm.trainables.training.fit import Fit, Validation
 from jttm.trainables.training.prediction import predict
 from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.trainer import Trainer
+
+ROOM_FOR_A_COPY = 10  # the free GPU memory, as a multiple of the weights' size, at which a copy of them stays there
 
 
 class Pipeline:
@@ -51,7 +53,9 @@ class Pipeline:
         self.train_tokens = store.tokens("train")
         self.validation = Validation(store.split("validation"), store.tokens("validation"))
         self._locking = locking
-        self._seconds_between_checkpoints = 60 * store.manifest()["settings"]["checkpoint_minutes"]
+        settings = store.manifest()["settings"]
+        self._seconds_between_checkpoints = 60 * settings["checkpoint_minutes"]
+        self._allows_tuning = settings.get("resources", {}).get("tuned", True)
 
     def run(
         self,
@@ -127,7 +131,8 @@ class Pipeline:
             predictions = trainer.predict(self.train_tokens, embeddings=True)
             assert predictions.embeddings is not None
             label_probability = predictions.probabilities[np.arange(len(labels)), labels]
-            rows = Stage1Rows(predictions.labels, label_probability, *mahalanobis(predictions.embeddings, labels))
+            distances = mahalanobis(predictions.embeddings, labels, self.device)
+            rows = Stage1Rows(predictions.labels, label_probability, *distances)
             fit.kept[str(evaluation["epoch"])] = {name: torch.from_numpy(array) for name, array in vars(rows).items()}
 
         fit.run(keep_training_outputs)
@@ -147,7 +152,7 @@ class Pipeline:
         def keep_if_best(evaluation: Evaluation, probabilities: Floats) -> None:
             if plan.keeps_last_epoch or evaluation is best_epoch(fit.evaluations):
                 fit.kept["probabilities"] = {"validation": torch.from_numpy(probabilities)}
-                fit.kept["chosen"] = {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()}
+                fit.kept["chosen"] = _copy_weights(model)
 
         fit.run(keep_if_best)
         model.load_state_dict(fit.kept["chosen"])
@@ -162,7 +167,7 @@ class Pipeline:
         if plan.evaluate_on_test:
             # In full precision, so that plain transformers reproduces the score from the exported weights.
             runtime = Runtime.choose(self.device, "fp32")
-            predictions = predict(model, self.store.tokens("test"), plan.training.batch_size, runtime)
+            predictions = predict(model, self.store.tokens("test"), runtime)
             probabilities["test"] = predictions.probabilities
             run["test"] = score(self.store.split("test"), predictions.labels)
 
@@ -187,7 +192,7 @@ class Pipeline:
     def _create_trainer(
         self, settings: TrainingConfig, seed: int, weights: Floats, custom_loss: CustomLoss | None = None
     ) -> Trainer:
-        runtime = Runtime.choose(self.device, settings.precision)
+        runtime = Runtime.choose(self.device, settings.precision, self._allows_tuning)
         model = load_classifier(self._pretrained_model(), self.study_config.labels, seed).to(runtime.device)
         return Trainer(model, self.train_tokens, self.train.labels, weights, settings, seed, runtime, custom_loss)
 
@@ -197,6 +202,15 @@ class Pipeline:
         if copy.exists():
             return replace(self.study_config.model, name=str(copy.source), is_folder=True)
         return self.study_config.model
+
+
+def _copy_weights(model: Classifier) -> Tensors:
+    """Copy the weights on their device if it has room. Copying them from a GPU takes as long as dozens of steps."""
+    weights = model.state_dict()
+    device = model.last_layer.weight.device
+    size = sum(tensor.nbytes for tensor in weights.values())
+    has_room = device.type == "cuda" and torch.cuda.mem_get_info(device)[0] > ROOM_FOR_A_COPY * size
+    return {name: tensor.to(device if has_room else "cpu", copy=True) for name, tensor in weights.items()}
 
 
 def _require_key(method: str, plan: Stage2Plan, expected_key: str | None) -> None:

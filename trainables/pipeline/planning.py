@@ -56,7 +56,8 @@ def plan_stage2(
     if has_custom_loss(method):
         key_extras = method._loss_identity(params)
         group_mask = np.zeros((len(train), 0), bool) if context.group_mask is None else context.group_mask
-        custom_loss = CustomLoss(partial(compute_loss, method, dict(params)), group_mask)
+        is_built_in = type(method).loss.__module__.startswith("jttm.")
+        custom_loss = CustomLoss(partial(compute_loss, method, dict(params)), group_mask, is_capturable=is_built_in)
     keeps_last_epoch = has_refit(method) and not method.refits_best_epoch
     if keeps_last_epoch:
         key_extras["epoch"] = "last"

@@ -89,7 +89,7 @@ def _embed(store: Store, encoder: Stage2Plan, split: str, model: Classifier, run
     tokens = store.tokens(split)
     if split == "train":
         tokens = tokens.take(encoder.sample_weights.weights == 0)
-    embeddings = predict(model, tokens, encoder.training.batch_size, runtime, embeddings=True).embeddings
+    embeddings = predict(model, tokens, runtime, embeddings=True).embeddings
     assert embeddings is not None
     if not stored.exists():
         with stored.drafted() as draft:

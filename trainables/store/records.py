@@ -7,6 +7,7 @@ from jttm.trainables.config.parameters import Params
 
 StudyState = Literal["running", "finished", "interrupted", "failed"]
 Phase = Literal["search", "race", "confirm"]
+TrainingPath = Literal["plain", "tuned", "compiled"]  # "compiled" is the tuned path with torch.compile
 
 
 class Count(TypedDict):
@@ -50,6 +51,8 @@ class Run(TypedDict):
     device: str
     precision: str
     borrowed: bool  # copied from the stage-1 cache, not trained by this study
+    path: NotRequired[TrainingPath]  # plain if absent
+    warnings: NotRequired[list[str]]  # why the run took a slower path than it could
     encoder: NotRequired[str]  # for a refitted last layer, the key of the run that trained its encoder
 
 

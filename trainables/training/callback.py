@@ -17,3 +17,6 @@ class Callback:
 
     def check(self, check: IntermediateValue) -> None:
         """Called with each intermediate value that is computed for the pruner."""
+
+    def warning(self, message: str) -> None:
+        """Called when the run has to take a slower path than it could."""

@@ -57,6 +57,7 @@ class Fit:
         self._callback = callback
         self._fraction_by_step = {math.ceil(fraction * trainer.steps): fraction for fraction in check_at}
         self._intermediate_values: list[IntermediateValue] = []
+        self._warnings_reported = 0
         self._started = time.monotonic()
         self._resume()
 
@@ -78,6 +79,8 @@ class Fit:
             device=self.trainer.runtime.device_name,
             precision=self.trainer.runtime.precision,
             borrowed=False,
+            path=self.trainer.path,
+            warnings=self.trainer.warnings,
         )
 
     @property
@@ -106,6 +109,9 @@ class Fit:
 
     def _after_step(self, on_evaluation: OnEvaluation) -> None:
         step = self.trainer.step
+        for warning in self.trainer.warnings[self._warnings_reported :]:
+            self._warnings_reported += 1
+            self._callback.warning(warning)
         self._evaluate_within_epoch(on_evaluation)
         if step in self._fraction_by_step:
             self._report_intermediate_value(self._fraction_by_step[step])

@@ -13,7 +13,7 @@ from jttm.trainables.errors import Diverged
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.training.runtime import Runtime
 
-BATCH_FACTOR = {"cpu": 1, "cuda": 4}  # the prediction batch size, as a multiple of the training batch size
+TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 32_768}
 BATCHES_BETWEEN_COPIES = 64  # copying outputs to the host synchronises with the GPU, so it is done rarely
 
 
@@ -30,17 +30,29 @@ class Predictions:
         return np.asarray(self.probabilities.argmax(axis=1), dtype=np.int64)
 
 
-@torch.inference_mode()
-def predict(
-    model: Classifier, tokens: Tokens, batch_size: int, runtime: Runtime, embeddings: bool = False
-) -> Predictions:
-    """Run `model` on every row of `tokens`, and leave it in eval mode. Raise Diverged if an output is not finite."""
+def predict(model: Classifier, tokens: Tokens, runtime: Runtime, embeddings: bool = False) -> Predictions:
+    """Run `model` on every row of `tokens`, and leave it in eval mode. Raise Diverged if an output is not finite.
+
+    If the GPU runs out of memory, it starts again with smaller batches.
+    """
     model.eval()
+    max_tokens = TOKENS_PER_BATCH[runtime.device.type]
+    while True:
+        try:
+            return _predict(model, tokens, runtime, embeddings, max_tokens)
+        except torch.OutOfMemoryError:
+            if max_tokens <= tokens.lengths.max():
+                raise
+            max_tokens //= 4
+
+
+@torch.inference_mode()
+def _predict(model: Classifier, tokens: Tokens, runtime: Runtime, embeddings: bool, max_tokens: int) -> Predictions:
     last_layer = model.last_layer
     probabilities = np.empty((len(tokens), last_layer.out_features), np.float32)
     all_embeddings = np.empty((len(tokens), last_layer.in_features), np.float32) if embeddings else None
-    batcher = Batcher(tokens, runtime)
-    batches = sorted_batches(batcher.lengths, batch_size * BATCH_FACTOR[runtime.device.type])
+    batcher = Batcher(tokens, runtime, model.is_tuned_for(runtime))
+    batches = sorted_batches(batcher.lengths, max_tokens)
     for start in range(0, len(batches), BATCHES_BETWEEN_COPIES):
         chunk = batches[start : start + BATCHES_BETWEEN_COPIES]
         with runtime.autocast():

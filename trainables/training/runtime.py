@@ -1,5 +1,6 @@
 """The device and numerical precision of a run."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,9 +16,10 @@ class Runtime:
 
     device: torch.device
     precision: str  # "fp32", "bf16" or "fp16"
+    allows_tuning: bool = True  # `resources.tuned`
 
     @classmethod
-    def choose(cls, device_name: str, precision: str) -> Self:
+    def choose(cls, device_name: str, precision: str, allows_tuning: bool = True) -> Self:
         """Return the runtime for a `precision` setting. Resolve "auto", and on a CPU use fp32 instead of fp16."""
         device = torch.device(device_name)
         if device.type == "cuda" and precision == "auto":
@@ -25,14 +27,22 @@ class Runtime:
         elif device.type == "cpu" and precision != "bf16":
             # Most CPUs emulate half precision slowly. Users whose CPU supports bf16 can set it explicitly.
             precision = "fp32"
-        return cls(device, precision)
+        return cls(device, precision, allows_tuning)
 
     @property
     def device_name(self) -> str:
         return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu"
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, _HALF_TYPES.get(self.precision), enabled=self.precision != "fp32")
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type of the matrix products."""
+        return _HALF_TYPES.get(self.precision, torch.float32)
+
+    def autocast(self) -> AbstractContextManager[object]:
+        if self.precision == "fp32":
+            return nullcontext()
+        # A CUDA graph cannot use the cache of cast weights.
+        return torch.autocast(self.device.type, self.dtype, cache_enabled=self.device.type != "cuda")
 
     def tensor(self, array: NDArray[Any]) -> torch.Tensor:
         """Return `array` on the device. A copy to a GPU does not block, and a CPU tensor may share its memory."""

@@ -50,7 +50,7 @@ def measure(study_config: StudyConfig, tokens: Tokens, device: str, threads: int
 
         count = min(len(tokens), max(MIN_STEPS * settings.batch_size, round(training_rate * SECONDS_TIMED)))
         started = time.perf_counter()
-        predict(model, replace(tokens, offsets=tokens.offsets[: count + 1]), settings.batch_size, runtime)
+        predict(model, replace(tokens, offsets=tokens.offsets[: count + 1]), runtime)
         prediction_rate = count / (time.perf_counter() - started)
     weight_bytes = sum(weights.nbytes for weights in model.parameters())
     return Speed(runtime.device_name, training_rate, prediction_rate, loading_seconds, weight_bytes)

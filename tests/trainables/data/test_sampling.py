@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jttm.trainables.data.sampling import epoch_rows, shuffled_batches
+from jttm.trainables.data.sampling import epoch_rows, shuffled_batches, sorted_batches
 
 
 @given(
@@ -27,6 +27,15 @@ def test_a_fractional_weight_is_a_seeded_draw_with_the_right_mean():
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
     assert abs(len(first) / len(weights) - 2.3) < 0.01
+
+
+@given(lengths=st.lists(st.integers(1, 90), max_size=60), max_tokens=st.integers(1, 400))
+def test_prediction_batches_fill_the_token_budget(lengths, max_tokens):
+    lengths = np.array(lengths, np.int64)
+    batches = sorted_batches(lengths, max_tokens)
+    assert sorted(row for batch in batches for row in batch) == list(range(len(lengths)))
+    assert all(len(batch) == 1 or len(batch) * lengths[batch].max() <= max_tokens for batch in batches)
+    assert all((len(batch) + 1) * lengths[batch].max() > max_tokens for batch in batches[:-1])
 
 
 def pairs_in_one_batch(batches):

@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional
 
 from jttm.trainables.models import kernels
-from jttm.trainables.models.packed import _attend_from_first_token
+from jttm.trainables.models.operations import _attend_from_first_token
 from tests.support.models import load
 
 
@@ -26,9 +26,8 @@ def test_onednn_gives_the_product_and_its_gradients(monkeypatch, shape):
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])
 def test_dropout_masks_are_unbiased_independent_and_follow_the_seed(rate):
-    module = torch.nn.Dropout(rate)
     torch.manual_seed(0)
-    masks = torch.stack([kernels.dropout(torch.ones(40, 50), module).flatten() for _ in range(400)])
+    masks = torch.stack([kernels.dropout(torch.ones(40, 50), rate).flatten() for _ in range(400)])
     assert masks.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
     standard_error = (rate / (1 - rate) / 400) ** 0.5
     assert masks.mean(0).mean() == pytest.approx(1, abs=0.01)
@@ -36,8 +35,8 @@ def test_dropout_masks_are_unbiased_independent_and_follow_the_seed(rate):
     for correlations in (torch.corrcoef(masks), torch.corrcoef(masks.T[:200])):
         assert correlations.triu(1).abs().quantile(0.999) < 0.2
     torch.manual_seed(0)
-    assert torch.equal(kernels.dropout(torch.ones(2000), module), masks[0])
-    assert kernels.dropout(masks, module.eval()) is masks
+    assert torch.equal(kernels.dropout(torch.ones(2000), rate), masks[0])
+    assert kernels.dropout(masks, kernels.dropout_rate(torch.nn.Dropout(rate).eval())) is masks
 
 
 def test_attention_applies_dropout_to_the_weights_of_real_tokens(tiny_bert):
@@ -54,9 +53,9 @@ def test_attention_applies_dropout_to_the_weights_of_real_tokens(tiny_bert):
     weights = scores.masked_fill(~mask[:, None, None], -torch.inf).softmax(-1)
 
     torch.manual_seed(1)
-    expected = (kernels.dropout(weights, layer.attention_dropout) @ value).flatten(1)
+    expected = (kernels.dropout(weights, layer.attention_dropout.p) @ value).flatten(1)
     torch.manual_seed(1)
-    from_kernel = kernels.attention(first_query, key, value, mask, layer.attention_dropout).flatten(1)
+    from_kernel = kernels.attention(first_query, key, value, mask[:, None, None], layer.attention_dropout.p).flatten(1)
     torch.manual_seed(1)
     from_first_token = _attend_from_first_token(layer, hidden[:, 0], hidden, mask)
 

@@ -22,17 +22,17 @@ def test_linear_layers_see_no_padding_and_the_last_layer_sees_only_cls(tiny_bert
     model, _, tokens = load(tiny_bert)
     seen = []
     for layer in model.network.bert.encoder.layer:
-        layer.output.LayerNorm.register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
+        layer.intermediate.intermediate_act_fn.register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
     model(Batcher(tokens, CPU).batch(np.arange(len(tokens))))
     assert tokens.lengths.sum() <= seen[0] == seen[1] < tokens.lengths.sum() * 17 / 16
     assert seen[2] == len(tokens)
 
 
 @pytest.mark.parametrize("head", ["stock", "relu"])
-@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "electra"])
+@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "modernbert", "electra"])
 def test_predictions_equal_those_of_transformers_on_padded_text(tmp_path, family, head):
     model, tokenizer, tokens = load(save_tiny_model(tmp_path, family), head)
-    ours = predict(model, tokens, batch_size=5, runtime=CPU, embeddings=True)
+    ours = predict(model, tokens, runtime=CPU, embeddings=True)
     inputs = tokenizer(*COLUMNS, truncation=True, max_length=14, padding="max_length", return_tensors="pt")
     with torch.no_grad():
         logits = model.network(**inputs).logits
@@ -47,7 +47,7 @@ def test_the_authors_head_is_a_relu_layer_on_cls(tiny_bert):
     with torch.no_grad():
         inputs = tokenizer(*COLUMNS, truncation=True, max_length=14, padding=True, return_tensors="pt")
         expected = torch.relu(network.dense(network.encoder(**inputs).last_hidden_state[:, 0]))
-    np.testing.assert_allclose(predict(model, tokens, 4, CPU, embeddings=True).embeddings, expected, atol=1e-5)
+    np.testing.assert_allclose(predict(model, tokens, CPU, embeddings=True).embeddings, expected, atol=1e-5)
     pretrained = load(tiny_bert)[0].network.bert
     torch.testing.assert_close(network.encoder.state_dict(), pretrained.state_dict(), atol=0, rtol=0)
     assert network.dense.weight.std().item() == pytest.approx(network.config.initializer_range, rel=0.2)

@@ -112,7 +112,7 @@ def test_evaluations_within_epochs_leave_training_unchanged_and_the_best_ones_we
     assert best["epoch"] % 1
     store.runs("weights")[0].fetch(tmp_path / "model")
     model = load_saved_classifier(tmp_path / "model", False)
-    predicted = predict(model, store.tokens("validation"), 16, Runtime.choose("cpu", "fp32")).labels
+    predicted = predict(model, store.tokens("validation"), Runtime.choose("cpu", "fp32")).labels
     assert score(store.split("validation"), predicted) == best["validation"]
 
 

@@ -7,7 +7,7 @@ from transformers import get_linear_schedule_with_warmup
 
 from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.training.trainer import Trainer
-from tests.support.models import COLUMNS, CPU, load
+from tests.support.models import COLUMNS, CPU, load, without_dropout
 
 LABELS = np.arange(12) % 3
 
@@ -21,10 +21,7 @@ LABELS = np.arange(12) % 3
 )
 def test_the_loop_equals_a_textbook_loop_on_padded_text(tiny_bert, settings):
     model, tokenizer, tokens = load(tiny_bert)
-    for module in model.modules():
-        if isinstance(module, torch.nn.Dropout):
-            module.p = 0.0
-    network = copy.deepcopy(model.network)
+    network = copy.deepcopy(without_dropout(model).network)
     ours = list(Trainer(model, tokens, LABELS, np.ones(12), settings, 0, CPU).epochs())
 
     named = dict(network.named_parameters())

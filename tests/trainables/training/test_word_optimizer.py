@@ -8,7 +8,7 @@ from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.training.trainer import Trainer
 from jttm.trainables.training.word_optimizer import WordOptimizer
-from tests.support.models import CPU, load
+from tests.support.models import CPU, load, without_dropout
 
 LABELS = np.arange(12) % 3
 
@@ -41,9 +41,7 @@ def test_words_move_as_under_dense_adamw(weight_decay):
 def test_a_run_resumes_across_dense_and_lazy_adamw(tiny_bert, first_is_packed):
     def create_trainer(is_packed):
         model, _, tokens = load(tiny_bert)
-        for module in model.modules():
-            if isinstance(module, torch.nn.Dropout):
-                module.p = 0.0
+        without_dropout(model)
         settings = TrainingConfig(epochs=2, batch_size=2, learning_rate=1e-3)
         return Trainer(model if is_packed else Classifier(model.network), tokens, LABELS, np.ones(12), settings, 0, CPU)
 

@@ -1,4 +1,4 @@
-"""The encoder architectures that `PackedClassifier` supports, one file each."""
+"""The encoder architectures that `PostNormClassifier` supports, one file each."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ _BY_MODEL_TYPE = {"bert": BERT, "distilbert": DISTILBERT, "roberta": ROBERTA, "x
 
 
 def find_family(config: Any) -> Family | None:
-    """Return the family of a transformers config, or None if `PackedClassifier` does not support the model."""
+    """Return the family of a transformers config, or None if `PostNormClassifier` does not support the model."""
     has_absolute_positions = getattr(config, "position_embedding_type", "absolute") == "absolute"
     if not has_absolute_positions or getattr(config, "is_decoder", False):
         return None

@@ -1,4 +1,4 @@
-"""What `PackedClassifier` needs to know about an encoder architecture."""
+"""What `PostNormClassifier` needs to know about an encoder architecture."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 from jttm.trainables.data.batch import Batch
+
+Embed = Callable[[nn.Embedding, Tensor], Tensor]  # looks up ids [T] in a table
 
 
 class Layer(NamedTuple):
@@ -29,8 +31,8 @@ class Layer(NamedTuple):
 class Family(NamedTuple):
     """The three functions that differ between encoder architectures."""
 
-    # (embeddings module, batch) -> the position embeddings, plus any token type embeddings, [T, width]
-    embed_positions: Callable[[Any, Batch], Tensor]
+    # (embeddings module, batch, look-up) -> the position embeddings, plus any token type embeddings, [T, width]
+    embed_positions: Callable[[Any, Batch, Embed], Tensor]
     # (base model) -> its encoder layers
     layers: Callable[[Any], list[Layer]]
     # (sequence classifier, encoder output at each row's first token [B, width]) -> logits [B, classes]

@@ -5,19 +5,18 @@ from typing import Any
 from torch import Tensor
 
 from jttm.trainables.data.batch import Batch
-from jttm.trainables.models.families.base import Family, Layer
+from jttm.trainables.models.families.base import Embed, Family, Layer
 
 
-def embed_positions_and_segments(embeddings: Any, positions: Tensor, batch: Batch) -> Tensor:
+def embed_positions_and_segments(embeddings: Any, positions: Tensor, batch: Batch, embed: Embed) -> Tensor:
     """Return the embeddings of `positions` [T] plus those of the batch's token types (0 by default): [T, width]."""
     table = embeddings.token_type_embeddings
-    segments = table.weight[0] if batch.segments is None else table(batch.segments)
-    summed: Tensor = embeddings.position_embeddings(positions) + segments
-    return summed
+    segments = table.weight[0] if batch.segments is None else embed(table, batch.segments)
+    return embed(embeddings.position_embeddings, positions) + segments
 
 
-def _embed_positions(embeddings: Any, batch: Batch) -> Tensor:
-    return embed_positions_and_segments(embeddings, batch.positions, batch)
+def _embed_positions(embeddings: Any, batch: Batch, embed: Embed) -> Tensor:
+    return embed_positions_and_segments(embeddings, batch.positions, batch, embed)
 
 
 def _list_layers(base_model: Any) -> list[Layer]:

@@ -5,12 +5,11 @@ from typing import Any
 from torch import Tensor
 
 from jttm.trainables.data.batch import Batch
-from jttm.trainables.models.families.base import Family, Layer
+from jttm.trainables.models.families.base import Embed, Family, Layer
 
 
-def _embed_positions(embeddings: Any, batch: Batch) -> Tensor:
-    embedded: Tensor = embeddings.position_embeddings(batch.positions)
-    return embedded
+def _embed_positions(embeddings: Any, batch: Batch, embed: Embed) -> Tensor:
+    return embed(embeddings.position_embeddings, batch.positions)
 
 
 def _list_layers(base_model: Any) -> list[Layer]:
