@@ -76,6 +76,17 @@ class Selection:
             exportable[method] = max(_runs_of(candidates), key=lambda run: rank_key(run.validation))
         return exportable
 
+    def score_to_match(self, trial: Trial) -> float:
+        """Return the worst-group validation accuracy that a run of this unfinished trial needs to become exportable."""
+        method = trial["method"]
+        if trial["phase"] == "search":
+            rivals = [self.best_trials[method]] if method in self.best_trials else []
+        else:
+            runs = self.race_runs if trial["phase"] == "race" else self.confirmations.get(method, [])
+            rivals = [run for run in runs if (run["method"], run["number"]) == (method, trial["number"])]
+        best = max((rival["validation"]["worst_group"] for rival in rivals if rival["validation"]), default=0.0)
+        return max(0.0, best - 1e-9)  # a mean of equal scores can round upwards
+
 
 def race_winner(result: RaceResult) -> int | None:
     """Return the number of the trial that won, or None if no trial qualified."""

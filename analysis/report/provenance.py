@@ -8,13 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from jttm.analysis.report.formats import Table
-from jttm.analysis.report.wording import duration
+from jttm.analysis.report.wording import duration, gpu_hours_text
 from jttm.analysis.selection import Selection
 from jttm.trainables.errors import Damaged
 from jttm.trainables.methods.traits import method_traits, searched_dimensions
 from jttm.trainables.store.records import Manifest, Run, Trial
 from jttm.trainables.store.run_folder import RunFolder
-from jttm.trainables.store.store import READERS, Store
+from jttm.trainables.store.store import BUDGET, READERS, Store
 
 
 def model_name(manifest: Manifest) -> str:
@@ -41,6 +41,14 @@ def read_runs(store: Store) -> tuple[dict[str, list[Run]], list[str]]:
     return runs_by_stage, damaged
 
 
+def gpu_hours(store: Store) -> float:
+    """Return the time for which runs held GPUs, finished or not. A run on a shared GPU counts with its share."""
+    try:
+        return float((store.root / BUDGET).read_json().get("gpu_seconds", 0.0)) / 3600
+    except (FileNotFoundError, Damaged):
+        return 0.0
+
+
 def compute_table(store: Store, trials: Sequence[Trial]) -> Table:
     """Tabulate the number of runs and their time, by phase, stage and device."""
     manifest = store.manifest()
@@ -52,15 +60,17 @@ def compute_table(store: Store, trials: Sequence[Trial]) -> Table:
         for run in runs:
             phase = phases.get(run["seed"], "search")
             kind = "last layers" if "encoder" in run else f"stage {stage[-1]}"
-            seconds[f"{phase}, {kind}", f"{run['device']} ({run['precision']})"].append(run["seconds"])
+            path = "" if run.get("path", "plain") == "plain" else f", {run['path']}"
+            seconds[f"{phase}, {kind}", f"{run['device']} ({run['precision']}{path})"].append(run["seconds"])
     finished = {key for trial in trials if trial["state"] == "complete" for key in trial["runs"]}
     pruned = {trial["runs"][0]: trial["checks"][-1]["seconds"] for trial in trials if trial["state"] == "pruned"}
     for key in pruned.keys() - finished:
         seconds["search, pruned", ""].append(pruned[key])
     rows = [[*kind, str(len(times)), duration(sum(times))] for kind, times in sorted(seconds.items(), reverse=True)]
     rows.append(["all", "", str(sum(map(len, seconds.values()))), duration(sum(map(sum, seconds.values())))])
+    hours = gpu_hours(store)
     return Table(
-        "Compute spent on finished and pruned runs",
+        "Compute spent on finished and pruned runs" + (f"; the study used {gpu_hours_text(hours)}" if hours else ""),
         ["work", "device", "runs", "time"],
         rows,
         text_columns=(0, 1),

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jttm.analysis.confirmed import study_results, why_untested
-from jttm.analysis.report.provenance import read_runs
+from jttm.analysis.report.provenance import gpu_hours, read_runs
 from jttm.analysis.report.warnings import guessing_level, study_warnings
 from jttm.analysis.report.wording import comparison_notes
 from jttm.analysis.selection import Selection, front
@@ -42,6 +42,8 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
     used_cpu = any(run["device"] == "cpu" for run in runs_by_stage["stage2"])
     if used_cpu and manifest["recipe"]["training"]["precision"] == "fp16":
         warnings.append("training.precision is fp16, but runs on the CPU used fp32")
+    slowdowns = {warning for runs in runs_by_stage.values() for run in runs for warning in run.get("warnings", ())}
+    warnings += sorted(slowdowns.difference(activity["warnings"]))
     return {
         "name": manifest["name"],
         "state": activity["state"],
@@ -50,6 +52,7 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
         "groups": manifest["splits"]["validation"]["groups"],
         "guessing": guessing_level(manifest),
         "work": {f"{stage}_runs": sum("encoder" not in run for run in runs) for stage, runs in runs_by_stage.items()},
+        "gpu_hours": gpu_hours(store),
         "trials": [_summarise_trial(trial) for trial in trials if trial["state"] != "running"],
         "front": [{"method": trial["method"], "number": trial["number"]} for trial in front(trials)],
         "methods": {name: _summarise_method(name, method_traits(manifest, name), selection) for name in methods},

@@ -14,6 +14,7 @@ from jttm.analysis.report.wording import (
     count_text,
     cross_fitting_note,
     duration,
+    gpu_hours_text,
     method_description,
     no_verdict,
     percent,
@@ -84,6 +85,7 @@ def report_text(report: Json) -> str:
         _lines(filter(None, [cross_fitting_note(report["methods"])])),
         tables.drop_table(report),
         _lines(failures),
+        f"The study used {gpu_hours_text(report['gpu_hours'])}." if report["gpu_hours"] else "",
         _lines(verdict_sentences(report) or [no_verdict(report["untested"])]),
         _warnings(report["warnings"]),
     )

@@ -47,7 +47,7 @@ def main() -> None:
         store = write_study_folder(Path(folder), splits, model_spec(arguments.model), training)
         pipeline = Pipeline(store, store.study_config(), best_runtime().device.type, PrintEpochs())
         started = now()
-        run = pipeline.run("jtt-m", PARAMS, seed=0, confirm=True, keep_weights=True)
+        run = pipeline.run("jtt-m", PARAMS, seed=0, confirm=True, keep_weights_from=0)
         seconds = now() - started
     print(f"test: {describe(run['test'])}")
     print(

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from jttm.trainables.data.stage1_rows import Stage1Rows
-from jttm.trainables.metrics.scores import score
+from jttm.trainables.metrics.scores import best_epoch, score
 from jttm.trainables.pipeline.planning import plan_stage2
-from jttm.trainables.store.records import Evaluation, IntermediateValue, Run
+from jttm.trainables.store.records import Evaluation, GpuUsage, IntermediateValue, Run
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.callback import Callback
 
@@ -41,8 +41,9 @@ def do_job(store: Store, config: Mapping[str, Any], device: str, callback: Callb
     probabilities = {name: generator.dirichlet([1, 1], len(split)) for name, split in splits.items()}
     if plan.evaluate_on_test:
         run["test"] = score(splits["test"], probabilities["test"].argmax(axis=1))
-    with store.weights(plan.key).draft() as draft:
-        draft.write_run(run)
+    if best_epoch(run["evaluations"])["validation"]["worst_group"] >= config["keep_weights_from"]:
+        with store.weights(plan.key).draft() as draft:
+            draft.write_run(run)
     with store.stage2(plan.key).draft() as draft:
         for name, values in probabilities.items():
             draft.write_probabilities(name, values.astype(np.float32))
@@ -69,6 +70,8 @@ def _sleep(store: Store, config: Mapping[str, Any], epochs: int, generator: Any,
         if step * epochs // STEPS > len(evaluations):
             evaluations.append(Evaluation(epoch=len(evaluations) + 1, loss=1.0, validation=scores, time=time.time()))
             callback.evaluation(2, evaluations[-1])
+    if "STAND_IN_GPU_BUSY" in os.environ:
+        callback.gpu_usage(GpuUsage(busy=float(os.environ["STAND_IN_GPU_BUSY"]), peak_bytes=1, available_bytes=2**36))
     return Run(
         seed=config["seed"],
         evaluations=evaluations,

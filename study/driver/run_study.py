@@ -89,7 +89,7 @@ def _train(
         dispatcher = Dispatcher(planner, slots, nodes.node_resources, lambda: warnings + logger_warnings(), dashboard)
         cache_name = nodes.cache_name(store) if address else None
         try:
-            run_tuner(dispatcher, slots, str(store), cache_name, scratch, config.dashboard)
+            run_tuner(dispatcher, str(store), cache_name, scratch, config.dashboard)
         finally:
             warnings += dispatcher.warnings
         if not planner.is_done():

@@ -11,15 +11,12 @@ from ray.tune.schedulers import FIFOScheduler
 from jttm.study.driver import on_node
 from jttm.study.driver.dashboard import named_after_its_trial
 from jttm.study.scheduler.dispatcher import Dispatcher
-from jttm.study.scheduler.slots import Slots
 from jttm.trainables.pipeline.trial_log import file_name
 
 MAX_CAUSE_LENGTH = 400
 
 
-def run_tuner(
-    dispatcher: Dispatcher, slots: Slots, address: str, cache_name: str | None, scratch: Path, dashboard: bool
-) -> None:
+def run_tuner(dispatcher: Dispatcher, address: str, cache_name: str | None, scratch: Path, dashboard: bool) -> None:
     """Run jobs until the dispatcher is done.
 
     A resumed study gets a new Tuner, because Tune's own restore repeats finished work and cannot add trials.
@@ -31,7 +28,7 @@ def run_tuner(
         trainable = named_after_its_trial(trainable)
     try:
         tune.Tuner(
-            tune.with_resources(trainable, tune.PlacementGroupFactory([slots.request])),
+            tune.with_resources(trainable, lambda config: tune.PlacementGroupFactory([config["resources"]])),
             tune_config=tune.TuneConfig(
                 search_alg=_Searcher(dispatcher),
                 scheduler=_Scheduler(dispatcher),

@@ -1,4 +1,4 @@
-"""`max_hours`: the time that a study may take, summed over every time that it is resumed."""
+"""`max_hours`: the time that a study may take, summed over every time that it is resumed; and its GPU time."""
 
 import math
 import time
@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from jttm.trainables.errors import Damaged
-from jttm.trainables.store.store import Store
+from jttm.trainables.store.store import BUDGET, Store
 
 
 class OutOfTime(Exception):
@@ -16,11 +16,12 @@ class OutOfTime(Exception):
 class Budget:
     def __init__(self, store: Store, hours: float | None) -> None:
         self.hours = hours
-        self._file = store.root / "budget.json"
+        self._file = store.root / BUDGET
         stored: dict[str, Any] = {"seconds": 0.0, "search_ended_for": None}
         with suppress(FileNotFoundError, Damaged):
             stored = self._file.read_json()
         self._origin = time.monotonic() - stored["seconds"]
+        self.gpu_seconds: float = stored.get("gpu_seconds", 0.0)
         # It is stored, so that resuming does not reopen a search that has test scores. Raising max_hours does.
         self.has_ended_search = hours is not None and hours <= (stored["search_ended_for"] or 0)
 
@@ -38,4 +39,5 @@ class Budget:
 
     def save(self) -> None:
         ended_for = self.hours if self.has_ended_search else None
-        self._file.write_json({"seconds": time.monotonic() - self._origin, "search_ended_for": ended_for})
+        seconds = time.monotonic() - self._origin
+        self._file.write_json({"seconds": seconds, "search_ended_for": ended_for, "gpu_seconds": self.gpu_seconds})

@@ -4,11 +4,14 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
+from jttm.study.scheduler.gpu_sharing import runs_per_gpu, speed_up
+from jttm.study.scheduler.jobs import Job
 from jttm.study.scheduler.planner import Planner
 from jttm.study.scheduler.slots import Resources, Slots
-from jttm.trainables.store.records import activity
+from jttm.trainables.store.records import Failure, GpuUsage, activity
 
 SECONDS_BETWEEN_WRITES = 1.0
 SECONDS_BETWEEN_COUNTS = 5.0  # how often the nodes are counted and the time spent is saved
@@ -36,6 +39,9 @@ class Dispatcher:
         self._slot_count = slots.count(nodes())
         self._is_pruning = planner.manifest["settings"]["search"]["pruner"] != "none"
         self._keys: dict[str, str | None] = {}  # each attempt's job, or None once that job has ended
+        self._gpus: dict[str, float] = {}  # each attempt's share of a GPU
+        self._last_reports: dict[str, float] = {}  # by attempt
+        self._gpu_usages: list[GpuUsage] = []
         self._last_write = -math.inf
         self._last_count = -math.inf
         self.warnings: dict[str, None] = {}
@@ -56,7 +62,9 @@ class Dispatcher:
             return None
         self._keys[attempt] = job.key
         report_seconds = max(SECONDS_BETWEEN_REPORTS, self._slot_count / MAX_REPORTS_PER_SECOND)
-        return job.config() | {"report_seconds": report_seconds}
+        slots = replace(self._slots, gpus=1) if job.needs_whole_gpu else self._slots
+        self._gpus[attempt] = slots.gpus
+        return job.config() | {"report_seconds": report_seconds, "resources": slots.request}
 
     def is_done(self) -> bool:
         return self._planner.is_done()
@@ -68,12 +76,13 @@ class Dispatcher:
         planner = self._planner
         manager = planner.manager
         with self._saving_errors():
+            self._count_gpu_time(attempt)
             if fraction:
                 manager.jobs.open[key].fraction = fraction
                 manager.jobs.open[key].seconds = seconds
             if kind == "ended":
                 self._keys[attempt] = None
-                planner.ended(key, content)
+                self._end(manager.jobs.open[key], content, self._gpus[attempt])
                 # After an unexpected failure the worker goes on and raises, so that Ray replaces its process.
                 return bool(content and not content["repeatable"])
             if kind == "evaluation":
@@ -82,6 +91,8 @@ class Dispatcher:
                 manager.checked(key, content)
             elif kind == "warning":
                 self.warnings[content] = None
+            elif kind == "gpu" and manager.jobs.open[key].rows:  # a refit of a last layer is no typical run
+                self._share_gpus_if_it_pays(content)
             if manager.is_wanted(key):
                 return True
             self._keys[attempt] = None
@@ -91,10 +102,45 @@ class Dispatcher:
     def release(self, attempt: str, cause: str) -> None:
         """Free the attempt's slot. If its job has not ended, the worker crashed, and `cause` says why."""
         key = self._keys.pop(attempt, None)
+        self._gpus.pop(attempt, None)
+        self._last_reports.pop(attempt, None)
         if key is not None and self.error is None:
             with self._saving_errors():
                 print(f"{self._planner.manager.jobs.open[key].title} lost its worker: {cause}")
                 self._planner.lost(key, cause)
+
+    def _count_gpu_time(self, attempt: str) -> None:
+        now = time.monotonic()
+        self._planner.budget.gpu_seconds += self._gpus[attempt] * (now - self._last_reports.get(attempt, now))
+        self._last_reports[attempt] = now
+
+    def _end(self, job: Job, failure: Failure | None, gpus: float) -> None:
+        """End the job, unless it ran out of memory on a shared GPU. Then it gets a whole one."""
+        if not (failure and failure.get("lacked_gpu_memory") and gpus < 1):
+            self._planner.ended(job.key, failure)
+            return
+        self.warnings["a run was out of memory on a shared GPU, and was given a whole one"] = None
+        job.needs_whole_gpu = True
+        self._planner.manager.jobs.add(job, first=True)
+        if self._gpu_usages:  # sharing was not the user's choice
+            self._set_gpus(1)
+
+    def _share_gpus_if_it_pays(self, usage: GpuUsage) -> None:
+        if not self._slots.may_share_gpus:
+            return
+        planner = self._planner
+        self._gpu_usages.append(usage)
+        seconds_left = min(planner.seconds_left(self._slot_count) or 0.0, planner.budget.seconds_left)
+        runs = runs_per_gpu(self._gpu_usages, self._slots, self._nodes(), planner.runs_left(), seconds_left)
+        if runs > 1:
+            print(f"From now on, {runs} runs share each GPU")
+            self._set_gpus(1 / runs)
+            planner.manager.jobs.slow_down(runs / speed_up(self._gpu_usages, runs))
+
+    def _set_gpus(self, gpus: float) -> None:
+        """Give each later job this share of a GPU."""
+        self._slots = replace(self._slots, gpus=gpus, may_share_gpus=False)
+        self._slot_count = self._slots.count(self._nodes())
 
     def _tick(self) -> None:
         """Enforce max_hours, and now and then count the slots and write the study's activity."""

@@ -24,6 +24,8 @@ class Job:
     for_weights: bool = False  # its trial has ended, and only the weights are missing
     encoder_only: bool = False  # it trains the encoder of its method, and leaves the last layer to others
     encoder: str | None = None  # the key of the run that it refits, and so waits for
+    keep_weights_from: float = 0.0  # the worst-group validation accuracy from which its weights are stored
+    needs_whole_gpu: bool = False  # it ran out of memory on a shared one
     fraction: float = 0.0
     seconds: float = 0.0
     evaluations: list[Evaluation] = field(default_factory=list)
@@ -33,7 +35,7 @@ class Job:
 
     def config(self) -> dict[str, Any]:
         """Return the config of the job's Tune trial."""
-        names = ("key", "title", "method", "params", "seed", "confirm", "check_at", "encoder_only")
+        names = ("key", "title", "method", "params", "seed", "confirm", "check_at", "encoder_only", "keep_weights_from")
         return {name: getattr(self, name) for name in names}
 
 
@@ -71,6 +73,10 @@ class Jobs:
     def handed_out(self) -> list[Job]:
         waiting = {job.key for job in self._waiting}
         return [job for job in self.open.values() if job.key not in waiting]
+
+    def slow_down(self, factor: float) -> None:
+        """Expect each job from now on to take `factor` times as long as those that have ended."""
+        self._ended_seconds *= factor
 
     def seconds_per_row(self) -> float | None:
         """Return the training time for one row so far, or None before any job has reported."""

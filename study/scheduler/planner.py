@@ -70,6 +70,8 @@ class Planner:
             self._open_next_trial(window, slots) or self._fill_idle_slot()
         ):
             self._advance()
+        if job:
+            job.keep_weights_from = self._score_to_keep_weights(job)
         return job
 
     def ended(self, key: str, failure: Failure | None) -> None:
@@ -134,6 +136,12 @@ class Planner:
             unplanned += runs * self._mean_rows(method)
             unplanned += 0 if self._may_confirm(method) else len(fresh) * self._confirmation_rows(method)
         return self.manager.jobs.seconds_left(unplanned, slots)
+
+    def runs_left(self) -> int:
+        """Return about how many runs are queued or still to come, without those of stage 1 and the races."""
+        unconfirmed = sum(not self._may_confirm(method) for method in self.searches)
+        to_come = sum(map(self._trials_to_come, self.searches)) * len(self.seeds)
+        return len(self.manager.jobs.waiting()) + to_come + unconfirmed * len(self.manifest["confirm_seeds"])
 
     def _mean_rows(self, method: str) -> float:
         guess = self.manager.study_config.training.epochs * len(self.manager.train)
@@ -258,6 +266,16 @@ class Planner:
         for method in self.searches:
             in_use |= set() if self._may_confirm(method) else self._reserve.keys(method, self._trials[method])
         self.store.keep_weights(in_use | {run.key for run in exportable})
+
+    def _score_to_keep_weights(self, job: Job) -> float:
+        """Return the worst-group accuracy below which the job's weights cannot be exported, and so are not stored."""
+        trials = self.manager.trials_of(job.key)
+        if not trials or job.for_weights or job.encoder_only or self.manager.jobs.refits_of(job.key):
+            return 0.0
+        if any(job.key in self._reserve.keys(method, self._trials[method]) for method in self.searches):
+            return 0.0
+        selection = self._selection()
+        return min(selection.score_to_match(trial) for trial in trials)
 
     def _advance_races(self) -> None:
         # ERM's race comes first, because max_average_drop makes the others wait for it.

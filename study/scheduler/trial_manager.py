@@ -108,13 +108,13 @@ class TrialManager:
             *(earlier for earlier in job.evaluations if earlier["epoch"] < evaluation["epoch"]),
             evaluation,
         ]
-        for trial in self._trials_of(key):
+        for trial in self.trials_of(key):
             self._notify(trial)
 
     def checked(self, key: str, check: IntermediateValue) -> None:
         job = self.jobs.open[key]
         job.checks = [*(earlier for earlier in job.checks if earlier["fraction"] < check["fraction"]), check]
-        for trial in self._trials_of(key):
+        for trial in self.trials_of(key):
             if trial["checks"] and check["fraction"] <= trial["checks"][-1]["fraction"]:
                 continue  # it passed this one before its run was interrupted
             trial["checks"] = job.checks
@@ -127,7 +127,7 @@ class TrialManager:
     def is_wanted(self, key: str) -> bool:
         """Return whether the job should go on. A run that several trials share does, until all of them are pruned."""
         job = self.jobs.open[key]
-        return job.method is None or job.for_weights or bool(self._trials_of(key) or self.jobs.refits_of(key))
+        return job.method is None or job.for_weights or bool(self.trials_of(key) or self.jobs.refits_of(key))
 
     def ended(self, key: str, failure: Failure | None) -> None:
         job = self.jobs.end(key)
@@ -139,7 +139,7 @@ class TrialManager:
                 self.ended(refit.key, failure)
         elif job.method is None:
             self._stage1_is_stored(key)
-        for trial in self._trials_of(key):
+        for trial in self.trials_of(key):
             self._end_if_finished(trial)
         self._plan_what_is_ready()
 
@@ -152,7 +152,7 @@ class TrialManager:
         self._stored_stage1.add(key)
         self.cache.lend(key, self.study_config.stage1.epochs)
 
-    def _trials_of(self, key: str) -> list[Trial]:
+    def trials_of(self, key: str) -> list[Trial]:
         return [trial for trial in self.training if key in trial["runs"]]
 
     def _is_new(self, key: str) -> bool:

@@ -4,7 +4,9 @@ from jttm.analysis.report.summary import summarise
 from jttm.analysis.selection import Selection
 from jttm.study.config.loading import load_settings
 from jttm.study.prepare.folder import opened
+from jttm.study.scheduler.dispatcher import Dispatcher
 from jttm.study.scheduler.planner import Planner
+from jttm.study.scheduler.slots import Slots
 from jttm.trainables.pipeline.job import do_job
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.callback import Callback
@@ -52,6 +54,13 @@ def work_through(store, slots=2, stop_after=None, work=do_job, on_trial=lambda *
     if stop_after is None:
         planner.require_result()
     return done
+
+
+def dispatcher_for(store, nodes, is_cluster=False):
+    planner = Planner(store, lambda *args: None)
+    planner.resume()
+    slots = Slots.of(planner.manifest["settings"]["resources"], nodes, is_cluster)
+    return planner, Dispatcher(planner, slots, lambda: nodes, list)
 
 
 def summary(store):

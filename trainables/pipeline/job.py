@@ -14,11 +14,15 @@ from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.store.records import Failure
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.callback import Callback
+from jttm.trainables.training.gpu_meter import GpuMeter
+
+CUDA_MEMORY_ERRORS = ("CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED")
 
 
 def claim_device(cpus: float, has_gpu: bool) -> str:
     """Use as many threads as the trial has CPUs, and return the trial's device."""
     gc.collect()  # a reused process may still hold the previous trial's model
+    torch.cuda.empty_cache()  # other trials may share the GPU
     torch.set_num_threads(max(1, int(cpus)))
     return "cuda" if has_gpu and torch.cuda.is_available() else "cpu"
 
@@ -33,12 +37,16 @@ def do_job(
     try:
         pipeline = Pipeline(store, store.study_config(), device, callback)
         trial = config["method"], config["params"], config["seed"], config["confirm"]
-        if config["method"] is None:
-            pipeline.stage1(config["seed"], pipeline.study_config.stage1.epochs)
-        elif config["encoder_only"]:
-            pipeline.encoder(*trial, expected_key=config["key"])
-        else:
-            pipeline.run(*trial, keep_weights=True, check_at=config["check_at"], expected_key=config["key"])
+        with GpuMeter(device) as meter:
+            if config["method"] is None:
+                pipeline.stage1(config["seed"], pipeline.study_config.stage1.epochs)
+            elif config["encoder_only"]:
+                pipeline.encoder(*trial, expected_key=config["key"])
+            else:
+                options = {name: config[name] for name in ("keep_weights_from", "check_at")}
+                pipeline.run(*trial, **options, expected_key=config["key"])
+        if usage := meter.usage():
+            pipeline.callback.gpu_usage(usage)
     except Diverged as error:
         return Failure(message=str(error), repeatable=True)
     except Exception as error:
@@ -53,6 +61,10 @@ def _describe_failure(error: Exception) -> Failure:
         message = str(error)
     if message is not None:  # every other trial would fail in the same way
         return Failure(message=f"{message} (seen on {socket.gethostname()})", repeatable=False, stops_study=True)
+    # CUDA and cuBLAS report their own failed allocations, such as that of a new process on a full GPU.
+    if isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in CUDA_MEMORY_ERRORS):
+        advice = "the GPU is out of memory; lower model.max_length, or choose a smaller model"
+        return Failure(message=f"{advice}: {brief(error)}", repeatable=False, lacked_gpu_memory=True)
     if is_out_of_memory(error):
         advice = "out of memory; lower training.batch_size, or raise resources so that fewer trials share a node"
         return Failure(message=f"{advice}: {brief(error)}", repeatable=False)

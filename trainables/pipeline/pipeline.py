@@ -63,27 +63,28 @@ class Pipeline:
         params: Params,
         seed: int,
         confirm: bool = False,
-        keep_weights: bool = False,
+        keep_weights_from: float | None = None,
         check_at: Sequence[float] = (),
         expected_key: str | None = None,
     ) -> Run:
         """Run one trial on one seed: stage 1 if the method needs it, stage 2, and the method's refit if it has one.
 
-        The test split is read only with `confirm`. `check_at` lists the fractions of stage 2 at which it is scored for
-        a pruner. `expected_key` is the run key that the driver computed.
+        The test split is read only with `confirm`. The weights are stored if the worst-group validation accuracy is
+        at least `keep_weights_from`. `check_at` lists the fractions of stage 2 at which it is scored for a pruner.
+        `expected_key` is the run key that the driver computed.
         """
         plan = self._plan(method, params, seed, confirm)
         _require_key(method, plan, expected_key)
         with self._lock(plan.key):
-            if self._is_stored(plan, keep_weights):
+            if self._is_stored(plan, with_weights=keep_weights_from == 0):
                 for evaluation in self.store.stage2(plan.key).run()["evaluations"]:
                     self.callback.evaluation(2, evaluation)
             elif plan.encoder:
                 self._ensure_encoder(plan.encoder)
                 refitted = run_refit(self.store, plan, study_method(self.store, method), params, self.device)
-                self._store_run(plan, *refitted, keep_weights)
+                self._store_run(plan, *refitted, keep_weights_from)
             else:
-                self._train_stage2(plan, keep_weights, check_at)
+                self._train_stage2(plan, keep_weights_from, check_at)
         return self.store.stage2(plan.key).run()
 
     def encoder(
@@ -112,7 +113,7 @@ class Pipeline:
     def _ensure_encoder(self, plan: Stage2Plan) -> None:
         with self._lock(plan.key):
             if not self._is_stored(plan, with_weights=True):
-                self._train_stage2(plan, keep_weights=True, check_at=())
+                self._train_stage2(plan, keep_weights_from=0, check_at=())
 
     def _is_stored(self, plan: Stage2Plan, with_weights: bool) -> bool:
         return self.store.stage2(plan.key).exists() and (not with_weights or self.store.weights(plan.key).exists())
@@ -143,7 +144,7 @@ class Pipeline:
             draft.write_run(fit.record())
         checkpoints.remove()
 
-    def _train_stage2(self, plan: Stage2Plan, keep_weights: bool, check_at: Sequence[float]) -> None:
+    def _train_stage2(self, plan: Stage2Plan, keep_weights_from: float | None, check_at: Sequence[float]) -> None:
         checkpoints = self._checkpoints(plan.key)
         trainer = self._create_trainer(plan.training, plan.seed, plan.sample_weights.weights, plan.custom_loss)
         model = trainer.model
@@ -156,11 +157,16 @@ class Pipeline:
 
         fit.run(keep_if_best)
         model.load_state_dict(fit.kept["chosen"])
-        self._store_run(plan, model, fit.record(), fit.kept["probabilities"]["validation"].numpy(), keep_weights)
+        self._store_run(plan, model, fit.record(), fit.kept["probabilities"]["validation"].numpy(), keep_weights_from)
         checkpoints.remove()
 
     def _store_run(
-        self, plan: Stage2Plan, model: Classifier, run: Run, validation_probabilities: Floats, keep_weights: bool
+        self,
+        plan: Stage2Plan,
+        model: Classifier,
+        run: Run,
+        validation_probabilities: Floats,
+        keep_weights_from: float | None,
     ) -> None:
         """Evaluate the model on the test split if the plan says so, and store its results."""
         probabilities = {"validation": validation_probabilities}
@@ -172,7 +178,8 @@ class Pipeline:
             run["test"] = score(self.store.split("test"), predictions.labels)
 
         weights = self.store.weights(plan.key)
-        if keep_weights and not weights.exists():
+        worst_group = best_epoch(run["evaluations"])["validation"]["worst_group"]
+        if keep_weights_from is not None and worst_group >= keep_weights_from and not weights.exists():
             # A GPU does not repeat a run exactly, so embeddings from an earlier copy of these weights are stale.
             for split in ("train", "validation"):
                 self.store.embeddings(plan.key, split).remove()

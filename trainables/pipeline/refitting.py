@@ -71,6 +71,7 @@ def run_refit(
         "seconds": time.monotonic() - started,
         "device": runtime.device_name,
         "precision": "fp32",
+        "path": "plain",
     }
     return model, run, probabilities
 

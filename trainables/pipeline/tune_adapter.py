@@ -3,6 +3,7 @@
 import json
 import socket
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -17,7 +18,7 @@ from jttm.trainables.metrics.scores import accuracy, best_epoch
 from jttm.trainables.pipeline.job import claim_device, do_job
 from jttm.trainables.pipeline.trial_log import TrialLog
 from jttm.trainables.store.node_cache import node_store
-from jttm.trainables.store.records import Evaluation, IntermediateValue, Scores
+from jttm.trainables.store.records import Evaluation, GpuUsage, IntermediateValue, Scores
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.callback import Callback
 
@@ -31,6 +32,8 @@ def run_job(address: str, cache_name: str | None, config: Mapping[str, Any]) -> 
         device = _claim_resources()
         log.note(f"{config['title']} starts on {socket.gethostname()} ({device}), as run {config['key']}")
         log.note(f"seed {config['seed']}, parameters {json.dumps(config['params'])}")
+        if ray.get_gpu_ids():
+            callback.send("progress", None)  # the driver counts GPU time from a job's first report
         if device == "cpu" and ray.get_gpu_ids():
             callback.send("warning", "trials were given a GPU that torch cannot use, so they trained on the CPU")
         try:
@@ -114,11 +117,22 @@ class _ReportToDriver(Callback):
         self._log.note(f"at {check['fraction']:.0%} of the steps: {_describe(check['validation'])}")
         self.send("check", check)
 
+    def warning(self, message: str) -> None:
+        self._log.note(f"warning: {message}")
+        self.send("warning", message)
+
+    def gpu_usage(self, usage: GpuUsage) -> None:
+        self._log.note(f"the GPU was busy {usage['busy']:.0%} of the time; peak {usage['peak_bytes'] / 1e9:.1f} GB")
+        self.send("gpu", usage)
+
 
 class _ReportToTuner(Callback):
     def evaluation(self, stage: int, evaluation: Evaluation) -> None:
         if stage == 2:
             tune.report(_epoch_metrics(evaluation, chosen=False))
+
+    def warning(self, message: str) -> None:
+        warnings.warn(message, stacklevel=1)
 
 
 def _describe(scores: Scores) -> str:

@@ -60,6 +60,15 @@ class Failure(TypedDict):
     message: str
     repeatable: bool  # a divergence would happen again; a lost worker or a lack of memory might not
     stops_study: NotRequired[bool]  # the trial is not at fault, as when the disk is full
+    lacked_gpu_memory: NotRequired[bool]
+
+
+class GpuUsage(TypedDict):
+    """What one run used of its GPU."""
+
+    busy: float  # the share of the run's time in which a kernel was running
+    peak_bytes: int
+    available_bytes: int  # the most that it could have used
 
 
 class Tally(TypedDict):

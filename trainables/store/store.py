@@ -39,6 +39,7 @@ METHOD_CODE = "method-code"
 TRIAL_FOLDERS: dict[Phase, str] = {"search": "trials", "race": "race-runs", "confirm": "confirmations"}
 RACE_RESULTS = "races"
 RUN_FOLDERS = ("stage1", "stage2", "weights")
+BUDGET = "budget.json"
 WORKING_FOLDERS = ("checkpoints", "embeddings")  # removed when the study finishes
 STUDY_FOLDERS = (
     "corpus",
@@ -51,7 +52,7 @@ STUDY_FOLDERS = (
     RACE_RESULTS,
     TABLES,
 )
-RESERVED_NAMES = (MANIFEST, "activity.json", "budget.json", *STUDY_FOLDERS, "mlflow.db", "optuna.db", PAGE)
+RESERVED_NAMES = (MANIFEST, "activity.json", BUDGET, *STUDY_FOLDERS, "mlflow.db", "optuna.db", PAGE)
 READERS = 8  # on S3, reading many small files is mostly waiting
 
 

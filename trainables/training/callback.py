@@ -1,6 +1,6 @@
 """The hooks through which a run reports its progress and scores."""
 
-from jttm.trainables.store.records import Evaluation, IntermediateValue
+from jttm.trainables.store.records import Evaluation, GpuUsage, IntermediateValue
 
 
 class Callback:
@@ -20,3 +20,6 @@ class Callback:
 
     def warning(self, message: str) -> None:
         """Called when the run has to take a slower path than it could."""
+
+    def gpu_usage(self, usage: GpuUsage) -> None:
+        """Called after a job that trained on a GPU."""

@@ -9,21 +9,13 @@ import jttm
 from benchmarks.stand_in import stand_in_job
 from jttm.analysis.report.provenance import compute_table
 from jttm.study.scheduler import budget
-from jttm.study.scheduler.dispatcher import Dispatcher
 from jttm.study.scheduler.planner import Planner
-from jttm.study.scheduler.slots import Slots
 from jttm.trainables.pipeline import pipeline
-from tests.support.studies import prepare_folder, summary, work_through
+from tests.support.studies import dispatcher_for, prepare_folder, summary, work_through
 
 pytestmark = pytest.mark.slow
 
 PRUNED = {"methods": "jtt-m", "search": {"trials": 24, "sampler": "random", "pruner": "median", "seeds": 2}}
-
-
-@pytest.fixture
-def stand_in(monkeypatch):
-    monkeypatch.setenv("STAND_IN_SECONDS", "0")
-    return stand_in_job.do_job
 
 
 def checks(*scores):
@@ -104,13 +96,6 @@ def test_a_budget_ends_the_search_in_time_for_the_verdict(toy, tmp_path, stand_i
     assert work_through(store, slots=1, work=clock.work) == []
     prepare_folder(toy, store.folder, overrides | {"max_hours": 0.2})
     assert work_through(store, slots=1, work=clock.work) and "max_hours went from 0.1 to 0.2" in str(summary(store))
-
-
-def dispatcher_for(store, nodes, is_cluster=False):
-    planner = Planner(store, lambda *args: None)
-    planner.resume()
-    slots = Slots.of(planner.manifest["settings"]["resources"], nodes, is_cluster)
-    return planner, Dispatcher(planner, slots, lambda: nodes, list)
 
 
 def test_a_budget_counts_every_start_and_stops_running_jobs(toy, tmp_path, monkeypatch):
