@@ -17,11 +17,11 @@ from tabulate import tabulate
 
 from benchmarks.data import SETS
 from benchmarks.studies import prepared, study_on
-from jttm.trainables.data.split import Floats, Ints
+from jttm.trainables.data.split import Flags, Floats, Ints
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.methods.dfr import DFR
 from jttm.trainables.methods.group_refit import equalise
-from jttm.trainables.methods.last_layer import Embedded, LastLayer, cross_fitted_logits, fit_standardised
+from jttm.trainables.methods.last_layer import Embedded, LastLayer, cross_fitted_logits
 from jttm.trainables.methods.outliers import is_outlier
 from jttm.trainables.metrics.scores import score
 from jttm.trainables.models.loading import load_classifier
@@ -65,7 +65,7 @@ def last_layer_variants(old: LastLayer) -> dict[str, Callable[[Embedded], LastLa
     """Return the ways to fit a last layer, given the one that was trained with the encoder."""
 
     def group_refit(rounds: int, rows: Embedded) -> LastLayer:
-        return fit_standardised(rows.embeddings, lambda units: equalise(units, rows, len(old.bias), PENALTY, rounds))
+        return equalise(rows, [np.ones(len(rows.labels), bool)], len(old.bias), PENALTY, rounds=rounds)[0]
 
     return {
         "original layer": lambda rows: old,
@@ -74,6 +74,10 @@ def last_layer_variants(old: LastLayer) -> dict[str, Callable[[Embedded], LastLa
         "one round": partial(group_refit, 1),
         "14 rounds": partial(group_refit, 14),
     }
+
+
+def fit_each(fit: Callable[[Embedded], LastLayer], rows: Embedded, parts: list[Flags]) -> list[LastLayer]:
+    return [fit(rows.take(part)) for part in parts]
 
 
 def measure(folder: str, seed: int) -> dict[str, dict[str, tuple[float, float]]]:
@@ -98,7 +102,7 @@ def measure(folder: str, seed: int) -> dict[str, dict[str, tuple[float, float]]]
         old = LastLayer(*(part.detach().double().numpy() for part in model.last_layer.parameters()))
         results[name] = {}
         for layer, fit in last_layer_variants(old).items():
-            logits = cross_fitted_logits(rows, FOLDS, np.random.default_rng(seed), fit)
+            logits = cross_fitted_logits(rows, FOLDS, np.random.default_rng(seed), partial(fit_each, fit, rows))
             scores = score(validation, logits.argmax(axis=1))
             results[name][layer] = 100 * scores["worst_group"], 100 * scores["average"]
         print(seed, name, {layer: np.round(pair, 1).tolist() for layer, pair in results[name].items()}, flush=True)

@@ -1,43 +1,56 @@
-"""Time one trial's last-layer fits on generated embeddings: `python -m benchmarks.refit [--seconds 600]`."""
+"""Time one trial's last-layer fits on generated embeddings: `python -m benchmarks.refit [--baseline]`.
+
+It uses one thread, and a GPU if there is one.
+"""
 
 import argparse
-import multiprocessing
-import time
 from itertools import product
 
 import numpy as np
+import torch
 from threadpoolctl import threadpool_limits
 
+from benchmarks.measuring import best_runtime, hardware, now
+from jttm.trainables.methods import dfr
+from jttm.trainables.methods.base import Method
 from jttm.trainables.methods.builtin import METHODS
+from jttm.trainables.methods.hooks import refit_on_parts
 from jttm.trainables.methods.last_layer import Embedded, LastLayer, cross_fitted_logits
 
-PARAMS = {"group-refit": {"plus_penalty": 0.1}, "dfr": {"dfr_c": 3.0}}
+PARAMS = {"plus_penalty": 0.1, "dfr_c": 3.0}
+FRESH_ROWS = 50_000
 
 
-def generate_rows(count: int, width: int, classes: int) -> Embedded:
-    """Generate embeddings around one mean per class. A third of each class has an attribute, giving two groups."""
-    generator = np.random.default_rng(0)
+def generate_rows(count: int, width: int, classes: int, seed: int = 0) -> Embedded:
+    """Generate embeddings whose variance lies mostly in a few directions, as a fine-tuned encoder's does.
+
+    A third of each class has an attribute, which moves its rows towards the next class. That gives two groups.
+    """
+    shared = np.random.default_rng(0)
+    means = shared.normal(size=(classes, width)) * (np.arange(width) < max(4, classes // 2)) * 1.2
+    mixing = shared.normal(size=(width, width)) / np.arange(1, width + 1)[:, None] ** 0.9
     labels = np.arange(count) % classes
     has_attribute = np.arange(count) // classes % 3 == 0
-    means = generator.normal(size=(classes, width)) * 2 / np.sqrt(width)
-    embeddings = means[labels] + generator.normal(size=(count, width))
+    centres = means[labels] + 0.3 * has_attribute[:, None] * (means[(labels + 1) % classes] - means[labels])
+    embeddings = np.tanh(0.6 * (centres + np.random.default_rng([1, seed]).normal(size=(count, width))) @ mixing)
     return Embedded(embeddings, labels, np.eye(2 * classes, dtype=bool)[2 * labels + has_attribute])
 
 
-def time_trial(name: str, classes: int, count: int, width: int) -> float:
-    """Fit on all rows and on each fold, on one thread, as a trial does."""
-    rows = generate_rows(count, width, classes)
-    method = METHODS[name]
+def run_trial(method: Method, rows: Embedded, device: str = "cpu") -> tuple[LastLayer, np.ndarray]:
+    """Return the layer of all rows, and the cross-fitted logits, as a trial computes them."""
     generator = np.random.default_rng(0)
+    zeros = LastLayer.zeros(rows.labels.max() + 1, rows.embeddings.shape[1])
 
-    def fit(part: Embedded) -> LastLayer:
-        return method.refit_last_layer(PARAMS[name], part, LastLayer.zeros(classes, width), generator)
+    def fit(parts: list[np.ndarray]) -> list[LastLayer]:
+        return refit_on_parts(method, PARAMS, rows, parts, zeros, generator, device)
 
-    started = time.perf_counter()
-    with threadpool_limits(1):
-        fit(rows)
-        cross_fitted_logits(rows, method.validation_folds, generator, fit)
-    return time.perf_counter() - started
+    [layer] = fit([np.ones(len(rows.labels), bool)])
+    return layer, cross_fitted_logits(rows, method.validation_folds, generator, fit)
+
+
+def worst_group(logits: np.ndarray, rows: Embedded) -> float:
+    is_right = logits.argmax(axis=1) == rows.labels
+    return min(is_right[members].mean() for members in rows.group_mask.T)
 
 
 def main() -> None:
@@ -45,17 +58,33 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=10_000)
     parser.add_argument("--width", type=int, default=768)
     parser.add_argument("--classes", type=int, nargs="+", default=[3, 77])
-    parser.add_argument("--seconds", type=float, default=600, help="stop waiting after this long")
+    parser.add_argument("--methods", nargs="+", default=["group-refit", "dfr"])
+    parser.add_argument("--subsamples", type=int, default=dfr.SUBSAMPLES, help="of dfr, to shorten the baseline")
+    parser.add_argument("--baseline", action="store_true", help="also time the solvers of commit 77d2e8e, on the CPU")
     arguments = parser.parse_args()
-    print(f"{arguments.rows:,} generated validation rows of width {arguments.width}; all cases run at once")
-    cases = list(product(PARAMS, arguments.classes))
-    with multiprocessing.get_context("spawn").Pool(len(cases)) as pool:
-        results = {case: pool.apply_async(time_trial, (*case, arguments.rows, arguments.width)) for case in cases}
-        deadline = time.monotonic() + arguments.seconds
-        for (name, classes), result in results.items():
-            result.wait(max(0, deadline - time.monotonic()))
-            seconds = f"{result.get():.1f}" if result.ready() else f"not done after {arguments.seconds:g}"
-            print(f"{name}, {classes} classes: {seconds} s", flush=True)
+    dfr.SUBSAMPLES = arguments.subsamples
+    sides = {"jttm": METHODS}
+    if arguments.baseline:
+        from benchmarks.refit_baseline import DFRBaseline, GroupRefitBaseline
+
+        sides["baseline"] = {"group-refit": GroupRefitBaseline(), "dfr": DFRBaseline()}
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+    device = best_runtime().device.type
+    run_trial(METHODS["group-refit"], generate_rows(60, 8, 3), device)  # loads the libraries
+    print(f"{hardware()}; {arguments.rows:,} generated validation rows of width {arguments.width}")
+    for classes in arguments.classes:
+        rows = generate_rows(arguments.rows, arguments.width, classes)
+        fresh = generate_rows(min(FRESH_ROWS, 5 * arguments.rows), arguments.width, classes, seed=1)
+        for name, side in product(arguments.methods, sides):
+            started = now()
+            layer, logits = run_trial(sides[side][name], rows, device)
+            print(
+                f"{name}, {classes} classes, {side}: {now() - started:.1f} s; "
+                f"worst group {worst_group(logits, rows):.1%} cross-fitted, "
+                f"and {worst_group(layer.logits(fresh.embeddings), fresh):.1%} on fresh rows",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

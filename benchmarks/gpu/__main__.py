@@ -31,7 +31,7 @@ def plan_steps(model: str, on_gpu: bool) -> list[Step]:
     tests = ["pytest", "tests/gpu", "-q", "--numprocesses=0", "-p", "no:cacheprovider"]
     speed = ["benchmarks.training", "--tokenizer", model]
     trial = ["benchmarks.gpu.trial", model]
-    refit = ["benchmarks.refit", "--seconds", "90"]
+    refit = ["benchmarks.refit"]
     if on_gpu:
         tests += ["-m", "gpu"]
         speed += ["bert-base", "--batches", "100"]

@@ -172,6 +172,19 @@ class BuiltInRefit(Method):
         return [self._key_name, {name: params[name] for name in self.refit_parameters}]
 
 
+class BatchedRefit(BuiltInRefit):
+    """A built-in method that fits the layers of all folds in one call, on the trial's device."""
+
+    def refit_last_layer(self, params: Params, rows: Embedded, layer: LastLayer, rng: np.random.Generator) -> LastLayer:
+        return self._fit_parts(params, rows, [np.ones(len(rows.labels), bool)], len(layer.bias), rng, "cpu")[0]
+
+    def _fit_parts(
+        self, params: Params, rows: Embedded, parts: list[Flags], classes: int, rng: np.random.Generator, device: str
+    ) -> list[LastLayer]:
+        """Return a layer for each mask in `parts`, fitted on those rows alone."""
+        raise NotImplementedError
+
+
 def has_custom_loss(method: Method) -> bool:
     return type(method).loss is not Method.loss
 

@@ -4,16 +4,16 @@ import numpy as np
 from scipy.special import softmax
 
 from jttm.trainables.config.parameters import Float, Int, Parameter, Params
-from jttm.trainables.data.split import Floats
-from jttm.trainables.methods.base import BuiltInRefit
-from jttm.trainables.methods.last_layer import Embedded, LastLayer, fit_standardised, logistic_regression
+from jttm.trainables.data.split import Flags
+from jttm.trainables.methods.base import BatchedRefit
+from jttm.trainables.methods.last_layer import Embedded, LastLayer
 
 FIRST_NAME = "jtt-m-plus"
 ROUNDS = 14
 FIRST_STEP = 1.5
 
 
-class GroupRefit(BuiltInRefit):
+class GroupRefit(BatchedRefit):
     """Train as usual, then refit the last layer on validation rows until the groups score about equally.
 
     `plus_length` multiplies the epochs of the training, and `plus_penalty` is the refit's L2 penalty.
@@ -27,9 +27,10 @@ class GroupRefit(BuiltInRefit):
     refit_parameters = ("plus_penalty",)
     validation_folds = 5
 
-    def refit_last_layer(self, params: Params, rows: Embedded, layer: LastLayer, rng: np.random.Generator) -> LastLayer:
-        penalty = float(params["plus_penalty"])
-        return fit_standardised(rows.embeddings, lambda features: equalise(features, rows, len(layer.bias), penalty))
+    def _fit_parts(
+        self, params: Params, rows: Embedded, parts: list[Flags], classes: int, rng: np.random.Generator, device: str
+    ) -> list[LastLayer]:
+        return equalise(rows, parts, classes, float(params["plus_penalty"]), device)
 
     @property
     def _key_name(self) -> str:
@@ -45,20 +46,28 @@ class JTTmPlus(GroupRefit):
     name = FIRST_NAME
 
 
-def equalise(features: Floats, rows: Embedded, classes: int, penalty: float, rounds: int = ROUNDS) -> LastLayer:
+def equalise(
+    rows: Embedded, parts: list[Flags], classes: int, penalty: float, device: str = "cpu", rounds: int = ROUNDS
+) -> list[LastLayer]:
     """Fit logistic regressions in turn, each with more weight on the groups that the previous one scored worst on.
 
     One group's gain is often another's loss, so the layers oscillate. The result is the mean of the second half.
+    There is one result for each mask of rows in `parts`.
     """
-    weight_in_group = rows.group_mask / rows.group_mask.sum(axis=0)
-    weight_if_ungrouped = ~rows.group_mask.any(axis=1) / len(features)
-    log_group_weights = np.zeros(weight_in_group.shape[1])
-    zeros = LastLayer.zeros(classes, features.shape[1])
-    layers = [zeros]
+    from jttm.trainables.methods.l2_regression import L2Regressions  # the driver uses methods without importing torch
+
+    regressions = L2Regressions(rows.embeddings, rows.labels, parts, classes, penalty, device)
+    in_part = np.stack(parts)  # [parts, rows]
+    in_group = rows.group_mask.astype(np.float64)  # [rows, groups]
+    sizes = in_part @ in_group  # [parts, groups]
+    weight_if_ungrouped = ~rows.group_mask.any(axis=1) / in_part.sum(axis=1, keepdims=True)
+    log_group_weights = np.where(sizes > 0, 0.0, np.finfo(np.float64).min)
+    sizes = np.maximum(sizes, 1)
+    layers_by_round = []
     for index in range(rounds):
-        weights = weight_in_group @ softmax(log_group_weights) + weight_if_ungrouped
-        layer = logistic_regression(features, rows.labels, weights, penalty, zeros, start=layers[-1], free_bias=True)
-        layers.append(layer)
-        accuracies = (layer.logits(features).argmax(axis=1) == rows.labels) @ weight_in_group
+        weights = (softmax(log_group_weights, axis=1) / sizes) @ in_group.T + weight_if_ungrouped
+        layers, predictions = regressions.solve(weights * in_part)
+        layers_by_round.append(layers)
+        accuracies = ((predictions == rows.labels) & in_part) @ in_group / sizes
         log_group_weights -= FIRST_STEP / np.sqrt(1 + index / 3) * accuracies
-    return LastLayer.mean_of(layers[1 + rounds // 2 :])
+    return [LastLayer.mean_of(list(layers)) for layers in zip(*layers_by_round[rounds // 2 :], strict=True)]

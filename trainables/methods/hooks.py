@@ -11,9 +11,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jttm.trainables.config.parameters import Params
-from jttm.trainables.data.split import Floats
+from jttm.trainables.data.split import Flags, Floats
 from jttm.trainables.errors import InputError, brief
-from jttm.trainables.methods.base import LossBatch, Method, MethodContext, SampleWeights, StudyData, has_refit
+from jttm.trainables.methods.base import (
+    BatchedRefit,
+    LossBatch,
+    Method,
+    MethodContext,
+    SampleWeights,
+    StudyData,
+    has_refit,
+)
 from jttm.trainables.methods.last_layer import Embedded, LastLayer
 
 if TYPE_CHECKING:
@@ -76,7 +84,22 @@ def compute_loss(method: Method, params: Params, batch: LossBatch) -> "Tensor":
     return loss
 
 
-def refit_last_layer(
+def refit_on_parts(
+    method: Method,
+    params: Params,
+    rows: Embedded,
+    parts: list[Flags],
+    layer: LastLayer,
+    rng: np.random.Generator,
+    device: str,
+) -> list[LastLayer]:
+    """Return a new last layer for each mask in `parts`, fitted on those rows."""
+    if isinstance(method, BatchedRefit) and type(method).refit_last_layer is BatchedRefit.refit_last_layer:
+        return method._fit_parts(params, rows, parts, len(layer.bias), rng, device)
+    return [_refit_last_layer(method, params, rows if part.all() else rows.take(part), layer, rng) for part in parts]
+
+
+def _refit_last_layer(
     method: Method, params: Params, rows: Embedded, layer: LastLayer, rng: np.random.Generator
 ) -> LastLayer:
     # It is called once for each fold, so a change in place must not reach the next call.

@@ -47,28 +47,19 @@ class Embedded:
         return type(self)(self.embeddings[rows], self.labels[rows], group_mask[:, group_mask.any(axis=0)])
 
 
-def fit_standardised(embeddings: Floats, fit: Callable[[Floats], LastLayer]) -> LastLayer:
-    """Call `fit` on features of mean 0 and deviation 1, and return the equivalent layer for the raw embeddings."""
-    mean = embeddings.mean(axis=0)
-    scale = np.maximum(embeddings.std(axis=0), MIN_RELATIVE_SCALE * (np.abs(embeddings).max() or 1.0))
-    layer = fit((embeddings - mean) / scale)
-    weight = layer.weight / scale
-    return LastLayer(weight, layer.bias - weight @ mean)
+def standardisation(embeddings: Floats) -> tuple[Floats, Floats]:
+    """Return the mean and the scale that give each feature a mean of 0 and a deviation of 1."""
+    largest = max(embeddings.max(), -embeddings.min())
+    return embeddings.mean(axis=0), np.maximum(embeddings.std(axis=0), MIN_RELATIVE_SCALE * (largest or 1.0))
 
 
 def logistic_regression(
-    embeddings: Floats,
-    labels: Ints,
-    weights: Floats,
-    penalty: float,
-    anchor: LastLayer,
-    start: LastLayer | None = None,
-    free_bias: bool = False,
+    embeddings: Floats, labels: Ints, weights: Floats, penalty: float, anchor: LastLayer
 ) -> LastLayer:
     """Minimise the weighted sum of cross-entropies plus `penalty` times the squared distance from `anchor`.
 
-    With `free_bias`, the bias is not penalised. scikit-learn's regression does not serve here: it only penalises the
-    distance from zero, and it leaves out the classes that the rows lack.
+    scikit-learn's regression does not serve here: it only penalises the distance from zero, and it leaves out the
+    classes that the rows lack.
     """
     rows = np.arange(len(labels))
 
@@ -80,11 +71,10 @@ def logistic_regression(
         return LastLayer(matrix[:, :-1], matrix[:, -1])
 
     centre = flatten(anchor)
-    is_penalised = flatten(LastLayer(np.ones_like(anchor.weight), np.full_like(anchor.bias, not free_bias)))
 
     def loss_and_gradient(values: Floats) -> tuple[float, Floats]:
         log_probabilities = log_softmax(unflatten(values).logits(embeddings), axis=1)
-        offset = (values - centre) * is_penalised
+        offset = values - centre
         residuals = np.exp(log_probabilities)
         residuals[rows, labels] -= 1
         residuals *= weights[:, None]
@@ -93,7 +83,7 @@ def logistic_regression(
         return float(loss), gradient + 2 * penalty * offset
 
     options = {"maxiter": MAX_ITERATIONS}
-    result = minimize(loss_and_gradient, flatten(start or anchor), jac=True, method="L-BFGS-B", options=options)
+    result = minimize(loss_and_gradient, centre, jac=True, method="L-BFGS-B", options=options)
     return unflatten(result.x)
 
 
@@ -106,16 +96,14 @@ def stratified_folds(strata: Ints, folds: int, rng: np.random.Generator) -> Ints
 
 
 def cross_fitted_logits(
-    rows: Embedded, folds: int, rng: np.random.Generator, fit: Callable[[Embedded], LastLayer]
+    rows: Embedded, folds: int, rng: np.random.Generator, fit: Callable[[list[Flags]], list[LastLayer]]
 ) -> Floats:
-    """Return each row's logits from a layer that was fitted on the other folds."""
+    """Return each row's logits from a layer fitted on the other folds. `fit` returns a layer for each mask."""
     label_and_groups = np.column_stack([rows.labels, np.packbits(rows.group_mask, axis=1)])
     strata = np.unique(label_and_groups, axis=0, return_inverse=True)[1].ravel()
     fold_of_row = stratified_folds(strata, folds, rng)
-    by_fold = []
-    for fold in np.unique(fold_of_row):
-        layer = fit(rows.take(fold_of_row != fold))
-        by_fold.append(layer.logits(rows.embeddings[fold_of_row == fold]))
+    parts = [fold_of_row != fold for fold in np.unique(fold_of_row)]
+    by_fold = [layer.logits(rows.embeddings[~part]) for part, layer in zip(parts, fit(parts), strict=True)]
     logits = np.empty((len(fold_of_row), by_fold[0].shape[1]))
     logits[np.argsort(fold_of_row, kind="stable")] = np.concatenate(by_fold)
     return logits

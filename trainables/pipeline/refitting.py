@@ -10,9 +10,9 @@ import torch
 from scipy.special import softmax
 
 from jttm.trainables.config.parameters import Params
-from jttm.trainables.data.split import Floats
+from jttm.trainables.data.split import Flags, Floats
 from jttm.trainables.methods.base import Method, seeded_rng
-from jttm.trainables.methods.hooks import refit_last_layer
+from jttm.trainables.methods.hooks import refit_on_parts
 from jttm.trainables.methods.last_layer import Embedded, LastLayer, cross_fitted_logits
 from jttm.trainables.metrics.scores import best_epoch, score
 from jttm.trainables.models.classifier import Classifier
@@ -43,18 +43,19 @@ def run_refit(
     embeddings = _embed(store, plan.encoder, "validation", model, runtime)
     rng = seeded_rng(plan.seed, "refit")
 
-    def fit(rows: Embedded) -> LastLayer:
-        return refit_last_layer(method, params, rows, old_layer, rng)
+    def fit(parts: list[Flags]) -> list[LastLayer]:
+        return refit_on_parts(method, params, rows, parts, old_layer, rng, device)
 
     if method.validation_folds:
         is_large_enough = validation.group_mask.sum(axis=0) >= validation.min_group_size
         rows = Embedded(embeddings, validation.labels, validation.group_mask[:, is_large_enough])
-        new_layer = fit(rows)
+        [new_layer] = fit([np.ones(len(validation), bool)])
         logits = cross_fitted_logits(rows, method.validation_folds, rng, fit)
     else:
         labels = store.split("train").labels[plan.sample_weights.weights == 0]
         held_out = _embed(store, plan.encoder, "train", model, runtime)
-        new_layer = fit(Embedded(held_out, labels, np.zeros((len(labels), 0), bool)))
+        rows = Embedded(held_out, labels, np.zeros((len(labels), 0), bool))
+        [new_layer] = fit([np.ones(len(labels), bool)])
         logits = new_layer.logits(embeddings)
     linear.load_state_dict({name: torch.tensor(values.copy()) for name, values in new_layer._asdict().items()})
 

@@ -17,7 +17,6 @@ from jttm.trainables.methods.last_layer import (
     Embedded,
     LastLayer,
     cross_fitted_logits,
-    fit_standardised,
     logistic_regression,
 )
 
@@ -119,12 +118,11 @@ def test_the_group_refits_second_round_leans_on_the_groups_that_the_first_got_wr
         # With two classes it fits the difference of our two rows of weights, which halves the penalty.
         return LogisticRegression(C=1 / 0.1, tol=1e-9, max_iter=9999).fit(units, rows.labels, weights)
 
-    units = rows.embeddings - rows.embeddings.mean(axis=0)
+    units = (rows.embeddings - rows.embeddings.mean(axis=0)) / rows.embeddings.std(axis=0)
     right = by_scikit_learn(np.ones(4)).predict(units) == rows.labels
     second = by_scikit_learn(np.exp(-1.5 * np.array([right[group].mean() for group in rows.group_mask.T])))
-    ours = group_refit.equalise(units, rows, 2, penalty=0.1, rounds=2)
-    assert np.diff(ours.weight, axis=0) == pytest.approx(second.coef_, abs=2e-3)
-    assert np.diff(ours.bias) == pytest.approx(second.intercept_, abs=2e-3)
+    [ours] = group_refit.equalise(rows, [np.ones(len(units), bool)], 2, penalty=0.1, rounds=2)
+    assert np.diff(ours.logits(rows.embeddings)).ravel() == pytest.approx(second.decision_function(units), abs=0.01)
 
 
 def test_the_anchored_regression_is_a_minimum_by_autograd():
@@ -141,15 +139,6 @@ def test_the_anchored_regression_is_a_minimum_by_autograd():
     assert max(own.abs().max() for own in gradients) < 1e-4 < distance
 
 
-def test_a_layer_on_standardised_units_reads_the_embeddings_as_they_are():
-    points, seen = np.column_stack([np.random.default_rng(0).normal(5, 3, (20, 2)), np.ones(20)]), []
-    inner = LastLayer(np.arange(6.0).reshape(2, 3), np.array([1.0, -1]))
-    layer = fit_standardised(points, lambda units: seen.append(units) or inner)
-    assert seen[0].std(axis=0) == pytest.approx([1, 1, 0]) and layer.logits(points) == pytest.approx(
-        inner.logits(seen[0])
-    )
-
-
 @given(st.lists(st.integers(0, 3), min_size=2, max_size=30), st.integers(2, 5))
 def test_cross_fitting_scores_each_row_by_a_layer_that_never_saw_it(groups, folds):
     count = len(groups)
@@ -159,5 +148,7 @@ def test_cross_fitting_scores_each_row_by_a_layer_that_never_saw_it(groups, fold
         assert (fitted.group_mask.sum(axis=0) >= 1).all() and len(fitted.labels) >= count - math.ceil(count / folds)
         return LastLayer(np.stack([fitted.embeddings.sum(axis=0), np.arange(count)]), np.zeros(2))
 
-    logits = cross_fitted_logits(rows, folds, np.random.default_rng(0), remember)
+    logits = cross_fitted_logits(
+        rows, folds, np.random.default_rng(0), lambda parts: map(remember, map(rows.take, parts))
+    )
     assert logits.tolist() == [[0, row] for row in range(count)]
