@@ -2,9 +2,11 @@
 
 import argparse
 import multiprocessing
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +19,8 @@ from benchmarks.stock import AUTHORS_LENGTH, examples, logits_and_embeddings, st
 from benchmarks.workloads import SETTINGS, SHAPES, Workload
 from jttm.trainables.models import kernels
 from jttm.trainables.models.loading import as_classifier
-from jttm.trainables.training.prediction import predict
+from jttm.trainables.store.records import TrainingPath
+from jttm.trainables.training import paths
 from jttm.trainables.training.trainer import Trainer
 
 BATCHES_ON_A_GPU = 180
@@ -26,17 +29,27 @@ COLUMNS = ("job", "side", "rows a second", "jttm is faster by", "peak GB", "shar
 Side = Callable[[Workload], Callable[[], Any]]  # one implementation: it prepares, then returns the call to time
 
 
-def our_training(work: Workload) -> Callable[[], Any]:
-    runtime = best_runtime()
-    model = as_classifier(work.network()).to(runtime.device)
-    trainer = Trainer(model, work.tokens, work.labels, np.ones(len(work.labels)), SETTINGS, 0, runtime)
-    return lambda: list(trainer.epochs())
+def create_trainer(work: Workload, path: TrainingPath, epochs: int) -> Trainer:
+    """Return a trainer that takes this path if the device has it."""
+    paths.WORK_BEFORE_COMPILING = 0 if path == "compiled" else sys.maxsize
+    runtime = replace(best_runtime(), allows_tuning=path != "plain")
+    model = as_classifier(work.network())
+    weights = np.ones(len(work.labels))
+    trainer = Trainer(model, work.tokens, work.labels, weights, replace(SETTINGS, epochs=epochs), 0, runtime)
+    assert not trainer.warnings, trainer.warnings
+    return trainer
 
 
-def our_prediction(work: Workload) -> Callable[[], Any]:
-    runtime = best_runtime()
-    model = as_classifier(work.network()).to(runtime.device)
-    return lambda: predict(model, work.tokens, runtime, embeddings=True)
+def our_training(work: Workload, path: TrainingPath = "tuned", is_first_epoch: bool = False) -> Callable[[], Any]:
+    """Time one epoch. On the tuned path it is the third by default, by which nearly all graphs have been captured."""
+    epochs = create_trainer(work, path, epochs=3).epochs()
+    if path != "plain" and paths.supports_tuning(best_runtime()) and not is_first_epoch:
+        next(epochs), next(epochs)
+    return partial(next, epochs)
+
+
+def our_prediction(work: Workload, path: TrainingPath = "tuned") -> Callable[[], Any]:
+    return partial(create_trainer(work, path, epochs=1).predict, work.tokens, embeddings=True)
 
 
 def without_onednn(side: Side, work: Workload) -> Callable[[], Any]:
@@ -63,6 +76,10 @@ def sides_of(job: str) -> dict[str, Side]:
     sides = {"jttm": ours}
     if best_runtime().device.type == "cpu" and kernels.prefers_onednn():
         sides["jttm without oneDNN"] = partial(without_onednn, ours)
+    if paths.supports_tuning(best_runtime()):
+        sides |= {f"jttm, {path}": partial(ours, path=path) for path in ("compiled", "plain")}
+        if job == "train":
+            sides["jttm, first epoch"] = partial(our_training, is_first_epoch=True)
     if job == "predict":
         return sides | {"Trainer, sorted": stock_prediction}
     return sides | {
@@ -103,7 +120,7 @@ def compare_sides(job: str, sides: dict[str, Side], work: Workload, threads: int
     operations = work.forward_operations() * (3 if job == "train" else 1)
     for name, times in seconds.items():
         ratio = "" if name == "jttm" else spread(np.divide(times, seconds["jttm"]))
-        share = f"{operations / np.median(times) / rate:.0%}" if name == "jttm" else ""
+        share = f"{operations / np.median(times) / rate:.0%}" if name.startswith("jttm") else ""
         print_row(job, name, format_speed(len(work.labels) / np.median(times)), ratio, f"{peaks[name]:.2f}", share)
 
 

@@ -9,6 +9,7 @@ from transformers import AutoTokenizer, BertConfig, BertForSequenceClassificatio
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from benchmarks.data import read_rows
+from benchmarks.measuring import best_runtime
 from benchmarks.stock import AUTHORS_LENGTH
 from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.data.split import Ints
@@ -53,11 +54,12 @@ class Workload:
         return cls(SHAPES[model], Tokens.from_texts(tokenizer, columns, AUTHORS_LENGTH), labels[rows])
 
     def network(self) -> Any:
-        """Build the model with random weights, which do not affect its speed."""
+        """Build the model on the device, with random weights, which do not affect its speed."""
         layers, width, heads, _ = self.shape
         sizes = {"hidden_size": width, "intermediate_size": 4 * width, "num_attention_heads": heads}
         torch.manual_seed(0)
-        return BertForSequenceClassification(BertConfig(num_hidden_layers=layers, num_labels=3, **sizes))
+        with best_runtime().device:
+            return BertForSequenceClassification(BertConfig(num_hidden_layers=layers, num_labels=3, **sizes))
 
     def forward_operations(self) -> float:
         """Count the FLOPs of a packed forward pass: none for padding, and one token per row in the last layer."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.methods.last_layer import stratified_folds
@@ -33,8 +34,9 @@ def label_probabilities(first: Sequence[str], second: Sequence[str], labels: Int
         to_fit = in_sample & (folds != fold)
         to_score = np.flatnonzero(is_requested & (folds == fold))
         if len(to_score) and len(np.unique(labels[to_fit])) > 1:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model = LogisticRegression().fit(features[to_fit], labels[to_fit])
+            # The products are small, so more threads would only wait for each other.
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1):
+                model = LogisticRegression(solver="newton-cg").fit(features[to_fit], labels[to_fit])
             is_label = model.classes_ == labels[to_score, None]
             probabilities[to_score] = (model.predict_proba(features[to_score]) * is_label).sum(axis=1)
     return probabilities[np.searchsorted(used, rows)]

@@ -34,7 +34,7 @@ def plan_steps(model: str, on_gpu: bool) -> list[Step]:
     refit = ["benchmarks.refit"]
     if on_gpu:
         tests += ["-m", "gpu"]
-        speed += ["bert-base", "--batches", "100"]
+        speed += ["bert-base"]
         speed += ["--together", "3", "--compile", "inductor"]
     else:
         tests += ["-k", "mixed_precision"]
@@ -43,11 +43,11 @@ def plan_steps(model: str, on_gpu: bool) -> list[Step]:
         trial += ["--rows", "100"]
         refit += ["--rows", "300", "--width", "16", "--classes", "3"]
     return [
-        Step("GPU tests", tests, 100),
+        Step("GPU tests", tests, 180),
         Step("Parity with plain transformers", ["benchmarks.gpu.parity", model], 90),
         Step("One JTT-m trial through the pipeline", trial, 100),
+        Step("Last-layer refits", refit, 60),
         Step("Speed against Trainer", speed, 330),
-        Step("Last-layer refits", refit, 110),
     ]
 
 

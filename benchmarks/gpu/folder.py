@@ -26,8 +26,12 @@ def write_study_folder(
     model: ModelSpec,
     training: TrainingConfig,
     checkpoint_minutes: float = 10,
+    **changes: Any,
 ) -> Store:
-    """Store the splits, grouped by label and negation. Stage 1 has the same settings, at a constant rate."""
+    """Store the splits, grouped by label and negation. Stage 1 has the same settings, at a constant rate.
+
+    `changes` replaces fields of the study's `StudyConfig`.
+    """
     store = Store(folder)
     labels = sorted(set(splits["train"].labels))
     tokenizer = load_tokenizer(model)
@@ -40,7 +44,7 @@ def write_study_folder(
     )
     manifest: Any = {
         "format": FORMAT,
-        "recipe": asdict(study_config),
+        "recipe": asdict(replace(study_config, **changes)),
         "settings": {"checkpoint_minutes": checkpoint_minutes},
     }
     store.write_manifest(manifest)

@@ -19,7 +19,6 @@ from jttm.trainables.config.study_config import TrainingConfig, default_learning
 from jttm.trainables.data.split import Floats
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.models.loading import load_classifier, load_tokenizer
-from jttm.trainables.training.prediction import predict
 from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.trainer import Trainer
 
@@ -74,15 +73,17 @@ def main() -> int:
     failed = False
     for precision in TOLERANCES if device.type == "cuda" else ("fp32", "bf16"):
         runtime = Runtime(device, precision)
-        probabilities = predict(model, tokens, runtime).probabilities
-        losses = list(Trainer(copy.deepcopy(model), tokens, labels, np.ones(ROWS), settings, 0, runtime).epochs())
+        trainer = Trainer(copy.deepcopy(model), tokens, labels, np.ones(ROWS), settings, 0, runtime)
+        probabilities = trainer.predict(tokens).probabilities
+        losses = list(trainer.epochs())
         probability_error = np.abs(probabilities - expected_probabilities).max()
         loss_error = np.abs(np.subtract(losses, expected_losses)).max()
-        agrees = max(probability_error, loss_error) <= TOLERANCES[precision]
+        agrees = max(probability_error, loss_error) <= TOLERANCES[precision] and not trainer.warnings
         failed |= not agrees
         print(
             f"{precision}: largest difference {probability_error:.1e} in probability and {loss_error:.1e} in loss; "
-            f"{'within' if agrees else 'ABOVE'} the tolerance of {TOLERANCES[precision]:g}"
+            f"{'within' if agrees else 'ABOVE'} the tolerance of {TOLERANCES[precision]:g} ({trainer.path} path)",
+            *trainer.warnings,
         )
     return int(failed)
 

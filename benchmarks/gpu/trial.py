@@ -28,9 +28,9 @@ def describe(scores: Scores) -> str:
     return f"worst group {scores['worst_group']:.1%}, average {scores['average']:.1%}"
 
 
-def read_split(name: str, rows: int | None) -> LabelledTexts:
+def read_split(data: str, name: str, rows: int | None) -> LabelledTexts:
     """Return the split, or about `rows` rows that are evenly spaced in it."""
-    texts, labels = read_rows("fever-small", name)
+    texts, labels = read_rows(data, name)
     step = max(1, len(labels) // rows) if rows else 1
     return LabelledTexts([column[::step] for column in texts], list(map(str, labels[::step])))
 
@@ -40,7 +40,7 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("--rows", type=int, help="of each split (default: all)")
     arguments = parser.parse_args()
-    splits = {name: read_split(name, arguments.rows) for name in ("train", "validation", "test")}
+    splits = {name: read_split("fever-small", name, arguments.rows) for name in ("train", "validation", "test")}
     width = AutoConfig.from_pretrained(arguments.model).hidden_size
     training = TrainingConfig(learning_rate=default_learning_rate(width))
     with tempfile.TemporaryDirectory() as folder:
@@ -51,7 +51,8 @@ def main() -> None:
         seconds = now() - started
     print(f"test: {describe(run['test'])}")
     print(
-        f"{len(splits['train'].labels):,} training rows, width {width}, {run['device']}, {run['precision']}: "
+        f"{len(splits['train'].labels):,} training rows, width {width}, {run['device']}, {run['precision']}, "
+        f"{run['path']} path: "
         f"{seconds:.1f} s, of which stage 2 took {run['seconds']:.1f} s; peak {peak_gigabytes():.2f} GB"
     )
 

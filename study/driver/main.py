@@ -11,6 +11,7 @@ import time
 import traceback
 from collections.abc import Collection
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 from jttm.study.driver.launch import LOG, STOP_SECONDS
@@ -19,6 +20,9 @@ from jttm.study.driver.processes import end_session, imports_without_gc, on_stop
 from jttm.trainables.secrets import redacted, secrets_in
 from jttm.trainables.store.records import activity
 from jttm.trainables.store.store import Store
+
+# The driver imports as many of these as it can while it waits for the command to check the model.
+NEEDED_AT_THE_END = ("scipy.stats", "matplotlib.figure", "sklearn.linear_model", "jttm.study.commands.report")
 
 
 def main() -> None:
@@ -40,6 +44,9 @@ def main() -> None:
         store = Store(config.store)
         if not config.ray_address and not may_go.wait(0.1):
             start_ray_early(store, scratch, config)
+        for module in NEEDED_AT_THE_END:
+            if not may_go.is_set():
+                import_module(module)
         may_go.wait()
         # The driver of a run that was killed may still be winding down.
         with store.lock("driver"):

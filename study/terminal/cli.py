@@ -1,6 +1,7 @@
 """The `jttm` command."""
 
 import argparse
+import atexit
 import gc
 import io
 import json
@@ -27,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a label may have characters that the terminal lacks
     on_stop_signals(signal.default_int_handler)
     gc.set_threshold(50_000)  # at the usual 700, collecting while torch is imported takes a second
+    atexit.register(gc.freeze)  # and collecting its objects at exit takes several
     try:
         arguments.command(arguments)
         sys.stdout.flush()

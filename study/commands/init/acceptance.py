@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from jttm.study.commands.init.draft import METHODS, Draft, Guess, quoted, used
+from jttm.study.commands.init.model_choice import choose_model
 from jttm.study.config.loading import load_settings
 from jttm.study.config.schema import Settings
 from jttm.study.config.yaml_text import MAX_BYTES, parse_yaml
@@ -32,6 +33,8 @@ def accepted_text(draft: Draft, other_splits: dict[str, Guess]) -> str:
     corpus = replace(corpus, min_group_size=MIN_GROUP_SIZE if min_group_size.is_used else 1)
     notes = [_describe_corpus(corpus), *(f"Warning: {warning}." for warning in corpus.warnings), *draft.notes]
     draft = replace(draft, top_level={"min_group_size": min_group_size}, methods=_usable_methods(corpus), notes=notes)
+    model, model_comment = choose_model(corpus.splits["train"].rows)
+    draft = replace(draft, model=model, model_comment=model_comment)
     _load(draft)
     return draft.text()
 

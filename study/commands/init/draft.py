@@ -11,7 +11,7 @@ from jttm.trainables.errors import some
 
 METHODS = ("erm", "jtt", "jtt-m", "group-refit")
 ENDING = """
-# A small model, for trying things out on a CPU. With a GPU, take a larger one: google-bert/bert-base-uncased.
+{model_comment}
 model: {{name: {model.name}, max_length: {model.max_length}}}
 {methods}
 search: {{strategy: race, trials: 12}}    # 12 trials for each method except erm; the leaders get more seeds
@@ -42,6 +42,8 @@ class Draft:
     top_level: Guesses = field(default_factory=dict)
     methods: Guess = field(default=Guess(list(METHODS), ""))
     notes: Sequence[str] = ()  # lines for the top of the file, below the first
+    model: str = Model().name
+    model_comment: Sequence[str] = ()
 
     def text(self) -> str:
         """Return the text of the study file."""
@@ -67,7 +69,9 @@ class Draft:
             *_lines(self.top_level, 0),
         ]
         methods = format_setting("methods", self.methods.value, self.methods.reason)
-        return "\n".join(lines) + "\n" + ENDING.format(model=Model(), methods=methods)
+        model_comment = "\n".join(f"# {line}" for line in self.model_comment)
+        ending = ENDING.format(model=Model(name=self.model), model_comment=model_comment, methods=methods)
+        return "\n".join(lines) + "\n" + ending
 
 
 def used(guesses: Guesses) -> dict[str, Any]:
