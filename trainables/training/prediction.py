@@ -13,7 +13,7 @@ from jttm.trainables.errors import Diverged
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.training.runtime import Runtime
 
-TOKENS_PER_BATCH = {"cpu": 2048, "cuda": 32_768}
+TOKENS_PER_BATCH = {"cpu": 4096, "cuda": 32_768}
 BATCHES_BETWEEN_COPIES = 64  # copying outputs to the host synchronises with the GPU, so it is done rarely
 
 

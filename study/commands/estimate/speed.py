@@ -1,5 +1,6 @@
 """Time a few real training steps of a study's model on the study's rows."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,7 @@ from jttm.trainables.training.trainer import Trainer
 
 WARM_UP_STEPS = 2
 MIN_STEPS = 4
+MAX_STEPS = 1000  # a much longer run would be compiled first
 SECONDS_TIMED = 4.0
 
 
@@ -37,8 +39,9 @@ class _StopTiming(Exception):
 def measure(study_config: StudyConfig, tokens: Tokens, device: str, threads: int) -> Speed:
     """Time loading, training and prediction, on the device and with the threads that one trial would get."""
     runtime = Runtime.choose(device, study_config.training.precision)
+    epochs = math.ceil(MAX_STEPS * study_config.training.batch_size / len(tokens))
     # The learning rate does not affect the speed. A tiny one cannot diverge and end the timing.
-    settings = replace(study_config.training, epochs=1000, learning_rate=1e-6)
+    settings = replace(study_config.training, epochs=epochs, learning_rate=1e-6)
     with _trial_conditions(runtime, threads, settings.batch_size):
         started = time.perf_counter()
         model = load_classifier(study_config.model, study_config.labels, seed=0).to(runtime.device)
