@@ -1,12 +1,14 @@
 """Read the test predictions of a study's confirmation runs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from jttm.analysis.selection import Selection
+from jttm.analysis.selection import Selection, Trained
 from jttm.analysis.significance.results import Results, ScoredRows
+from jttm.trainables.data.split import Ints, Split
 from jttm.trainables.errors import InputError
 from jttm.trainables.store.records import Manifest, Trial
 from jttm.trainables.store.store import Store
@@ -35,20 +37,22 @@ def study_results(store: Store, selection: Selection) -> list[Results]:
     """Return the test results of each confirmed method. Raise InputError if the study has none."""
     confirmations = _require_confirmations(store, selection)
     test = store.split("test")
-    nonempty = np.flatnonzero(test.group_mask.any(axis=0))
-    rows = ScoredRows(
-        ids=test.rows.astype(str),
-        groups=[test.groups[index] for index in nonempty],
-        group_mask=test.group_mask[:, nonempty],
-        fingerprint=store.study_config().fingerprints["test"],
-        min_group_size=test.min_group_size,
-    )
-    results = []
-    for method, trials in confirmations.items():
-        seeds = [str(trial["seeds"][0]) for trial in trials]
-        correct = np.stack([store.stage2(trial["runs"][0]).predicted("test") == test.labels for trial in trials])
-        results.append(Results.of_predictions(method, seeds, rows, correct))
-    return results
+    rows = scored_rows(test, store.study_config().fingerprints["test"])
+    runs = {method: selection.final_runs(method) for method in confirmations}
+    return [results_of(store, method, runs[method], "test", test.labels, rows) for method in runs]
+
+
+def scored_rows(split: Split, fingerprint: str | None = None) -> ScoredRows:
+    nonempty = np.flatnonzero(split.group_mask.any(axis=0))
+    groups = [split.groups[index] for index in nonempty]
+    return ScoredRows(split.rows.astype(str), groups, split.group_mask[:, nonempty], fingerprint, split.min_group_size)
+
+
+def results_of(
+    store: Store, method: str, runs: Sequence[Trained], split: str, labels: Ints, rows: ScoredRows
+) -> Results:
+    correct = np.stack([store.stage2(run.key).predicted(split) == labels for run in runs])
+    return Results.of_predictions(method, [str(run.seed) for run in runs], rows, correct)
 
 
 def prediction_table(store: Store) -> Any:

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple, Self
 
 from jttm.trainables.metrics.pooling import complete_runs_by_trial, pooled_trials
-from jttm.trainables.metrics.scores import rank_key, shortfall
+from jttm.trainables.metrics.scores import mean_scores, rank_key, shortfall
 from jttm.trainables.store.records import Manifest, RaceResult, Scores, Trial, search_strategy
 from jttm.trainables.store.store import Store
 
@@ -67,14 +67,35 @@ class Selection:
         """Return the complete confirmation runs of the method's best trial."""
         return [trial for trial in self.confirmations.get(method, []) if trial["state"] == "complete"]
 
+    def final_runs(self, method: str) -> list[Trained]:
+        """Return the runs of the method's best trial: its confirmation runs, else its race runs, else its own."""
+        best = self.best_trials[method]
+        return _runs_of(
+            self.confirmed(method) or complete_runs_by_trial(self.race_runs)[method, best["number"]] or [best]
+        )
+
     def exportable(self) -> dict[str, Trained]:
-        """Return each method's best run on validation: a confirmation run, else a race run, else a search run."""
-        race_runs = complete_runs_by_trial(self.race_runs)
-        exportable = {}
-        for method, best in self.best_trials.items():
-            candidates = self.confirmed(method) or race_runs[method, best["number"]] or [best]
-            exportable[method] = max(_runs_of(candidates), key=lambda run: rank_key(run.validation))
-        return exportable
+        """Return each method's best final run on validation."""
+        return {
+            method: max(self.final_runs(method), key=lambda run: rank_key(run.validation))
+            for method in self.best_trials
+        }
+
+    def recommended(self) -> Trained | None:
+        """Return the best exportable run, leaving out methods that are no better than ERM on average over seeds."""
+        exportable = self.exportable()
+
+        def rank(method: str, scores: Scores) -> tuple[bool, tuple[float, float]]:
+            # Selection inflates a search run's score, so it is not ranked against the score of a confirmation run.
+            return exportable[method].trial["phase"] == "confirm", rank_key(scores)
+
+        means = {
+            method: rank(method, mean_scores([run.validation for run in self.final_runs(method)]))
+            for method in exportable
+        }
+        methods = [method for method in means if method == "erm" or "erm" not in means or means[method] > means["erm"]]
+        best = max(methods, key=lambda method: rank(method, exportable[method].validation), default=None)
+        return exportable[best] if best else None
 
     def score_to_match(self, trial: Trial) -> float:
         """Return the worst-group validation accuracy that a run of this unfinished trial needs to become exportable."""

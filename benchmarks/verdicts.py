@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from jttm.analysis.significance.comparison import compare
+from jttm.analysis.significance.primary import verdict_after_selection
 from jttm.analysis.significance.results import Results, ScoredRows
 
 
@@ -52,14 +53,29 @@ def generate(world: World, gaps: list[float], generator: np.random.Generator) ->
     return results
 
 
-def rates(world: World, gap: float, studies: int, seed: int = 0) -> tuple[float, float]:
-    """Return how often one worst-group comparison gets a verdict, and how often its paired t-test has p < 0.05."""
+def rates(world: World, gap: float, studies: int, seed: int = 0, metric: str = "worst_group") -> tuple[float, float]:
+    """Return how often one comparison gets a verdict, and how often its paired t-test has p < 0.05."""
     generator = np.random.default_rng(seed)
     comparisons = [
-        compare(generate(world, [0, gap], generator), metrics=["worst_group"])["comparisons"][0] for _ in range(studies)
+        compare(generate(world, [0, gap], generator), metrics=[metric])["comparisons"][0] for _ in range(studies)
     ]
     verdicts = sum(comparison["verdict"] != "inconclusive" for comparison in comparisons)
     return verdicts / studies, sum((comparison["paired_t_p"] or 1) < 0.05 for comparison in comparisons) / studies
+
+
+def confirmation_rate(world: World, candidates: int, studies: int) -> float:
+    """Return how often the best of several methods that equal ERM is confirmed.
+
+    The best is taken by its test scores. Validation scores on the same seeds can at worst be as misleading as that.
+    """
+    generator = np.random.default_rng(0)
+    confirmed = 0
+    for _ in range(studies):
+        erm, *others = generate(world, [0] * (1 + candidates), generator)
+        best = max(others, key=lambda result: result.metrics["worst_group"].mean())
+        [comparison] = compare([erm, best], metrics=["worst_group"])["comparisons"]
+        confirmed += verdict_after_selection(comparison, candidates)["verdict"] == "better"
+    return confirmed / studies
 
 
 def main(studies: int = 1000) -> None:
@@ -74,6 +90,15 @@ def main(studies: int = 1000) -> None:
     print("| equal methods | false verdicts (%) | paired t-test (%) |\n|---|---:|---:|")
     for title, world in equal_methods.items():
         print("| {} | {:.1f} | {:.1f} |".format(title, *(100 * rate for rate in rates(world, 0, studies))), flush=True)
+
+    one_row_groups = replace(small, sizes=(1,) * 100, accuracies=(0.6,) * 100)
+    false_rates = rates(one_row_groups, 0, studies, metric="average")
+    print("| the average, 100 groups of one row | {:.1f} | {:.1f} |".format(*(100 * rate for rate in false_rates)))
+
+    print("\n| equal methods beside ERM | falsely confirmed (%) |\n|---|---:|")
+    for candidates in (1, 3, 8):
+        rate = confirmation_rate(equal_methods["500-row worst group, seeds 10 points apart"], candidates, studies)
+        print(f"| {candidates} | {100 * rate:.1f} |", flush=True)
 
     gaps = (0.02, 0.05, 0.1, 0.2, 0.3)
     print("\n| worst group | seeds |", " | ".join(f"{100 * gap:.0f} points" for gap in gaps), "|")

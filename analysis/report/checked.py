@@ -47,6 +47,24 @@ def attribute_sentence(name: str, association: Json | None) -> str:
     )
 
 
+def detectable_sentence(detectable: Json | None) -> str | None:
+    """Say what gain over ERM the study can confirm."""
+    if detectable is None:
+        return None
+    smallest, largest = detectable["smallest_group"], detectable["largest_group"]
+
+    def gain(group: Json) -> str:
+        return f"about {100 * group['gain']:.0f} points" if group["gain"] < 1 else "none"
+
+    sentence = (
+        f"The smallest gain over erm that this study can usually confirm is {gain(smallest)} "
+        f"if the worst group has {count_text(smallest['rows'], 'test row')}"
+    )
+    if largest["rows"] > smallest["rows"]:
+        sentence += f", and {gain(largest)} if it has {largest['rows']:,}"
+    return f"{sentence}. More test rows or more confirm.seeds lower that."
+
+
 def estimate_sentences(estimate: Json) -> Iterator[str]:
     """Yield the estimated time and disk space of a study, in words."""
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from jttm.analysis.report.answer import changes_table, outcome_sentences
 from jttm.analysis.report.formats import Table, as_markdown, markdown_text
 from jttm.analysis.report.provenance import model_name
 from jttm.analysis.report.wording import MISSING, count_text, method_description, params_text, percent
@@ -12,8 +13,8 @@ from jttm.trainables.metrics.scores import accuracy, best_epoch
 from jttm.trainables.store.records import Manifest, Run, Scores, Trial
 
 
-def model_card(manifest: Manifest, trial: Trial, run: Run) -> str:
-    """Return the model card of one run of `trial`, as Markdown."""
+def model_card(manifest: Manifest, trial: Trial, run: Run, figures: Mapping[str, Any] | None) -> str:
+    """Return the model card of one run of `trial`, as Markdown. `figures` compares its method with ERM."""
     model = manifest["recipe"]["model"]
     data = manifest["settings"]["data"]
     epoch = best_epoch(run["evaluations"])
@@ -42,9 +43,18 @@ def model_card(manifest: Manifest, trial: Trial, run: Run) -> str:
         "## Scores",
         as_markdown(_scores_table(scores_by_split)).rstrip(),
         _scores_note(manifest, trial, run),
+        *_comparison_with_erm(figures),
         f"Trained with jttm {manifest['versions']['jttm']}. Data fingerprints: {fingerprints}.",
     ]
     return "\n\n".join(sections) + "\n"
+
+
+def _comparison_with_erm(figures: Mapping[str, Any] | None) -> list[str]:
+    table = changes_table(figures)
+    if figures is None or not table.rows:
+        return []
+    sentences = [f"These figures are means over the runs of {figures['method']}.", *outcome_sentences(figures)]
+    return ["## Against ordinary training (erm)", markdown_text(" ".join(sentences)), as_markdown(table).rstrip()]
 
 
 def _usage(text_columns: int, model: Mapping[str, Any], clean: str | None) -> list[str]:

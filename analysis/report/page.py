@@ -10,6 +10,7 @@ import numpy as np
 from jttm.analysis.audit.errors import Audit, NothingToAudit, Viewpoint
 from jttm.analysis.filtering import Distances, best_jtt_m_trials, distances_by_seed
 from jttm.analysis.report import figures, provenance, tables
+from jttm.analysis.report.answer import changes_table
 from jttm.analysis.report.audited import MAX_ROWS_SHOWN, errors_table
 from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
 from jttm.analysis.report.race import race_sentences, race_table
@@ -27,7 +28,7 @@ from jttm.trainables.store.store import PAGE, TABLES, Store
 
 FORMATS = {"md": as_markdown, "csv": as_csv, "tex": as_latex}
 # An extended study may no longer have these tables. Their old files are then removed.
-OPTIONAL_TABLES = ("comparisons", "scores", "drop", "groups", "winners", "race")
+OPTIONAL_TABLES = ("recommendation", "comparisons", "scores", "drop", "groups", "winners", "race")
 
 
 def write_page(
@@ -44,6 +45,7 @@ def write_page(
     manifest = store.manifest()
     labels = manifest["recipe"]["labels"]
     all_tables = {
+        "recommendation": changes_table(report["recommendation"]),
         "comparisons": tables.comparisons_table(report),
         "winners": tables.best_trials_table(report),
         "drop": tables.drop_table(report),
@@ -95,6 +97,7 @@ def write_page(
     page = template.render(
         report=report,
         planned_trials=count_text(sum(plan["trials"] for plan in manifest["searches"].values()), "trial"),
+        warning_count=count_text(len(report["warnings"]), "warning"),
         model=provenance.model_name(manifest),
         descriptions={name: method_description(method) for name, method in report["methods"].items()},
         verdicts=list(zip(report["comparisons"], verdict_sentences(report), strict=True)),

@@ -1,8 +1,10 @@
 """Collect a study's results into the JSON from which the terminal report and report.html are built."""
 
+from contextlib import suppress
 from typing import Any
 
 from jttm.analysis.confirmed import study_results, why_untested
+from jttm.analysis.report.answer import recommend
 from jttm.analysis.report.provenance import gpu_hours, read_runs
 from jttm.analysis.report.warnings import guessing_level, study_warnings
 from jttm.analysis.report.wording import comparison_notes
@@ -31,6 +33,9 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
             compared = compare(results, pairs, manifest["settings"]["confirm"]["metrics"])
     except Damaged as damage:
         untested = str(damage)
+    recommendation = None
+    with suppress(Damaged):  # the warnings or `untested` name the file
+        recommendation = recommend(store, selection, activity["state"])
 
     runs_by_stage, damaged = read_runs(store)
     damaged += [str(Damaged(file, "it is cut off")) for file in store.damaged_trials()]
@@ -48,6 +53,7 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
         "name": manifest["name"],
         "state": activity["state"],
         "error": activity["error"],
+        "recommendation": recommendation,
         "warnings": warnings + manifest["warnings"] + activity["warnings"],
         "groups": manifest["splits"]["validation"]["groups"],
         "guessing": guessing_level(manifest),

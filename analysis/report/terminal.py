@@ -5,8 +5,9 @@ import textwrap
 from collections.abc import Iterable
 
 from jttm.analysis.report import tables
+from jttm.analysis.report.answer import changes_table
 from jttm.analysis.report.audited import review_table, shorten
-from jttm.analysis.report.checked import attribute_sentence, estimate_sentences, sizes_table
+from jttm.analysis.report.checked import attribute_sentence, detectable_sentence, estimate_sentences, sizes_table
 from jttm.analysis.report.formats import Table, as_text
 from jttm.analysis.report.race import race_sentences
 from jttm.analysis.report.tables import Json
@@ -36,6 +37,7 @@ def check_text(check: Json) -> str:
         _lines(lines),
         sizes_table(check),
         _lines(attribute_sentence(name, association) for name, association in check["attributes"].items()),
+        _lines(filter(None, [detectable_sentence(check["detectable"])])),
         _lines(estimate_sentences(check["estimate"]) if check["estimate"] else ()),
         _warnings(check["warnings"]),
     )
@@ -78,6 +80,7 @@ def report_text(report: Json) -> str:
     best_trials = tables.best_trials_table(report)
     return _paragraphs(
         _headline(report),
+        answer_text(report),
         _lines(descriptions),
         tables.groups_table(report, intervals=False) if best_trials.rows else "",
         best_trials,
@@ -86,9 +89,17 @@ def report_text(report: Json) -> str:
         tables.drop_table(report),
         _lines(failures),
         f"The study used {gpu_hours_text(report['gpu_hours'])}." if report["gpu_hours"] else "",
-        _lines(verdict_sentences(report) or [no_verdict(report["untested"])]),
+        tables.comparisons_table(report) if report["comparisons"] else _lines([no_verdict(report["untested"])]),
         _warnings(report["warnings"]),
     )
+
+
+def answer_text(report: Json) -> str:
+    """Return the recommendation, its table and the next step."""
+    if not (recommendation := report["recommendation"]):
+        return ""
+    next_step = f"Next: {recommendation['next_step']}"
+    return _paragraphs(_lines([recommendation["summary"]]), changes_table(recommendation), _lines([next_step]))
 
 
 def compare_text(compared: Json) -> str:

@@ -3,9 +3,11 @@
 from typing import Any
 
 from jttm.analysis.significance.inference import wilson_interval
+from jttm.analysis.significance.primary import detectable_gain
 from jttm.study.config.schema import Settings
 from jttm.study.data.findings import associations, conflicts, shared_rows
 from jttm.study.prepare.validation import prepare
+from jttm.trainables.store.records import Manifest
 
 
 def check_study(settings: Settings, estimate: bool) -> dict[str, Any]:
@@ -30,6 +32,7 @@ def check_study(settings: Settings, estimate: bool) -> dict[str, Any]:
         "shared": shared_rows(corpus),
         "model": {key: manifest["recipe"]["model"][key] for key in ("name", "revision", "max_length")},
         "trials": {method: plan["trials"] for method, plan in manifest["searches"].items()},
+        "detectable": _detectable(manifest, corpus.min_group_size),
         "estimate": None,
     }
     if estimate:
@@ -37,6 +40,17 @@ def check_study(settings: Settings, estimate: bool) -> dict[str, Any]:
 
         checked["estimate"] = estimate_study(prepared)
     return checked
+
+
+def _detectable(manifest: Manifest, min_group_size: int) -> dict[str, Any] | None:
+    """Return the gain that can be confirmed in the smallest and the largest test group, if any gain can be."""
+    seeds = len(manifest["confirm_seeds"])
+    candidates = len(manifest["searches"]) - 1
+    if "test" not in manifest["splits"] or seeds < 2 or not candidates or "erm" not in manifest["searches"]:
+        return None
+    sizes = [size for size in manifest["splits"]["test"]["groups"].values() if size >= min_group_size]
+    groups = {"smallest_group": min(sizes), "largest_group": max(sizes)}
+    return {name: {"rows": rows, "gain": detectable_gain(rows, seeds, candidates)} for name, rows in groups.items()}
 
 
 def _margin_of_error(rows: int) -> float | None:

@@ -1,24 +1,26 @@
 """`jttm export`: write a study's best model as a transformers folder."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from jttm.analysis.recommendation import against_erm
 from jttm.analysis.report.model_card import model_card
 from jttm.analysis.selection import Selection, Trained
 from jttm.study.commands.export_description import DESCRIPTION, EXPORT_FORMAT
-from jttm.trainables.errors import InputError, unknown_name
-from jttm.trainables.metrics.scores import best_epoch, rank_key
+from jttm.trainables.errors import Damaged, InputError, unknown_name
+from jttm.trainables.metrics.scores import best_epoch
 from jttm.trainables.store.files import DRAFT_PREFIX, json_bytes, new_draft_path, published, remove
 from jttm.trainables.store.run_folder import RUN
 from jttm.trainables.store.store import Store
 
 
 def export_model(store: Store, target: Path, method: str | None) -> dict[str, Any]:
-    """Export the best run of `method`, or of all methods, to `target`. Return the contents of its jttm.json."""
+    """Export the best run of `method`, or the recommended one, to `target`. Return the contents of its jttm.json."""
     manifest = store.manifest()
-    best = _find_best_run(store, method)
+    selection = Selection.read(store)
+    best = _find_best_run(store, selection, method)
     if target.exists() and (not target.is_dir() or not _is_empty(target)):
         raise InputError(f"{target} is not a new or empty folder, and export overwrites nothing; choose another folder")
     weights = store.weights(best.key)
@@ -26,6 +28,9 @@ def export_model(store: Store, target: Path, method: str | None) -> dict[str, An
         raise InputError(f"the weights of {best.trial['method']} are not in {store}; `jttm run` restores them")
     run = weights.run()
     data = manifest["settings"]["data"]
+    figures = None
+    with suppress(Damaged):  # another run's damaged predictions do not affect this model
+        figures = against_erm(store, selection, best.trial["method"])
     description = {
         "format": EXPORT_FORMAT,
         "study": manifest["name"],
@@ -39,13 +44,14 @@ def export_model(store: Store, target: Path, method: str | None) -> dict[str, An
         "trust_remote_code": manifest["recipe"]["model"].get("trust_remote_code", False),
         "validation": best_epoch(run["evaluations"])["validation"],
         "test": run["test"],
+        "against_erm": figures,
     }
     with _filled(target) if target.exists() else published(target) as draft:
         weights.fetch(draft)
         (draft / RUN).unlink()
         store.tokenizer().fetch(draft)
         (draft / DESCRIPTION).write_bytes(json_bytes(description))
-        (draft / "README.md").write_text(model_card(manifest, best.trial, run), encoding="utf-8")
+        (draft / "README.md").write_text(model_card(manifest, best.trial, run, figures), encoding="utf-8")
     return description
 
 
@@ -75,15 +81,12 @@ def _filled(folder: Path) -> Iterator[Path]:
         remove(draft)
 
 
-def _find_best_run(store: Store, method: str | None) -> Trained:
-    """Return the exportable run with the best validation score, preferring confirmation runs."""
+def _find_best_run(store: Store, selection: Selection, method: str | None) -> Trained:
     methods = store.manifest()["searches"]
-    exportable = Selection.read(store).exportable()
     if method is not None and method not in methods:
         raise InputError(f"--method: {unknown_name('method', method, methods)}")
-    candidates = [run for name, run in exportable.items() if method in (None, name)]
-    if not candidates:
+    best = selection.recommended() if method is None else selection.exportable().get(method)
+    if best is None:
         for_method = f" for {method}" if method else ""
         raise InputError(f"the study in {store} has no best trial{for_method} to export; see `jttm status`")
-    # Selection inflates a search run's score, so it is not ranked against the score of a confirmation run.
-    return max(candidates, key=lambda run: (run.trial["phase"] == "confirm", rank_key(run.validation)))
+    return best

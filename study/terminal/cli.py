@@ -217,11 +217,16 @@ def _audit(arguments: argparse.Namespace) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> None:
+    from jttm.analysis.report.answer import losers_sentences
+    from jttm.analysis.report.wording import printable
+
     model = api.export(arguments.folder, arguments.to, method=arguments.method)
     print(f"Exported {model['method']} trial {model['trial']}, seed {model['seed']}, to {arguments.to}")
     for split in ("validation", "test"):
         if scores := model[split]:
             print(f"  {split}: worst group {scores['worst_group']:.1%}, average {scores['average']:.1%}")
+    for sentence in losers_sentences(model["against_erm"]):
+        print(f"  {printable(sentence)}")
     print(f"Next: jttm predict {shlex.quote(arguments.to)} FILE --out predictions.jsonl")
 
 
@@ -239,11 +244,14 @@ def _show(result: dict[str, Any], as_text: Callable[[dict[str, Any]], str], as_j
 
 
 def _show_ending(report: dict[str, Any], out: str) -> None:
-    from jttm.analysis.report.terminal import report_text
+    from jttm.analysis.report.terminal import answer_text, report_text
 
     folder = shlex.quote(out)
     steps = {f"jttm export {folder} --to model": "get the model", f"jttm ui {folder}": "compare runs in MLflow"}
     width = max(map(len, steps))
-    print(f"\n{report_text(report)}\n\nThe full report is {out.rstrip('/')}/report.html. Next:")
+    print(f"\n{report_text(report)}")
+    if sys.stdout.isatty() and report["recommendation"]:  # by now the first lines have scrolled out of sight
+        print(f"\n{answer_text(report)}")
+    print(f"\nThe full report is {out.rstrip('/')}/report.html. Commands for this study:")
     for command, purpose in steps.items():
         print(f"  {command:{width}}  # {purpose}")

@@ -26,9 +26,10 @@ def outcome_values(report: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
 
 
 def outcome_tags(report: Mapping[str, Any]) -> dict[str, str]:
-    """Return the run's description, which lists the verdicts and warnings, and a tag for each verdict."""
+    """Return the run's description, with the recommendation, verdicts and warnings, and a tag for each verdict."""
     sentences = verdict_sentences(report) or [no_verdict(report["untested"])]
-    lines = [*sentences, *(f"Warning: {warning}" for warning in report["warnings"])]
+    answer = [report["recommendation"]["summary"]] if report["recommendation"] else []
+    lines = [*answer, *sentences, *(f"Warning: {warning}" for warning in report["warnings"])]
     description = "\n".join(f"- {markdown_text(line)}" for line in lines)[:MAX_TAG_LENGTH]
     verdicts = {_key_of(comparison): comparison["verdict"] for comparison in report["comparisons"]}
     return {"mlflow.note.content": description} | verdicts

@@ -39,8 +39,19 @@ def test_the_report_draws_every_figure_and_fetches_nothing(finished, page):
     widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
     assert len(widths) >= 4 and all(widths)
     assert [url for url in requests if not url.startswith("data:")] == [address]
-    assert page.locator(".verdict").first.inner_text().startswith("Worst group: jtt ")
-    assert page.get_by_role("cell", name=f"{ODD_LABELS[0]}/negation", exact=True).first.is_visible()
+    assert page.locator(".verdict").first.text_content().startswith("Worst group: jtt ")
+    assert page.get_by_role("cell", name=f"{ODD_LABELS[0]}/negation", exact=True).last.is_visible()
+
+
+def test_on_a_phone_the_answer_comes_first_and_nothing_is_clipped(finished, page):
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.goto((finished.folder / "report.html").as_uri())
+    assert page.locator(".answer").bounding_box()["y"] < 300
+    texts = page.locator("table[aria-label^='Training rows']")
+    assert not texts.is_visible()
+    page.eval_on_selector_all("details", "sections => sections.forEach(section => section.open = true)")
+    assert texts.is_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390  # wide tables and figures scroll by themselves
 
 
 def test_two_trials_are_compared_in_the_mlflow_ui(finished, page):

@@ -12,10 +12,12 @@ from tests.support.data import ODD_LABELS
 from tests.support.pages import Page
 
 
-def test_the_page_is_self_contained_with_the_verdict_first_and_labels_as_text(finished):
+def test_the_page_is_self_contained_with_the_recommendation_first_and_labels_as_text(finished):
     html = (finished.folder / "report.html").read_text()
     page = Page(html)
     assert re.findall("<h2>(.*)</h2>", html) == [
+        "Recommendation",
+        "Methods",
         "Verdict",
         "Groups",
         "Best trials",

@@ -18,7 +18,7 @@ from jttm.study.prepare.method_checks import check_method
 from jttm.trainables.errors import InputError, some
 from jttm.trainables.methods.loading import load_method
 
-MIN_GROUP_SIZE = 10
+MIN_GROUP_SIZES = (30, 10)  # in order of preference
 MAX_DROPPED_SHARE = 0.5  # of a split's rows, for having a label that no training row has
 DEFAULT_MODEL_WIDTH = 128
 
@@ -30,7 +30,7 @@ def accepted_text(draft: Draft, other_splits: dict[str, Guess]) -> str:
     except InputError as error:
         draft, corpus = _read_simpler(draft, other_splits, error)
     min_group_size = _guess_min_group_size(corpus)
-    corpus = replace(corpus, min_group_size=MIN_GROUP_SIZE if min_group_size.is_used else 1)
+    corpus = replace(corpus, min_group_size=min_group_size.value if min_group_size.is_used else 1)
     notes = [_describe_corpus(corpus), *(f"Warning: {warning}." for warning in corpus.warnings), *draft.notes]
     draft = replace(draft, top_level={"min_group_size": min_group_size}, methods=_usable_methods(corpus), notes=notes)
     model, model_comment = choose_model(corpus.splits["train"].rows)
@@ -96,7 +96,19 @@ def _guess_min_group_size(corpus: Corpus) -> Guess:
     smallest = min(size for sizes in sizes_by_split for size in sizes if size)
     largest = min(map(max, sizes_by_split))  # every evaluated split has a group of at least this size
     reason = f"smaller groups are reported, but never count as the worst group; the smallest has {smallest:,}"
-    return Guess(MIN_GROUP_SIZE, reason, is_used=smallest < MIN_GROUP_SIZE <= largest / 3)
+    preferred, fallback = MIN_GROUP_SIZES
+    if smallest < preferred <= largest / 3 and _keeps_every_class(corpus, preferred):
+        return Guess(preferred, reason)
+    return Guess(fallback, reason, is_used=smallest < fallback <= largest / 3)
+
+
+def _keeps_every_class(corpus: Corpus, min_group_size: int) -> bool:
+    """Return whether each class would still count for worst-group accuracy, in the validation and the test split."""
+    for split in (corpus.split(name) for name in corpus.splits if name != "train"):
+        is_counted = split.group_mask[:, split.group_mask.sum(axis=0) >= min_group_size].any(axis=1)
+        if set(split.labels[is_counted]) != set(split.labels):
+            return False
+    return True
 
 
 def _usable_methods(corpus: Corpus) -> Guess:

@@ -1,7 +1,9 @@
 """The guessed settings of a study, and their text as a commented study file."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from jttm.analysis.report.wording import printable
@@ -10,6 +12,7 @@ from jttm.study.config.schema import Model
 from jttm.trainables.errors import some
 
 METHODS = ("erm", "jtt", "jtt-m", "group-refit")
+MAX_NAME_LENGTH = 100
 ENDING = """
 {model_comment}
 model: {{name: {model.name}, max_length: {model.max_length}}}
@@ -57,6 +60,7 @@ class Draft:
             f"# Guessed: text {text}, label {label}, groups by {grouping}.",
             *(f"# {printable(note)}" for note in [*self.notes, *doubts]),
             "",
+            format_setting("name", study_name(self.data["train"].value), "of the report and the MLflow experiment"),
             format_setting("data", None),
             *_lines(self.data, 1),
             *([format_setting("split", None, depth=1), *_lines(self.split, 2)] if self.split else []),
@@ -72,6 +76,13 @@ class Draft:
         model_comment = "\n".join(f"# {line}" for line in self.model_comment)
         ending = ENDING.format(model=Model(name=self.model), model_comment=model_comment, methods=methods)
         return "\n".join(lines) + "\n" + ending
+
+
+def study_name(train: str) -> str:
+    """Return the training file's name without extensions, or its folder's name if that only says "train"."""
+    parts = [re.sub(r"[^\w -]", "", part.partition(".")[0]).strip(" -_") for part in Path(train).absolute().parts]
+    names = [part for part in parts if part and not re.fullmatch(r"(train(ing)?|data|part)[\W_\d]*", part.lower())]
+    return names[-1][:MAX_NAME_LENGTH] if names else "study"
 
 
 def used(guesses: Guesses) -> dict[str, Any]:

@@ -98,14 +98,14 @@ def mixed_study(tmp_path_factory, tiny_bert):
     return store, jttm.report(store.folder)
 
 
-def test_each_method_is_described_at_its_first_mention_and_the_description_stays_text(mixed_study, tmp_path):
+def test_each_method_is_described_and_the_description_stays_text(mixed_study, tmp_path):
     store, report = mixed_study
     custom = "Plain <script>alert(1)</script> *training* \x1b[31m."
     descriptions = {name: METHODS_AND_ALIASES[name].__doc__.splitlines()[0] for name in ("jtt", "jtt-m-plus")}
     descriptions |= {"described": custom, "undescribed": NO_DESCRIPTION}
 
     escaped = {name: text.replace("\x1b", r"\x1b") for name, text in descriptions.items()}
-    assert report_text(report).splitlines()[2:6] == [f"{name}: {text}" for name, text in escaped.items()]
+    assert "\n".join(f"{name}: {text}" for name, text in escaped.items()) in report_text(report).split("\n\n")
 
     page = Page((store.folder / "report.html").read_text())
     assert "script" not in page.tags

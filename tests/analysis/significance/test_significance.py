@@ -79,8 +79,21 @@ def test_rows_are_drawn_within_their_groups_even_where_those_overlap():
     correct = np.array([[1, 1, 1, 1, 0, 0, 1, 0, 1, 0]], bool)
     worst, average, first, second = resample_rows(correct, group_mask, [0, 1], np.random.default_rng(0))[..., 0]
     assert set(first) == {4 / 6}
-    np.testing.assert_allclose(np.unique(second), np.arange(5) / 6)
+    np.testing.assert_allclose(np.unique(second), (2 + np.arange(-2, 3) * (4 / 3) ** 0.5) / 6)
     np.testing.assert_allclose([worst, average], [np.minimum(first, second), (4 + 6 * second) / 10])
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 60])
+def test_the_averages_variance_is_unbiased_for_groups_of_any_size(size):
+    generator = np.random.default_rng(0)
+    group_mask = np.eye(120 // size, dtype=bool).repeat(size, axis=0)
+    averages = resample_rows(generator.random((200, 120)) < 0.7, group_mask, [], generator)[1]
+    assert averages.var(axis=0).mean() == pytest.approx(0.7 * 0.3 / 120, rel=0.05)
+
+
+def test_groups_of_one_row_make_no_false_verdicts_on_the_average():
+    world = World(sizes=(1,) * 40, accuracies=(0.6,) * 40, row=0.3, method_row=0.6)
+    assert rates(world, gap=0, studies=200, metric="average")[0] <= 0.06
 
 
 def test_equal_methods_on_a_30_row_group_get_at_most_5_percent_false_verdicts():

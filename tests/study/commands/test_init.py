@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jttm
+from jttm.study.commands.init.draft import study_name
 from jttm.study.commands.init.yaml_writing import format_setting, format_value
 from jttm.study.config.loading import load_settings
 from jttm.study.config.yaml_text import parse_yaml
@@ -92,6 +93,20 @@ def test_attributes_come_from_validation_and_must_be_in_test(tmp_path):
 def test_tiny_groups_beside_large_ones_switch_min_group_size_on(tmp_path):
     assert guessed(tmp_path, table(600, text=str, label="ab", genre=["rare", *"x" * 20]))["min_group_size"] == 10
     assert "min_group_size" not in guessed(tmp_path, table(600, text=str, label="ab", genre="xyz"))
+    assert guessed(tmp_path, table(3000, text=str, label="ab", genre=["rare", *"x" * 20]))["min_group_size"] == 30
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("/a/claims.csv.gz", "claims"),
+        ("/a/fever/data/train-*.jsonl", "fever"),
+        ("/2024.csv", "2024"),
+        ("/train", "study"),
+    ],
+)
+def test_a_study_is_named_after_its_data(path, name):
+    assert study_name(path) == name
 
 
 def test_a_saved_dataset_dict_gives_a_path_for_each_split(tmp_path):

@@ -1,0 +1,129 @@
+"""Put a study's recommendation into words and a table."""
+
+from typing import Any
+
+from jttm.analysis.recommendation import BASELINE, against_erm
+from jttm.analysis.report.formats import Table
+from jttm.analysis.report.tables import Json
+from jttm.analysis.report.wording import MISSING, count_text, percent, points
+from jttm.analysis.selection import Selection
+from jttm.trainables.errors import some
+from jttm.trainables.store.records import Manifest, StudyState
+from jttm.trainables.store.store import Store
+
+MAX_LOSERS_NAMED = 3
+EXPORT = "jttm export DIR --to model"
+
+
+def recommend(store: Store, selection: Selection, state: StudyState) -> dict[str, Any] | None:
+    """Return the report's `recommendation`, or None if no trial is complete."""
+    run = selection.recommended()
+    if run is None:
+        return None
+    figures = against_erm(store, selection, run.trial["method"])
+    others = [method for method in selection.best_trials if method != figures["method"]]
+    sentences = [_choice_sentence(figures, others, state), *outcome_sentences(figures)]
+    return figures | {"summary": " ".join(sentences), "next_step": _next_step(figures, store.manifest(), state)}
+
+
+def outcome_sentences(figures: Json) -> list[str]:
+    """Say what a method scores against ERM, whether its gain is confirmed, and who loses."""
+    where = f"On the {figures['split']} split, over {count_text(figures['seeds'], 'seed')}"
+    worst, average = figures["worst_group"], figures["average"]
+    if worst["erm"] is None:
+        scores = f"its worst group scores {percent(worst['accuracy'])}% and its average {percent(average['accuracy'])}%"
+        return [f"{where}, {scores}."]
+    return [
+        f"{where}, its worst group scores {_against(worst)}, and its average {_against(average)}.",
+        _confirmation_sentence(figures),
+        *losers_sentences(figures),
+    ]
+
+
+def losers_sentences(figures: Json | None) -> list[str]:
+    """Name the groups and classes that lose most against ERM. There is no sentence without ERM to compare with."""
+    if figures is None or figures["worst_group"]["erm"] is None:
+        return []
+
+    def listed(losers: list[Json], kind: str) -> str:
+        return some(
+            [f"{loser[kind]} ({percent(loser['erm'])}% to {percent(loser['accuracy'])}%)" for loser in losers],
+            MAX_LOSERS_NAMED,
+        )
+
+    sentences = ["No group loses a point or more against erm."]
+    if figures["losers"]:
+        sentences = [f"Groups that lose against erm: {listed(figures['losers'], 'group')}."]
+    if figures["losing_classes"]:
+        sentences.append(f"Classes that lose: {listed(figures['losing_classes'], 'class')}.")
+    return sentences
+
+
+def changes_table(figures: Json | None) -> Table:
+    """Tabulate the worst group, the average, and every group and class that loses."""
+    if figures is None or figures["worst_group"]["erm"] is None:
+        return Table("", [], [])
+    changes = [("worst group", figures["worst_group"]), ("average", figures["average"])]
+    changes += [
+        (f"class {loser['class']} ({count_text(loser['rows'], 'row')})", loser) for loser in figures["losing_classes"]
+    ]
+    changes += [(f"{loser['group']} ({count_text(loser['rows'], 'row')})", loser) for loser in figures["losers"]]
+    rows = [
+        [
+            title,
+            percent(change["erm"]),
+            percent(change["accuracy"]),
+            points(change["difference"]),
+            "[{}, {}]".format(*map(points, change["interval"])) if change["interval"] else MISSING,
+        ]
+        for title, change in changes
+    ]
+    title = f"{figures['split'].capitalize()} accuracy (%) against erm, with each class and group that loses"
+    return Table(title, ["", BASELINE, figures["method"], "change", "95% interval"], rows)
+
+
+def _against(change: Json) -> str:
+    interval = "; 95% interval {} to {}".format(*map(points, change["interval"])) if change["interval"] else ""
+    difference = f"{points(change['difference'])} points{interval}"
+    return f"{percent(change['accuracy'])}% against erm's {percent(change['erm'])}% ({difference})"
+
+
+def _choice_sentence(figures: Json, others: list[str], state: StudyState) -> str:
+    method = figures["method"]
+    opening = f"Use {method}" if state == "finished" else f"So far, the best method is {method}"
+    if method == BASELINE:
+        return f"{opening} (ordinary training)" + (": no other method beat it on validation." if others else ".")
+    if BASELINE not in others:
+        return f"{opening}. There is no result of erm (ordinary training) to compare it with."
+    if figures["test"] and figures["test"]["verdict"] == "worse":
+        return f"{method} was best on validation, but the test split does not support it over erm (ordinary training)."
+    if figures["confirmed"] or state != "finished":
+        return f"{opening}, in place of erm (ordinary training)."
+    return f"{method} is the best choice, but is not shown to beat erm (ordinary training)."
+
+
+def _confirmation_sentence(figures: Json) -> str:
+    test = figures["test"]
+    if test is None:
+        return "The gain is not confirmed: validation scores are optimistic, because they chose the method."
+    if test["verdict"] == "inconclusive":
+        return "No gain is confirmed: the difference could be chance."
+    return "The gain is confirmed." if figures["confirmed"] else "The loss in the worst group is significant."
+
+
+def _next_step(figures: Json, manifest: Manifest, state: StudyState) -> str:
+    test = figures["test"]
+    if state != "finished":
+        return "Wait for the study to finish." if state == "running" else "Resume the study with the same command."
+    if figures["method"] == BASELINE or figures["confirmed"]:
+        return f"If these losses are acceptable, export it: {EXPORT}" if figures["losers"] else f"Export it: {EXPORT}"
+    if BASELINE not in manifest["searches"]:
+        return "Add erm to methods and run the study again, to see what is gained."
+    if "test" not in manifest["splits"]:
+        return "Set data.test and run the study again, to confirm the gain."
+    if test and test["verdict"] == "worse":
+        return "Check that the validation and test rows are of the same kind. Until then, export with --method erm."
+    if test and test["more"] in ("rows", "both"):
+        return "Label more test rows of the smallest groups, or raise min_group_size, and run a new study."
+    seeds = min(100, max(5, 2 * len(manifest["confirm_seeds"])))
+    return f"Train more seeds: run the study again with --set confirm.seeds={seeds}"

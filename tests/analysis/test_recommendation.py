@@ -1,0 +1,114 @@
+"""The recommendation, on studies whose predictions are generated with known accuracies."""
+
+import json
+
+import numpy as np
+import pytest
+
+import jttm
+from benchmarks.verdicts import World, confirmation_rate, rates
+from jttm.analysis.report.summary import summarise
+from jttm.analysis.report.terminal import check_text, report_text
+from jttm.analysis.selection import Selection
+from jttm.analysis.significance.primary import detectable_gain
+from jttm.trainables.metrics.scores import score
+from jttm.trainables.store.records import activity
+from tests.support.data import generated_rows, write_jsonl
+from tests.support.studies import prepare_folder, work_through
+
+GROUPS = ["bad/no negation", "bad/negation", "good/no negation", "good/negation"]
+ERM = [0.9, 0.95, 0.9, 0.3]
+ROBUST = [0.7, 0.75, 0.9, 0.7]
+
+
+def run_study(toy, folder, accuracies, **overrides):
+    """Run a study in which `accuracies(method, split, seed)` gives each group's share of correct rows."""
+    for seed, split in enumerate(("validation", "test")):
+        toy["data"][split] = str(write_jsonl(folder / f"{split}.jsonl", generated_rows(600, seed)))
+    store, _ = prepare_folder(toy, folder / "out", {"methods": ["erm", "rwg"], "confirm.seeds": 3} | overrides)
+
+    def work(store, config, *others):
+        seed = config["seed"]
+        run = {"seed": seed, "checks": [], "test": None, "seconds": 1, "device": "cpu", "precision": "fp32"}
+        run["borrowed"] = False
+        with store.stage2(config["key"]).draft() as draft:
+            for name in ["validation", *["test"] * config["confirm"]]:
+                split = store.split(name)
+                predicted = 1 - split.labels
+                for group, share in zip(GROUPS, accuracies(config["method"], name, seed), strict=True):
+                    rows = np.random.default_rng(seed).permutation(
+                        np.flatnonzero(split.group_mask[:, split.groups.index(group)])
+                    )
+                    right = rows[: round(share * len(rows))]
+                    predicted[right] = split.labels[right]
+                draft.write_probabilities(name, np.eye(2, dtype=np.float32)[predicted])
+                scores = score(split, predicted)
+                evaluation = {"epoch": 1, "loss": 1.0, "validation": scores, "time": 0}
+                run |= {"test": scores} if name == "test" else {"evaluations": [evaluation]}
+            draft.write_run(run)
+        with store.weights(config["key"]).draft() as draft:
+            draft.write_run(run)
+
+    work_through(store, work=work)
+    report = summarise(store, Selection.read(store), activity("finished"))
+    json.dumps(report, allow_nan=False)
+    exported = jttm.export(store.folder, folder / "model")
+    assert exported["method"] == report["recommendation"]["method"]
+    assert report_text(report).split("\n\n")[1] == report["recommendation"]["summary"]
+    return store, report["recommendation"]
+
+
+def test_a_clear_gain_is_confirmed_and_its_losers_are_named_everywhere(toy, tmp_path):
+    store, answer = run_study(toy, tmp_path, lambda method, *_: ERM if method == "erm" else ROBUST)
+    assert (answer["method"], answer["confirmed"]) == ("rwg", True)
+    assert answer["worst_group"]["difference"] == pytest.approx(0.4, abs=0.01)
+    assert {loser["group"] for loser in answer["losers"]} == set(GROUPS[:2])
+    assert all(loser["interval"][0] < loser["difference"] < loser["interval"][1] < 0 for loser in answer["losers"])
+
+    table = jttm.predictions(store.folder).to_pandas()
+    by_method = table[table["label"] == "bad"].groupby("method")["correct"].mean()
+    [loser] = answer["losing_classes"]
+    assert (loser["class"], loser["erm"], loser["accuracy"]) == ("bad", *map(pytest.approx, by_method[["erm", "rwg"]]))
+    named = f"Classes that lose: bad ({by_method['erm']:.1%} to {by_method['rwg']:.1%})"
+    assert named in answer["summary"]
+    assert named in (tmp_path / "model" / "README.md").read_text().replace("\\", "")
+    assert "jttm export" in answer["next_step"]
+
+
+def test_one_lucky_seed_does_not_beat_erm(toy, tmp_path):
+    def accuracies(method, split, seed):
+        return ERM if method == "erm" else [0.9, 0.9, 0.9, 0.5 if seed == 1000 else 0.1]
+
+    _, answer = run_study(toy, tmp_path, accuracies)
+    assert (answer["method"], answer["confirmed"], answer["losers"]) == ("erm", False, [])
+    assert "no other method beat it" in answer["summary"]
+
+
+@pytest.mark.parametrize(("worst", "verdict"), [(0.32, "inconclusive"), (0.0, "worse")])
+def test_test_scores_do_not_choose_the_method(toy, tmp_path, worst, verdict):
+    def accuracies(method, split, seed):
+        return ERM if method == "erm" else ROBUST if split == "validation" else [*ERM[:3], worst]
+
+    _, answer = run_study(toy, tmp_path, accuracies)
+    assert (answer["method"], answer["confirmed"], answer["test"]["verdict"]) == ("rwg", False, verdict)
+    assert "jttm export" not in answer["next_step"]
+
+
+def test_without_test_results_the_losers_come_from_validation(toy, tmp_path):
+    _, answer = run_study(toy, tmp_path, lambda method, *_: ERM if method == "erm" else ROBUST, confirm={"seeds": 0})
+    assert (answer["method"], answer["confirmed"], answer["split"]) == ("rwg", False, "validation")
+    assert [loser["interval"] for loser in answer["losers"]] == [None, None]
+    assert "confirm.seeds=5" in answer["next_step"]
+
+
+def test_choosing_among_equal_methods_confirms_at_most_5_percent():
+    assert confirmation_rate(World(sizes=(100, 30), seed_group=0.1), candidates=6, studies=300) <= 0.05
+
+
+def test_the_gain_that_check_announces_is_confirmed_about_four_times_in_five(toy):
+    gain = detectable_gain(rows=60, seeds=5, candidates=1)
+    assert rates(World(sizes=(60, 30), accuracies=(0.4, 0.99)), gain, studies=200)[0] == pytest.approx(0.8, abs=0.12)
+    checked = jttm.check(toy, overrides={"confirm.seeds": 5})
+    assert checked["detectable"]["smallest_group"]["rows"] == min(checked["splits"]["test"]["groups"].values())
+    assert f"about {100 * checked['detectable']['largest_group']['gain']:.0f} points" in check_text(checked)
+    assert jttm.check(toy)["detectable"] is None
