@@ -94,7 +94,9 @@ class Selection:
             for method in exportable
         }
         methods = [method for method in means if method == "erm" or "erm" not in means or means[method] > means["erm"]]
-        best = max(methods, key=lambda method: rank(method, exportable[method].validation), default=None)
+        best = max(
+            methods, key=lambda method: (rank(method, exportable[method].validation), means[method]), default=None
+        )
         return exportable[best] if best else None
 
     def score_to_match(self, trial: Trial) -> float:

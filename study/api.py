@@ -286,6 +286,49 @@ def export(folder: Folder, to: Folder, *, method: str | None = None) -> dict[str
     return export_model(Store(folder), user_path(to).resolve(), method)
 
 
+def evaluate(
+    model: Folder,
+    file: Any,
+    *,
+    study: Study | None = None,
+    overrides: Overrides = (),
+    against: Folder | None = None,
+    label_map: Mapping[str, str] | None = None,
+    out: Folder | None = None,
+    trust_remote_code: bool = False,
+) -> dict[str, Any]:
+    """Score a classifier on a labelled table, by group, and return what `jttm evaluate --json` prints.
+
+    Args:
+        model: A folder that `export` wrote, or any transformers classifier in a folder or on the hub.
+        file: A labelled table: a path, a DataFrame, a Dataset or a list of dicts.
+        study: A study file or dict that names the columns and groups. The default is those of the exported model.
+        overrides: Study-file keys that replace those, as `{"groups.genre.column": "genre"}`.
+        against: A second model, to compare with on the same rows.
+        label_map: The table's name for each of the model's labels, where they differ.
+        out: An .html file for the result.
+        trust_remote_code: Allow a model that includes Python code to run it.
+
+    Example:
+        >>> jttm.evaluate("model", "new.csv")["worst_group"]
+    """
+    switch_off_hub_telemetry()
+    from jttm.study.commands.evaluate.command import evaluate_table
+    from jttm.trainables.store.files import user_path
+
+    models = [os.fspath(each) for each in (model, against) if each is not None]
+    names = {str(name): str(target) for name, target in (label_map or {}).items()}
+    page = user_path(out) if out else None
+    return evaluate_table(models, _source(file), study, overrides, names, page, trust_remote_code)
+
+
+def _source(file: Any) -> Any:
+    from jttm.study.io.in_memory import InMemory
+    from jttm.trainables.store.files import user_path
+
+    return str(user_path(file)) if isinstance(file, str | os.PathLike) else InMemory(file, f"the {type(file).__name__}")
+
+
 def predict(
     model: Folder,
     file: Any,
@@ -296,6 +339,7 @@ def predict(
     columns: Sequence[str] | None = None,
     encoding: str | None = None,
     overwrite: bool = False,
+    probabilities: bool = False,
 ) -> int:
     """Label rows with an exported model. They are written in order, with a new column `prediction`.
 
@@ -308,6 +352,7 @@ def predict(
         columns: The column names of a file that has no header.
         encoding: The encoding of a text file, such as "windows-1250". The default is to detect it.
         overwrite: Let `out` replace a file that has other content.
+        probabilities: Also write a column `probability_LABEL` for each class.
 
     Returns:
         The number of rows.
@@ -317,20 +362,18 @@ def predict(
     """
     switch_off_hub_telemetry()
     from jttm.study.commands.predict import predict_table
-    from jttm.study.io.in_memory import InMemory
     from jttm.trainables.store.files import user_path
 
-    is_path = isinstance(file, str | os.PathLike)
-    source = str(user_path(file)) if is_path else InMemory(file, f"the {type(file).__name__}")
     return predict_table(
         user_path(model).resolve(),
-        source,
+        _source(file),
         user_path(out) if out else None,
         progress=progress,
         trust_remote_code=trust_remote_code,
         columns=columns,
         encoding=encoding,
         overwrite=overwrite,
+        probabilities=probabilities,
     )
 
 

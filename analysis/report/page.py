@@ -2,9 +2,7 @@
 
 import base64
 from collections.abc import Collection, Mapping
-from importlib.resources import files
 
-import jinja2
 import numpy as np
 
 from jttm.analysis.audit.errors import Audit, NothingToAudit, Viewpoint
@@ -14,6 +12,7 @@ from jttm.analysis.report.answer import changes_table
 from jttm.analysis.report.audited import MAX_ROWS_SHOWN, errors_table
 from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
 from jttm.analysis.report.race import race_sentences, race_table
+from jttm.analysis.report.templates import render
 from jttm.analysis.report.wording import (
     count_text,
     cross_fitting_note,
@@ -92,9 +91,8 @@ def write_page(
             report["warnings"].append(str(damage))
     all_tables = {name: table for name, table in all_tables.items() if table.rows}
 
-    source = (files(__package__) / "page.html.jinja").read_text(encoding="utf-8")
-    template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)
-    page = template.render(
+    page = render(
+        "page",
         report=report,
         planned_trials=count_text(sum(plan["trials"] for plan in manifest["searches"].values()), "trial"),
         warning_count=count_text(len(report["warnings"]), "warning"),

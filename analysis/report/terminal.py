@@ -8,6 +8,7 @@ from jttm.analysis.report import tables
 from jttm.analysis.report.answer import changes_table
 from jttm.analysis.report.audited import review_table, shorten
 from jttm.analysis.report.checked import attribute_sentence, detectable_sentence, estimate_sentences, sizes_table
+from jttm.analysis.report.evaluated import evaluation_sentences, evaluation_tables
 from jttm.analysis.report.formats import Table, as_text
 from jttm.analysis.report.race import race_sentences
 from jttm.analysis.report.tables import Json
@@ -109,6 +110,10 @@ def compare_text(compared: Json) -> str:
         tables.scores_table(compared),
         _warnings(compared["warnings"]),
     )
+
+
+def evaluation_text(result: Json) -> str:
+    return _paragraphs(_lines(evaluation_sentences(result)), *evaluation_tables(result), _warnings(result["warnings"]))
 
 
 def audit_text(audit: Json) -> str:

@@ -1,6 +1,6 @@
 """`jttm export`: write a study's best model as a transformers folder."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,7 @@ def export_model(store: Store, target: Path, method: str | None) -> dict[str, An
         "seed": best.seed,
         "text": data["text"],
         "clean": data["clean"],
+        "table": _table_settings(manifest["settings"]),
         "max_length": manifest["recipe"]["model"]["max_length"],
         "trust_remote_code": manifest["recipe"]["model"].get("trust_remote_code", False),
         "validation": best_epoch(run["evaluations"])["validation"],
@@ -53,6 +54,18 @@ def export_model(store: Store, target: Path, method: str | None) -> dict[str, An
         (draft / DESCRIPTION).write_bytes(json_bytes(description))
         (draft / "README.md").write_text(model_card(manifest, best.trial, run, figures), encoding="utf-8")
     return description
+
+
+def _table_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the study-file keys with which `jttm evaluate` finds a table's labels and groups."""
+    data = {key: settings["data"].get(key) for key in ("label", "label_map", "label_threshold", "unlabelled")}
+    # A study from a release without `rule` used the paper's.
+    groups = {
+        name: ({"rule": "paper"} if keys["words"] else {})
+        | {key: value for key, value in keys.items() if value is not None}
+        for name, keys in settings["groups"].items()
+    }
+    return {"data": data, "groups": groups, "min_group_size": settings.get("min_group_size", 1)}
 
 
 def _is_empty(folder: Path) -> bool:

@@ -1,7 +1,7 @@
 """Read jttm.json, the file from which `jttm predict` learns how an exported model reads texts."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -14,12 +14,13 @@ DESCRIPTION = "jttm.json"
 
 
 class Description(BaseModel):
-    """The keys of jttm.json that predicting needs. The others are ignored."""
+    """The keys of jttm.json that predicting and evaluating need. The others are ignored."""
 
     text: Annotated[Names, Field(max_length=2)]
     max_length: int = Field(ge=8)
     clean: Literal["fever"] | None = None
     trust_remote_code: bool = False
+    table: dict[str, Any] = {}  # study-file keys; earlier releases did not write it
 
 
 def read_description(folder: Path) -> Description:

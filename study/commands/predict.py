@@ -11,19 +11,19 @@ from rich.progress import Progress
 
 from jttm.analysis.report.wording import printable
 from jttm.study.commands.export_description import Description, read_description
+from jttm.study.commands.table_classifier import TableClassifier
 from jttm.study.config.loading import load_settings
-from jttm.study.data.findings import count_unknown
 from jttm.study.data.texts import cleaned, is_null, texts
-from jttm.study.data.warnings import MIN_UNKNOWN_SHARE
 from jttm.study.io.chunks import Record, Request
 from jttm.study.io.columns import Columns, check_required
 from jttm.study.io.in_memory import Source
 from jttm.study.io.reading import read_chunks
 from jttm.study.io.writing import check_out, check_replaceable, row_writer
-from jttm.trainables.errors import InputError, brief
+from jttm.trainables.errors import InputError
 
 PREDICTION = "prediction"
 PROBABILITY = "prediction_probability"
+CLASS_PREFIX = "probability_"
 
 
 def predict_table(
@@ -36,6 +36,7 @@ def predict_table(
     columns: Sequence[str] | None,
     encoding: str | None,
     overwrite: bool,
+    probabilities: bool,
 ) -> int:
     """Write each row of `source` with its prediction to `out` or standard output, and return the number of rows.
 
@@ -53,12 +54,19 @@ def predict_table(
     if progress:
         _print_warnings([*request.warnings, *scan.warnings()])
 
-    classifier = _Classifier(folder, description.max_length, trust_remote_code)
-    names = [*scan.column_names, PREDICTION, PROBABILITY]
+    classifier = TableClassifier(folder, description.max_length, trust_remote_code)
+    class_columns = [CLASS_PREFIX + label for label in classifier.labels] if probabilities else []
+    if taken := [name for name in class_columns if name in scan.column_names]:
+        raise InputError(f"{source} already has a column {taken[0]!r}, which predict would overwrite; rename it")
+    names = [*scan.column_names, *class_columns, PREDICTION, PROBABILITY]
     with row_writer(out, names) as write, _show_progress(scan.rows, progress) as advance:
         for rows, _, text_columns in _read_texts(source, request, description.clean):
-            for row, (label, probability) in zip(rows, classifier.classify(text_columns), strict=True):
-                write(row | {PREDICTION: label, PROBABILITY: round(probability, 6)})
+            for row, values in zip(rows, classifier.probabilities(text_columns), strict=True):
+                by_class = {name: round(float(value), 6) for name, value in zip(class_columns, values, strict=False)}
+                best = values.argmax()
+                write(
+                    row | by_class | {PREDICTION: classifier.labels[best], PROBABILITY: round(float(values[best]), 6)}
+                )
             advance(len(rows))
     if progress:
         _print_warnings(list(classifier.warnings()))
@@ -133,47 +141,6 @@ def _read_texts(
         yield chunk.records(), columns, [cleaned(texts(columns, name, all_rows), clean) for name in request.expected]
     for file, names in names_by_file.items():
         check_required(required, names, file)
-
-
-class _Classifier:
-    """An exported model, which counts the tokens that it does not know."""
-
-    def __init__(self, folder: Path, max_length: int, trust_remote_code: bool) -> None:
-        import torch
-
-        from jttm.trainables.models.saving import load_saved
-        from jttm.trainables.training.runtime import Runtime
-
-        self._runtime = Runtime.choose("cuda" if torch.cuda.is_available() else "cpu", "fp32")
-        try:
-            self._model, self._tokenizer = load_saved(folder, trust_remote_code)
-        except Exception as error:  # transformers, tokenizers and safetensors have no common exception class
-            raise InputError(f"cannot load the model in {folder}: {brief(error)}") from error
-        self._model.to(self._runtime.device)
-        self._max_length = max_length
-        self._unknown_tokens = 0
-        self._all_tokens = 0
-
-    def classify(self, text_columns: list[list[str]]) -> Iterator[tuple[str, float]]:
-        """Return each row's predicted label and its probability."""
-        from jttm.trainables.data.tokens import Tokens
-        from jttm.trainables.training.prediction import predict
-
-        tokens = Tokens.from_texts(self._tokenizer, text_columns, self._max_length)
-        unknown, total = count_unknown(tokens, self._tokenizer)
-        self._unknown_tokens += unknown
-        self._all_tokens += total
-        result = predict(self._model, tokens, self._runtime)
-        labels = map(self._model.network.config.id2label.get, result.labels.tolist())
-        return zip(labels, result.probabilities.max(axis=1).tolist(), strict=True)
-
-    def warnings(self) -> Iterator[str]:
-        share = self._unknown_tokens / max(1, self._all_tokens)
-        if share >= MIN_UNKNOWN_SHARE:
-            yield (
-                f"the model cannot read much of the text: the share of unknown tokens is {share:.0%}, so the "
-                "predictions mean little; train with a model.name that suits this language or script"
-            )
 
 
 @contextmanager

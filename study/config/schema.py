@@ -66,6 +66,7 @@ def _as_list(value: object) -> object:
 Label = Annotated[str, BeforeValidator(_as_label)]
 Table = Annotated[Source, PlainValidator(_as_source), PlainSerializer(str)]
 Name = Annotated[str, Field(min_length=1), BeforeValidator(_as_text)]
+Bounds = Annotated[list[float], Field(min_length=1), BeforeValidator(_as_list)]
 Names = Annotated[list[Name], Field(min_length=1), BeforeValidator(_as_list)]
 
 
@@ -126,12 +127,15 @@ class Data(DataSection):
 
 
 class Attribute(Section):
-    """An entry of `groups`: an attribute given by a word list, one column, or several overlapping columns."""
+    """An entry of `groups`: an attribute given by words, a text's length, one column, or several columns."""
 
     words: Any = None
     within: Names | None = Field(default=None, alias="in")
     rule: WordRule | None = None
+    length: Bounds | None = None
     column: Name | None = None
+    several: bool | None = None
+    ranges: Bounds | None = None
     columns: Names | None = None
     threshold: float | None = None
 

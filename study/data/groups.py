@@ -70,7 +70,7 @@ class Grouping:
 
 
 def levels_of(value: str | tuple[str, ...]) -> tuple[str, ...]:
-    """Return the levels in a row's value. Only an identity attribute's value can have several."""
+    """Return the levels in a row's value. Identity columns and a column of lists can give several."""
     return value if isinstance(value, tuple) else (value,)
 
 

@@ -16,6 +16,7 @@ from jttm.study.data.texts import Keys, cleaned, is_null, text_keys, texts
 from jttm.study.data.words import TOTAL_NAMES
 from jttm.study.io.chunks import column_key
 from jttm.study.io.columns import Columns, Places, read_columns
+from jttm.study.io.in_memory import Source
 from jttm.trainables.data.split import Ints
 from jttm.trainables.errors import InputError
 
@@ -79,6 +80,14 @@ class RowReader:
             if data.validation is None and not data.split.column and "split" in map(column_key, columns.found):
                 self._warnings.append(f"{name}: the column 'split' is not used; set data.split.column to use it")
         return splits
+
+    def read_alone(self, source: Source, split: str) -> Rows:
+        """Return the rows of a table that is no part of a study. An attribute whose columns it lacks is MISSING."""
+        data = self._data
+        required = dict.fromkeys(data.text, "data.text") | {data.label: "data.label"}
+        optional = [column for attribute in self._attributes for column in attribute.columns]
+        columns = read_columns(source, required, optional, self._warnings, **read_options(data))
+        return self._read_rows(columns, range(len(columns)), split)
 
     def warnings(self) -> Iterator[str]:
         """Yield the warnings about everything read so far, each once."""

@@ -119,17 +119,25 @@ def _parser() -> argparse.ArgumentParser:
     )
     export = add("export", _export, "write the best model as a transformers folder", _folder_option)
     export.add_argument("--to", metavar="FOLDER", required=True, help="a new folder for the model")
-    export.add_argument("--method", metavar="NAME", help="the method to export (default: the best on validation)")
-    predict = add("predict", _predict, "label a file's rows with an exported model")
+    export.add_argument("--method", metavar="NAME", help="the method to export (default: the recommended one)")
+    summary = "score a classifier on a labelled table, by group"
+    evaluate = add("evaluate", _evaluate, summary, _set_option, _trust_option, _json_option)
+    evaluate.add_argument("model", metavar="MODEL", help="an exported model, or any transformers classifier")
+    evaluate.add_argument("file", metavar="FILE", help="a table with texts and labels")
+    evaluate.add_argument("--study", help="a study file that names the columns and groups (default: the export's)")
+    evaluate.add_argument("--against", metavar="MODEL", help="a second model, to compare with on the same rows")
+    evaluate.add_argument(
+        "--label-map", metavar="MODEL_LABEL=TABLE_LABEL", action="append", help="match two names; repeatable"
+    )
+    evaluate.add_argument("--out", metavar="FILE", help="an .html file for the result, with the worst group's mistakes")
+    predict = add("predict", _predict, "label a file's rows with an exported model", _trust_option)
     predict.add_argument("model", metavar="FOLDER", help="a folder written by `jttm export`")
     predict.add_argument("file", metavar="FILE", help="a table with the study's text columns")
     predict.add_argument("--out", metavar="FILE", help="a .jsonl or .csv file (default: standard output)")
     predict.add_argument("--overwrite", action="store_true", help="let --out replace a file with other content")
     predict.add_argument("--columns", metavar="NAME", nargs="+", help="the columns of a file that has no header")
     predict.add_argument("--encoding", metavar="NAME", help="such as windows-1250 (default: detected)")
-    predict.add_argument(
-        "--trust-remote-code", action="store_true", help="allow a model that includes Python code to run it"
-    )
+    predict.add_argument("--probabilities", action="store_true", help="also write each class's probability")
     ui = add("ui", _ui, "serve the MLflow UI for a study", _folder_option)
     ui.add_argument("--port", type=int, help="the port (default: 5000, or a free one)")
     return parser
@@ -137,6 +145,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def _study_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("study", metavar="STUDY", help="a study file, or a preset: fever, multinli")
+    _set_option(parser)
+
+
+def _set_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--set",
         metavar="KEY=VALUE",
@@ -149,6 +161,11 @@ def _study_options(parser: argparse.ArgumentParser) -> None:
 
 def _folder_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="a study folder, or its s3:// URI")
+
+
+def _trust_option(parser: argparse.ArgumentParser) -> None:
+    summary = "allow a model that includes Python code to run it"
+    parser.add_argument("--trust-remote-code", action="store_true", help=summary)
 
 
 def _json_option(parser: argparse.ArgumentParser) -> None:
@@ -230,8 +247,22 @@ def _export(arguments: argparse.Namespace) -> None:
     print(f"Next: jttm predict {shlex.quote(arguments.to)} FILE --out predictions.jsonl")
 
 
+def _evaluate(arguments: argparse.Namespace) -> None:
+    from jttm.analysis.report.terminal import evaluation_text
+
+    pairs = arguments.label_map or []
+    if malformed := [pair for pair in pairs if "=" not in pair]:
+        raise InputError(f"--label-map takes MODEL_LABEL=TABLE_LABEL, not {malformed[0]!r}")
+    options = {name: getattr(arguments, name) for name in ("study", "overrides", "against", "out", "trust_remote_code")}
+    label_map = dict(pair.split("=", 1) for pair in pairs)
+    _show(
+        api.evaluate(arguments.model, arguments.file, label_map=label_map, **options), evaluation_text, arguments.json
+    )
+
+
 def _predict(arguments: argparse.Namespace) -> None:
-    options = {name: getattr(arguments, name) for name in ("trust_remote_code", "columns", "encoding", "overwrite")}
+    names = ("trust_remote_code", "columns", "encoding", "overwrite", "probabilities")
+    options = {name: getattr(arguments, name) for name in names}
     api.predict(arguments.model, arguments.file, arguments.out, **options)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.refit import PARAMS, generate_rows
-from jttm.trainables.methods import dfr
+from jttm.trainables.methods import dfr, l1_regression
 from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.methods.distances import mahalanobis
 from jttm.trainables.methods.hooks import refit_on_parts
@@ -31,7 +31,7 @@ def fit(method, rows, parts, device, classes=5, **params):
 def test_each_folds_layer_is_that_of_the_plain_solver(monkeypatch, device, name, params):
     baseline = pytest.importorskip("benchmarks.refit_baseline")
     monkeypatch.setattr(dfr, "SUBSAMPLES", 4)
-    monkeypatch.setattr(dfr, "MAX_LOGITS_AT_ONCE", 6000)
+    monkeypatch.setattr(l1_regression, "MAX_LOGITS_AT_ONCE", 6000)
     rows = generate_rows(900, 24, 5)
     rows.embeddings[:, 0] = 3.0
     rows.embeddings[::2, 1] *= 9  # the parts differ in this feature's scale

@@ -5,10 +5,16 @@ neither the labels nor the choice of rows, so one eigendecomposition serves ever
 matrix products. Correlated features, which slow coordinate descent down, do not affect it.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from jttm.trainables.data.split import Ints
+from jttm.trainables.methods.last_layer import Embedded, LastLayer, standardisation
+
+UNSEEN_CLASS_LOGIT = -100.0
+MAX_LOGITS_AT_ONCE = 2**22  # rows times regressions
 MAX_ITERATIONS = 300
 ITERATIONS_BETWEEN_CHECKS = 5
 TOLERANCE = 3e-4  # of the objective's relative change between two checks
@@ -16,6 +22,30 @@ RELAXATION = 1.6
 # ADMM's two penalties, relative to the mean curvature of the loss, and to that of the L1 term at a typical weight.
 LOGIT_PENALTY = 0.7
 WEIGHT_PENALTY = 0.6
+
+
+def fit_one_vs_rest(rows: Embedded, subsamples: list[Ints], classes: int, penalty: float, device: str) -> LastLayer:
+    """Return the mean of L1 regressions of each class against the rest, on each subsample of standardised rows."""
+    mean, scale = standardisation(rows.embeddings)
+    counts = np.column_stack([np.bincount(subsample, minlength=len(rows.labels)) for subsample in subsamples])
+    is_drawn = counts.any(axis=1)
+    features = np.column_stack([(rows.embeddings[is_drawn] - mean) / scale, np.ones(is_drawn.sum())])
+    regressions = L1Regressions(torch.from_numpy(features).float().to(device))
+    in_class = torch.from_numpy(rows.labels[is_drawn, None] == np.arange(classes)).float().to(device)
+
+    weights = torch.zeros(features.shape[1], classes, device=device)
+    at_once = max(1, MAX_LOGITS_AT_ONCE // in_class.numel())
+    for chunk in torch.from_numpy(counts[is_drawn]).float().to(device).split(at_once, dim=1):
+        solved = regressions.solve(in_class.repeat(1, chunk.shape[1]), chunk.repeat_interleave(classes, 1), penalty)
+        solved = solved.unflatten(1, (-1, classes))  # [width + 1, subsamples, classes]
+        class_sizes = chunk.T @ in_class
+        solved *= (class_sizes > 0) & (class_sizes < chunk.sum(0)[:, None])
+        solved[-1] += UNSEEN_CLASS_LOGIT * (class_sizes == 0)
+        weights += solved.sum(1)
+
+    standardised = weights.T.cpu().double().numpy() / len(subsamples)
+    weight = standardised[:, :-1] / scale
+    return LastLayer(weight, standardised[:, -1] - weight @ mean)
 
 
 class L1Regressions:

@@ -64,7 +64,7 @@ class L2Regressions:
 
     def _logits(self, weight: Tensor, bias: Tensor) -> Tensor:
         """Return [parts, classes, rows], from one matrix product."""
-        return (weight.flatten(0, 1) @ self._features.T).unflatten(0, bias.shape).add_(bias[..., None])
+        return (weight.flatten(0, 1) @ self._features.T).view(*bias.shape, -1).add_(bias[..., None])
 
     def _compute_loss_and_gradient(self, row_weights: Tensor) -> Tensor:
         weight, bias = self._layers()

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
@@ -34,7 +35,7 @@ def save_classifier(model: Classifier, folder: Path) -> None:
     save_file(weights, folder / WEIGHTS, metadata={"format": "pt"})
 
 
-def load_saved(folder: Path, trust_remote_code: bool) -> tuple[Classifier, Any]:
+def load_saved(folder: Path | str, trust_remote_code: bool) -> tuple[Classifier, Any]:
     """Return the classifier and the tokenizer in `folder`. Raise ValueError if the tokenizer files are missing."""
     model = load_saved_classifier(folder, trust_remote_code)
     with quiet_transformers():
@@ -44,16 +45,22 @@ def load_saved(folder: Path, trust_remote_code: bool) -> tuple[Classifier, Any]:
     return model, tokenizer
 
 
-def load_saved_classifier(folder: Path, trust_remote_code: bool) -> Classifier:
+def load_saved_classifier(folder: Path | str, trust_remote_code: bool) -> Classifier:
     """Return the classifier in `folder`. A ReLU head uses jttm's class: the folder's copy of the code is not run."""
     with quiet_transformers():
         config = AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
         network: Any
         if config.architectures == [ReluHeadClassifier.__name__]:
             network = ReluHeadClassifier(config)
-            network.load_state_dict(load_file(folder / WEIGHTS))
+            network.load_state_dict(load_file(Path(folder, WEIGHTS)))
         else:
-            network = AutoModelForSequenceClassification.from_pretrained(
-                folder, trust_remote_code=trust_remote_code, use_kernels=False
+            network, loading_info = AutoModelForSequenceClassification.from_pretrained(
+                folder,
+                trust_remote_code=trust_remote_code,
+                use_kernels=False,
+                dtype=torch.float32,
+                output_loading_info=True,
             )
+            if missing := sorted(loading_info["missing_keys"]):  # transformers would draw them at random
+                raise ValueError(f"it is not a trained classifier: it has no weights for {missing[0]}")
     return as_classifier(network)

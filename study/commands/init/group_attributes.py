@@ -16,9 +16,10 @@ from jttm.study.commands.init.usual_names import (
     IDENTITIES,
     LABEL_WORDS,
 )
-from jttm.study.data.categories import Coded
+from jttm.study.data.categories import Coded, name_key
 from jttm.study.data.groups import MAX_GROUPS
 from jttm.study.data.texts import as_text
+from jttm.study.data.value_lists import has_real_lists, split_cell
 from jttm.study.data.words import WORD_LISTS, unicode_words_of
 
 MAX_OFFERS = 8
@@ -135,6 +136,9 @@ def column_candidates(free: Sequence[Column], labels: Coded, validation_rows: fl
         yield Candidate("identity", guess, IDENTITY_PRIORITY)
         free = [column for column in free if column.name not in identities and column.key != "identity"]
     for column in free:
+        if candidate := _list_candidate(column, len(labels.values)):
+            yield candidate
+            continue
         if not column.is_category(MAX_ATTRIBUTE_VALUES) or column.has_lists or column.is_prose:
             continue
         is_second_label = column.counts.keys() - {"-"} <= set(labels.values) and not column.numbers
@@ -148,8 +152,29 @@ def column_candidates(free: Sequence[Column], labels: Coded, validation_rows: fl
         yield Candidate(column.name, Guess({"column": column.name}, reason), priority, objection)
 
 
+def _list_candidate(column: Column, label_count: int) -> Candidate | None:
+    """Return the column as overlapping groups, if its cells are lists of a few names that repeat."""
+    written = [cell.strip() for cell in column.cells if isinstance(cell, str) and cell.strip()]
+    is_usual = _has_usual_name(column)
+    are_lists = has_real_lists(column.cells) or (bool(written) and all(text.startswith("[") for text in written))
+    if not are_lists and not is_usual:
+        return None
+    lists = [split_cell(cell) or () for cell in column.cells]
+    names = {name_key(name) for names in lists for name in names}
+    alone = {name_key(names[0]) for names in lists if len(names) == 1}
+    # In "Paris, France" a comma separates no values. In a list, some names also occur alone.
+    has_several = any(len(names) > 1 and (are_lists or not alone.isdisjoint(map(name_key, names))) for names in lists)
+    if not has_several or len(names) > MAX_ATTRIBUTE_VALUES or len(names) * label_count >= MAX_GROUPS:
+        return None
+    group_count = (len(names) + 1) * label_count
+    objection = "" if is_usual else "lists are often other labels, or votes"
+    objection = objection or (f"it makes {group_count:,} groups" if group_count > MAX_GUESSED_GROUPS else "")
+    guess = Guess({"column": column.name, "several": True}, f"lists of {len(names)} values; their groups overlap")
+    return Candidate(column.name, guess, USUAL_NAME_PRIORITY if is_usual else 0, objection)
+
+
 def _has_usual_name(column: Column) -> bool:
-    is_targeted_community = column.key == "target" and not column.numbers
+    is_targeted_community = column.key in ("target", "targets") and not column.numbers
     return column.key in ATTRIBUTES or column.has_word(ATTRIBUTE_WORDS) or is_targeted_community
 
 

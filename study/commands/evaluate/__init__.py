@@ -1,0 +1,1 @@
+"""`jttm evaluate`: score a classifier on a labelled table, by group."""

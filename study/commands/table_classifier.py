@@ -1,0 +1,56 @@
+"""Load a saved transformers classifier, and apply it to a table's texts."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from jttm.study.data.findings import count_unknown
+from jttm.study.data.warnings import MIN_UNKNOWN_SHARE
+from jttm.trainables.data.split import Floats
+from jttm.trainables.errors import InputError, brief
+
+DEFAULT_MAX_LENGTH = 512
+
+
+class TableClassifier:
+    """A model in a folder or on the hub, which counts the tokens that it does not know.
+
+    Without `max_length`, texts are cut at the tokenizer's limit, or at DEFAULT_MAX_LENGTH if that is lower.
+    """
+
+    def __init__(self, model: Path | str, max_length: int | None, trust_remote_code: bool) -> None:
+        import torch
+
+        from jttm.trainables.models.saving import load_saved
+        from jttm.trainables.training.runtime import Runtime
+
+        self._runtime = Runtime.choose("cuda" if torch.cuda.is_available() else "cpu", "fp32")
+        try:
+            self._model, self._tokenizer = load_saved(model, trust_remote_code)
+        except Exception as error:  # transformers, tokenizers and safetensors have no common exception class
+            raise InputError(f"cannot load the model in {model}: {brief(error)}") from error
+        self._model.to(self._runtime.device)
+        config = self._model.network.config
+        self.labels = [str(config.id2label[index]) for index in range(config.num_labels)]
+        positions = getattr(config, "max_position_embeddings", DEFAULT_MAX_LENGTH)
+        self._max_length = max_length or min(DEFAULT_MAX_LENGTH, self._tokenizer.model_max_length, positions)
+        self._unknown_tokens = 0
+        self._all_tokens = 0
+
+    def probabilities(self, text_columns: list[list[str]]) -> Floats:
+        """Return [rows, classes]."""
+        from jttm.trainables.data.tokens import Tokens
+        from jttm.trainables.training.prediction import predict
+
+        tokens = Tokens.from_texts(self._tokenizer, text_columns, self._max_length)
+        unknown, total = count_unknown(tokens, self._tokenizer)
+        self._unknown_tokens += unknown
+        self._all_tokens += total
+        return predict(self._model, tokens, self._runtime).probabilities
+
+    def warnings(self) -> Iterator[str]:
+        share = self._unknown_tokens / max(1, self._all_tokens)
+        if share >= MIN_UNKNOWN_SHARE:
+            yield (
+                f"the model cannot read much of the text: the share of unknown tokens is {share:.0%}, so the "
+                "predictions mean little; train with a model.name that suits this language or script"
+            )

@@ -1,0 +1,114 @@
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from transformers import AutoModelForSequenceClassification, pipeline
+
+import jttm
+from jttm.analysis.evaluation import ModelOutputs, compare_models
+from jttm.study.terminal.cli import main
+from jttm.trainables.data.split import Split
+from tests.support.data import generated_rows, toy_study, write_jsonl
+from tests.support.pages import Page
+from tests.support.studies import prepare_folder, work_through
+
+ROWS = generated_rows(60, 60)  # the toy study's test split
+COLUMNS = {"data.text": ["claim", "evidence"]}
+
+
+@pytest.fixture(scope="module")
+def exported(tiny_bert, tmp_path_factory):
+    root = tmp_path_factory.mktemp("evaluate")
+    study = toy_study(root / "data", tiny_bert, methods=["erm"], confirm={"seeds": 1})
+    work_through(prepare_folder(study, root / "out")[0])
+    return root / "model", jttm.export(root / "out", root / "model")
+
+
+@pytest.fixture(scope="module")
+def ordinary(tiny_bert, tmp_path_factory):
+    """A half-precision classifier with three labels of its own, which jttm did not write."""
+    folder = shutil.copytree(tiny_bert, tmp_path_factory.mktemp("ordinary") / "ordinary")
+    torch.manual_seed(3)
+    labels = {0: "awful", 1: "poor", 2: "GOOD"}
+    AutoModelForSequenceClassification.from_pretrained(tiny_bert, id2label=labels).half().save_pretrained(folder)
+    return folder
+
+
+def test_an_export_scores_its_test_split_as_the_study_did(exported):
+    model, description = exported
+    result = jttm.evaluate(model, pd.DataFrame(ROWS))
+    assert {key: result[key] for key in description["test"]} == description["test"]
+    assert set(result["attributes"]["negation"]["values"]) == {"negation", "no negation"}
+    count = result["groups"][result["worst_group_name"]]
+    assert len(result["mistakes"]) == min(20, count["total"] - count["correct"]) > 0
+    assert all(ROWS[row["row"]]["claim"] == row["texts"]["claim"] for row in result["mistakes"])
+
+
+def test_an_ordinary_model_is_scored_through_a_label_map(ordinary):
+    with pytest.raises(jttm.InputError, match=r"labels 'bad', which .* never predicts.*--label-map"):
+        jttm.evaluate(ordinary, ROWS, overrides=COLUMNS)
+    result = jttm.evaluate(ordinary, ROWS, overrides=COLUMNS, label_map={"awful": "bad", "Poor": "bad"})
+    classify = pipeline("text-classification", model=str(ordinary), dtype=torch.float32)
+    answers = classify([{"text": row["claim"], "text_pair": row["evidence"]} for row in ROWS])
+    right = [(answer["label"] == "GOOD") == (row["label"] == "good") for answer, row in zip(answers, ROWS, strict=True)]
+    assert (result["labels"], result["average"]) == (["bad", "good"], pytest.approx(np.mean(right)))
+
+    numbered = [row | {"label": 2 * (row["label"] == "good")} for row in ROWS]
+    assert jttm.evaluate(ordinary, numbered, overrides=COLUMNS)["labels"] == ["0", "2", "poor"]
+
+
+def test_the_command_compares_two_models_and_writes_a_page(exported, ordinary, tmp_path, capsys):
+    rows = [row | {"site": f"<script>{index % 3}"} for index, row in enumerate(ROWS)]
+    arguments = [exported[0], write_jsonl(tmp_path / "rows.jsonl", rows), "--against", ordinary]
+    arguments += ["--label-map", "awful=bad", "--set", "groups={site: {column: site}, age: {column: age}}"]
+    arguments = ["evaluate", *map(str, arguments), "--out", str(tmp_path / "page.html")]
+    assert main([*arguments, "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    average = result["against"]["comparisons"][1]
+    assert average["difference"] == pytest.approx(result["average"] - result["against"]["average"])
+    assert ["groups.age" in warning for warning in result["warnings"]] == [True]
+    assert main(arguments) == 0
+    assert "Error rates (%) by site" in capsys.readouterr().out
+    page = Page((tmp_path / "page.html").read_text())
+    assert "script" not in page.tags
+    assert "bad/<script>0" in page.texts
+
+
+def test_bad_input_is_named_and_no_file_is_lost(exported, tiny_bert, tmp_path):
+    (tmp_path / "notes.html").write_text("mine")
+    cases = {
+        "not a trained classifier": {"model": tiny_bert, "overrides": COLUMNS},
+        "unknown table label 'goood'": {"label_map": {"good": "goood"}},
+        "not an earlier evaluation": {"out": tmp_path / "notes.html"},
+        "data.label": {"overrides": {"data.label": "verdict"}},
+        "largest group": {"overrides": {"min_group_size": 99}},
+    }
+    for message, options in cases.items():
+        with pytest.raises(jttm.InputError, match=message):
+            jttm.evaluate(**{"model": exported[0], "file": ROWS} | options)
+    assert (tmp_path / "notes.html").read_text() == "mine"
+
+
+def test_the_paired_interval_is_that_of_the_mean_difference():
+    generator = np.random.default_rng(0)
+    first = (generator.random(400) < 0.3).astype(int)
+    second = np.where(generator.random(400) < 0.2, 1, first)
+    split = Split(np.arange(400), np.zeros(400, int), ["all"], np.ones((400, 1), bool))
+    comparison = compare_models(split, *(ModelOutputs(each, None) for each in (first, second)))["comparisons"][1]
+    differences = second - first
+    margin = 1.96 * differences.std(ddof=1) / 20
+    assert comparison["interval"] == pytest.approx(differences.mean() + np.array([-margin, margin]), abs=0.002)
+    assert comparison["verdict"] == "better"
+
+
+def test_predict_can_write_every_classs_probability(exported, tmp_path):
+    for _ in range(2):  # the second time it replaces its own output
+        jttm.predict(exported[0], ROWS, tmp_path / "out.csv", progress=False, probabilities=True)
+    table = pd.read_csv(tmp_path / "out.csv")
+    by_class = table[["probability_bad", "probability_good"]]
+    np.testing.assert_allclose(by_class.sum(axis=1), 1, atol=1e-5)
+    assert by_class.idxmax(axis=1).equals("probability_" + table["prediction"])
+    assert by_class.max(axis=1).equals(table["prediction_probability"])

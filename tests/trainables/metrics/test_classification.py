@@ -1,0 +1,61 @@
+"""Every metric against its definition, counted row by row."""
+
+from statistics import fmean
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jttm.trainables.metrics.classification import classification_metrics, error_rate_gaps
+
+
+def share(flags):
+    return fmean(flags) if len(flags) else None
+
+
+@given(st.integers(0, 999), st.integers(1, 30), st.integers(2, 4))
+def test_metrics_equal_their_definitions(seed, count, classes):
+    generator = np.random.default_rng(seed)
+    labels = generator.integers(classes, size=count)
+    probabilities = generator.dirichlet(np.ones(classes), 5)[generator.integers(5, size=count)]  # with ties
+    predicted = probabilities.argmax(axis=1)
+    ours = classification_metrics("abcd"[:classes], labels, predicted, probabilities)
+
+    expected = []
+    for index in range(classes):
+        is_true, is_predicted, scores = labels == index, predicted == index, probabilities[:, index]
+        hits = (is_true & is_predicted).sum()
+        expected.append(
+            {
+                "rows": is_true.sum(),
+                "other_rows": (~is_true).sum(),
+                "precision": share(is_true[is_predicted]),
+                "recall": share(is_predicted[is_true]),
+                "f1": 2 * hits / (is_true.sum() + is_predicted.sum()) if is_true.any() else None,
+                "false_positive_rate": share(is_predicted[~is_true]),
+                "false_negative_rate": share(~is_predicted[is_true]),
+                "auc": share([(a > b) + (a == b) / 2 for a in scores[is_true] for b in scores[~is_true]]),
+            }
+        )
+        assert ours["classes"]["abcd"[index]] == pytest.approx(expected[-1])
+        assert ours["confusion"][index] == [(is_true & (predicted == other)).sum() for other in range(classes)]
+    for name in ("f1", "precision", "recall"):
+        assert ours[f"macro_{name}"] == pytest.approx(fmean(each[name] or 0 for each in expected if each["rows"]))
+    assert ours["auc"] == pytest.approx(share([each["auc"] for each in expected if each["auc"] is not None]))
+
+    confidence = probabilities.max(axis=1)
+    bins = [(low / 15 <= confidence) & (confidence < (low + 1) / 15) for low in range(15)]
+    errors = [
+        rows.mean() * abs(confidence[rows].mean() - (predicted == labels)[rows].mean()) for rows in bins if rows.any()
+    ]
+    assert ours["calibration_error"] == pytest.approx(sum(errors))
+
+
+def test_a_gap_leaves_out_rates_from_too_few_rows():
+    def of(labels, predicted):
+        return classification_metrics("ab", np.array(labels), np.array(predicted), np.eye(2)[predicted])
+
+    by_value = {"x": of([0, 0, 0, 0, 1], [1, 0, 0, 0, 1]), "y": of([0, 0, 1], [1, 1, 0]), "z": of([0], [0])}
+    assert error_rate_gaps(by_value, 2)["b"] == {"false_positive_rate": 0.75, "false_negative_rate": None}
+    assert error_rate_gaps(by_value, 1)["b"] == {"false_positive_rate": 1.0, "false_negative_rate": 1.0}
