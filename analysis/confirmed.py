@@ -10,7 +10,9 @@ from jttm.analysis.selection import Selection, Trained
 from jttm.analysis.significance.results import Results, ScoredRows
 from jttm.trainables.data.split import Ints, Split
 from jttm.trainables.errors import InputError
+from jttm.trainables.store.before_refit import mixed_probabilities
 from jttm.trainables.store.records import Manifest, Trial
+from jttm.trainables.store.run_folder import RunFolder
 from jttm.trainables.store.store import Store
 
 
@@ -45,13 +47,19 @@ def study_results(store: Store, selection: Selection) -> list[Results]:
 def scored_rows(split: Split, fingerprint: str | None = None) -> ScoredRows:
     nonempty = np.flatnonzero(split.group_mask.any(axis=0))
     groups = [split.groups[index] for index in nonempty]
-    return ScoredRows(split.rows.astype(str), groups, split.group_mask[:, nonempty], fingerprint, split.min_group_size)
+    group_mask = split.group_mask[:, nonempty]
+    return ScoredRows(split.rows.astype(str), groups, group_mask, fingerprint, split.min_group_size, split.weights)
 
 
 def results_of(
-    store: Store, method: str, runs: Sequence[Trained], split: str, labels: Ints, rows: ScoredRows
+    store: Store, method: str, runs: Sequence[Trained], split: str, labels: Ints, rows: ScoredRows, share: float = 1
 ) -> Results:
-    correct = np.stack([store.stage2(run.key).predicted(split) == labels for run in runs])
+    """`share` is that of the refitted last layer, in a mix with the old one."""
+
+    def predicted(folder: RunFolder) -> Ints:
+        return folder.predicted(split) if share == 1 else mixed_probabilities(folder, split, share).argmax(axis=1)
+
+    correct = np.stack([predicted(store.stage2(run.key)) == labels for run in runs])
     return Results.of_predictions(method, [str(run.seed) for run in runs], rows, correct)
 
 

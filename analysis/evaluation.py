@@ -35,7 +35,7 @@ def evaluate_model(
             )
             for value, rows in values.items()
         }
-        attributes[attribute] = {"values": metrics, "gaps": error_rate_gaps(metrics, split.min_group_size)}
+        attributes[attribute] = {"values": metrics, "gaps": error_rate_gaps(names, split, outputs.predicted, values)}
     return {
         **scores,
         "worst_group_name": min(counted_groups(scores), key=lambda group: accuracy(counts[group])),

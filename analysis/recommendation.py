@@ -17,10 +17,11 @@ BASELINE = "erm"
 MIN_LOSS = 0.01  # a group or class that loses less is not listed
 
 
-def against_erm(store: Store, selection: Selection, method: str) -> dict[str, Any]:
+def against_erm(store: Store, selection: Selection, method: str, share: float = 1) -> dict[str, Any]:
     """Return the figures of the report's `recommendation`, for this method. docs/reference.md lists the keys.
 
     Without test results they come from the validation split. They then have no intervals, as selection biases them.
+    `share` selects a point of the method's trade-off.
     """
     manifest = store.manifest()
     methods = [name for name in dict.fromkeys([method, BASELINE]) if name in selection.best_trials]
@@ -28,7 +29,12 @@ def against_erm(store: Store, selection: Selection, method: str) -> dict[str, An
     split_name = "test" if is_tested else "validation"
     split = store.split(split_name)
     rows = scored_rows(split)
-    results = [results_of(store, name, selection.final_runs(name), split_name, split.labels, rows) for name in methods]
+    results = [
+        results_of(
+            store, name, selection.final_runs(name), split_name, split.labels, rows, share if name == method else 1
+        )
+        for name in methods
+    ]
     figures: dict[str, Any] = {
         "method": method,
         "confirmed": False,

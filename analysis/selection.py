@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple, Self
 
+from jttm.trainables.metrics.limits import Limits, depends_on_erm, limits_of, qualifies
 from jttm.trainables.metrics.pooling import complete_runs_by_trial, pooled_trials
-from jttm.trainables.metrics.scores import mean_scores, rank_key, shortfall
+from jttm.trainables.metrics.scores import mean_scores, objective, rank_key
 from jttm.trainables.store.records import Manifest, RaceResult, Scores, Trial, search_strategy
 from jttm.trainables.store.store import Store
 
@@ -25,7 +26,7 @@ class Selection:
     """A study's trials, with each method's best trial and that trial's confirmation runs."""
 
     trials: Sequence[Trial]  # each pooled with its race runs
-    floor: float | None  # the lowest average accuracy that search.max_average_drop allows
+    limits: Limits  # on the best trial of every method but ERM
     best_trials: dict[str, Trial]  # by method; a method is absent if none of its trials qualifies
     confirmations: dict[str, list[Trial]]  # by method, the confirmation runs of its best trial, sorted by seed
     has_former_best_trials: bool  # whether a trial that is no longer the best was evaluated on the test split
@@ -48,7 +49,7 @@ class Selection:
         race_runs: Sequence[Trial],
         races: Mapping[str, RaceResult],
     ) -> Self:
-        floor = average_floor(trials, manifest["settings"]["search"]["max_average_drop"])
+        limits = study_limits(manifest, trials)
         trials = pooled_trials(trials, race_runs)
         by_seed = sorted(confirmations, key=lambda trial: trial["seeds"])
         best_trials = {}
@@ -57,11 +58,11 @@ class Selection:
             candidates = trials
             if method in races:
                 candidates = [trial for trial in trials if trial["number"] == race_winner(races[method])]
-            if best := best_trial(candidates, method, None if method == "erm" else floor):
+            if best := best_trial(candidates, method, () if method == "erm" else limits):
                 best_trials[method] = best
                 current[method] = [run for run in by_seed if (run["method"], run["number"]) == (method, best["number"])]
         has_former_best_trials = _count_tested(confirmations) > _count_tested(chain(*current.values()))
-        return cls(trials, floor, best_trials, current, has_former_best_trials, race_runs, races)
+        return cls(trials, limits, best_trials, current, has_former_best_trials, race_runs, races)
 
     def confirmed(self, method: str) -> list[Trial]:
         """Return the complete confirmation runs of the method's best trial."""
@@ -82,8 +83,13 @@ class Selection:
         }
 
     def recommended(self) -> Trained | None:
-        """Return the best exportable run, leaving out methods that are no better than ERM on average over seeds."""
+        """Return the best exportable run, leaving out methods that are no better than ERM on average over seeds.
+
+        ERM itself is left out if it breaks a limit that another method keeps.
+        """
         exportable = self.exportable()
+        if len(exportable) > 1 and "erm" in exportable and not qualifies(self.best_trials["erm"], self.limits):
+            del exportable["erm"]
 
         def rank(method: str, scores: Scores) -> tuple[bool, tuple[float, float]]:
             # Selection inflates a search run's score, so it is not ranked against the score of a confirmation run.
@@ -100,14 +106,14 @@ class Selection:
         return exportable[best] if best else None
 
     def score_to_match(self, trial: Trial) -> float:
-        """Return the worst-group validation accuracy that a run of this unfinished trial needs to become exportable."""
+        """Return the objective that a run of this unfinished trial needs to become exportable."""
         method = trial["method"]
         if trial["phase"] == "search":
             rivals = [self.best_trials[method]] if method in self.best_trials else []
         else:
             runs = self.race_runs if trial["phase"] == "race" else self.confirmations.get(method, [])
             rivals = [run for run in runs if (run["method"], run["number"]) == (method, trial["number"])]
-        best = max((rival["validation"]["worst_group"] for rival in rivals if rival["validation"]), default=0.0)
+        best = max((objective(rival["validation"]) for rival in rivals if rival["validation"]), default=0.0)
         return max(0.0, best - 1e-9)  # a mean of equal scores can round upwards
 
 
@@ -116,27 +122,27 @@ def race_winner(result: RaceResult) -> int | None:
     return result["contenders"][0]["trial"] if result["contenders"] else None
 
 
-def best_trial(trials: Iterable[Trial], method: str, floor: float | None = None) -> Trial | None:
-    """Return the method's best complete trial with an average of at least `floor`. The earliest trial wins a tie."""
+def best_trial(trials: Iterable[Trial], method: str, limits: Limits = ()) -> Trial | None:
+    """Return the method's best complete trial within the limits. The earliest trial wins a tie."""
     ranked = [
         (rank_key(scores), -trial["number"], trial)
         for trial in trials
-        if trial["method"] == method and (scores := trial["validation"]) and shortfall(scores, floor) <= 0
+        if trial["method"] == method and (scores := trial["validation"]) and qualifies(trial, limits)
     ]
     return max(ranked, key=lambda entry: entry[:2])[2] if ranked else None
 
 
-def average_floor(trials: Iterable[Trial], max_drop: float | None) -> float | None:
-    """Return the average accuracy of ERM's best trial minus `max_drop`, or None if either is missing."""
-    if max_drop is None:
-        return None
-    erm = best_trial(trials, "erm")
-    return erm["validation"]["average"] - max_drop if erm and erm["validation"] else None
+def study_limits(manifest: Manifest, trials: Iterable[Trial]) -> Limits:
+    """Return the study's limits, given trials that include ERM's."""
+    search = manifest["settings"]["search"]
+    return limits_of(search, best_trial(trials, "erm") if depends_on_erm(search) else None)
 
 
 def front(trials: Iterable[Trial]) -> list[Trial]:
     """Return the Pareto front of worst-group and average accuracy, highest worst-group accuracy first."""
-    scored = [(rank_key(trial["validation"]), trial) for trial in trials if trial["validation"]]
+    scored = [
+        ((scores["worst_group"], scores["average"]), trial) for trial in trials if (scores := trial["validation"])
+    ]
     kept = []
     last_point = None
     for point, trial in sorted(scored, key=lambda entry: entry[0], reverse=True):

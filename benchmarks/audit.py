@@ -4,7 +4,6 @@ Only stage 1's errors are ranked. The audit's score was tuned on the flips of se
 """
 
 import argparse
-import json
 import multiprocessing
 import tempfile
 from functools import partial
@@ -17,9 +16,9 @@ from sklearn.metrics import roc_auc_score
 from tabulate import tabulate
 
 import jttm
-from benchmarks.data import SETS, read_rows, text_columns
-from benchmarks.studies import MULTINLI_ROWS, prepared, study_on
-from jttm.trainables.data.split import Flags, Floats
+from benchmarks.data import SETS
+from benchmarks.flips import FIRST_SEED, TOP, study_with_flips
+from jttm.trainables.data.split import Floats
 from jttm.trainables.methods.last_layer import stratified_folds
 from jttm.trainables.models.loading import load_classifier
 from jttm.trainables.pipeline.pipeline import Pipeline
@@ -27,30 +26,7 @@ from jttm.trainables.store.store import Store
 from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.trainer import Trainer
 
-FIRST_SEED = 100
-SHARE_FLIPPED = 0.1
 FOLDS = 5
-TOP = 100
-
-
-def study_with_flips(name: str, seed: int, folder: Path) -> tuple[Store, Flags]:
-    """Prepare a study in which a share of the training labels is wrong. Also return a mask of those rows."""
-    texts, labels = read_rows(name, "train")
-    generator = np.random.default_rng(seed)
-    rows = generator.permutation(len(labels))[:MULTINLI_ROWS]
-    study = study_on(name, seed=seed)
-    classes = labels.max() + 1
-    names = jttm.check(study)["labels"]
-    flipped = generator.permutation(len(rows)) < SHARE_FLIPPED * len(rows)
-    given = (labels[rows] + flipped * generator.integers(1, classes, len(rows))) % classes
-    path = folder / "train.jsonl"
-    with path.open("w") as file:
-        for row, label in zip(rows, given, strict=True):
-            record = {column: values[row] for column, values in zip(text_columns(name), texts, strict=True)}
-            print(json.dumps(record | {"label": names[label]}), file=file)
-    study["data"]["train"] = str(path)
-    store = prepared(study, folder / "study")
-    return store, flipped[store.split("train").rows]
 
 
 def out_of_fold(store: Store, seed: int) -> Floats:

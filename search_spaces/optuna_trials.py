@@ -1,7 +1,4 @@
-"""Convert the trials of a study folder to Optuna trials.
-
-`floor` is the lowest average accuracy that `max_average_drop` allows, or None. It becomes an Optuna constraint.
-"""
+"""Convert the trials of a study folder to Optuna trials. Each limit becomes an Optuna constraint."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -11,7 +8,8 @@ from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from jttm.search_spaces.dimensions import Space, distribution
-from jttm.trainables.metrics.scores import shortfall
+from jttm.trainables.metrics.limits import Limits, excesses
+from jttm.trainables.metrics.scores import objective
 from jttm.trainables.store.records import IntermediateValue, Trial
 
 STATES = {
@@ -22,12 +20,12 @@ STATES = {
 }
 
 
-def frozen(trial: Trial, space: Space, floor: float | None, winner: int | None = None) -> FrozenTrial:
+def frozen(trial: Trial, space: Space, limits: Limits, winner: int | None = None) -> FrozenTrial:
     """Return `trial` as a FrozenTrial, for `Study.add_trial`.
 
     `winner` is the trial that won the method's race. The others violate a constraint, so that Optuna picks it too.
     """
-    constraints = _constraints(trial, floor)
+    constraints = _constraints(trial, limits)
     if winner is not None and trial["validation"]:
         constraints["lost_race"] = float(trial["number"] != winner)
     result = optuna.create_trial(
@@ -45,22 +43,21 @@ def frozen(trial: Trial, space: Space, floor: float | None, winner: int | None =
 
 
 def intermediate_values(checks: Sequence[IntermediateValue]) -> dict[int, float]:
-    """Return the validation worst-group accuracy by Optuna step.
+    """Return the objective by Optuna step.
 
     The step is the percentage of the run that is done, because the length of an epoch differs between trials.
     """
-    return {round(100 * check["fraction"]): check["validation"]["worst_group"] for check in checks}
+    return {round(100 * check["fraction"]): objective(check["validation"]) for check in checks}
 
 
 def _objective_value(trial: Trial) -> float | None:
-    """Return the validation worst-group accuracy. As in Optuna, a pruned trial gets its last intermediate value."""
+    """Return the objective. As in Optuna, a pruned trial gets its last intermediate value."""
     scores = trial["checks"][-1]["validation"] if trial["state"] == "pruned" else trial["validation"]
-    return scores["worst_group"] if scores else None
+    return objective(scores) if scores else None
 
 
-def _constraints(trial: Trial, floor: float | None) -> dict[str, float]:
-    scores = trial["validation"]
-    return {"max_average_drop": shortfall(scores, floor)} if scores and floor is not None else {}
+def _constraints(trial: Trial, limits: Limits) -> dict[str, float]:
+    return excesses(trial, limits) if trial["validation"] else {}
 
 
 def _user_attrs(trial: Trial) -> dict[str, float | str]:
@@ -71,7 +68,7 @@ def _user_attrs(trial: Trial) -> dict[str, float | str]:
     return {}
 
 
-def tell(study: optuna.Study, storage: BaseStorage, trial: Trial, floor: float | None) -> None:
+def tell(study: optuna.Study, storage: BaseStorage, trial: Trial, limits: Limits) -> None:
     """Copy the state and results of `trial` to the unfinished Optuna trial with the same number in `study`."""
     study_id = storage.get_study_id_from_name(study.study_name)
     trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, trial["number"])
@@ -81,7 +78,7 @@ def tell(study: optuna.Study, storage: BaseStorage, trial: Trial, floor: float |
     if trial["state"] == "running":
         return
     running = optuna.Trial(study, trial_id)
-    for name, excess in _constraints(trial, floor).items():
+    for name, excess in _constraints(trial, limits).items():
         running.set_constraint(name, excess)
     for name, attribute in _user_attrs(trial).items():
         running.set_user_attr(name, attribute)

@@ -6,6 +6,7 @@ import optuna
 from optuna.trial import TrialState
 
 from jttm.search_spaces.optuna_trials import intermediate_values
+from jttm.trainables.metrics.scores import objective
 from jttm.trainables.store.records import IntermediateValue, Trial
 
 COMPLETE_TRIALS_BEFORE_PRUNING = 5
@@ -28,9 +29,7 @@ class Pruner:
         """Include `trial` in the medians, if it is complete and has intermediate values."""
         if trial["validation"] and trial["checks"]:
             values = intermediate_values(trial["checks"])
-            self._study.add_trial(
-                optuna.create_trial(value=trial["validation"]["worst_group"], intermediate_values=values)
-            )
+            self._study.add_trial(optuna.create_trial(value=objective(trial["validation"]), intermediate_values=values))
 
     def should_prune(self, checks: Sequence[IntermediateValue]) -> bool:
         """Return whether to stop a running trial that has reported the intermediate values `checks`."""

@@ -13,8 +13,9 @@ import numpy as np
 from jttm.search_spaces.dimensions import Space, random_settings
 from jttm.search_spaces.surrogate import Observation, Posterior, fit_posterior
 from jttm.trainables.config.parameters import Params
+from jttm.trainables.metrics.limits import Limits, qualifies
 from jttm.trainables.metrics.pooling import pooled_trials
-from jttm.trainables.metrics.scores import shortfall
+from jttm.trainables.metrics.scores import objective
 from jttm.trainables.store.records import Contender, Estimate, Trial
 
 MIN_TRIALS = 4  # with fewer, a race would cost about as much as the search
@@ -43,7 +44,7 @@ class Race:
     trials: Sequence[Trial]
     runs: Sequence[Trial] = ()  # the race runs that have ended
     seeds: Sequence[int] = ()  # one for each round
-    floor: float | None = None  # the lowest average accuracy that a best trial may have
+    limits: Limits = ()
     related: Sequence[Trial] = ()  # other methods' trials and race runs that are points of this space
 
     def rounds(self) -> list[list[Trial]]:
@@ -125,12 +126,11 @@ class Race:
         return [qualified[index] for index in order], ordered
 
     def _qualified(self, runs: Sequence[Trial]) -> list[Trial]:
-        """Return the complete trials that reach the floor and never diverged. Of those that share runs, the first."""
+        """Return the complete trials within the limits and never diverged. Of those that share runs, the first."""
         diverged = {run["number"] for run in runs if run["failure"] and run["failure"]["repeatable"]}
         by_runs: dict[tuple[str, ...], Trial] = {}
         for trial, with_runs in zip(self.trials, pooled_trials(self.trials, runs), strict=True):
-            scores = with_runs["validation"]
-            if scores and shortfall(scores, self.floor) <= 0 and trial["number"] not in diverged:
+            if qualifies(with_runs, self.limits) and trial["number"] not in diverged:
                 by_runs.setdefault(tuple(trial["runs"]), trial)
         return list(by_runs.values())
 
@@ -144,7 +144,7 @@ def _observations(trials: Iterable[Trial]) -> list[Observation]:
     for trial in trials:
         if trial["state"] == "complete":
             for key, seed, scores in zip(trial["runs"], trial["seeds"], trial["by_seed"], strict=True):
-                by_key.setdefault(key, Observation(trial["params"], seed, scores["worst_group"]))
+                by_key.setdefault(key, Observation(trial["params"], seed, objective(scores)))
     return list(by_key.values())
 
 

@@ -11,6 +11,7 @@ from jttm.search_spaces.dimensions import Space, distribution, grid_size, grid_v
 from jttm.search_spaces.optuna_trials import tell
 from jttm.trainables.config.parameters import Params
 from jttm.trainables.config.study_config import digest
+from jttm.trainables.metrics.limits import Limits
 from jttm.trainables.store.records import SearchPlan, Trial
 
 # With Optuna's default of 10, TPE would choose only 2 of a study's default 12 trials.
@@ -36,7 +37,7 @@ class Searcher:
         self._trials_in_study = 0
         self._untold: list[int] = []  # the numbers of the trials whose results Optuna has not been told
 
-    def suggest(self, earlier: Sequence[Trial], window: int | None, floor: float | None = None) -> Params | None:
+    def suggest(self, earlier: Sequence[Trial], window: int | None, limits: Limits = ()) -> Params | None:
         """Return the next trial's parameters, or None if they depend on a trial that is still running.
 
         `earlier` holds all of the method's trials so far, by number. Each suggestion must become the next of them.
@@ -45,7 +46,7 @@ class Searcher:
         which trials finish then has no effect, and the same seed gives the same search. Without one, TPE uses all
         results so far and never waits.
 
-        TPE treats an average accuracy below `floor` as a violated constraint.
+        TPE treats `limits` as constraints.
         """
         number = len(earlier)
         if self._grid:
@@ -64,7 +65,7 @@ class Searcher:
             if window is not None and len(ended) < len(needed):
                 return None
             for trial in ended:
-                tell(self._study, self._storage, trial, floor)
+                tell(self._study, self._storage, trial, limits)
                 self._untold.remove(trial["number"])
             self._study.sampler = optuna.samplers.TPESampler(
                 n_startup_trials=RANDOM_TRIALS_BEFORE_TPE, constant_liar=True, seed=self._seed_for(number)

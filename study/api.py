@@ -7,6 +7,8 @@ from contextlib import closing, nullcontext
 from typing import Any
 
 from jttm.study.driver.offline import switch_off_hub_telemetry
+from jttm.study.notebook import displayed
+from jttm.trainables.errors import InputError
 
 Folder = str | os.PathLike[str]
 Study = str | os.PathLike[str] | Mapping[str, Any]
@@ -14,19 +16,21 @@ Overrides = Sequence[str] | Mapping[str, Any]
 
 
 def init(
-    train: Folder,
+    train: Any,
     *,
-    validation: Folder | None = None,
-    test: Folder | None = None,
+    validation: Any = None,
+    test: Any = None,
     text: str | Sequence[str] | None = None,
     label: str | None = None,
     header: bool = True,
     encoding: str | None = None,
-) -> str:
+) -> Any:
     """Return the text of a commented study file for your data, with the text, label and group columns guessed.
 
+    A file cannot name a table in memory. Given one, it returns a dict with the same keys, which `run` takes.
+
     Args:
-        train: A table (CSV, TSV, JSON, Parquet or xlsx), or a glob of several.
+        train: A table (CSV, TSV, JSON, Parquet or xlsx), a glob of several, a DataFrame or a Dataset.
         validation: The validation table. Without it, validation rows are taken from `train`.
         test: The test table. Without it and `validation`, test rows are taken from `train`.
         text: The text column, or two for a sentence pair, in place of a guess.
@@ -38,9 +42,11 @@ def init(
         >>> Path("study.yaml").write_text(jttm.init("claims.csv", label="verdict"), encoding="utf-8")
     """
     switch_off_hub_telemetry()
+    from jttm.study.commands.init.acceptance import study_keys
     from jttm.study.commands.init.study_file import starter_study
 
-    return starter_study({"train": train, "validation": validation, "test": test}, text, label, header, encoding)
+    draft = starter_study({"train": train, "validation": validation, "test": test}, text, label, header, encoding)
+    return study_keys(draft) if draft.tables else draft.text()
 
 
 def check(study: Study, *, overrides: Overrides = (), estimate: bool = False) -> dict[str, Any]:
@@ -65,11 +71,32 @@ def check(study: Study, *, overrides: Overrides = (), estimate: bool = False) ->
     from jttm.study.commands.check import check_study
     from jttm.study.config.loading import load_settings
 
-    return check_study(load_settings(study, overrides), estimate)
+    return displayed(check_study(load_settings(study, overrides), estimate), "check")
+
+
+def discover(study: Any, *, overrides: Overrides = ()) -> dict[str, Any]:
+    """Rank the likely shortcuts in the training rows, and return what `jttm discover --json` prints.
+
+    Args:
+        study: A study as `check` takes it, or a labelled table: a path, a DataFrame or a Dataset.
+        overrides: Settings that replace the study's, as `{"discovery.ignore": ["awful"]}`.
+
+    Example:
+        >>> [shortcut["name"] for shortcut in jttm.discover("reviews.csv")["shortcuts"]]
+    """
+    switch_off_hub_telemetry()
+    from jttm.study.commands.discover import discover_shortcuts
+    from jttm.study.commands.init.from_data import guessed_study, is_data
+    from jttm.study.config.loading import load_settings
+
+    if is_data(study):
+        study = guessed_study(study, overrides, store=None, progress=False)
+        study["data"].pop("limit", None)
+    return displayed(discover_shortcuts(load_settings(study, overrides)), "discovery")
 
 
 def run(
-    study: Study,
+    study: Any,
     out: Folder,
     *,
     overrides: Overrides = (),
@@ -83,7 +110,8 @@ def run(
 
     Args:
         study: A study file's path, a preset's name (`fever`, `multinli`), or a dict with a study file's keys. In a
-            dict, a split may be a DataFrame or a `datasets.Dataset`.
+            dict, a split may be a DataFrame or a `datasets.Dataset`. Or a labelled table alone: its columns are then
+            guessed, its groups are found, and the study file is kept as `out`/study.yaml.
         out: The study folder, or an s3:// URI.
         overrides: Settings that replace the study's, as `{"search.trials": 4}` or `["search.trials=4"]`.
         progress: Show progress and warnings on standard error.
@@ -102,7 +130,9 @@ def run(
         >>> report["methods"]["jtt-m"]["params"]
     """
     switch_off_hub_telemetry()
+    from jttm.analysis.report.discovered import found_groups_lines
     from jttm.analysis.report.wording import count_text, printable
+    from jttm.study.commands.init.from_data import guessed_study, is_data
     from jttm.study.config.loading import load_settings
     from jttm.study.driver.address import cluster_address
     from jttm.study.driver.dashboard import require_dashboard_packages
@@ -112,8 +142,10 @@ def run(
     from jttm.trainables.store.store import Store
 
     store = Store(out)
-    settings = load_settings(study, overrides)
     cluster = cluster_address(address)
+    if is_data(study):
+        study = guessed_study(study, overrides, store, progress)
+    settings = load_settings(study, overrides)
     if dashboard and not cluster:
         require_dashboard_packages()
     driver = Driver(store, cluster, settings.tracking.model_dump(), dashboard)
@@ -121,7 +153,8 @@ def run(
         if progress:
             trials = count_text(sum(plan["trials"] for plan in manifest["searches"].values()), "trial")
             opening = f"Study {manifest['name']}: {trials} on {count_text(manifest['splits']['train']['rows'], 'row')}"
-            for line in [opening, *(f"Warning: {warning}" for warning in manifest["warnings"])]:
+            warnings = [f"Warning: {warning}" for warning in manifest["warnings"]]
+            for line in [*found_groups_lines(manifest["shortcuts"]), opening, *warnings]:
                 print(printable(line), file=sys.stderr)
         with live_progress(store) if progress else nullcontext(lambda: None) as watch:
             outcome = driver.run(watch)
@@ -129,7 +162,7 @@ def run(
     from jttm.analysis.report.summary import summarise
     from jttm.analysis.selection import Selection
 
-    return summarise(store, Selection.read(store), outcome)
+    return displayed(summarise(store, Selection.read(store), outcome), "report")
 
 
 def demo(out: Folder = "jttm-demo", *, progress: bool = True) -> dict[str, Any]:
@@ -143,7 +176,6 @@ def demo(out: Folder = "jttm-demo", *, progress: bool = True) -> dict[str, Any]:
         >>> jttm.demo()["methods"]["jtt-m"]["validation"]["worst_group"]
     """
     from jttm.study.data.demo import NOTICE, write_demo
-    from jttm.trainables.errors import InputError
     from jttm.trainables.store.store import Store
 
     store = Store(out)
@@ -182,7 +214,7 @@ def report(folder: Folder) -> dict[str, Any]:
     from jttm.study.commands.report import write_report
     from jttm.trainables.store.store import Store
 
-    return write_report(Store(folder))
+    return displayed(write_report(Store(folder)), "report")
 
 
 def compare(
@@ -206,7 +238,7 @@ def compare(
     """
     from jttm.study.commands.compare import compare_sources
 
-    return compare_sources(sources, pairs, metrics, seed, min_group_size)
+    return displayed(compare_sources(sources, pairs, metrics, seed, min_group_size), "compare")
 
 
 def predictions(folder: Folder) -> Any:
@@ -264,13 +296,23 @@ def audit(
     return audit_study(Store(folder), out, sample, review, options, overwrite)
 
 
-def export(folder: Folder, to: Folder, *, method: str | None = None) -> dict[str, Any]:
+def export(
+    folder: Folder,
+    to: Folder,
+    *,
+    method: str | None = None,
+    max_average_drop: float | None = None,
+    register: str | None = None,
+) -> dict[str, Any]:
     """Write the study's best model as a folder that plain transformers loads.
 
     Args:
         folder: The study folder, or its s3:// URI.
         to: A new or empty folder for the model.
         method: The method whose model to write. The default is the one that is best on validation.
+        max_average_drop: Write the model with the best worst group among those whose validation average is at most
+            this far below ERM's, such as 0.02. It may lie between ERM and a method that refits the last layer.
+        register: Also log the model to the study's MLflow store, and register it under this name.
 
     Returns:
         The model's method, trial, seed, and validation and test scores.
@@ -283,7 +325,14 @@ def export(folder: Folder, to: Folder, *, method: str | None = None) -> dict[str
     from jttm.trainables.store.files import user_path
     from jttm.trainables.store.store import Store
 
-    return export_model(Store(folder), user_path(to).resolve(), method)
+    store = Store(folder)
+    target = user_path(to).resolve()
+    description = export_model(store, target, method, max_average_drop)
+    if register is None:
+        return description
+    from jttm.study.commands.registry import register_model
+
+    return description | {"registered": register_model(store, target, register)}
 
 
 def evaluate(
@@ -319,7 +368,8 @@ def evaluate(
     models = [os.fspath(each) for each in (model, against) if each is not None]
     names = {str(name): str(target) for name, target in (label_map or {}).items()}
     page = user_path(out) if out else None
-    return evaluate_table(models, _source(file), study, overrides, names, page, trust_remote_code)
+    result = evaluate_table(models, _source(file), study, overrides, names, page, trust_remote_code)
+    return displayed(result, "evaluation")
 
 
 def _source(file: Any) -> Any:
@@ -340,7 +390,8 @@ def predict(
     encoding: str | None = None,
     overwrite: bool = False,
     probabilities: bool = False,
-) -> int:
+    as_dataframe: bool = False,
+) -> Any:
     """Label rows with an exported model. They are written in order, with a new column `prediction`.
 
     Args:
@@ -353,9 +404,10 @@ def predict(
         encoding: The encoding of a text file, such as "windows-1250". The default is to detect it.
         overwrite: Let `out` replace a file that has other content.
         probabilities: Also write a column `probability_LABEL` for each class.
+        as_dataframe: Return the rows as a pandas DataFrame, and write nothing.
 
     Returns:
-        The number of rows.
+        The number of rows, or the DataFrame.
 
     Example:
         >>> jttm.predict("model", "new.csv", "labelled.csv")
@@ -364,7 +416,10 @@ def predict(
     from jttm.study.commands.predict import predict_table
     from jttm.trainables.store.files import user_path
 
-    return predict_table(
+    if as_dataframe and out:
+        raise InputError("predict takes out or as_dataframe, not both")
+    rows: list[dict[str, Any]] | None = [] if as_dataframe else None
+    count = predict_table(
         user_path(model).resolve(),
         _source(file),
         user_path(out) if out else None,
@@ -374,7 +429,13 @@ def predict(
         encoding=encoding,
         overwrite=overwrite,
         probabilities=probabilities,
+        collected=rows,
     )
+    if rows is None:
+        return count
+    import pandas as pd
+
+    return pd.DataFrame(rows, file.index if isinstance(file, pd.DataFrame) and len(file) == count else None)
 
 
 def ui(folder: Folder, *, port: int | None = None) -> None:

@@ -12,7 +12,7 @@ from jttm.analysis.filtering import Distances
 from jttm.analysis.selection import Selection
 from jttm.trainables.config.parameters import Number
 from jttm.trainables.config.study_config import ThresholdScale
-from jttm.trainables.data.split import Floats, Ints
+from jttm.trainables.data.split import Floats, Ints, Split
 from jttm.trainables.errors import InputError, some
 from jttm.trainables.methods.outliers import THRESHOLD_RULES
 from jttm.trainables.methods.traits import needs_stage1
@@ -21,7 +21,7 @@ from jttm.trainables.store.store import Store
 
 DEFAULT_QUANTILE = 0.95
 # The columns of the audit's files. A text column with one of these names is renamed.
-RESERVED_COLUMNS = ("row", "label", "predicted", "group", "distance", "outlier", "wrong", "sample")
+RESERVED_COLUMNS = ("row", "label", "predicted", "group", "distance", "outlier", "score", "wrong", "sample")
 
 
 class NothingToAudit(InputError):
@@ -81,6 +81,21 @@ def score_labels(probability: Floats, texts: Sequence[Sequence[str]], labels: In
     return probability[rows] * label_probabilities(texts[0], texts[1], labels, rows)
 
 
+def shortcut_odds(train: Split, labels: Sequence[str]) -> Floats:
+    """Return the factor by which each row's attribute values alone change the odds of its label, if that is below 1.
+
+    A model that has learnt the shortcut doubts a small group's labels by this much, whether or not they are wrong.
+    """
+    counts = np.bincount(train.labels, minlength=len(labels)) + 1
+    overall = counts / (counts.sum() - counts)
+    factors = np.ones(len(train))
+    for rows in train.rows_by_value(labels).values():
+        counts = np.bincount(train.labels[rows], minlength=len(labels)) + 1
+        ratios = counts / (counts.sum() - counts) / overall
+        factors[rows] = np.minimum(factors[rows], ratios[train.labels[rows]])
+    return factors
+
+
 @dataclass(frozen=True)
 class Audit:
     """The outputs of one stage-1 epoch for every training row."""
@@ -115,13 +130,22 @@ class Audit:
 
     @property
     def columns(self) -> list[str]:
-        return ["row", *self.texts, "label", "predicted", "group", "distance", "outlier"]
+        return ["row", *self.texts, "label", "predicted", "group", "distance", "outlier", "score"]
+
+    @cached_property
+    def scores(self) -> Floats:
+        """How plausible each error's label is, from 0 to 1. Other rows have 1."""
+        errors = np.flatnonzero(self.seen.errors)
+        train = self.store.split("train")
+        scores = np.ones(len(train))
+        scores[errors] = score_labels(self.probability, list(self.texts.values()), self.seen.labels, errors)
+        odds = shortcut_odds(train, self.store.study_config().labels) ** (2 if len(self.texts) == 2 else 1)
+        return np.asarray(scores / (scores + (1 - scores) * odds))
 
     def ranked(self) -> Ints:
         """Return the indices of the errors, with the least plausible label first."""
         errors = np.flatnonzero(self.seen.errors)
-        scores = score_labels(self.probability, list(self.texts.values()), self.seen.labels, errors)
-        return errors[np.argsort(scores, kind="stable")]
+        return errors[np.argsort(self.scores[errors], kind="stable")]
 
     def records(self, indices: Ints) -> Iterator[dict[str, Any]]:
         """Yield a dict with the keys in `columns` for each of these training rows."""
@@ -137,5 +161,6 @@ class Audit:
                 "; ".join(train.groups[group] for group in np.flatnonzero(train.group_mask[index])),
                 round(float(self.seen.distances[index]), 4),
                 bool(outliers[index]),
+                float(f"{self.scores[index]:.4g}"),
             ]
             yield dict(zip(self.columns, values, strict=True))

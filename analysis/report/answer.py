@@ -4,6 +4,7 @@ from typing import Any
 
 from jttm.analysis.recommendation import BASELINE, against_erm
 from jttm.analysis.report.formats import Table
+from jttm.analysis.report.metrics import final_metrics
 from jttm.analysis.report.tables import Json
 from jttm.analysis.report.wording import MISSING, count_text, percent, points
 from jttm.analysis.selection import Selection
@@ -23,6 +24,8 @@ def recommend(store: Store, selection: Selection, state: StudyState) -> dict[str
     figures = against_erm(store, selection, run.trial["method"])
     others = [method for method in selection.best_trials if method != figures["method"]]
     sentences = [_choice_sentence(figures, others, state), *outcome_sentences(figures)]
+    if objective := store.study_config().objective:
+        sentences.insert(1, _objective_sentence(objective[0], final_metrics(selection, figures["split"]), figures))
     return figures | {"summary": " ".join(sentences), "next_step": _next_step(figures, store.manifest(), state)}
 
 
@@ -82,6 +85,17 @@ def changes_table(figures: Json | None) -> Table:
     return Table(title, ["", BASELINE, figures["method"], "change", "95% interval"], rows)
 
 
+def _objective_sentence(metric: str, metrics: Json, figures: Json) -> str:
+    values = {
+        method: figures[metric][key]
+        if metric in ("worst_group", "average")
+        else metrics["methods"].get(method, {}).get(metric)
+        for method, key in ((BASELINE, "erm"), (figures["method"], "accuracy"))
+    }
+    listed = ", ".join(f"{method} {percent(value)}%" for method, value in values.items() if value is not None)
+    return f"It was chosen by {metric}" + (f" ({figures['split']} split: {listed})." if listed else ".")
+
+
 def _against(change: Json) -> str:
     interval = "; 95% interval {} to {}".format(*map(points, change["interval"])) if change["interval"] else ""
     difference = f"{points(change['difference'])} points{interval}"
@@ -116,7 +130,12 @@ def _next_step(figures: Json, manifest: Manifest, state: StudyState) -> str:
     if state != "finished":
         return "Wait for the study to finish." if state == "running" else "Resume the study with the same command."
     if figures["method"] == BASELINE or figures["confirmed"]:
-        return f"If these losses are acceptable, export it: {EXPORT}" if figures["losers"] else f"Export it: {EXPORT}"
+        if not figures["losers"]:
+            return f"Export it: {EXPORT}"
+        smaller_loss = (
+            ". To give up less, add --max-average-drop 0.02" if figures["average"]["difference"] < -0.02 else ""
+        )
+        return f"If these losses are acceptable, export it: {EXPORT}{smaller_loss}"
     if BASELINE not in manifest["searches"]:
         return "Add erm to methods and run the study again, to see what is gained."
     if "test" not in manifest["splits"]:

@@ -1,6 +1,7 @@
 """Build the sentences, tables and page that show the result of `jttm evaluate`."""
 
 from jttm.analysis.report.audited import shorten
+from jttm.analysis.report.discovered import reliance_examples, reliance_table
 from jttm.analysis.report.formats import Table
 from jttm.analysis.report.tables import Json
 from jttm.analysis.report.templates import render
@@ -49,6 +50,7 @@ def evaluation_tables(result: Json) -> list[Table]:
     ]
     return [
         _groups_table(result),
+        reliance_table(result["reliance"]),
         *([_comparison_table(result["against"])] if result["against"] else []),
         Table("Each class against the others (%)", ["class", "rows", *CLASS_METRICS.values()], by_class),
         *(_error_rates_table(name, attribute) for name, attribute in result["attributes"].items()),
@@ -71,9 +73,17 @@ def mistakes_table(result: Json) -> Table:
 
 
 def evaluation_page(result: Json) -> str:
-    tables = evaluation_tables(result)
+    tables = [table for table in evaluation_tables(result) if table.rows]
+    examples = reliance_examples(result["reliance"])
     sentences = evaluation_sentences(result)
-    return render("evaluation", result=result, sentences=sentences, tables=tables, mistakes=mistakes_table(result))
+    return render(
+        "evaluation",
+        result=result,
+        sentences=sentences,
+        tables=tables,
+        mistakes=mistakes_table(result),
+        examples=examples,
+    )
 
 
 def _groups_table(result: Json) -> Table:

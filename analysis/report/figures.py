@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from jttm.analysis.filtering import Distances
+from jttm.analysis.report.metrics import most_flagged_class
 from jttm.analysis.report.tables import Json, most_reliable_scores
 from jttm.analysis.report.wording import printable
 from jttm.analysis.significance.inference import wilson_interval
@@ -80,6 +81,21 @@ def groups(report: Json) -> Figure:
     axes.set_yticks(range(len(shown)), [f"{_shorten(name)} ({sizes[name]:,}{notes.get(name, '')})" for name in shown])
     axes.set(xlim=(-1, 101), ylim=(len(shown) - 0.5, -0.5))
     axes.set_xlabel(f"{title} (%)" + (f", in the {MAX_GROUPS} worst groups" if len(shown) < len(names) else ""))
+    return _add_legend(figure)
+
+
+@_as_svg
+def trade_off(report: Json) -> Figure:
+    """Plot the worst group against the average and against false positives, from before a refit to after it."""
+    figure, [by_average, by_errors] = _create_panels(2, height=3.4)
+    flagged = most_flagged_class(next(iter(report["trade_off"].values())))
+    for method, curve in report["trade_off"].items():
+        style = _method_style(report, method) | {"linestyle": "-"}
+        worst = [100 * point["worst_group"] for point in curve]
+        by_average.plot([100 * point["average"] for point in curve], worst, **style)
+        by_errors.plot([100 * (point["false_positive_rate"][flagged] or 0) for point in curve], worst, **style)
+    by_average.set(xlabel="validation average (%)", ylabel=WORST_GROUP)
+    by_errors.set(xlabel=f"rows wrongly predicted as {_shorten(flagged)} (%)")
     return _add_legend(figure)
 
 

@@ -13,7 +13,7 @@ from jttm.trainables.metrics.scores import accuracy, best_epoch
 from jttm.trainables.store.records import Manifest, Run, Scores, Trial
 
 
-def model_card(manifest: Manifest, trial: Trial, run: Run, figures: Mapping[str, Any] | None) -> str:
+def model_card(manifest: Manifest, trial: Trial, run: Run, figures: Mapping[str, Any] | None, share: float) -> str:
     """Return the model card of one run of `trial`, as Markdown. `figures` compares its method with ERM."""
     model = manifest["recipe"]["model"]
     data = manifest["settings"]["data"]
@@ -32,6 +32,11 @@ def model_card(manifest: Manifest, trial: Trial, run: Run, figures: Mapping[str,
         f"{count_text(model['max_length'], 'token')}. Its labels are {', '.join(manifest['recipe']['labels'])}."
     )
     method = f"{trial['method']}: {method_description(method_traits(manifest, trial['method']))}"
+    if share != 1:
+        method += (
+            f" To limit the loss in average accuracy, the last layer is {share:.0%} the refitted one and "
+            f"{1 - share:.0%} the one before the refit."
+        )
     fingerprints = ", ".join(f"{name} {split['fingerprint']}" for name, split in manifest["splits"].items())
     sections = [
         "\n".join(["---", *front_matter, "---"]),

@@ -10,7 +10,9 @@ from jttm.analysis.filtering import Distances, best_jtt_m_trials, distances_by_s
 from jttm.analysis.report import figures, provenance, tables
 from jttm.analysis.report.answer import changes_table
 from jttm.analysis.report.audited import MAX_ROWS_SHOWN, errors_table
+from jttm.analysis.report.discovered import found_groups_lines, reliance_examples, reliance_table
 from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
+from jttm.analysis.report.metrics import extra_tests_table, metrics_tables, trade_off_table
 from jttm.analysis.report.race import race_sentences, race_table
 from jttm.analysis.report.templates import render
 from jttm.analysis.report.wording import (
@@ -27,7 +29,18 @@ from jttm.trainables.store.store import PAGE, TABLES, Store
 
 FORMATS = {"md": as_markdown, "csv": as_csv, "tex": as_latex}
 # An extended study may no longer have these tables. Their old files are then removed.
-OPTIONAL_TABLES = ("recommendation", "comparisons", "scores", "drop", "groups", "winners", "race")
+OPTIONAL_TABLES = (
+    "recommendation",
+    "comparisons",
+    "scores",
+    "drop",
+    "groups",
+    "winners",
+    "race",
+    "extra-tests",
+    "reliance",
+    "reliance-examples",
+)
 
 
 def write_page(
@@ -49,6 +62,11 @@ def write_page(
         "winners": tables.best_trials_table(report),
         "drop": tables.drop_table(report),
         "race": race_table(report),
+        **metrics_tables(report),
+        "reliance": reliance_table(report["reliance"], "erm"),
+        "reliance-examples": reliance_examples(report["reliance"]),
+        "trade-off": trade_off_table(report),
+        "extra-tests": extra_tests_table(report),
         "front": tables.front_table(report),
         "trials": tables.trials_table("Validation accuracy (%) of every trial", report["trials"]),
         "compute": provenance.compute_table(store, selection.trials),
@@ -62,7 +80,8 @@ def write_page(
     if selection.best_trials:
         all_tables["groups"] = tables.groups_table(report)
         svgs["groups"] = figures.groups(report)
-        svgs["history"] = figures.history_and_front(report, selection.floor)
+        floors = [limit.bound for limit in selection.limits if limit.metric == "average" and not limit.is_upper]
+        svgs["history"] = figures.history_and_front(report, max(floors, default=None))
         if searched:
             spaces = {
                 method: {name: dimension for name, dimension in plan["space"].items() if name in searched}
@@ -71,6 +90,9 @@ def write_page(
             svgs["slices"] = figures.slices(report, spaces)
         if importances:
             svgs["importances"] = figures.importances(report, importances)
+
+    if report["trade_off"]:
+        svgs["trade-off"] = figures.trade_off(report)
 
     outlier_methods = []
     for trial in best_jtt_m_trials(selection):
@@ -103,6 +125,7 @@ def write_page(
         tables=all_tables,
         figures={name: base64.b64encode(svg.encode()).decode() for name, svg in svgs.items()},
         outlier_methods=outlier_methods,
+        found_groups=list(found_groups_lines(report["shortcuts"])),
         races=race_sentences(report),
         cross_fitting=cross_fitting_note(report["methods"]),
     )

@@ -142,13 +142,20 @@ def settings_table(manifest: Manifest) -> Table:
     rows = [
         [
             section + key,
-            _without_folders(value) if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
+            _without_folders(value) if isinstance(value, str) else json.dumps(_brief(value), ensure_ascii=False),
         ]
         for section, values in sections.items()
         for key, value in values.items()
         if value not in (None, {})
     ]
     return Table("Settings and versions", ["key", "value"], rows, text_columns=(0, 1))
+
+
+def _brief(value: object) -> object:
+    """Return a setting without its empty keys, and without the folders of its paths."""
+    if isinstance(value, dict):
+        return {key: _brief(item) for key, item in value.items() if item is not None}
+    return _without_folders(value) if isinstance(value, str) else value
 
 
 def _without_folders(text: str) -> str:

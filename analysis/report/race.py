@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from jttm.analysis.report.formats import Table
 from jttm.analysis.report.tables import Json
-from jttm.analysis.report.wording import count_text, params_text, percent, points
+from jttm.analysis.report.wording import count_text, objective_title, params_text, percent, points
 
 Z_95 = 1.96
 
@@ -33,15 +33,15 @@ def _sentences(report: Json, name: str, race: Json) -> Iterator[str]:
     if race["filter_gain"]:
         trials = (trial for trial in report["trials"] if trial["method"] == name)
         is_unfiltered = any(trial["number"] == winner["trial"] and not trial["outliers"] for trial in trials)
-        yield _filter_sentence(race["filter_gain"], is_unfiltered)
+        yield _filter_sentence(race["filter_gain"], is_unfiltered, objective_title(report))
 
 
-def _filter_sentence(gain: Json, is_unfiltered: bool) -> str:
+def _filter_sentence(gain: Json, is_unfiltered: bool, objective: str) -> str:
     low = gain["mean"] - Z_95 * gain["deviation"]
     high = gain["mean"] + Z_95 * gain["deviation"]
     finding = "helped" if low > 0 else "did harm" if high < 0 else "had no clear effect"
     sentence = (
-        f"Leaving out errors {finding} on this data: in the best trial that does so, it changes worst-group accuracy "
+        f"Leaving out errors {finding} on this data: in the best trial that does so, it changes {objective} "
         f"by {points(gain['mean'])} points (95% interval {points(low)} to {points(high)})."
     )
     return sentence + (" The winner leaves out no errors, so it is plain JTT." if is_unfiltered else "")
@@ -53,7 +53,7 @@ def race_table(report: Json) -> Table:
         [
             name,
             str(contender["trial"]),
-            ", ".join(percent(run["worst_group"]) for run in contender["runs"]),
+            ", ".join(percent(run.get("objective", run["worst_group"])) for run in contender["runs"]),
             f"{percent(contender['mean'])} ± {percent(Z_95 * contender['deviation'])}",
             f"{contender['chance']:.0%}",
             params_text(params.get((name, contender["trial"]), {})),
@@ -63,5 +63,5 @@ def race_table(report: Json) -> Table:
         for contender in method["race"]["contenders"]
     ]
     header = ["method", "trial", "score on each seed", "estimated mean", "chance of being best", "parameters"]
-    title = "Validation worst-group accuracy (%) of the trials in each race, the winner first, with 95% intervals"
+    title = f"Validation {objective_title(report)} (%) of the trials in each race, the winner first, with 95% intervals"
     return Table(title, header, rows, text_columns=(0, 2, 5))

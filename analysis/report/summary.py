@@ -4,13 +4,16 @@ from contextlib import suppress
 from typing import Any
 
 from jttm.analysis.confirmed import study_results, why_untested
+from jttm.analysis.discovery.reliance import Suspects, find_reliance
 from jttm.analysis.report.answer import recommend
+from jttm.analysis.report.metrics import final_metrics
 from jttm.analysis.report.provenance import gpu_hours, read_runs
 from jttm.analysis.report.warnings import guessing_level, study_warnings
 from jttm.analysis.report.wording import comparison_notes
 from jttm.analysis.selection import Selection, front
 from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.declared import all_pairs
+from jttm.analysis.trade_off import trade_off
 from jttm.trainables.errors import Damaged
 from jttm.trainables.methods.traits import group_label_uses, method_traits
 from jttm.trainables.store.records import Activity, Manifest, MethodTraits, Trial
@@ -34,8 +37,14 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
     except Damaged as damage:
         untested = str(damage)
     recommendation = None
+    curves = {}
+    reliance = None
     with suppress(Damaged):  # the warnings or `untested` name the file
         recommendation = recommend(store, selection, activity["state"])
+        curves = trade_off(store, selection)
+        reliance = _reliance(store, selection)
+    objective = manifest["recipe"].get("objective") or ["worst_group", "maximize"]
+    declared_tests = manifest["settings"]["data"].get("extra_tests", {})
 
     runs_by_stage, damaged = read_runs(store)
     damaged += [str(Damaged(file, "it is cut off")) for file in store.damaged_trials()]
@@ -55,6 +64,7 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
         "error": activity["error"],
         "recommendation": recommendation,
         "warnings": warnings + manifest["warnings"] + activity["warnings"],
+        "labels": manifest["recipe"]["labels"],
         "groups": manifest["splits"]["validation"]["groups"],
         "guessing": guessing_level(manifest),
         "work": {f"{stage}_runs": sum("encoder" not in run for run in runs) for stage, runs in runs_by_stage.items()},
@@ -62,6 +72,12 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
         "trials": [_summarise_trial(trial) for trial in trials if trial["state"] != "running"],
         "front": [{"method": trial["method"], "number": trial["number"]} for trial in front(trials)],
         "methods": {name: _summarise_method(name, method_traits(manifest, name), selection) for name in methods},
+        "objective": dict(zip(("metric", "direction"), objective, strict=True)),
+        "metrics": final_metrics(selection, "validation" if untested else "test"),
+        "trade_off": curves,
+        "shortcuts": manifest.get("shortcuts"),
+        "reliance": reliance,
+        "extra_tests": {name: result for name, result in store.extra_tests().items() if name in declared_tests},
         "untested": untested,
         **compared,
     }
@@ -71,6 +87,19 @@ def declared_pairs(manifest: Manifest, tested: list[str]) -> list[list[str]]:
     """Return the pairs of confirm.comparisons in which both methods are `tested`. By default, return all pairs."""
     declared = manifest["settings"]["confirm"]["comparisons"]
     return all_pairs(tested) if declared is None else [pair for pair in declared if set(pair) <= set(tested)]
+
+
+def _reliance(store: Store, selection: Selection) -> dict[str, Any] | None:
+    """Return the rules and slices on which ERM's model fails in the validation split."""
+    run = selection.exportable().get("erm")
+    if run is None or not store.discovery().exists():
+        return None
+    manifest = store.manifest()
+    labels = store.split("validation").labels
+    columns = (column.to_pylist() for column in store.texts("validation").columns)
+    texts = dict(zip(manifest["settings"]["data"]["text"], columns, strict=True))
+    is_correct = store.stage2(run.key).predicted("validation") == labels
+    return find_reliance(Suspects.read(store.discovery()), manifest["recipe"]["labels"], labels, is_correct, texts)
 
 
 def _summarise_trial(trial: Trial) -> dict[str, Any]:
@@ -108,7 +137,7 @@ def _summarise_race(method: str, selection: Selection) -> dict[str, Any]:
     result = selection.races[method]
     by_seed = {
         trial["number"]: [
-            {"seed": seed, "worst_group": scores["worst_group"], "average": scores["average"]}
+            {"seed": seed} | {key: value for key, value in scores.items() if isinstance(value, float)}
             for seed, scores in zip(trial["seeds"], trial["by_seed"], strict=False)
         ]
         for trial in selection.trials

@@ -2,14 +2,16 @@
 
 import shutil
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from jttm.analysis.report import tables
 from jttm.analysis.report.answer import changes_table
 from jttm.analysis.report.audited import review_table, shorten
 from jttm.analysis.report.checked import attribute_sentence, detectable_sentence, estimate_sentences, sizes_table
+from jttm.analysis.report.discovered import found_groups_lines, reliance_table, shortcut_lines
 from jttm.analysis.report.evaluated import evaluation_sentences, evaluation_tables
 from jttm.analysis.report.formats import Table, as_text
+from jttm.analysis.report.metrics import extra_tests_table
 from jttm.analysis.report.race import race_sentences
 from jttm.analysis.report.tables import Json
 from jttm.analysis.report.wording import (
@@ -27,15 +29,18 @@ from jttm.trainables.errors import some
 
 MAX_ERRORS_SHOWN = 10
 
+Parts = Sequence[str | Table]
 
-def check_text(check: Json) -> str:
+
+def _check_parts(check: Json) -> Parts:
     lines = [
         f"Labels: {some(check['labels'], 30)}",
         f"Model: {check['model']['name']} (revision {check['model']['revision'][:12]})",
         f"Trials: {', '.join(f'{method} {count}' for method, count in check['trials'].items())}",
     ]
-    return _paragraphs(
+    return (
         _lines(lines),
+        _lines(found_groups_lines(check["shortcuts"])),
         sizes_table(check),
         _lines(attribute_sentence(name, association) for name, association in check["attributes"].items()),
         _lines(filter(None, [detectable_sentence(check["detectable"])])),
@@ -44,7 +49,18 @@ def check_text(check: Json) -> str:
     )
 
 
-def status_text(status: Json) -> str:
+def _discovery_parts(found: Json) -> Parts:
+    shortcuts = [
+        f"{_lines(shortcut_lines(shortcut, number))}\n  Under groups:  {printable(shortcut['yaml'])}"
+        for number, shortcut in enumerate(found["shortcuts"], start=1)
+    ]
+    opening = f"Likely shortcuts in {count_text(found['rows'], 'training row')}, the strongest first:"
+    if not shortcuts:
+        opening = f"No shortcut was found in {count_text(found['rows'], 'training row')}."
+    return _lines([opening]), *shortcuts, _warnings(found["warnings"])
+
+
+def _status_parts(status: Json) -> Parts:
     rows = [
         [
             name,
@@ -68,10 +84,10 @@ def status_text(status: Json) -> str:
     if status["dashboard"]:
         notes.append(f"Ray dashboard: {status['dashboard']}")
     header = ["method", "trials complete", "pruned", "failed", "best worst group (%)"]
-    return _paragraphs(_headline(status), Table("", header, rows), _lines(notes), _warnings(status["warnings"]))
+    return (_headline(status), Table("", header, rows), _lines(notes), _warnings(status["warnings"]))
 
 
-def report_text(report: Json) -> str:
+def _report_parts(report: Json) -> Parts:
     descriptions = [f"{name}: {method_description(method)}" for name, method in report["methods"].items()]
     failures = [
         f"{trial['method']} trial {trial['number']} failed: {trial['failure']}"
@@ -79,15 +95,17 @@ def report_text(report: Json) -> str:
         if trial["state"] == "failed"
     ]
     best_trials = tables.best_trials_table(report)
-    return _paragraphs(
+    return (
         _headline(report),
-        answer_text(report),
+        *_answer_parts(report),
+        reliance_table(report["reliance"], "erm"),
         _lines(descriptions),
         tables.groups_table(report, intervals=False) if best_trials.rows else "",
         best_trials,
         _lines(race_sentences(report)),
         _lines(filter(None, [cross_fitting_note(report["methods"])])),
         tables.drop_table(report),
+        extra_tests_table(report),
         _lines(failures),
         f"The study used {gpu_hours_text(report['gpu_hours'])}." if report["gpu_hours"] else "",
         tables.comparisons_table(report) if report["comparisons"] else _lines([no_verdict(report["untested"])]),
@@ -96,15 +114,19 @@ def report_text(report: Json) -> str:
 
 
 def answer_text(report: Json) -> str:
+    return _paragraphs(*_answer_parts(report))
+
+
+def _answer_parts(report: Json) -> Parts:
     """Return the recommendation, its table and the next step."""
     if not (recommendation := report["recommendation"]):
-        return ""
+        return ()
     next_step = f"Next: {recommendation['next_step']}"
-    return _paragraphs(_lines([recommendation["summary"]]), changes_table(recommendation), _lines([next_step]))
+    return (_lines([recommendation["summary"]]), changes_table(recommendation), _lines([next_step]))
 
 
-def compare_text(compared: Json) -> str:
-    return _paragraphs(
+def _compare_parts(compared: Json) -> Parts:
+    return (
         _lines(verdict_sentences(compared)),
         tables.comparisons_table(compared),
         tables.scores_table(compared),
@@ -112,11 +134,11 @@ def compare_text(compared: Json) -> str:
     )
 
 
-def evaluation_text(result: Json) -> str:
-    return _paragraphs(_lines(evaluation_sentences(result)), *evaluation_tables(result), _warnings(result["warnings"]))
+def _evaluation_parts(result: Json) -> Parts:
+    return (_lines(evaluation_sentences(result)), *evaluation_tables(result), _warnings(result["warnings"]))
 
 
-def audit_text(audit: Json) -> str:
+def _audit_parts(audit: Json) -> Parts:
     errors = audit["errors"]
     summary = (
         f"Stage 1 (seed {audit['seed']}, epoch {audit['epoch']}) gets {len(errors):,} of "
@@ -124,16 +146,31 @@ def audit_text(audit: Json) -> str:
         f"(threshold: {audit['threshold_scale']} {audit['threshold']:.4g})."
     )
     if audit["review"]:
-        return _paragraphs(_lines([summary]), review_table(audit["review"]), _warnings(audit["warnings"]))
+        return (_lines([summary]), review_table(audit["review"]), _warnings(audit["warnings"]))
     if audit["sampled"]:  # show no rows, because the review must be blind
         advice = (
             f"The sheet has {count_text(audit['sampled'], 'row')}. In its column `wrong`, write yes if the label is "
             "wrong and no if it is right. Then pass the sheet to --review."
         )
-        return _lines([summary, advice])
+        return [_lines([summary, advice])]
     if errors:
         summary += " The most suspicious labels come first. Use --out to write all errors to a file."
-    return _paragraphs(_lines([summary]), *map(_error_text, errors[:MAX_ERRORS_SHOWN]))
+    return (_lines([summary]), *map(_error_text, errors[:MAX_ERRORS_SHOWN]))
+
+
+PARTS: dict[str, Callable[[Json], Parts]] = {
+    "check": _check_parts,
+    "discovery": _discovery_parts,
+    "status": _status_parts,
+    "audit": _audit_parts,
+    "report": _report_parts,
+    "compare": _compare_parts,
+    "evaluation": _evaluation_parts,
+}
+
+
+def result_text(kind: str, result: Json) -> str:
+    return _paragraphs(*PARTS[kind](result))
 
 
 def _error_text(error: Json) -> str:

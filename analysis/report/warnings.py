@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from jttm.analysis.filtering import filter_warnings
 from jttm.analysis.selection import Selection
+from jttm.trainables.metrics.limits import Limit, depends_on_erm, qualifies
 from jttm.trainables.metrics.scores import mean_scores
 from jttm.trainables.store.records import Manifest, trial_name
 
@@ -33,22 +34,29 @@ def study_warnings(manifest: Manifest, selection: Selection) -> Iterator[str]:
         for trial in trials:
             if trial["failure"]:
                 yield f"{trial_name(trial)} failed: {trial['failure']['message']}"
-    yield from _average_drop_warnings(manifest, selection)
+    yield from _limit_warnings(manifest, selection)
     yield from _guessing_warnings(guessing_level(manifest), selection)
     yield from filter_warnings(selection)
 
 
-def _average_drop_warnings(manifest: Manifest, selection: Selection) -> Iterator[str]:
-    """Warn if search.max_average_drop rules out all of a method's trials, or cannot be applied."""
-    if selection.floor is not None:
-        for method in dict.fromkeys(trial["method"] for trial in selection.trials if trial["state"] == "complete"):
-            if method not in selection.best_trials:
-                yield (
-                    f"{method} has no best trial, because no trial has an average accuracy of at least "
-                    f"{selection.floor:.1%}; raise search.max_average_drop to allow a lower one"
-                )
-    elif manifest["settings"]["search"]["max_average_drop"] is not None and selection.best_trials:
-        yield "search.max_average_drop is not applied, because erm has no complete trial to measure the drop from"
+def _limit_warnings(manifest: Manifest, selection: Selection) -> Iterator[str]:
+    """Warn if the limits rule out all of a method's trials, or cannot be applied."""
+    for method in dict.fromkeys(trial["method"] for trial in selection.trials if trial["state"] == "complete"):
+        if selection.limits and method not in selection.best_trials:
+            bounds = " and ".join(map(_describe_limit, selection.limits))
+            keys = " or ".join(f"search.{limit.name}" for limit in selection.limits)
+            yield f"{method} has no best trial, because no trial has {bounds}; loosen {keys}"
+    if "erm" in selection.best_trials:
+        broken = [limit for limit in selection.limits if not qualifies(selection.best_trials["erm"], [limit])]
+        if broken:
+            yield f"erm does not have {' or '.join(map(_describe_limit, broken))}, as search.constraints asks"
+    elif depends_on_erm(manifest["settings"]["search"]) and selection.best_trials:
+        yield "search.max_average_drop and other limits measured from erm are not applied, as erm has no complete trial"
+
+
+def _describe_limit(limit: Limit) -> str:
+    metric = "an average accuracy" if limit.metric == "average" else limit.metric
+    return f"{metric} of at {'most' if limit.is_upper else 'least'} {limit.bound:.1%}"
 
 
 def _guessing_warnings(level: float, selection: Selection) -> Iterator[str]:

@@ -48,6 +48,14 @@ def metric_title(metric: str) -> str:
     return METRIC_TITLES.get(metric, metric)
 
 
+def objective_title(report: Mapping[str, Any]) -> str:
+    """Name what the search maximises."""
+    metric, direction = report["objective"]["metric"], report["objective"]["direction"]
+    if direction == "minimize":
+        return f"1 minus {metric}"
+    return "worst-group accuracy" if metric == "worst_group" else metric
+
+
 def group_title(group: str, all_scores: Iterable[Mapping[str, Any]]) -> str:
     """Return the group's name, with a note if min_group_size leaves it out of worst-group accuracy."""
     is_too_small = any(group in scores.get("too_small", ()) for scores in all_scores)

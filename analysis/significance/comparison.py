@@ -88,7 +88,14 @@ def _resample(results: Sequence[Results], metrics: Sequence[str], seed: int) -> 
     groups = {group_metric(name): index for index, name in enumerate(rows.groups) if group_metric(name) in metrics}
     generator = np.random.default_rng([seed, 0])
     runs = np.concatenate(list(correct.values()))
-    draws = resample_rows(runs, rows.group_mask, list(groups.values()), generator, min_group_size=rows.min_group_size)
+    draws = resample_rows(
+        runs,
+        rows.group_mask,
+        list(groups.values()),
+        generator,
+        min_group_size=rows.min_group_size,
+        weights=rows.weights,
+    )
     seed_counts = list(map(len, correct.values()))
     by_method = np.split(draws, np.cumsum(seed_counts)[:-1], axis=2)
     names = [*HEADLINE_METRICS, *groups]

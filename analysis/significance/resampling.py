@@ -17,12 +17,13 @@ def resample_rows(
     generator: np.random.Generator,
     draws: int = DRAWS,
     min_group_size: int = 1,
+    weights: Floats | None = None,
 ) -> Floats:
     """Return worst-group accuracy, average accuracy and the accuracy of each of `groups`, on resampled rows.
 
     `correct` is [runs, rows], and the result is [2 + len(groups), draws, runs]. Within a draw, all runs get the same
     rows, and each run's worst group is determined again. A row is replaced only by a row in exactly the same groups, so
-    each group keeps its size even if groups overlap.
+    each group keeps its size even if groups overlap. Such rows must have equal `weights` in the average.
 
     Resampling n rows shows only (n - 1)/n of their mean's variance, so the draws are spread out to make up for that.
     A row that is alone in its groups shows none. It varies by its distance from the mean that it is part of.
@@ -32,25 +33,28 @@ def resample_rows(
     strata = [correct[:, stratum_of.ravel() == index].T.astype(np.float32) for index in range(len(patterns))]
     sizes = group_mask.sum(axis=0)[:, None, None]
     group_means = (group_mask.T.astype(np.float32) @ correct.T)[:, None] / sizes  # [groups, 1, runs]
-    overall_mean = correct.mean(axis=1)
+    overall_mean = np.average(correct, 1, weights)
+    stratum_weights = np.ones(len(patterns))
+    if weights is not None:
+        stratum_weights[stratum_of.ravel()] = weights / weights.mean()
     block = max(1, MAX_CELLS_PER_BLOCK // max(*map(len, strata), runs * len(sizes)))
     result = np.empty((2 + len(groups), draws, runs))
     for start in range(0, draws, block):
         count = min(block, draws - start)
         by_group = np.zeros((len(sizes), count, runs))
         overall = np.zeros((count, runs))
-        for pattern, stratum in zip(patterns, strata, strict=True):
+        for pattern, stratum, weight in zip(patterns, strata, stratum_weights, strict=True):
             size = len(stratum)
             observed = stratum.sum(axis=0)
             if size == 1:
                 signs = generator.choice([-1.0, 1.0], (count, 1))
                 by_group[pattern] += observed + signs * (observed - group_means[pattern])
-                overall += observed + signs * (observed - overall_mean)
+                overall += weight * (observed + signs * (observed - overall_mean))
             else:
                 drawn = _times_drawn(size, count, generator).astype(np.float32) @ stratum
                 correct_counts = observed + (drawn - observed) * np.sqrt(size / (size - 1))
                 by_group[pattern] += correct_counts
-                overall += correct_counts
+                overall += weight * correct_counts
         by_group /= sizes
         worst = by_group[sizes.ravel() >= min_group_size].min(axis=0)
         result[:, start : start + count] = [worst, overall / rows, *by_group[list(groups)]]

@@ -26,6 +26,7 @@ class ScoredRows:
     group_mask: Flags  # [rows, groups]
     fingerprint: str | None = None
     min_group_size: int = 1
+    weights: Floats | None = None  # [rows], in the average; rows of the same groups have the same weight
 
     @property
     def counted(self) -> Flags:
@@ -53,7 +54,7 @@ class Results:
     @classmethod
     def of_predictions(cls, method: str, seeds: list[str], rows: ScoredRows, correct: Flags) -> Self:
         by_group = np.stack([correct[:, mask].mean(axis=1) for mask in rows.group_mask.T])
-        metrics = {"worst_group": by_group[rows.counted].min(axis=0), "average": correct.mean(axis=1)}
+        metrics = {"worst_group": by_group[rows.counted].min(axis=0), "average": np.average(correct, 1, rows.weights)}
         metrics |= dict(zip(map(group_metric, rows.groups), by_group, strict=True))
         return cls(method, seeds, metrics, rows, correct)
 

@@ -28,7 +28,7 @@ def audit_study(
         audit = Audit.of(store, Viewpoint.of(store, **options))
         rates = None
     if out and not overwrite:
-        check_replaceable(out, audit.columns, _unedited_row_test(audit))
+        check_replaceable(out, audit.columns[:-1], _unedited_row_test(audit))
     sample_size = write_sheet(audit, sample) if sample else None
     errors = list(audit.records(audit.ranked()))
     if out:
@@ -53,7 +53,10 @@ def _unedited_row_test(audit: Audit) -> Callable[[Record], bool]:
     columns = list(map(spreadsheet_text, audit.columns))
 
     def is_unedited(record: Record) -> bool:
-        has_same_columns = list(map(spreadsheet_text, record)) == columns
+        has_same_columns = list(map(spreadsheet_text, record)) in (
+            columns,
+            columns[:-1],
+        )  # earlier releases wrote no score
         return has_same_columns and spreadsheet_text(str(record["label"])) == label_of_row.get(str(record["row"]))
 
     return is_unedited
@@ -70,7 +73,11 @@ def _check_arguments(
             "leave out --seed, --epoch, --threshold and --sample"
         )
     if out:
-        inputs = [str(source) for source in (review, data["train"], data["validation"], data["test"]) if source]
+        inputs = [
+            str(source)
+            for source in (review, data.get("corrections"), data["train"], data["validation"], data["test"])
+            if source
+        ]
         check_out(out, "--out", inputs)
     if sample:
         check_out(sample, "--sample", [])

@@ -29,6 +29,7 @@ def check_study(settings: Settings, estimate: bool) -> dict[str, Any]:
         },
         "min_group_size": corpus.min_group_size,
         "attributes": associations(corpus),
+        "shortcuts": manifest["shortcuts"],
         "shared": shared_rows(corpus),
         "model": {key: manifest["recipe"]["model"][key] for key in ("name", "revision", "max_length")},
         "trials": {method: plan["trials"] for method, plan in manifest["searches"].items()},

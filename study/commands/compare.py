@@ -54,6 +54,7 @@ def compare_sources(
     if len(sources) == 1 and (manifest := sources[0].manifest):
         pairs = pairs or declared_pairs(manifest, [result.method for result in results])
         metrics = metrics or manifest["settings"]["confirm"]["metrics"]
+    pairs = pairs or _corrected_pairs(sources, names)
     if isinstance(metrics, str):
         metrics = [metrics]
     compared = compare(results, pairs, metrics, seed)
@@ -63,6 +64,15 @@ def compare_sources(
         prefix = f"{name}: " if len(sources) > 1 else ""
         warnings += [prefix + warning for warning in source.warnings]
     return compared | {"warnings": warnings + comparison_notes(compared["comparisons"])}
+
+
+def _corrected_pairs(sources: Sequence[_Source], names: Sequence[str]) -> Pairs | None:
+    """If two studies differ in data.corrections, pair each method of the second with the same one of the first."""
+    sheets = [source.manifest["settings"]["data"].get("corrections") for source in sources if source.manifest]
+    if len(sources) != 2 or len(set(sheets)) != 2:
+        return None
+    first, second = ([result.method for result in source.results] for source in sources)
+    return [[f"{names[1]}:{method}", f"{names[0]}:{method}"] for method in second if method in first] or None
 
 
 def _read_source(source: Any, number: int) -> _Source:

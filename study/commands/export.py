@@ -1,6 +1,6 @@
 """`jttm export`: write a study's best model as a transformers folder."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -8,29 +8,37 @@ from typing import Any
 from jttm.analysis.recommendation import against_erm
 from jttm.analysis.report.model_card import model_card
 from jttm.analysis.selection import Selection, Trained
-from jttm.study.commands.export_description import DESCRIPTION, EXPORT_FORMAT
+from jttm.analysis.trade_off import best_point
+from jttm.study.commands.export_description import DESCRIPTION, EXPORT_FORMAT, table_keys
 from jttm.trainables.errors import Damaged, InputError, unknown_name
-from jttm.trainables.metrics.scores import best_epoch
+from jttm.trainables.metrics.scores import best_epoch, score
+from jttm.trainables.store.before_refit import mix_weights, mixed_probabilities
 from jttm.trainables.store.files import DRAFT_PREFIX, json_bytes, new_draft_path, published, remove
+from jttm.trainables.store.records import Run, Scores
 from jttm.trainables.store.run_folder import RUN
 from jttm.trainables.store.store import Store
 
 
-def export_model(store: Store, target: Path, method: str | None) -> dict[str, Any]:
+def export_model(
+    store: Store, target: Path, method: str | None, max_average_drop: float | None = None
+) -> dict[str, Any]:
     """Export the best run of `method`, or the recommended one, to `target`. Return the contents of its jttm.json."""
     manifest = store.manifest()
     selection = Selection.read(store)
     best = _find_best_run(store, selection, method)
+    share = 1.0
+    if max_average_drop is not None:
+        best, share, _ = best_point(store, selection, method, max_average_drop)
     if target.exists() and (not target.is_dir() or not _is_empty(target)):
         raise InputError(f"{target} is not a new or empty folder, and export overwrites nothing; choose another folder")
     weights = store.weights(best.key)
     if not weights.exists() or not store.tokenizer().exists():
         raise InputError(f"the weights of {best.trial['method']} are not in {store}; `jttm run` restores them")
-    run = weights.run()
+    run = weights.run() if share == 1 else _mixed_run(store, best.key, share)
     data = manifest["settings"]["data"]
     figures = None
     with suppress(Damaged):  # another run's damaged predictions do not affect this model
-        figures = against_erm(store, selection, best.trial["method"])
+        figures = against_erm(store, selection, best.trial["method"], share)
     description = {
         "format": EXPORT_FORMAT,
         "study": manifest["name"],
@@ -38,9 +46,10 @@ def export_model(store: Store, target: Path, method: str | None) -> dict[str, An
         "trial": best.trial["number"],
         "params": best.trial["params"],
         "seed": best.seed,
+        "refit_share": share if "encoder" in run else None,
         "text": data["text"],
         "clean": data["clean"],
-        "table": _table_settings(manifest["settings"]),
+        "table": table_keys(manifest["settings"]),
         "max_length": manifest["recipe"]["model"]["max_length"],
         "trust_remote_code": manifest["recipe"]["model"].get("trust_remote_code", False),
         "validation": best_epoch(run["evaluations"])["validation"],
@@ -50,22 +59,23 @@ def export_model(store: Store, target: Path, method: str | None) -> dict[str, An
     with _filled(target) if target.exists() else published(target) as draft:
         weights.fetch(draft)
         (draft / RUN).unlink()
+        mix_weights(draft, share)
         store.tokenizer().fetch(draft)
         (draft / DESCRIPTION).write_bytes(json_bytes(description))
-        (draft / "README.md").write_text(model_card(manifest, best.trial, run, figures), encoding="utf-8")
+        (draft / "README.md").write_text(model_card(manifest, best.trial, run, figures, share), encoding="utf-8")
     return description
 
 
-def _table_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the study-file keys with which `jttm evaluate` finds a table's labels and groups."""
-    data = {key: settings["data"].get(key) for key in ("label", "label_map", "label_threshold", "unlabelled")}
-    # A study from a release without `rule` used the paper's.
-    groups = {
-        name: ({"rule": "paper"} if keys["words"] else {})
-        | {key: value for key, value in keys.items() if value is not None}
-        for name, keys in settings["groups"].items()
-    }
-    return {"data": data, "groups": groups, "min_group_size": settings.get("min_group_size", 1)}
+def _mixed_run(store: Store, key: str, share: float) -> Run:
+    """Return a refitted run's record, with the scores of the mix in which the new last layer has this share."""
+    folder = store.stage2(key)
+    run = folder.run()
+
+    def scores(split: str) -> Scores:
+        return score(store.split(split), mixed_probabilities(folder, split, share).argmax(axis=1))
+
+    evaluation = run["evaluations"][0] | {"validation": scores("validation")}
+    return run | {"evaluations": [evaluation], "test": scores("test") if run["test"] else None}
 
 
 def _is_empty(folder: Path) -> bool:

@@ -1,11 +1,12 @@
 """Read jttm.json, the file from which `jttm predict` learns how an exported model reads texts."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from jttm.study.config.schema import Names
+from jttm.study.config.schema import Attribute, Names
 from jttm.trainables.errors import InputError
 from jttm.trainables.store.files import read_json
 
@@ -21,6 +22,18 @@ class Description(BaseModel):
     clean: Literal["fever"] | None = None
     trust_remote_code: bool = False
     table: dict[str, Any] = {}  # study-file keys; earlier releases did not write it
+
+
+def table_keys(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the keys of a study's stored settings with which `jttm evaluate` finds a table's labels and groups."""
+    data = {key: settings["data"].get(key) for key in ("label", "label_map", "label_threshold", "unlabelled")}
+    groups = {
+        name: Attribute.model_validate(keys).model_dump(exclude_none=True) for name, keys in settings["groups"].items()
+    }
+    for keys in groups.values():
+        if "words" in keys:
+            keys.setdefault("rule", "paper")  # a study from a release without `rule` used the paper's
+    return {"data": data, "groups": groups, "min_group_size": settings.get("min_group_size", 1)}
 
 
 def read_description(folder: Path) -> Description:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,10 +37,12 @@ def predict_table(
     encoding: str | None,
     overwrite: bool,
     probabilities: bool,
+    collected: list[Record] | None,
 ) -> int:
     """Write each row of `source` with its prediction to `out` or standard output, and return the number of rows.
 
-    The table is read twice, so that a bad row raises InputError before any output is written.
+    The table is read twice, so that a bad row raises InputError before any output is written. With `collected`, the
+    rows are appended to it in place of being written.
     """
     description = read_description(folder)
     if description.trust_remote_code and not trust_remote_code:
@@ -59,7 +61,8 @@ def predict_table(
     if taken := [name for name in class_columns if name in scan.column_names]:
         raise InputError(f"{source} already has a column {taken[0]!r}, which predict would overwrite; rename it")
     names = [*scan.column_names, *class_columns, PREDICTION, PROBABILITY]
-    with row_writer(out, names) as write, _show_progress(scan.rows, progress) as advance:
+    writer = row_writer(out, names) if collected is None else nullcontext(collected.append)
+    with writer as write, _show_progress(scan.rows, progress) as advance:
         for rows, _, text_columns in _read_texts(source, request, description.clean):
             for row, values in zip(rows, classifier.probabilities(text_columns), strict=True):
                 by_class = {name: round(float(value), 6) for name, value in zip(class_columns, values, strict=False)}

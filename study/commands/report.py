@@ -52,7 +52,7 @@ def _compute_importances(trials: list[Trial], space: Space, names: list[str]) ->
     try:
         with warnings.catch_warnings(action="ignore"):
             study = optuna.create_study(direction="maximize")
-            study.add_trials([frozen(trial, space, floor=None) for trial in trials])
+            study.add_trials([frozen(trial, space, limits=()) for trial in trials])
             evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=target_quantile)
             return optuna.importance.get_param_importances(study, evaluator=evaluator, params=names)
     finally:

@@ -1,6 +1,6 @@
 """Load a saved transformers classifier, and apply it to a table's texts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from jttm.study.data.findings import count_unknown
@@ -46,6 +46,11 @@ class TableClassifier:
         self._unknown_tokens += unknown
         self._all_tokens += total
         return predict(self._model, tokens, self._runtime).probabilities
+
+    def word_vectors(self) -> Callable[[Sequence[str]], Floats]:
+        from jttm.trainables.models.word_vectors import WordVectors
+
+        return WordVectors(self._model.network, self._tokenizer)
 
     def warnings(self) -> Iterator[str]:
         share = self._unknown_tokens / max(1, self._all_tokens)

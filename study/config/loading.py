@@ -4,6 +4,7 @@ import json
 import os
 import typing
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from jttm.analysis.significance.declared import check_pairs
 from jttm.search_spaces.presets import preset_names, preset_text
+from jttm.study.config.naming import DEFAULT_NAME, study_name
 from jttm.study.config.schema import SPLITS, Section, Settings
 from jttm.study.config.servers import check_servers
 from jttm.study.config.yaml_text import parse_yaml, read_yaml
@@ -20,7 +22,7 @@ from jttm.study.io.in_memory import InMemory
 from jttm.study.io.paths import named_files
 from jttm.trainables.errors import InputError, unknown_name
 from jttm.trainables.methods.builtin import METHODS_AND_ALIASES
-from jttm.trainables.methods.loading import forget_loaded_methods, load_method, locate_method
+from jttm.trainables.methods.loading import forget_loaded_methods, load_method, locate_source
 from jttm.trainables.store.files import user_path
 from jttm.trainables.store.storage import is_uri, storage_path
 
@@ -34,23 +36,46 @@ def load_settings(study: StudySource, overrides: Overrides = (), allow_race: boo
     """Return a study's settings. Without `allow_race`, they are those of `search.strategy: single`."""
     tree, folder, default_name = _read(study)
     overridden = set()
-    for key, value in _pairs(overrides):
-        _assign(tree, key, value)
+    for key, value in override_pairs(overrides):
+        _expand_auto(tree)
+        assign(tree, key, value)
         overridden.add(key)
     # A key without a value, as when the lines below it are commented out, gets its default.
-    tree = {"name": default_name} | {key: value for key, value in tree.items() if value is not None or key == "data"}
+    tree = {key: value for key, value in tree.items() if value is not None or key == "data"}
+    has_default_name = "name" not in tree
+    _expand_auto(tree)
+    finds_groups = isinstance(tree.get("groups"), dict) and any(map(_is_auto, tree["groups"].values()))
+    if finds_groups:
+        tree["groups"] = {name: keys for name, keys in tree["groups"].items() if not _is_auto(keys)}
+    tree = {"name": default_name} | tree
     written = _validate(tree)
+    tree["data"]["extra_tests"] = written.data.model_dump(exclude_none=True)["extra_tests"]
     if written.search.strategy == "race" and allow_race:
         _add_race_defaults(tree)
     elif written.search.strategy == "race":
         tree["search"]["strategy"] = "single"
     _resolve_paths(tree, folder, overridden)
-    folders = [Path.cwd(), folder] if "methods" in overridden else [folder]
-    tree["methods"] = [locate_method(entry, folders) for entry in written.methods]
+    for key, entries in (("methods", written.methods), ("metrics", written.metrics)):
+        folders = [Path.cwd(), folder] if key in overridden else [folder]
+        tree[key] = [locate_source(entry, folders, key) for entry in entries]
+    if has_default_name and default_name.lower() == DEFAULT_NAME:
+        tree["name"] = study_name(tree["data"].get("dataset") or tree["data"]["train"])
     settings = _validate(tree)
+    settings._finds_groups = finds_groups
+    settings._has_default_name = has_default_name
     settings._has_preset_strategy = _is_preset(study) and not overridden & {"search", "search.strategy"}
     _check_across_keys(settings)
     return settings
+
+
+def _is_auto(value: object) -> bool:
+    return isinstance(value, str) and value.strip().lower() == "auto"
+
+
+def _expand_auto(tree: dict[str, Any]) -> None:
+    """`groups: auto` is short for one entry, under any name, whose value is `auto`."""
+    if _is_auto(tree.get("groups")):
+        tree["groups"] = {"found": "auto"}
 
 
 def _add_race_defaults(tree: dict[str, Any]) -> None:
@@ -67,7 +92,7 @@ def _is_preset(study: StudySource) -> bool:
 def _read(study: StudySource) -> tuple[dict[str, Any], Path, str]:
     """Return the study's keys, the folder that its paths are relative to, and its default name."""
     if isinstance(study, Mapping):
-        return _copy(study), Path.cwd(), "study"
+        return _copy(study), Path.cwd(), DEFAULT_NAME
     if _is_preset(study):
         return parse_yaml(preset_text(str(study)), str(study)), Path.cwd(), str(study)
     path = user_path(study)
@@ -100,7 +125,7 @@ def _is_table(value: object) -> bool:
     return not isinstance(value, str | int | float | os.PathLike | None)
 
 
-def _pairs(overrides: Overrides) -> Iterator[tuple[str, Any]]:
+def override_pairs(overrides: Overrides) -> Iterator[tuple[str, Any]]:
     if isinstance(overrides, Mapping):
         yield from _copy(dict(overrides)).items()
         return
@@ -111,7 +136,7 @@ def _pairs(overrides: Overrides) -> Iterator[tuple[str, Any]]:
         yield key.strip(), parse_yaml(value, f"--set {key}")
 
 
-def _assign(tree: dict[str, Any], key: str, value: object) -> None:
+def assign(tree: dict[str, Any], key: str, value: object) -> None:
     *parents, last = key.split(".")
     for depth, parent in enumerate(parents, start=1):
         if tree.get(parent) is None:
@@ -147,10 +172,22 @@ def _explain(problem: ErrorDetails) -> str:
 
 def _keys_at(place: Sequence[str]) -> list[str]:
     section: Any = Settings
+    is_entry = False
     for key in place:
-        is_section = isinstance(section, type) and issubclass(section, Section)
-        section = section.model_fields[key].annotation if is_section else typing.get_args(section)[1]
+        if key in section.model_fields and not is_entry:
+            annotation = section.model_fields[key].annotation
+            section = _section_in(annotation)
+            is_entry = section is not annotation  # the next key is a name that the user chose
+        else:
+            is_entry = False
     return [field.alias or name for name, field in section.model_fields.items()]
+
+
+def _section_in(annotation: Any) -> Any:
+    """Return the Section class that a type such as `dict[str, Attribute]` holds, or None."""
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(_section_in, typing.get_args(annotation))), None)
 
 
 def _resolve_paths(tree: dict[str, Any], folder: Path, overridden: set[str]) -> None:
@@ -159,17 +196,20 @@ def _resolve_paths(tree: dict[str, Any], folder: Path, overridden: set[str]) -> 
     A path is relative to `folder`. One in an override is first looked for in the working directory.
     """
 
-    def resolve(section: str, key: str, may_be_on_hub: bool) -> None:
-        written = tree.get(section, {}).get(key)
+    def resolve(*place: str, may_be_on_hub: bool = False) -> None:
+        section = reduce(lambda keys, key: keys.get(key, {}), place[:-1], tree)
+        key = ".".join(place)
+        written = section.get(place[-1])
         if written is None or isinstance(written, InMemory):
             return
         if "\0" in str(written):
-            raise InputError(f"{section}.{key} holds a NUL character; in double quotes, write each \\ of a path twice")
-        bases = [Path.cwd(), folder] if f"{section}.{key}" in overridden else [folder]
+            raise InputError(f"{key} holds a NUL character; in double quotes, write each \\ of a path twice")
+        is_overridden = any(".".join(place[:depth]) in overridden for depth in range(2, len(place) + 1))
+        bases = [Path.cwd(), folder] if is_overridden else [folder]
         paths = [base / user_path(str(written)) for base in bases]
         found = [path for path in paths if (os.path.isdir(path) if may_be_on_hub else named_files(path))]  # noqa: PTH112
         if found or not may_be_on_hub or str(written).startswith((".", "/", "~")):
-            tree[section][key] = str((found or paths)[0].resolve())
+            section[place[-1]] = str((found or paths)[0].resolve())
 
     if (cache := tree.get("stage1_cache")) is not None and not is_uri(str(cache)):
         base = Path.cwd() if "stage1_cache" in overridden else folder
@@ -178,12 +218,16 @@ def _resolve_paths(tree: dict[str, Any], folder: Path, overridden: set[str]) -> 
     resolve("data", "dataset", may_be_on_hub=True)
     if tree["data"].get("dataset") is None:
         for split in SPLITS:
-            resolve("data", split, may_be_on_hub=False)
+            resolve("data", split)
+    resolve("data", "corrections")
+    for name in tree["data"]["extra_tests"]:
+        resolve("data", "extra_tests", name, "file")
 
 
-def _method_names(sources: Sequence[str]) -> list[str]:
+def _method_names(settings: Settings) -> list[str]:
     """Import the methods, and return their names."""
-    if not set(sources) <= METHODS_AND_ALIASES.keys():
+    sources = settings.methods
+    if settings.metrics or not set(sources) <= METHODS_AND_ALIASES.keys():
         forget_loaded_methods()  # the user may have edited them since this process last read a study
     names = [load_method(source).name for source in sources]
     folded = [name.lower() for name in names]  # they become folder names, which some file systems do not tell apart
@@ -194,7 +238,7 @@ def _method_names(sources: Sequence[str]) -> list[str]:
 
 
 def _check_across_keys(settings: Settings) -> None:
-    methods = _method_names(settings.methods)
+    methods = _method_names(settings)
     data = settings.data
     if data.dataset is None and (data.subset or data.revision):
         raise InputError("data.subset and data.revision need data.dataset; set it, or remove them")
@@ -213,6 +257,12 @@ def _check_across_keys(settings: Settings) -> None:
         raise InputError(f"resources.gpus is {gpus:g}, but a trial trains on one GPU; more GPUs run more trials")
     if settings.search.max_average_drop is not None and "erm" not in methods:
         raise InputError("search.max_average_drop is measured against ERM, so methods must list erm")
+    for metric, constraint in settings.search.constraints.items():
+        bounds = constraint.model_dump(exclude_none=True)
+        if not bounds:
+            raise InputError(f"search.constraints.{metric} needs min, max, max_below_erm or max_above_erm")
+        if bounds.keys() - {"min", "max"} and "erm" not in methods:
+            raise InputError(f"search.constraints.{metric} is measured against ERM, so methods must list erm")
     percentages = [round(100 * fraction, 6) for fraction in settings.search.prune_at]
     if len(set(percentages)) < len(percentages) or any(percentage % 1 for percentage in percentages):
         raise InputError("search.prune_at takes distinct fractions in whole hundredths, as in [0.25, 0.5, 0.75]")

@@ -21,6 +21,7 @@ SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[str, ...] = ("train", "validation", "test")
 DecimalMark = Literal[".", ",", "either"]
 WordRule = Literal["unicode", "paper"]
+TextFeature = Literal["capital word", "mostly capitals", "no capitals", "digits", "url", "emoji"]
 
 
 def _as_text(value: object) -> object:
@@ -59,6 +60,10 @@ def _for_each_split(value: object) -> object:
     return value if isinstance(value, dict) else dict.fromkeys(SPLITS, value)
 
 
+def _as_extra_test(value: object) -> object:
+    return value if isinstance(value, dict) else {"file": value}
+
+
 def _as_list(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
@@ -95,7 +100,36 @@ class Division(DataSection):
     values: dict[str, SplitName | None] = {}
     validation: float | None = Field(default=None, gt=0, lt=1)
     test: float | None = Field(default=None, ge=0, lt=1)
+    min_group_rows: int | None = Field(default=None, ge=1)
     keep_together: Annotated[list[Name], BeforeValidator(_as_list)] = []
+
+
+class Attribute(Section):
+    """An entry of `groups`: an attribute given by the texts, by one column, or by several columns."""
+
+    words: Any = None
+    within: Names | None = Field(default=None, alias="in")
+    rule: WordRule | None = None
+    contains: Names | None = None
+    has: TextFeature | None = None
+    length: Bounds | None = None
+    characters: Bounds | None = None
+    overlap: Bounds | None = None
+    column: Name | None = None
+    several: bool | None = None
+    values: Annotated[list[Label], Field(min_length=1), BeforeValidator(_as_list)] | None = None
+    ranges: Bounds | None = None
+    columns: Names | None = None
+    threshold: float | None = None
+    each: Annotated[dict[Name, "Attribute"], Field(min_length=1)] | None = None
+
+
+class ExtraTest(Section):
+    """An entry of `data.extra_tests`. `labels` gives the file's name for each of the study's labels that differs."""
+
+    file: Name
+    labels: dict[Label, Label] = {}
+    groups: dict[Name, Attribute] | None = None  # the default is the study's
 
 
 class Data(DataSection):
@@ -117,6 +151,8 @@ class Data(DataSection):
     label_threshold: float | None = None
     unlabelled: Annotated[list[Label], BeforeValidator(_as_list)] | None = None
     clean: Literal["fever"] | None = None
+    corrections: Name | None = None
+    extra_tests: dict[Name, Annotated[ExtraTest, BeforeValidator(_as_extra_test)]] = {}
     split: Division = Division()
     limit: Annotated[dict[str, Annotated[int, Field(ge=1)]], BeforeValidator(_for_each_split)] = {}
     seed: int = Field(default=0, ge=0, lt=2**31)
@@ -126,18 +162,10 @@ class Data(DataSection):
         return {name: source for name in SPLITS if (source := getattr(self, name)) is not None}
 
 
-class Attribute(Section):
-    """An entry of `groups`: an attribute given by words, a text's length, one column, or several columns."""
+class Discovery(DataSection):
+    """`discovery`: how shortcuts are looked for."""
 
-    words: Any = None
-    within: Names | None = Field(default=None, alias="in")
-    rule: WordRule | None = None
-    length: Bounds | None = None
-    column: Name | None = None
-    several: bool | None = None
-    ranges: Bounds | None = None
-    columns: Names | None = None
-    threshold: float | None = None
+    ignore: Annotated[list[Annotated[Label, Field(min_length=1)]], BeforeValidator(_as_list)] = []
 
 
 class Model(Section):
@@ -150,6 +178,15 @@ class Model(Section):
     trust_remote_code: bool = False
 
 
+class Constraint(Section):
+    """An entry of `search.constraints`: the bounds on one metric of a method's best trial."""
+
+    min: float | None = None
+    max: float | None = None
+    max_below_erm: float | None = Field(default=None, ge=0)
+    max_above_erm: float | None = Field(default=None, ge=0)
+
+
 class Search(Section):
     """`search`: the hyperparameter search of each method."""
 
@@ -158,6 +195,9 @@ class Search(Section):
     seeds: int = Field(default=1, ge=1, le=100)
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     threshold_scale: ThresholdScale = "quantile"
+    objective: Name = "worst_group"
+    direction: Literal["maximize", "minimize"] | None = None
+    constraints: dict[Name, Constraint] = {}
     max_average_drop: float | None = Field(default=None, ge=0, lt=1)
     pruner: Literal["none", "median"] = "none"
     prune_at: Annotated[
@@ -197,12 +237,14 @@ class Settings(Section):
     seed: int = Field(default=0, ge=0, lt=2**31)
     data: Data
     groups: dict[Name, Attribute] = {}
+    discovery: Discovery = Discovery()
     min_group_size: int = Field(default=1, ge=1)
     model: Model = Model()
     # jttm.trainables validates `training`, `stage1` and `search.space`, so that a user's Tuner gets the same checks.
     training: dict[str, Any] = {}
     stage1: dict[str, Any] = {}
     methods: Names = ["erm", "jtt", "jtt-m"]
+    metrics: Annotated[list[Name], BeforeValidator(_as_list)] = []
     search: Search = Search()
     confirm: Confirm = Confirm()
     resources: Resources = Resources()
@@ -212,3 +254,5 @@ class Settings(Section):
     stage1_cache: Name | None = None
 
     _has_preset_strategy: bool = False
+    _has_default_name: bool = False
+    _finds_groups: bool = False  # `groups` has `auto`

@@ -10,35 +10,25 @@ Each attribute class has the same members:
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 
-from jttm.study.config.schema import Attribute, Data, Settings, WordRule
-from jttm.study.data.categories import Coded, Spellings, read_categories, sort_names
-from jttm.study.data.groups import MAX_GROUPS
+from jttm.study.config.schema import WordRule
+from jttm.study.data.categories import Coded, Spellings, name_key, read_categories, sort_names
+from jttm.study.data.groups import MAX_GROUPS, levels_of, zip_columns
 from jttm.study.data.numbers import NumberReader
 from jttm.study.data.texts import is_null, texts
 from jttm.study.data.value_lists import has_real_lists, read_lists
-from jttm.study.data.words import WORD_LISTS, split_at_breaks, unicode_words_of, words_of
+from jttm.study.data.words import spaced_words, unicode_words_of, words_of
 from jttm.study.io.columns import Columns
 from jttm.trainables.data.split import Flags
 from jttm.trainables.errors import InputError, some
 
 MISSING = "(missing)"
-DEFAULT_THRESHOLD = 0.5
-DEFAULT_WORD_RULE: WordRule = "unicode"
 MIN_MISSED_SHARE = 0.01  # the paper's rule gets a warning if it misses this share of the rows that have a word
-# The keys that define each kind of attribute, and the optional keys that go with them.
-_KINDS = [
-    ({"words"}, {"in", "rule"}),
-    ({"length"}, {"in"}),
-    ({"column"}, {"several"}),
-    ({"column", "ranges"}, set()),
-    ({"columns"}, {"threshold"}),
-]
 
 
 @dataclass(frozen=True)
@@ -69,7 +59,7 @@ class WordAttribute:
         return Coded([f"no {self.name}", self.name, MISSING], codes)
 
     def _has_phrase(self, text: str) -> bool:
-        spaced = _spaced_words(text, self.rule)
+        spaced = spaced_words(text, self.rule)
         return any(phrase in spaced for phrase in self.phrases)
 
     def levels(self, seen: Collection[str]) -> list[str]:
@@ -86,16 +76,41 @@ class WordAttribute:
             )
 
 
+@dataclass(frozen=True)
+class TextAttribute:
+    """Whether any of a row's texts passes a test. The levels are "no NAME" and "NAME"."""
+
+    name: str
+    columns: list[str]
+    test: Callable[[str], object]
+    key = "in"
+
+    def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
+        has_text, by_row = _read_texts(columns, self.columns, rows)
+        codes = np.full(len(has_text), 2)
+        codes[has_text] = [any(map(self.test, row)) for row in by_row]
+        return Coded([f"no {self.name}", self.name, MISSING], codes)
+
+    def levels(self, seen: Collection[str]) -> list[str]:
+        return _add_missing_level([f"no {self.name}", self.name], seen)
+
+    def warnings(self) -> Iterator[str]:
+        yield from ()
+
+
 @dataclass
 class ColumnAttribute:
     """The value of one categorical column. The levels are the values that occur.
 
     In a column of lists, a row's value is the tuple of its names, so it can be in several groups, or "no NAME".
+    With `kept`, every other value becomes "other NAME".
     """
 
     name: str
     columns: list[str]
     holds_lists: bool  # it becomes true with the first split that has a list of several values
+    kept: Sequence[str] | None = None
+    seen: set[str] = field(default_factory=set)  # the `name_key` of every value so far
     spellings: Spellings = field(default_factory=Spellings)
     key = "column"
 
@@ -112,6 +127,10 @@ class ColumnAttribute:
 
     def _unify(self, raw: Coded, columns: Columns) -> Coded:
         column = self.columns[0]
+        if self.kept is not None:
+            self.seen.update(name_key(value) for value in raw.values if value)
+            kept = {name_key(value): value for value in self.kept} | {"": ""}
+            return raw.mapped(lambda value: kept.get(name_key(value or ""), f"other {self.name}"))
         if len(raw.values) > 10 * MAX_GROUPS:  # merging spellings would not bring so many within the limit
             raise InputError(
                 f"{columns.source}: {column!r} has {len(raw.values):,} different values, and the limit for groups is "
@@ -125,6 +144,8 @@ class ColumnAttribute:
     def warnings(self) -> Iterator[str]:
         if merged := self.spellings.merged():
             yield f"groups.{self.name}: values that differ only in case or spaces were merged: {some(merged)}"
+        if self.seen and (unused := [repr(value) for value in self.kept or () if name_key(value) not in self.seen]):
+            yield f"groups.{self.name}.values: no row has {some(unused)}; check the spelling"
 
 
 @dataclass(frozen=True)
@@ -164,24 +185,24 @@ class IdentityAttribute:
 
 @dataclass(frozen=True)
 class RangeAttribute:
-    """The range in which a column's number lies or, without `numbers`, the texts' number of words."""
+    """The range in which a number lies. `numbers` reads it from a column, or computes it from a row's texts."""
 
     name: str
     columns: list[str]
     bounds: list[float]
-    numbers: NumberReader | None
+    numbers: NumberReader | Callable[[Sequence[str]], float]
 
     @property
     def key(self) -> str:
-        return "column" if self.numbers else "in"
+        return "column" if isinstance(self.numbers, NumberReader) else "in"
 
     def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
-        if self.numbers:
+        if isinstance(self.numbers, NumberReader):
             values = self.numbers.read(columns, self.columns[0], rows)
         else:
             has_text, by_row = _read_texts(columns, self.columns, rows)
             values = np.full(len(rows), np.nan)
-            values[has_text] = [len(" ".join(row).split()) for row in by_row]
+            values[has_text] = list(map(self.numbers, by_row))
         codes = np.where(np.isnan(values), len(self.bounds) + 1, np.searchsorted(self.bounds, values, side="right"))
         return Coded([*self._ranges(), MISSING], codes)
 
@@ -198,10 +219,37 @@ class RangeAttribute:
         return _add_missing_level(self._ranges(), seen)
 
     def warnings(self) -> Iterator[str]:
-        yield from self.numbers.warnings if self.numbers else ()
+        yield from self.numbers.warnings if isinstance(self.numbers, NumberReader) else ()
 
 
-GroupAttribute = WordAttribute | ColumnAttribute | IdentityAttribute | RangeAttribute
+@dataclass(frozen=True)
+class EachAttribute:
+    """Several attributes whose groups overlap. Their numbers of groups add up, where separate attributes' multiply."""
+
+    name: str
+    parts: list["GroupAttribute"]
+    key = "each"
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for part in self.parts for column in part.columns))
+
+    def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
+        values = zip_columns([part.read(columns, rows) for part in self.parts])
+        return values.mapped(lambda row: tuple(dict.fromkeys(level for value in row for level in levels_of(value))))
+
+    def levels(self, seen: Collection[str]) -> list[str]:
+        present = set(seen) - {MISSING}
+        fixed = [part.levels(()) for part in self.parts if not isinstance(part, ColumnAttribute)]
+        ordered = dict.fromkeys([*(level for levels in fixed for level in levels), *sort_names(present)])
+        return _add_missing_level(list(ordered), seen)
+
+    def warnings(self) -> Iterator[str]:
+        for part in self.parts:
+            yield from part.warnings()
+
+
+GroupAttribute = WordAttribute | TextAttribute | ColumnAttribute | IdentityAttribute | RangeAttribute | EachAttribute
 
 
 def _read_texts(columns: Columns, names: Sequence[str], rows: Sequence[int]) -> tuple[Flags, list[tuple[str, ...]]]:
@@ -214,66 +262,8 @@ def _read_texts(columns: Columns, names: Sequence[str], rows: Sequence[int]) -> 
     return has_text, list(zip(*(texts(columns, name, rows) for name in names), strict=True))
 
 
-def _spaced_words(text: str, rule: WordRule) -> str:
-    words = split_at_breaks(text) if rule == "unicode" else filter(None, words_of(text))
-    return f" {' '.join(words)} "
-
-
 def _add_missing_level(levels: list[str], seen: Collection[str]) -> list[str]:
     """Append MISSING if some row has no value. If no row has one, return MISSING alone."""
     if set(seen) == {MISSING}:
         return [MISSING]
     return [*levels, MISSING] if MISSING in seen else levels
-
-
-def parse_attributes(settings: Settings) -> list[GroupAttribute]:
-    """Validate the `groups` section and return its attributes, in order."""
-    return [_parse_attribute(name, section, settings.data) for name, section in settings.groups.items()]
-
-
-def _parse_attribute(name: str, section: Attribute, data: Data) -> GroupAttribute:
-    key = f"groups.{name}"
-    given = set(section.model_dump(exclude_none=True))
-    if not any(given - optional == required for required, optional in _KINDS):
-        raise InputError(
-            f"{key} takes either `words` (with `in`), or `column`, or `columns` (with `threshold`), or `length` (with "
-            "`in`); `rule` goes with `words`, and `several` or `ranges` with `column`"
-        )
-    bounds = section.length or section.ranges
-    if bounds and sorted(set(bounds)) != bounds:
-        raise InputError(f"{key}.{'length' if section.length else 'ranges'} must list rising numbers, as in [10, 30]")
-    if section.length:
-        return RangeAttribute(name, section.within or data.text, section.length, None)
-    if section.column is not None and section.ranges:
-        return RangeAttribute(name, [section.column], section.ranges, NumberReader(section.ranges[-1], data.decimal))
-    if section.column is not None:
-        return ColumnAttribute(name, [section.column], holds_lists=bool(section.several))
-    if section.columns is not None:
-        levels = [*section.columns, f"no {name}", MISSING]
-        if len(set(levels)) < len(levels):
-            raise InputError(f"{key}.columns must differ from each other, from 'no {name}' and from '{MISSING}'")
-        threshold = DEFAULT_THRESHOLD if section.threshold is None else section.threshold
-        return IdentityAttribute(name, section.columns, threshold, NumberReader(threshold, data.decimal))
-    rule = section.rule or DEFAULT_WORD_RULE
-    return WordAttribute(name, section.within or data.text, *_parse_words(section.words, rule, f"{key}.words"), rule)
-
-
-def _parse_words(setting: object, rule: WordRule, key: str) -> tuple[frozenset[str], frozenset[str]]:
-    """Return the words and phrases of a list, or of the built-in list that `setting` names, normalised as texts are."""
-    listed = WORD_LISTS.get(setting) if isinstance(setting, str) else setting
-    if not isinstance(listed, list | tuple) or not listed:
-        raise InputError(f"{key} must be a list of words or `negation`, not {setting!r}")
-    words = set()
-    phrases = set()
-    for word in listed:
-        parts = words_of(str(word).strip())
-        is_text_or_integer = isinstance(word, str | int) and not isinstance(word, bool)
-        if not is_text_or_integer or not any(parts):
-            raise InputError(f"{key}: {word!r} is not a word or a phrase; punctuation is ignored")
-        if len(parts) > 1:
-            phrases.add(_spaced_words(str(word), rule))
-            continue
-        words.add(parts[0])
-        if rule == "unicode" and "\u2019" in parts[0]:  # it also matches the word with a straight apostrophe
-            words.add("".join(split_at_breaks(parts[0])))
-    return frozenset(words), frozenset(phrases)

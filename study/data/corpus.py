@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jttm.study.config.schema import SPLITS, Data, Settings
-from jttm.study.data.attributes import parse_attributes
-from jttm.study.data.division import stratified_sample, stratified_split
+from jttm.study.data.attribute_settings import parse_attributes
+from jttm.study.data.corrections import apply_corrections
+from jttm.study.data.division import MAX_ENRICHED_SHARE, population_weights, stratified_sample, stratified_split
 from jttm.study.data.groups import Grouping, Levels
 from jttm.study.data.labels import label_names, require_known_labels
 from jttm.study.data.rows import RowReader, Rows
@@ -45,11 +46,17 @@ class Corpus:
         split = self.splits[name]
         labels = split.rows.parts[0]
         label_ids = np.array([self.labels.index(label) for label in labels.values], np.int64)[labels.codes]
-        return Split(split.rows.rows, label_ids, split.grouping.names, split.grouping.group_mask(), self.min_group_size)
+        groups = split.grouping
+        return Split(
+            split.rows.rows, label_ids, groups.names, groups.group_mask(), self.min_group_size, split.rows.weights
+        )
 
 
-def read_corpus(settings: Settings) -> Corpus:
-    """Read the data that `settings` describes. Raise InputError if a study cannot run on it."""
+def read_corpus(settings: Settings, known_attributes: int | None = None) -> Corpus:
+    """Read the data that `settings` describes. Raise InputError if a study cannot run on it.
+
+    Attributes after the first `known_attributes` were found in the training rows, so they must not change the splits.
+    """
     data = settings.data
     attributes = parse_attributes(settings)
     reader = RowReader(data, attributes)
@@ -60,31 +67,35 @@ def read_corpus(settings: Settings) -> Corpus:
     labels = label_names(train.parts[0], train.source, data.label)
     # A split's groups come from its rows alone, so that the test split cannot affect the search.
     levels: list[Levels] = [lambda seen: labels, *(attribute.levels for attribute in attributes)]
+    stratifying = levels if known_attributes is None else levels[: 1 + known_attributes]
     if shares := _shares_to_draw(data, list(rows_by_split)):
-        rows_by_split |= _draw_splits(train, shares, levels, data.seed, warnings)
+        rows_by_split |= _draw_splits(train, shares, stratifying, data, warnings)
 
     for name, rows in rows_by_split.items():
         require_known_labels(rows.parts[0], rows_by_split["train"].parts[0].values, rows.place)
         limit = data.limit.get(name, len(rows))
         if len(rows) > limit:
-            strata = Grouping.of(rows.parts, levels).smallest_group()
+            strata = Grouping.of(rows.parts[: len(stratifying)], stratifying).smallest_group()
             rows_by_split[name] = rows.take(stratified_sample(strata, limit, data.seed))
             warnings.append(f"{name}: data.limit keeps a sample of {limit:,} of the {len(rows):,} rows")
         if "train" in data.limit:
-            _require_every_label(rows_by_split["train"], labels)
+            _require_every_label(rows_by_split["train"], labels, "data.limit", "raise data.limit")
+    # Corrections come last, so that they change neither the drawn splits nor the sample.
+    if data.corrections:
+        rows_by_split["train"] = apply_corrections(rows_by_split["train"], data, labels, warnings)
+        _require_every_label(rows_by_split["train"], labels, "data.corrections", "keep some of its rows")
 
     splits = {name: _group_rows(rows_by_split[name], levels) for name in SPLITS if name in rows_by_split}
     _require_large_group(splits, settings.min_group_size)
     return Corpus(labels, list(settings.groups), settings.min_group_size, splits, warnings)
 
 
-def _require_every_label(train: Rows, labels: Sequence[str]) -> None:
-    """Raise InputError if the training rows that `data.limit` keeps lack a label."""
+def _require_every_label(train: Rows, labels: Sequence[str], key: str, advice: str) -> None:
+    """Raise InputError if the training rows that the setting `key` keeps lack a label."""
     kept = set(train.parts[0].values)
     if absent := [repr(label[:60]) for label in labels if label not in kept]:
         raise InputError(
-            f"data.limit keeps only {len(train):,} of the training rows, and none has the label {some(absent)}; "
-            "raise data.limit"
+            f"{key} keeps only {len(train):,} of the training rows, and none has the label {some(absent)}; {advice}"
         )
 
 
@@ -121,38 +132,44 @@ def _shares_to_draw(data: Data, given: Sequence[str]) -> dict[str, float]:
             f"data.split.validation and data.split.test add up to {total:g} and leave no rows to train on; "
             "make their sum less than 1"
         )
-    if data.split.keep_together and not shares:
-        raise InputError(
-            "data.split.keep_together applies only to splits drawn from the training rows, and this study draws none; "
-            "remove data.split.keep_together"
-        )
+    for key in ("keep_together", "min_group_rows"):
+        if getattr(data.split, key) and not shares:
+            raise InputError(
+                f"data.split.{key} applies only to splits drawn from the training rows, and this study draws none; "
+                f"remove data.split.{key}"
+            )
     return shares
 
 
 def _draw_splits(
-    pool: Rows, shares: dict[str, float], levels: Sequence[Levels], seed: int, warnings: list[str]
+    pool: Rows, shares: dict[str, float], levels: Sequence[Levels], data: Data, warnings: list[str]
 ) -> dict[str, Rows]:
     """Divide `pool` into train and the splits in `shares`, stratified by group. Append to `warnings`."""
     shares = {"train": 1 - sum(shares.values())} | shares
-    strata = Grouping.of(pool.parts, levels).smallest_group()
-    split_of_row = stratified_split(strata, pool.keys, pool.ties, list(shares.values()), seed)
+    strata = Grouping.of(pool.parts[: len(levels)], levels).smallest_group()
+    min_rows = data.split.min_group_rows or 0
+    split_of_row = stratified_split(strata, pool.keys, pool.ties, list(shares.values()), data.seed, min_rows)
     tied_rows = "duplicate texts"
     if pool.ties:
         tied_rows += " and rows with the same data.split.keep_together value"
     drawn = {}
     for index, (name, share) in enumerate(shares.items()):
-        rows = pool.take(np.flatnonzero(split_of_row == index))
+        chosen = np.flatnonzero(split_of_row == index)
+        rows = pool.take(chosen)
         if not len(rows):
             raise InputError(
                 f"{pool.source}: splitting its {len(pool):,} rows leaves none for {name}, because {tied_rows} stay in "
                 "one split; add more distinct rows, or give each split a separate file"
             )
         size_ratio = len(rows) / (share * len(pool))
-        if not 1 / MAX_SIZE_RATIO < size_ratio < MAX_SIZE_RATIO:
+        max_ratio = MAX_SIZE_RATIO * (max(1, MAX_ENRICHED_SHARE / share) if min_rows else 1)
+        if not 1 / MAX_SIZE_RATIO < size_ratio < max_ratio:
             warnings.append(
                 f"{name} has {len(rows) / len(pool):.0%} of the rows instead of {share:.0%}, because each group is "
                 f"split separately and {tied_rows} stay in one split"
             )
+        if min_rows and name != "train":
+            rows = replace(rows, weights=population_weights(strata, chosen))
         # The source's unlabelled rows are counted once, under train.
         drawn[name] = rows if name == "train" else replace(rows, dropped=0)
     return drawn
@@ -161,13 +178,13 @@ def _draw_splits(
 def _group_rows(rows: Rows, levels: Sequence[Levels]) -> CorpusSplit:
     grouping = Grouping.of(rows.parts, levels)
     summary = SplitSummary(
-        rows=len(rows), dropped=rows.dropped, groups=grouping.sizes(), fingerprint=_fingerprint(rows, grouping)
+        rows=len(rows), dropped=rows.dropped, groups=grouping.sizes(), fingerprint=fingerprint(rows, grouping)
     )
     return CorpusSplit(rows, grouping, summary)
 
 
-def _fingerprint(rows: Rows, grouping: Grouping) -> str:
-    """Return a hash of every row as the JSON `[[label, attributes...], texts...]`.
+def fingerprint(rows: Rows, grouping: Grouping) -> str:
+    """Return a hash of every row as the JSON `[[label, attributes...], texts...]`, and of any weights.
 
     The JSON is joined from pieces, which is faster than `json.dumps` on each row.
     """
@@ -177,4 +194,6 @@ def _fingerprint(rows: Rows, grouping: Grouping) -> str:
     digest = hashlib.sha256()
     for row in map(", ".join, zip(kind_column, *text_columns, strict=True)):
         digest.update(f"[{row}]".encode())
+    if rows.weights is not None:
+        digest.update(rows.weights.round(6).tobytes())
     return digest.hexdigest()[:20]

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from jttm.study.data.texts import Keys
-from jttm.trainables.data.split import Ints
+from jttm.trainables.data.split import Floats, Ints
 
+MAX_ENRICHED_SHARE = 0.25  # of a stratum, for each split but the first
 _UNASSIGNED = -1
 
 
@@ -19,7 +20,7 @@ def stratified_sample(strata: Ints, count: int, seed: int) -> Ints:
 
     With the same seed, a larger sample contains a smaller one.
     """
-    hashes = _hash_keys(np.arange(len(strata), dtype=np.uint64), seed)
+    hashes = hash_keys(np.arange(len(strata), dtype=np.uint64), seed)
     order = np.lexsort((hashes, strata))
     sizes = np.bincount(strata)
     starts = sizes.cumsum() - sizes
@@ -30,17 +31,20 @@ def stratified_sample(strata: Ints, count: int, seed: int) -> Ints:
     return np.sort(np.lexsort((hashes, quantiles))[:count])
 
 
-def stratified_split(strata: Ints, keys: Keys, ties: Sequence[Ints], shares: Sequence[float], seed: int) -> Ints:
+def stratified_split(
+    strata: Ints, keys: Keys, ties: Sequence[Ints], shares: Sequence[float], seed: int, min_rows: int = 0
+) -> Ints:
     """Return each row's split, as an index into `shares`.
 
     Rows with the same key, or the same value in any array of `ties`, form a cluster, which goes to one split.
+    Every split but the first gets `min_rows` rows of each stratum, up to MAX_ENRICHED_SHARE of the stratum.
     """
     _, key_codes = np.unique(keys, return_inverse=True)
     cluster_of_row = _find_clusters([key_codes, *ties])
     cluster_count = cluster_of_row.max() + 1
     # A cluster's hash is the smallest among its rows, so it does not depend on the order of the rows.
     cluster_hashes = np.full(cluster_count, np.iinfo(np.uint64).max, np.uint64)
-    np.minimum.at(cluster_hashes, cluster_of_row, _hash_keys(keys, seed))
+    np.minimum.at(cluster_hashes, cluster_of_row, hash_keys(keys, seed))
 
     sizes = np.bincount(strata)
     rows_of_stratum = np.split(np.argsort(strata, kind="stable"), sizes.cumsum()[:-1])
@@ -52,7 +56,7 @@ def stratified_split(strata: Ints, keys: Keys, ties: Sequence[Ints], shares: Seq
         if not is_free.any():
             continue
         assigned = np.bincount(split_of_cluster[clusters[~is_free]], row_counts[~is_free], len(shares))
-        needed = np.maximum(_quotas(sizes[stratum], shares) - assigned, 0)
+        needed = np.maximum(_quotas(sizes[stratum], shares, min_rows) - assigned, 0)
 
         # Line up the free clusters in hash order, and cut the line in proportion to the rows that each split needs.
         order = np.argsort(cluster_hashes[clusters[is_free]], kind="stable")
@@ -64,12 +68,19 @@ def stratified_split(strata: Ints, keys: Keys, ties: Sequence[Ints], shares: Seq
     return split_of_cluster[cluster_of_row]
 
 
-def _quotas(size: int, shares: Sequence[float]) -> Ints:
+def population_weights(strata: Ints, chosen: Ints) -> Floats:
+    """Return weights with a mean of 1 for the chosen rows, which give each stratum its share among all rows."""
+    of_chosen = strata[chosen]
+    weights = np.bincount(strata)[of_chosen] / np.bincount(of_chosen)[of_chosen]
+    return np.asarray(weights / weights.mean())
+
+
+def _quotas(size: int, shares: Sequence[float], min_rows: int) -> Ints:
     """Return how many of a stratum's `size` rows each split should get.
 
     Every split gets a row if there are enough. The first split gets the remainder, and always at least one row.
     """
-    min_quota = 1 if size >= len(shares) else 0
+    min_quota = max(1 if size >= len(shares) else 0, min(min_rows, int(size * MAX_ENRICHED_SHARE)))
     rounded = np.floor(size * np.array(shares) + 0.5)
     quotas: Ints = np.maximum(rounded, min_quota).astype(np.int64)
     quotas[0] = max(1, size - quotas[1:].sum())
@@ -95,7 +106,7 @@ def _find_clusters(ties: Sequence[Ints]) -> Ints:
     return np.asarray(component_of_node[ties[0]], np.int64)
 
 
-def _hash_keys(keys: Keys, seed: int) -> Keys:
+def hash_keys(keys: Keys, seed: int) -> Keys:
     """Return a seeded hash of each key, by SplitMix64's finaliser."""
     mixed: Keys = keys + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

@@ -41,7 +41,7 @@ class Grouping:
         groups = all_groups(group_levels)
         index_of = {group: index for index, group in enumerate(groups)}
 
-        kinds = _zip_columns(parts)
+        kinds = zip_columns(parts)
         groups_by_kind = []
         for kind in kinds.values:
             kind_groups = itertools.product(*map(levels_of, kind))
@@ -98,7 +98,7 @@ def _escape_slashes(level: str) -> str:
     return level.replace("\\", "\\\\").replace("/", "\\/")
 
 
-def _zip_columns(columns: Sequence[Coded]) -> Coded:
+def zip_columns(columns: Sequence[Coded]) -> Coded:
     """Return a column that holds, for each row, the tuple of its values in `columns`."""
     values: list[tuple[Any, ...]] = [()]
     codes = np.zeros(len(columns[0].codes), np.int64)

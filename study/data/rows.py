@@ -17,7 +17,7 @@ from jttm.study.data.words import TOTAL_NAMES
 from jttm.study.io.chunks import column_key
 from jttm.study.io.columns import Columns, Places, read_columns
 from jttm.study.io.in_memory import Source
-from jttm.trainables.data.split import Ints
+from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.errors import InputError
 
 
@@ -33,6 +33,8 @@ class Rows:
     keys: Keys  # equal for duplicate texts
     parts: list[Coded]  # the label, then each attribute
     ties: list[Ints]  # for each `keep_together` column, codes that are equal for rows that must share a split
+    columns: Sequence[str] = ()  # the names of all of the source's columns
+    weights: Floats | None = None  # in the average, if the split has more than its share of the small groups
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -51,6 +53,7 @@ class Rows:
             keys=self.keys[chosen],
             parts=[part.take(chosen) for part in self.parts],
             ties=[],
+            weights=None if self.weights is None else self.weights[chosen],
         )
 
 
@@ -150,6 +153,7 @@ class RowReader:
             keys=text_keys(row_texts),
             parts=[labels.take(is_labelled), *attributes],
             ties=ties,
+            columns=columns.found,
         )
 
     def _rows_with_text(self, columns: Columns, rows: Sequence[int], split: str) -> Sequence[int]:

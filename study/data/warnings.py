@@ -5,7 +5,7 @@ from typing import Any
 
 from jttm.study.data.attributes import MISSING
 from jttm.study.data.categories import find_look_alikes
-from jttm.study.data.corpus import Corpus, CorpusSplit
+from jttm.study.data.corpus import Corpus
 from jttm.study.data.findings import conflicts, sampled_unknown, shared_rows
 from jttm.study.data.rows import Rows
 from jttm.study.data.texts import text_keys
@@ -23,8 +23,7 @@ def corpus_warnings(corpus: Corpus) -> Iterator[str]:
     yield from _look_alike_warnings(corpus)
     for name, split in corpus.splits.items():
         yield from _text_warnings(name, split.rows)
-        if name != "train":
-            yield from _group_warnings(name, split, corpus.min_group_size)
+    yield from _group_warnings(corpus)
     validation_sizes = corpus.splits["validation"].summary["groups"]
     if small := _between(validation_sizes, corpus.min_group_size, MIN_RELIABLE_GROUP_SIZE):
         yield (
@@ -85,21 +84,27 @@ def _text_warnings(name: str, rows: Rows) -> Iterator[str]:
         yield f"{name}: the text is empty in {empty_count:,} of {len(rows):,} rows; check the columns in data.text"
 
 
-def _group_warnings(name: str, split: CorpusSplit, min_group_size: int) -> Iterator[str]:
-    """Warn about groups that worst-group accuracy leaves out, and about missing attributes."""
-    sizes = split.summary["groups"]
-    if empty := [group for group, size in sizes.items() if not size]:
-        yield f"{name}: groups with no rows are left out of worst-group accuracy: {some(empty)}"
-    if small := _between(sizes, 1, min_group_size):
+def _group_warnings(corpus: Corpus) -> Iterator[str]:
+    """Warn about groups that worst-group accuracy leaves out, and about missing attributes. Each kind comes once."""
+    splits = {name: split for name, split in corpus.splits.items() if name != "train"}
+    sizes = {name: split.summary["groups"] for name, split in splits.items()}
+    empty = {name: [group for group, size in sizes[name].items() if not size] for name in splits}
+    if where := [name for name in splits if empty[name]]:
+        groups = some(list(dict.fromkeys(group for name in where for group in empty[name])))
+        yield f"{' and '.join(where)}: groups with no rows are left out of worst-group accuracy: {groups}"
+    small = {name: _between(sizes[name], 1, corpus.min_group_size) for name in splits}
+    if where := [name for name in splits if small[name]]:
+        others = "".join(f"; in {name}, {len(small[name]):,} of its groups" for name in where[1:])
         yield (
-            f"{name}: groups with fewer than {min_group_size:,} rows (min_group_size) are reported, but left out of "
-            f"worst-group accuracy: {some(small)}"
+            f"{where[0]}: groups with fewer than {corpus.min_group_size:,} rows (min_group_size) are reported, but "
+            f"left out of worst-group accuracy: {some(small[where[0]])}{others}"
         )
-    lacks_attribute = split.grouping.kinds.where(lambda kind: MISSING in kind[1:])
-    if lacks_attribute.any():
+    lacking = {name: split.grouping.kinds.where(lambda kind: MISSING in kind[1:]) for name, split in splits.items()}
+    if where := [name for name in splits if lacking[name].any()]:
+        counts = " and ".join(f"{int(lacking[name].sum()):,} of {len(lacking[name]):,}" for name in where)
         yield (
-            f"{name}: an attribute is missing in {int(lacks_attribute.sum()):,} of {len(split.rows):,} rows, which are "
-            f"scored as separate {MISSING} groups; fill in the values if you do not want those groups"
+            f"{' and '.join(where)}: an attribute is missing in {counts} rows, which are scored as separate {MISSING} "
+            "groups; fill in the values if you do not want those groups"
         )
 
 

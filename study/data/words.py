@@ -5,6 +5,8 @@ import string
 import unicodedata
 from functools import cache
 
+from jttm.study.config.schema import WordRule
+
 WORD_LISTS = {
     "negation": (
         *("nobody", "no", "never", "nothing", "not", "yet", "refuse", "refused", "refuses"),
@@ -45,6 +47,12 @@ def split_at_breaks(text: str) -> list[str]:
     spaced = _ASCII_BREAK.sub(" ", _CURLY_APOSTROPHE.sub("'", text))
     spaced = _NON_ASCII.sub(lambda match: _space_for_break(match[0]), spaced)
     return [word for word in words_of(spaced) if word]
+
+
+def spaced_words(text: str, rule: WordRule) -> str:
+    """Return the text's words with one space before and after each, so that a phrase in it is a substring."""
+    words = split_at_breaks(text) if rule == "unicode" else filter(None, words_of(text))
+    return f" {' '.join(words)} "
 
 
 @cache

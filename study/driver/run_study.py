@@ -40,6 +40,11 @@ def drive(store: Store, config: DriverConfig, scratch: Path, log: Path) -> Activ
         if not planner.is_done():
             _train(planner, config, scratch, log, warnings, loggers.warnings)
         planner.require_result()
+        if planner.manifest["settings"]["data"]["extra_tests"]:
+            from jttm.study.commands.evaluate.extra_tests import score_extra_tests
+
+            store.write_activity(activity("running") | {"training": ["data.extra_tests"]})
+            score_extra_tests(store)
         for name in WORKING_FOLDERS:
             (store.root / name).remove()
         outcome = activity("finished")

@@ -51,6 +51,7 @@ def _fixed_settings(manifest: Manifest) -> dict[str, Any]:
         "search.": {key: search[key] for key in ("strategy", "seeds", "sampler", "threshold_scale")},
         "search.space.": searched_dimensions(manifest),
         "": {"seed": settings["seed"], "min_group_size": study_config["min_group_size"]},
+        "search.objective": {"": " to ".join(study_config["objective"] or ["worst_group", "maximize"])},
     }
     for method in manifest["searches"]:
         traits = method_traits(manifest, method).items()
@@ -75,5 +76,6 @@ def _changeable_settings(manifest: Manifest) -> dict[str, Any]:
         **{f"the trials of {method}": plan["trials"] for method, plan in manifest["searches"].items()},
         **{f"confirm.{key}": value for key, value in settings["confirm"].items()},
         "search.max_average_drop": settings["search"]["max_average_drop"],
+        "search.constraints": settings["search"].get("constraints", {}),
         "max_hours": settings.get("max_hours"),
     }

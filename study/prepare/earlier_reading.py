@@ -1,7 +1,7 @@
 """Keep a resumed study's groups and labels where a new study would read the same files differently."""
 
 from jttm.study.config.schema import Attribute, Settings
-from jttm.study.data.attributes import DEFAULT_WORD_RULE
+from jttm.study.data.attribute_settings import DEFAULT_WORD_RULE
 from jttm.trainables.store.records import Manifest
 
 

@@ -19,6 +19,7 @@ from jttm.trainables.config.study_config import ModelSpec, digest
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import InputError, brief
 from jttm.trainables.models.loading import has_vocabulary, load_classifier, load_tokenizer
+from jttm.trainables.models.word_vectors import WordVectors
 from jttm.trainables.training.prediction import predict
 from jttm.trainables.training.runtime import Runtime
 
@@ -33,6 +34,7 @@ class Encoder:
     tokenizer: Any
     width: int  # of the penultimate embedding
     has_last_bias: bool  # whether the last layer has a bias
+    word_vectors: WordVectors
 
 
 def open_encoder(model: Model, labels: list[str], text_columns: int, pinned: str | None = None) -> Encoder:
@@ -130,4 +132,6 @@ def _load_and_test(spec: ModelSpec, labels: list[str], text_columns: int) -> Enc
         except (IndexError, RuntimeError) as error:
             raise InputError(f"{too_long}; lower it by a few tokens") from error
     last_layer = classifier.last_layer
-    return Encoder(spec, tokenizer, width=last_layer.in_features, has_last_bias=last_layer.bias is not None)
+    return Encoder(
+        spec, tokenizer, last_layer.in_features, last_layer.bias is not None, WordVectors(classifier.network, tokenizer)
+    )

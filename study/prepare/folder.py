@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from jttm.study.config.schema import Settings
+from jttm.study.discovery.suspects import study_suspects
 from jttm.study.prepare.changes import late_changes, require_same_study
 from jttm.study.prepare.validation import Prepared, prepare
 from jttm.trainables.config.study_config import StudyConfig
@@ -93,6 +94,9 @@ def _write(store: Store, prepared: Prepared, for_cluster: bool) -> None:
         if _needs_writing(store.corpus(name)):
             tokens = Tokens.from_texts(prepared.tokenizer, part.rows.texts, model.max_length)
             store.write_split(name, prepared.corpus.split(name), part.rows.texts, tokens)
+    if _needs_writing(store.discovery()):
+        shortcuts = prepared.manifest["shortcuts"]
+        study_suspects(prepared.settings, prepared.corpus, prepared.word_vectors, shortcuts).write(store.discovery())
     if _needs_writing(store.pretrained()) and for_cluster:
         from jttm.study.prepare.staging import copy_pretrained
 

@@ -8,7 +8,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
 
 from jttm.trainables.config.study_config import ModelSpec
-from jttm.trainables.models.saving import WEIGHTS
+from jttm.trainables.store.before_refit import WEIGHTS
 
 CONFIG = "config.json"
 

@@ -7,18 +7,23 @@ from importlib.metadata import version
 from platform import python_version
 from typing import Any
 
+from jttm.analysis.discovery.forming import WordVectors
 from jttm.analysis.significance.declared import check_metrics
 from jttm.analysis.significance.results import HEADLINE_METRICS, group_metric
 from jttm.search_spaces.plans import grid_cells, parse_spaces, plan_search, stage1_epochs
 from jttm.search_spaces.race import round_sizes
+from jttm.study.commands.evaluate.extra_tests import check_extra_tests
 from jttm.study.config.schema import Settings
 from jttm.study.config.training import check_stage_settings, stage_settings
 from jttm.study.data.corpus import Corpus, read_corpus
 from jttm.study.data.findings import share_cut
 from jttm.study.data.warnings import corpus_warnings, length_warnings, vocabulary_warnings
+from jttm.study.discovery.auto_groups import find_shortcuts, with_found_groups
 from jttm.study.prepare.earlier_reading import keep_earlier_reading
 from jttm.study.prepare.method_checks import check_method, try_sample_weights
+from jttm.study.prepare.metric_checks import checked_objective
 from jttm.trainables.config.study_config import StudyConfig
+from jttm.trainables.errors import InputError
 from jttm.trainables.methods.loading import load_method
 from jttm.trainables.methods.traits import describe_method
 from jttm.trainables.secrets import public_address
@@ -39,6 +44,8 @@ class Prepared:
     corpus: Corpus
     tokenizer: Any
     shares_cut: dict[str, float]  # by split, the share of rows that max_length truncates
+    settings: Settings  # with the groups that were found
+    word_vectors: WordVectors
 
 
 def prepare(
@@ -55,15 +62,24 @@ def prepare(
     spaces = parse_spaces(search.space, methods, scale)
     check_stage_settings(settings)
     corpus = read_corpus(settings)
-    if "test" in corpus.splits:
-        groups = [group_metric(name) for name, size in corpus.splits["test"].summary["groups"].items() if size]
-        check_metrics(settings.confirm.metrics, [*HEADLINE_METRICS, *groups], "confirm.metrics")
+    objective = None if settings._finds_groups else _check_metrics(settings, corpus)
+    extra_warnings = check_extra_tests(settings, corpus.labels)
 
     if before_model:
         before_model()
     from jttm.study.prepare.encoder import open_encoder  # takes seconds to import
 
     encoder = open_encoder(settings.model, corpus.labels, len(settings.data.text), _pinned_revision(settings, earlier))
+    shortcuts = None
+    if settings._finds_groups:
+        shortcuts = _frozen_shortcuts(settings, earlier)
+        if shortcuts is None:
+            shortcuts = find_shortcuts(settings, corpus, encoder.word_vectors)
+        known_attributes = len(settings.groups)
+        settings = with_found_groups(settings, corpus, shortcuts)
+        if len(settings.groups) > known_attributes:
+            corpus = read_corpus(settings, known_attributes)
+        objective = _check_metrics(settings, corpus)
     training, stage1 = stage_settings(settings, encoder.width, stage1_epochs(search.space, methods, scale))
     searches = {
         method.name: plan_search(
@@ -75,12 +91,12 @@ def prepare(
     splits = {name: part.summary for name, part in corpus.splits.items()}
     fingerprints = {name: summary["fingerprint"] for name, summary in splits.items()}
     study_config = StudyConfig(
-        corpus.labels, fingerprints, encoder.spec, training, stage1, scale, settings.min_group_size
+        corpus.labels, fingerprints, encoder.spec, training, stage1, scale, settings.min_group_size, objective
     )
 
     max_length = settings.model.max_length
     shares_cut = {name: share_cut(part.rows, encoder.tokenizer, max_length) for name, part in corpus.splits.items()}
-    warnings = [*corpus_warnings(corpus), *length_warnings(shares_cut, max_length)]
+    warnings = [*corpus_warnings(corpus), *length_warnings(shares_cut, max_length), *extra_warnings]
     warnings += vocabulary_warnings(corpus, encoder.tokenizer, max_length)
     for method in methods:
         warnings += check_method(method, corpus, encoder.width, encoder.has_last_bias)
@@ -96,7 +112,7 @@ def prepare(
     manifest = Manifest(
         format=FORMAT,
         id=uuid.uuid4().hex,
-        name=settings.name,
+        name=earlier["name"] if earlier and settings._has_default_name else settings.name,
         settings=settings.model_dump() | {"training": asdict(training), "tracking": servers},
         recipe=asdict(study_config),
         methods={
@@ -108,11 +124,32 @@ def prepare(
         confirm_seeds=[settings.seed + CONFIRM_SEED_OFFSET + index for index in range(settings.confirm.seeds)],
         late_changes=[],
         searches=searches,
+        shortcuts=shortcuts,
         splits=splits,
         warnings=warnings,
         versions={"python": python_version()} | {package: version(package) for package in PACKAGES},
     )
-    return Prepared(manifest, corpus, encoder.tokenizer, shares_cut)
+    return Prepared(manifest, corpus, encoder.tokenizer, shares_cut, settings, encoder.word_vectors)
+
+
+def _check_metrics(settings: Settings, corpus: Corpus) -> list[str] | None:
+    """Check the settings that can name a group, and return the objective."""
+    if "test" in corpus.splits:
+        groups = [group_metric(name) for name, size in corpus.splits["test"].summary["groups"].items() if size]
+        check_metrics(settings.confirm.metrics, [*HEADLINE_METRICS, *groups], "confirm.metrics")
+    return checked_objective(settings, corpus)
+
+
+def _frozen_shortcuts(settings: Settings, earlier: Manifest | None) -> list[dict[str, Any]] | None:
+    """Return the shortcuts that a resumed study found when it began."""
+    if earlier is None or (shortcuts := earlier.get("shortcuts")) is None:
+        return None
+    if earlier["settings"]["discovery"] != settings.discovery.model_dump():
+        raise InputError(
+            "discovery.ignore has changed, but a study keeps the groups that it found at its start; "
+            "choose a new folder, or restore the setting"
+        )
+    return shortcuts
 
 
 def _keep_earlier_strategy(settings: Settings, earlier: Manifest | None) -> Settings:

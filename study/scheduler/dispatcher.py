@@ -78,8 +78,7 @@ class Dispatcher:
         with self._saving_errors():
             self._count_gpu_time(attempt)
             if fraction:
-                manager.jobs.open[key].fraction = fraction
-                manager.jobs.open[key].seconds = seconds
+                manager.progressed(key, fraction, seconds)
             if kind == "ended":
                 self._keys[attempt] = None
                 self._end(manager.jobs.open[key], content, self._gpus[attempt])

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from jttm.analysis.selection import Selection, average_floor
+from jttm.analysis.selection import Selection, study_limits
 from jttm.search_spaces.pruner import Pruner
 from jttm.study.scheduler.budget import Budget
 from jttm.study.scheduler.encoders import EncoderReserve
@@ -14,7 +14,7 @@ from jttm.study.scheduler.races import Races
 from jttm.study.scheduler.trial_manager import TrialCallback, TrialManager
 from jttm.trainables.errors import StudyFailed
 from jttm.trainables.methods.traits import method_traits
-from jttm.trainables.metrics.scores import shortfall
+from jttm.trainables.metrics.limits import Limits, depends_on_erm, qualifies
 from jttm.trainables.store.records import Evaluation, Failure, Trial, new_trial
 from jttm.trainables.store.store import Store
 
@@ -35,13 +35,13 @@ class Planner:
         self.budget = Budget(store, self.manifest["settings"]["max_hours"])
         self.halt: str | None = None  # the reason, once no more jobs are to start
         self._streak = FailureStreak()
-        self._max_drop = self.manifest["settings"]["search"]["max_average_drop"]
         self._searchers = {method: create_searcher(self.manifest, method) for method in self.searches}
         self._pruners = {method: Pruner() for method in self.searches}
         self._trials, race_runs, self._confirmations = stored_trials(store, self.manifest)
         self.manager = TrialManager(
             store, self._changed, lambda method, checks: self._pruners[method].should_prune(checks)
         )
+        self.manager.metrics.fill_in([*self._search_trials(), *race_runs, *self._confirmations])
         self._two_stage = self.manager.two_stage_methods
         self._races = Races(self.manager, self._trials, race_runs)
         self._reserve = EncoderReserve(self.manager)
@@ -161,13 +161,12 @@ class Planner:
         self._on_trial(trial, in_progress)
 
     def _learn_from(self, trial: Trial) -> None:
-        """Give the pruner this trial, unless it breaks max_average_drop: it must not get valid trials pruned."""
-        scores = trial["validation"]
-        if scores and trial["checks"] and shortfall(scores, self._floor(trial["method"])) <= 0:
+        """Give the pruner this trial, unless it breaks a limit: it must not get valid trials pruned."""
+        if trial["checks"] and qualifies(trial, self._limits(trial["method"])):
             self._pruners[trial["method"]].learn_from(trial)
 
-    def _floor(self, method: str) -> float | None:
-        return None if method == "erm" else average_floor(self._trials.get("erm", []), self._max_drop)
+    def _limits(self, method: str) -> Limits:
+        return () if method == "erm" else study_limits(self.manifest, self._trials.get("erm", []))
 
     def _search_trials(self) -> list[Trial]:
         return [trial for trials in self._trials.values() for trial in trials]
@@ -187,8 +186,8 @@ class Planner:
         return is_open or bool(self._trials_to_come(method))
 
     def _waits_for_erm(self, method: str) -> bool:
-        """Return whether the method needs ERM's best trial first, which max_average_drop is measured from."""
-        return self._max_drop is not None and method != "erm" and self._is_searching("erm")
+        """Return whether the method needs ERM's best trial first, which a limit is measured from."""
+        return method != "erm" and depends_on_erm(self.manifest["settings"]["search"]) and self._is_searching("erm")
 
     def _open_next_trial(self, window: int | None, slots: int) -> bool:
         """Open one more trial, of the method that has had the fewest. Return whether anything changed."""
@@ -197,21 +196,21 @@ class Planner:
                 continue
             if self.manager.waits_for_encoder(method):
                 continue
-            # A reproducible search waits for the final floor. Any other uses the current one.
+            # A reproducible search waits for the final limits. Any other uses the current ones.
             if window is not None and self._waits_for_erm(method):
                 continue
             if trials and not self._has_time_for(method, slots):
                 self.budget.end_search()
                 return True
-            floor = self._floor(method)
-            should_stop = self._races.should_stop(method, window, floor)
+            limits = self._limits(method)
+            should_stop = self._races.should_stop(method, window, limits)
             if should_stop:
                 self._races.stopped.add(method)
                 return True
             if should_stop is None or self._races.waits_for_unfiltered(method):
                 continue
-            params = self._races.unfiltered_params(method, floor) or self._searchers[method].suggest(
-                trials, window, floor
+            params = self._races.unfiltered_params(method, limits) or self._searchers[method].suggest(
+                trials, window, limits
             )
             if params is not None:
                 trials.append(new_trial("search", method, len(trials), params, self.seeds))
@@ -268,7 +267,7 @@ class Planner:
         self.store.keep_weights(in_use | {run.key for run in exportable})
 
     def _score_to_keep_weights(self, job: Job) -> float:
-        """Return the worst-group accuracy below which the job's weights cannot be exported, and so are not stored."""
+        """Return the objective below which the job's weights cannot be exported, and so are not stored."""
         trials = self.manager.trials_of(job.key)
         if not trials or job.for_weights or job.encoder_only or self.manager.jobs.refits_of(job.key):
             return 0.0
@@ -278,10 +277,10 @@ class Planner:
         return min(selection.score_to_match(trial) for trial in trials)
 
     def _advance_races(self) -> None:
-        # ERM's race comes first, because max_average_drop makes the others wait for it.
+        # ERM's race comes first, because a limit can make the others wait for it.
         for method in sorted(self._races.undecided, key=lambda method: method != "erm"):
             if not (self.halt or self._has_trials_left(method) or self._waits_for_erm(method)):
-                self._races.advance(method, self._floor(method))
+                self._races.advance(method, self._limits(method))
 
     def _confirm(self) -> None:
         best_trials = [best for method, best in self._selection().best_trials.items() if self._may_confirm(method)]

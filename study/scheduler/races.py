@@ -8,6 +8,7 @@ from jttm.search_spaces.unfiltered import UNFILTERED_METHOD, as_unfiltered, filt
 from jttm.study.scheduler.trial_manager import TrialManager
 from jttm.trainables.config.parameters import Params
 from jttm.trainables.config.study_config import digest
+from jttm.trainables.metrics.limits import Limits
 from jttm.trainables.store.records import RaceResult, Trial, has_stopped_early, new_trial
 
 # The search may stop early after this many trials, and again each time that their number has grown by half.
@@ -39,7 +40,7 @@ class Races:
             return 0
         return max(0, sum(round_sizes(trials)) - len(self._runs_of(method)))
 
-    def should_stop(self, method: str, window: int | None, floor: float | None) -> bool | None:
+    def should_stop(self, method: str, window: int | None, limits: Limits) -> bool | None:
         """Return whether more trials are unlikely to change the choice, or None if that depends on a running trial.
 
         As in `Searcher.suggest`, a `window` makes the answer independent of the order in which trials end.
@@ -53,7 +54,7 @@ class Races:
                 continue
             if any(trial["state"] == "running" for trial in trials[:count]):
                 return False if window is None else None
-            if Race(self._searches[method]["space"], trials[:count], floor=floor).is_search_settled():
+            if Race(self._searches[method]["space"], trials[:count], limits=limits).is_search_settled():
                 return True
             self._unsettled.add((method, count))
         return False
@@ -66,7 +67,7 @@ class Races:
             return self._waits_for_jtt()
         return any(trial["state"] == "running" for trial in self._trials[method])
 
-    def unfiltered_params(self, method: str, floor: float | None) -> Params | None:
+    def unfiltered_params(self, method: str, limits: Limits) -> Params | None:
         """Return the parameters of JTT-m's last trial, which has the filter off, or None if another trial is next.
 
         They are those of JTT's best trial, whose runs exist already. A study without JTT uses JTT-m's own leader.
@@ -76,7 +77,7 @@ class Races:
             return None
         trials = self._trials[method]
         if UNFILTERED_METHOD not in self._searches:
-            best = self._race(method, floor).best_of(trials)
+            best = self._race(method, limits).best_of(trials)
         else:  # JTT has no race if it has nothing to search
             number = race_winner(self.results[UNFILTERED_METHOD]) if UNFILTERED_METHOD in self.results else 0
             best = None if number is None else self._trials[UNFILTERED_METHOD][number]
@@ -85,15 +86,15 @@ class Races:
         params = {name: {**best["params"], **filter_off}[name] for name in self._searches[method]["space"]}
         return None if any(trial["params"] == params for trial in trials) else params
 
-    def advance(self, method: str, floor: float | None) -> None:
+    def advance(self, method: str, limits: Limits) -> None:
         """Open the next round of a method whose trials have all ended, or decide its race."""
         if self._filter_off(method) and UNFILTERED_METHOD in self._searches and self._waits_for_jtt():
             return
-        if method in self.results and self.results[method]["basis"] == self._basis(method, floor):
+        if method in self.results and self.results[method]["basis"] == self._basis(method, limits):
             self.undecided.remove(method)
             return
         while not any(run["state"] == "running" for run in self._runs_of(method)):  # a stored run ends at once
-            race = self._race(method, floor)
+            race = self._race(method, limits)
             if not (next_runs := race.next_runs()):
                 self._decide(method, race)
                 return
@@ -105,7 +106,7 @@ class Races:
         contenders, shortfall = race.standings()
         filter_off = self._filter_off(method)
         result = RaceResult(
-            basis=self._basis(method, race.floor),
+            basis=self._basis(method, race.limits),
             planned_trials=self._searches[method]["trials"],
             trials=len(race.trials),
             stopped_early=method in self.stopped,
@@ -118,20 +119,20 @@ class Races:
         self.results[method] = result
         self.undecided.remove(method)
 
-    def _race(self, method: str, floor: float | None) -> Race:
+    def _race(self, method: str, limits: Limits) -> Race:
         related = []
         if (filter_off := self._filter_off(method)) and UNFILTERED_METHOD in self._searches:
             related = as_unfiltered([*self._trials[UNFILTERED_METHOD], *self._runs_of(UNFILTERED_METHOD)], filter_off)
         space = self._searches[method]["space"]
-        return Race(space, self._trials[method], self._runs_of(method), self.seeds, floor, related)
+        return Race(space, self._trials[method], self._runs_of(method), self.seeds, limits, related)
 
     def _runs_of(self, method: str) -> list[Trial]:
         runs = [run for run in self.runs if run["method"] == method]
         return sorted(runs, key=lambda run: (run["number"], run["seeds"]))
 
-    def _basis(self, method: str, floor: float | None) -> str:
+    def _basis(self, method: str, limits: Limits) -> str:
         records = [*self._trials[method], *self._runs_of(method)]
-        return digest([floor, [[trial[key] for key in ("number", "seeds", "validation")] for trial in records]])
+        return digest([limits, [[trial[key] for key in ("number", "seeds", "validation")] for trial in records]])
 
     def _filter_off(self, method: str) -> Params | None:
         return no_filter(method, self._searches[method]["space"], self._manager.study_config.threshold_scale)

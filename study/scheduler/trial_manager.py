@@ -9,6 +9,7 @@ from typing import Literal
 from jttm.study.scheduler.history import reopened
 from jttm.study.scheduler.jobs import Job, Jobs
 from jttm.study.scheduler.stage1_cache import Stage1Cache
+from jttm.study.scheduler.trial_metrics import TrialMetrics
 from jttm.trainables.config.parameters import Params
 from jttm.trainables.data.split import Flags
 from jttm.trainables.methods.traits import method_traits
@@ -36,6 +37,7 @@ class TrialManager:
         }
         self.train = store.split("train")
         self.jobs = Jobs()
+        self.metrics = TrialMetrics(store)
         self.cache = Stage1Cache(store, settings["stage1_cache"])
         self.waiting: list[Trial] = []  # for stage 1
         self.training: list[Trial] = []
@@ -100,6 +102,14 @@ class TrialManager:
         else:  # its stage 1 was built again, and on a GPU that gives other rows
             trial.update(reopened(trial))
             self.open(trial)
+
+    def progressed(self, key: str, fraction: float, seconds: float) -> None:
+        job = self.jobs.open[key]
+        job.fraction = fraction
+        job.seconds = seconds
+        for trial in self.trials_of(key):
+            if not trial.get("began"):
+                self._notify(trial)
 
     def evaluated(self, key: str, evaluation: Evaluation) -> None:
         job = self.jobs.open[key]
@@ -227,6 +237,8 @@ class TrialManager:
         trial["epochs"] = [evaluation["epoch"] for evaluation in best_epochs]
         trial["test"] = runs[0]["test"]
         trial["checks"] = runs[0]["checks"]
+        trial["metrics"] = self.metrics.of(trial)
+        self._mark_begun(trial, max(run["seconds"] for run in runs))
         self._end(trial, "complete")
 
     def _prune(self, trial: Trial) -> None:
@@ -246,7 +258,13 @@ class TrialManager:
         self._notify(trial)
 
     def _notify(self, trial: Trial) -> None:
-        self.on_trial(trial, {key: self.jobs.open[key].evaluations for key in trial["runs"] if key in self.jobs.open})
+        jobs = [self.jobs.open[key] for key in trial["runs"] if key in self.jobs.open]
+        if started := [job.seconds for job in jobs if job.fraction or job.evaluations]:
+            self._mark_begun(trial, max(started))
+        self.on_trial(trial, {job.key: job.evaluations for job in jobs})
+
+    def _mark_begun(self, trial: Trial, seconds_ago: float) -> None:
+        trial["began"] = trial.get("began") or max(trial["started"], time.time() - seconds_ago)
 
     def _tally(self, by_seed: Sequence[Flags | None]) -> Tally | None:
         flagged = [flags for flags in by_seed if flags is not None]

@@ -52,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="jttm",
         description="Train a text classifier that also works on its worst group of rows. jttm searches the settings of "
         "JTT-m and related methods, tests which is better, and exports the model.",
-        epilog="New here? Try `jttm demo`, or `jttm init FILE > study.yaml` with your own data.",
+        epilog="New here? Try `jttm demo`, or `jttm run FILE --out DIR` with your own data.",
     )
     parser.add_argument("--version", action="version", version=f"jttm {version('jttm')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -85,7 +85,8 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument(
         "--estimate", action="store_true", help="time a few steps, and estimate the study's time and disk space"
     )
-    run = add("run", _run, "run a study; the same command resumes or extends it", _study_options)
+    add("discover", _discover, "list the likely shortcuts in the training rows", _study_or_data_options, _json_option)
+    run = add("run", _run, "run a study; the same command resumes or extends it", _study_or_data_options)
     run.add_argument("--out", metavar="DIR", required=True, help="the study folder, or an s3:// URI")
     run.add_argument(
         "--address", metavar="RAY", help="a Ray cluster: HOST:PORT, auto or local (default: RAY_ADDRESS, or local)"
@@ -120,6 +121,13 @@ def _parser() -> argparse.ArgumentParser:
     export = add("export", _export, "write the best model as a transformers folder", _folder_option)
     export.add_argument("--to", metavar="FOLDER", required=True, help="a new folder for the model")
     export.add_argument("--method", metavar="NAME", help="the method to export (default: the recommended one)")
+    export.add_argument(
+        "--max-average-drop",
+        type=float,
+        metavar="FRACTION",
+        help="take the best worst group among the models whose average is at most this far below erm's, such as 0.02",
+    )
+    export.add_argument("--register", metavar="NAME", help="also add the model to the MLflow model registry")
     summary = "score a classifier on a labelled table, by group"
     evaluate = add("evaluate", _evaluate, summary, _set_option, _trust_option, _json_option)
     evaluate.add_argument("model", metavar="MODEL", help="an exported model, or any transformers classifier")
@@ -145,6 +153,11 @@ def _parser() -> argparse.ArgumentParser:
 
 def _study_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("study", metavar="STUDY", help="a study file, or a preset: fever, multinli")
+    _set_option(parser)
+
+
+def _study_or_data_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("study", metavar="STUDY", help="a labelled table, a study file, or a preset: fever, multinli")
     _set_option(parser)
 
 
@@ -174,7 +187,7 @@ def _json_option(parser: argparse.ArgumentParser) -> None:
 
 def _demo(arguments: argparse.Namespace) -> None:
     _show_ending(api.demo(arguments.out), arguments.out)
-    print("\nThe data is generated. For your own: jttm init FILE > study.yaml")
+    print("\nThe data is generated. For your own: jttm run FILE --out DIR")
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -196,49 +209,50 @@ def _init(arguments: argparse.Namespace) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    from jttm.analysis.report.terminal import check_text
-
     _show(
         api.check(arguments.study, overrides=arguments.overrides, estimate=arguments.estimate),
-        check_text,
+        "check",
         arguments.json,
     )
 
 
-def _status(arguments: argparse.Namespace) -> None:
-    from jttm.analysis.report.terminal import status_text
+def _discover(arguments: argparse.Namespace) -> None:
+    _show(api.discover(arguments.study, overrides=arguments.overrides), "discovery", arguments.json)
 
-    _show(api.status(arguments.folder), status_text, arguments.json)
+
+def _status(arguments: argparse.Namespace) -> None:
+    _show(api.status(arguments.folder), "status", arguments.json)
 
 
 def _report(arguments: argparse.Namespace) -> None:
-    from jttm.analysis.report.terminal import report_text
-
-    _show(api.report(arguments.folder), report_text, arguments.json)
+    _show(api.report(arguments.folder), "report", arguments.json)
 
 
 def _compare(arguments: argparse.Namespace) -> None:
-    from jttm.analysis.report.terminal import compare_text
-
     options = {"seed": arguments.seed, "min_group_size": arguments.min_group_size}
     compared = api.compare(*arguments.sources, pairs=arguments.pair, metrics=arguments.metric, **options)
-    _show(compared, compare_text, arguments.json)
+    _show(compared, "compare", arguments.json)
 
 
 def _audit(arguments: argparse.Namespace) -> None:
-    from jttm.analysis.report.terminal import audit_text
-
     options = {name: getattr(arguments, name) for name in ("seed", "epoch", "threshold", "sample", "review")}
     audited = api.audit(arguments.folder, arguments.out, overwrite=arguments.overwrite, **options)
-    _show(audited, audit_text, arguments.json)
+    _show(audited, "audit", arguments.json)
 
 
 def _export(arguments: argparse.Namespace) -> None:
     from jttm.analysis.report.answer import losers_sentences
     from jttm.analysis.report.wording import printable
 
-    model = api.export(arguments.folder, arguments.to, method=arguments.method)
+    options = {name: getattr(arguments, name) for name in ("method", "max_average_drop", "register")}
+    model = api.export(arguments.folder, arguments.to, **options)
     print(f"Exported {model['method']} trial {model['trial']}, seed {model['seed']}, to {arguments.to}")
+    if model["refit_share"] not in (None, 1):
+        print(
+            f"  Its last layer is {model['refit_share']:.0%} the refitted one, and the rest that of ordinary training."
+        )
+    if "registered" in model:
+        print(f"  Registered in MLflow as {printable(model['registered']['uri'])}")
     for split in ("validation", "test"):
         if scores := model[split]:
             print(f"  {split}: worst group {scores['worst_group']:.1%}, average {scores['average']:.1%}")
@@ -248,16 +262,12 @@ def _export(arguments: argparse.Namespace) -> None:
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
-    from jttm.analysis.report.terminal import evaluation_text
-
     pairs = arguments.label_map or []
     if malformed := [pair for pair in pairs if "=" not in pair]:
         raise InputError(f"--label-map takes MODEL_LABEL=TABLE_LABEL, not {malformed[0]!r}")
     options = {name: getattr(arguments, name) for name in ("study", "overrides", "against", "out", "trust_remote_code")}
     label_map = dict(pair.split("=", 1) for pair in pairs)
-    _show(
-        api.evaluate(arguments.model, arguments.file, label_map=label_map, **options), evaluation_text, arguments.json
-    )
+    _show(api.evaluate(arguments.model, arguments.file, label_map=label_map, **options), "evaluation", arguments.json)
 
 
 def _predict(arguments: argparse.Namespace) -> None:
@@ -270,17 +280,19 @@ def _ui(arguments: argparse.Namespace) -> None:
     api.ui(arguments.folder, port=arguments.port)
 
 
-def _show(result: dict[str, Any], as_text: Callable[[dict[str, Any]], str], as_json: bool) -> None:
-    print(json.dumps(result, indent=2, allow_nan=False) if as_json else as_text(result))
+def _show(result: dict[str, Any], kind: str, as_json: bool) -> None:
+    from jttm.analysis.report.terminal import result_text
+
+    print(json.dumps(result, indent=2, allow_nan=False) if as_json else result_text(kind, result))
 
 
 def _show_ending(report: dict[str, Any], out: str) -> None:
-    from jttm.analysis.report.terminal import answer_text, report_text
+    from jttm.analysis.report.terminal import answer_text, result_text
 
     folder = shlex.quote(out)
     steps = {f"jttm export {folder} --to model": "get the model", f"jttm ui {folder}": "compare runs in MLflow"}
     width = max(map(len, steps))
-    print(f"\n{report_text(report)}")
+    print(f"\n{result_text('report', report)}")
     if sys.stdout.isatty() and report["recommendation"]:  # by now the first lines have scrolled out of sight
         print(f"\n{answer_text(report)}")
     print(f"\nThe full report is {out.rstrip('/')}/report.html. Commands for this study:")

@@ -90,8 +90,11 @@ class MlflowLogger:
         name = trial_name(trial)
         self._trials[name] = trial
         if name not in self._children:
+            began = trial.get("began", trial["started"]) or trial["ended"]
+            if began is None:  # it is queued, and a run's start time cannot be changed later
+                return
             tags = trial_tags(self._manifest, self._study_config, trial) | {"mlflow.parentRunId": self._parent}
-            run = self._client.create_run(self._experiment, _milliseconds(trial["started"]), tags, name)
+            run = self._client.create_run(self._experiment, _milliseconds(began), tags, name)
             self._children[name] = _ChildRun(run.info.run_id, logged=set())
         child = self._children[name]
         if child.has_ended:

@@ -83,4 +83,8 @@ def final_points(trial: Trial, splits: Mapping[str, SplitSummary], time: float, 
     for split, scores in (("validation", trial["validation"]), ("test", trial["test"])):
         if scores:
             values += score_values(split, scores, splits[split]["groups"])
+    for split, metrics in trial.get("metrics", {}).items():
+        values += [
+            (f"{split}/metrics/{group_key(name)}", value) for name, value in metrics.items() if value is not None
+        ]
     yield from (Point(name, value, time, step) for name, value in values)

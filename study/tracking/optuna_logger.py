@@ -6,10 +6,11 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from jttm.analysis.selection import average_floor, race_winner
+from jttm.analysis.selection import race_winner, study_limits
 from jttm.search_spaces.optuna_trials import frozen, tell
 from jttm.study.tracking.background_logger import LiveEvaluations
 from jttm.study.tracking.sqlite import ensure_database
+from jttm.trainables.metrics.limits import Limits
 from jttm.trainables.metrics.pooling import RunsByTrial, complete_runs_by_trial, pooled
 from jttm.trainables.store.records import Manifest, StudyState, Trial
 from jttm.trainables.store.store import Store
@@ -31,7 +32,7 @@ class OptunaLogger:
         self._store = store
         manifest = store.manifest()
         self._searches = manifest["searches"]
-        self._max_drop = manifest["settings"]["search"]["max_average_drop"]
+        self._manifest = manifest
         self._names = {method: shared_study_name(manifest, method) if uri else method for method in self._searches}
         url = uri or ensure_database(store.folder / OPTUNA_DATABASE, optuna.storages.RDBStorage)
         options = {"connect_args": POSTGRES_TIMEOUTS, "pool_pre_ping": True} if url.startswith("postgresql") else {}
@@ -75,7 +76,7 @@ class OptunaLogger:
             self._studies[method].add_trial(self._frozen(trial))
             has_ended.append(trial["state"] != "running")
         elif not has_ended[number]:
-            tell(self._studies[method], self._storage, trial, self._floor(trial))
+            tell(self._studies[method], self._storage, trial, self._limits(trial))
             has_ended[number] = trial["state"] != "running"
 
     def close(self, state: StudyState, report: Mapping[str, Any] | None) -> None:
@@ -95,13 +96,13 @@ class OptunaLogger:
             load_if_exists=True,
         )
 
-    def _floor(self, trial: Trial) -> float | None:
-        return None if trial["method"] == "erm" else average_floor(self._erm.values(), self._max_drop)
+    def _limits(self, trial: Trial) -> Limits:
+        return () if trial["method"] == "erm" else study_limits(self._manifest, self._erm.values())
 
     def _frozen(self, trial: Trial) -> FrozenTrial:
         method = trial["method"]
         with_runs = pooled(trial, self._race_runs.get((method, trial["number"]), []))
-        return frozen(with_runs, self._searches[method]["space"], self._floor(trial), self._winners.get(method))
+        return frozen(with_runs, self._searches[method]["space"], self._limits(trial), self._winners.get(method))
 
 
 def _can_update_to(logged: FrozenTrial, wanted: FrozenTrial) -> bool:

@@ -8,7 +8,7 @@ import pytest
 import jttm
 from benchmarks.verdicts import World, confirmation_rate, rates
 from jttm.analysis.report.summary import summarise
-from jttm.analysis.report.terminal import check_text, report_text
+from jttm.analysis.report.terminal import result_text
 from jttm.analysis.selection import Selection
 from jttm.analysis.significance.primary import detectable_gain
 from jttm.trainables.metrics.scores import score
@@ -54,7 +54,7 @@ def run_study(toy, folder, accuracies, **overrides):
     json.dumps(report, allow_nan=False)
     exported = jttm.export(store.folder, folder / "model")
     assert exported["method"] == report["recommendation"]["method"]
-    assert report_text(report).split("\n\n")[1] == report["recommendation"]["summary"]
+    assert result_text("report", report).split("\n\n")[1] == report["recommendation"]["summary"]
     return store, report["recommendation"]
 
 
@@ -110,5 +110,5 @@ def test_the_gain_that_check_announces_is_confirmed_about_four_times_in_five(toy
     assert rates(World(sizes=(60, 30), accuracies=(0.4, 0.99)), gain, studies=200)[0] == pytest.approx(0.8, abs=0.12)
     checked = jttm.check(toy, overrides={"confirm.seeds": 5})
     assert checked["detectable"]["smallest_group"]["rows"] == min(checked["splits"]["test"]["groups"].values())
-    assert f"about {100 * checked['detectable']['largest_group']['gain']:.0f} points" in check_text(checked)
+    assert f"about {100 * checked['detectable']['largest_group']['gain']:.0f} points" in result_text("check", checked)
     assert jttm.check(toy)["detectable"] is None

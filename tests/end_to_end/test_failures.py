@@ -6,7 +6,7 @@ import optuna
 import pytest
 
 import jttm
-from jttm.analysis.report.terminal import report_text
+from jttm.analysis.report.terminal import result_text
 from jttm.study.tracking.sqlite import sqlite_url
 from jttm.trainables.store.store import Store
 from tests.support.commands import Command, run_jttm, stand_in_environment, wait_until
@@ -18,7 +18,7 @@ def test_a_nan_loss_fails_its_trial_alone(toy, tmp_path):
     search = {"sampler": "grid", "space": {"learning_rate": [1e-3, 1e30]}}
     report = jttm.run(toy | {"methods": "erm", "search": search}, tmp_path / "out", progress=False)
     assert (report["state"], [trial["state"] for trial in report["trials"]]) == ("finished", ["complete", "failed"])
-    assert "erm trial 1 failed: the loss became NaN" in report_text(report)
+    assert "erm trial 1 failed: the loss became NaN" in result_text("report", report)
     assert "NaN" in mlflow_runs(tmp_path / "out")["erm trial 1"].data.tags["failure"]
     assert_stores_agree(tmp_path / "out")
 
@@ -31,7 +31,7 @@ def test_a_study_whose_stage_1_fails_exits_with_the_cause(toy, tmp_path):
     assert command.stderr.splitlines()[-1].startswith("jttm: stage 1 failed: the loss became NaN")
     report = jttm.report(out)
     assert (report["state"], report["methods"]["erm"]["validation"]) == ("failed", None)
-    assert "erm trial 0 failed" in report_text(report)
+    assert "erm trial 0 failed" in result_text("report", report)
     assert_stores_agree(out)
 
 

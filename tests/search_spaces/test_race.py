@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks.replay.strategies import complete_trial, run_race
 from jttm.search_spaces.race import Race, round_sizes
+from jttm.trainables.metrics.limits import Limit
 
 LINE = {"x": {"low": 0.0, "high": 1.0, "log": False, "step": None}}
 SEEDS = [1, 2, 3]
@@ -79,11 +80,14 @@ def test_a_leader_that_diverges_or_falls_below_the_floor_cannot_win():
     trials = [trial(n, n / 3, 0.1 * n) for n in range(4)]
     failed = trial(3, 1, 0, seed=1) | {"state": "failed", "validation": None, "failure": {"repeatable": True}}
     below = trial(2, 2 / 3, 0.9, seed=1, average=0.1)
-    contenders, _ = Race(LINE, trials, [failed, below], SEEDS, floor=0.45).standings()
+    contenders, _ = Race(LINE, trials, [failed, below], SEEDS, [Limit("floor", "average", 0.45)]).standings()
     assert [contender["trial"] for contender in contenders] == [1]
     lost_worker = failed | {"failure": {"repeatable": False}}
-    assert Race(LINE, trials, [lost_worker, below], SEEDS, floor=0.45).standings()[0][0]["trial"] == 3
-    assert Race(LINE, trials, [], SEEDS, floor=0.6).standings() == ([], 0)
+    assert (
+        Race(LINE, trials, [lost_worker, below], SEEDS, [Limit("floor", "average", 0.45)]).standings()[0][0]["trial"]
+        == 3
+    )
+    assert Race(LINE, trials, [], SEEDS, [Limit("floor", "average", 0.6)]).standings() == ([], 0)
 
 
 def test_trials_that_share_a_run_take_one_place():

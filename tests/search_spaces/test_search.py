@@ -10,6 +10,7 @@ from jttm.search_spaces.plans import parse_spaces, plan_search
 from jttm.search_spaces.searcher import Searcher
 from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.methods.builtin import METHODS
+from jttm.trainables.metrics.limits import Limit
 from jttm.trainables.store.records import new_trial
 
 
@@ -28,7 +29,7 @@ def search(own_plan, sampler, seed=0, window=1, order=None, restart=False, floor
     while len(trials) < own_plan["trials"]:
         if restart:
             searcher = Searcher("jtt-m", own_plan, sampler, seed)
-        params = searcher.suggest(trials, window, floor)
+        params = searcher.suggest(trials, window, [Limit("floor", "average", floor)] if floor else [])
         if params is not None:
             trials.append(new_trial("search", "jtt-m", len(trials), params, [seed]))
         running = [trial for trial in trials if trial["state"] == "running"]

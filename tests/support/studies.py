@@ -27,7 +27,7 @@ class _ToPlanner(Callback):
         self.manager, self.job = planner.manager, job
 
     def progress(self, fraction, seconds):
-        self.job.fraction, self.job.seconds = fraction, seconds
+        self.manager.progressed(self.job.key, fraction, seconds)
 
     def evaluation(self, stage, evaluation):
         self.manager.evaluated(self.job.key, evaluation)

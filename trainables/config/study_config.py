@@ -111,6 +111,7 @@ class StudyConfig:
     stage1: TrainingConfig  # its `epochs` is the largest `erm_epochs` of the search space
     threshold_scale: ThresholdScale
     min_group_size: int = 1
+    objective: list[str] | None = None  # the metric and its direction; None for the highest worst-group accuracy
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -142,6 +143,8 @@ class StudyConfig:
         data: list[object] = [self.fingerprints["train"], self.fingerprints["validation"]]
         if self.min_group_size > 1:  # it affects the scores, and so the best epoch
             data.append(self.min_group_size)
+        if self.objective:
+            data.append(self.objective)
         return digest([data, self.model.identity(), settings, seed])
 
 

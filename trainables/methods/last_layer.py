@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from jttm.trainables.data.split import Flags, Floats, Ints
 
@@ -31,6 +31,9 @@ class LastLayer(NamedTuple):
 
     def logits(self, embeddings: Floats) -> Floats:
         return embeddings @ self.weight.T + self.bias
+
+    def probabilities(self, embeddings: Floats) -> Floats:
+        return np.asarray(softmax(self.logits(embeddings), axis=1), np.float32)
 
 
 @dataclass(frozen=True)

@@ -56,22 +56,23 @@ class ClassPath(NamedTuple):
         return str(Path(self.folder, self.short)) if self.folder else self.short
 
 
-def locate_method(entry: str, folders: Sequence[Path]) -> str:
-    """Return the source for an entry of `methods`. A module in one of `folders` is preferred to an installed one."""
+def locate_source(entry: str, folders: Sequence[Path], key: str) -> str:
+    """Return the source for an entry of `methods` or `metrics`. A module in `folders` goes before an installed one."""
     path = ClassPath.parse(entry)
     if path is None:
         return entry
     if not all(part.isidentifier() for part in [*path.module.split("."), path.class_name]):
-        raise InputError(f"methods: {entry!r} is not of the form module:Class, as in my_module:MyMethod")
+        form = "module:Class, as in my_module:MyMethod" if key == "methods" else "module:function"
+        raise InputError(f"{key}: {entry!r} is not of the form {form}")
     if path.module == "__main__":
-        raise InputError(f"methods: workers cannot import {entry}; move the class to a file beside the study file")
+        raise InputError(f"{key}: workers cannot import {entry}; move it to a file beside the study file")
     for folder in folders:
         parent = (folder / Path(path.folder or "").expanduser()).resolve()
         stem = Path(parent, *path.module.split("."))
         if stem.with_suffix(".py").is_file() or (stem / "__init__.py").is_file():
             return str(path._replace(folder=str(parent)))
     if path.folder:
-        raise InputError(f"methods: cannot load {entry}: there is no file {stem}.py")
+        raise InputError(f"{key}: cannot load {entry}: there is no file {stem}.py")
     return str(path)
 
 
@@ -116,16 +117,20 @@ def _find_entry_point(name: str) -> ClassPath:
     return found.pop()
 
 
-def _import_method(path: ClassPath) -> Method:
+def import_module(path: ClassPath, kind: str) -> ModuleType:
+    """Import the module of a user's method or metric. Raise InputError if that fails."""
     try:
         if path.folder:
             _import_from_folder(path.top_module, path.folder)
-        module = importlib.import_module(path.module)
+        return importlib.import_module(path.module)
     except (Exception, SystemExit) as error:  # the user's module may raise anything
         is_absent = isinstance(error, ModuleNotFoundError) and error.name == path.top_module
         advice = f"; put {path.top_module}.py beside the study file, or install it" if is_absent else ""
-        raise InputError(f"cannot import the method {path.short}: {describe_error(error)}{advice}") from error
+        raise InputError(f"cannot import the {kind} {path.short}: {describe_error(error)}{advice}") from error
 
+
+def _import_method(path: ClassPath) -> Method:
+    module = import_module(path, "method")
     classes = {
         name: value
         for name, value in vars(module).items()

@@ -22,21 +22,25 @@ def study_method(store: Store, name: str) -> Method:
     listed = store.manifest().get("methods", {})
     if name not in listed:
         raise InputError(unknown_name("method", name, dict.fromkeys([*listed, *METHODS])))
-    source = listed[name]["source"]
+    return load_method(source_for(store, listed[name]["source"]))
+
+
+def source_for(store: Store, source: str) -> str:
+    """Return where this process imports a method or metric from. A cluster's worker uses the study folder's copy."""
     path = ClassPath.parse(source)
     if path and path.folder and store.is_on_cluster_node:
-        source = str(path._replace(folder=str(store.method_code().source / ARCHIVE)))
-    return load_method(source)
+        return str(path._replace(folder=str(store.method_code().source / ARCHIVE)))
+    return source
 
 
 def copy_method_files(store: Store, manifest: Manifest) -> None:
-    """Store the Python files of the methods that come from a folder, with the neighbouring files that they import.
+    """Store the Python files of the methods and metrics that come from a folder, and the neighbours that they import.
 
     Workers import that copy, so the nodes of a cluster need not see the user's folder.
     """
     files: dict[str, Path] = {}
-    for traits in manifest["methods"].values():
-        path = ClassPath.parse(traits["source"])
+    sources = [*(traits["source"] for traits in manifest["methods"].values()), *manifest["settings"]["metrics"]]
+    for path in map(ClassPath.parse, sources):
         if path and path.folder:
             for file in _imported_files(path.module, Path(path.folder)):
                 name = file.relative_to(path.folder).as_posix()

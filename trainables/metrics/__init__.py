@@ -1,1 +1,1 @@
-"""Accuracy by group."""
+"""Accuracy by group, and the other metrics."""

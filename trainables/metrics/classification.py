@@ -5,39 +5,45 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import confusion_matrix, precision_recall_fscore_support, roc_auc_score
 
-from jttm.trainables.data.split import Floats, Ints
+from jttm.trainables.data.split import Flags, Floats, Ints, Split
 
 CALIBRATION_BINS = 15
-ERROR_RATES = {"false_positive_rate": "other_rows", "false_negative_rate": "rows"}  # each with its denominator
 
 
 def classification_metrics(
-    names: Sequence[str], labels: Ints, predicted: Ints, probabilities: Floats
+    names: Sequence[str], labels: Ints, predicted: Ints, probabilities: Floats, weights: Floats | None = None
 ) -> dict[str, Any]:
     """Return the metrics of some rows. Each class is taken against all others, and an undefined value is None.
 
     The macro averages are over the classes that have rows. In them, a class that is never predicted has precision 0.
+    `weights` applies to every rate, but not to the counts.
     """
+    from sklearn.metrics import confusion_matrix, precision_recall_fscore_support, roc_auc_score  # slow to import
+
     classes = np.arange(len(names))
     confusion = confusion_matrix(labels, predicted, labels=classes)
-    precision, recall, f1, sizes = precision_recall_fscore_support(labels, predicted, labels=classes, zero_division=0)
-    false_positives = confusion.sum(axis=0) - confusion.diagonal()
+    sizes = confusion.sum(axis=1)
+    precision, recall, f1, _ = precision_recall_fscore_support(
+        labels, predicted, labels=classes, sample_weight=weights, zero_division=0
+    )
     by_class: dict[str, dict[str, Any]] = {}
     for index, name in enumerate(names):
         rows = int(sizes[index])
         others = len(labels) - rows
+        is_class = labels == index
         by_class[name] = {
             "rows": rows,
             "other_rows": others,
             "precision": float(precision[index]) if confusion[:, index].any() else None,
             "recall": float(recall[index]) if rows else None,
             "f1": float(f1[index]) if rows else None,
-            "false_positive_rate": float(false_positives[index] / others) if others else None,
+            "false_positive_rate": _share(predicted == index, ~is_class, weights) if others else None,
             "false_negative_rate": float(1 - recall[index]) if rows else None,
-            "auc": float(roc_auc_score(labels == index, probabilities[:, index])) if rows and others else None,
+            "auc": None,
         }
+        if rows and others:
+            by_class[name]["auc"] = float(roc_auc_score(is_class, probabilities[:, index], sample_weight=weights))
     aucs = [metrics["auc"] for metrics in by_class.values() if metrics["auc"] is not None]
     confidence = probabilities[np.arange(len(labels)), predicted]
     return {
@@ -45,27 +51,48 @@ def classification_metrics(
         "macro_precision": float(precision[sizes > 0].mean()),
         "macro_recall": float(recall[sizes > 0].mean()),
         "auc": fmean(aucs) if aucs else None,
-        "calibration_error": calibration_error(confidence, predicted == labels),
+        "calibration_error": calibration_error(confidence, predicted == labels, weights),
         "classes": by_class,
         "confusion": confusion.tolist(),
     }
 
 
-def calibration_error(confidence: Floats, is_correct: Any) -> float:
+def calibration_error(confidence: Floats, is_correct: Flags, weights: Floats | None) -> float:
     """Return the expected calibration error: how far confidence is from accuracy, within bins of equal width."""
     bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
-    return float(np.abs(np.bincount(bins, confidence - is_correct)).sum() / len(bins))
+    weights = np.ones(len(bins)) if weights is None else weights
+    return float(np.abs(np.bincount(bins, weights * (confidence - is_correct))).sum() / weights.sum())
 
 
-def error_rate_gaps(by_value: Mapping[str, Mapping[str, Any]], min_rows: int) -> dict[str, dict[str, float | None]]:
-    """Return, for each class and error rate, the highest rate minus the lowest among an attribute's values.
+def error_rate_gaps(
+    names: Sequence[str], split: Split, predicted: Ints, by_value: Mapping[str, Flags]
+) -> dict[str, dict[str, float | None]]:
+    """Return, for each class and error rate, the highest rate minus the lowest among the rows of `by_value`.
 
-    `by_value` holds each value's `classification_metrics`. A rate from fewer than `min_rows` rows is left out.
+    A rate from fewer than `split.min_group_size` rows is left out.
     """
 
-    def gap(name: str, rate: str) -> float | None:
-        of_class = [metrics["classes"][name] for metrics in by_value.values()]
-        rates = [metrics[rate] for metrics in of_class if metrics[ERROR_RATES[rate]] >= min_rows]
+    def gap(is_error: Flags, among: Flags) -> float | None:
+        parts = [among & rows for rows in by_value.values()]
+        rates = [_share(is_error, rows, split.weights) for rows in parts if rows.sum() >= split.min_group_size]
         return float(np.ptp(rates)) if len(rates) > 1 else None
 
-    return {name: {rate: gap(name, rate) for rate in ERROR_RATES} for name in next(iter(by_value.values()))["classes"]}
+    return {
+        name: {
+            "false_positive_rate": gap(predicted == index, split.labels != index),
+            "false_negative_rate": gap(predicted != index, split.labels == index),
+        }
+        for index, name in enumerate(names)
+    }
+
+
+def false_positive_rates(names: Sequence[str], split: Split, predicted: Ints) -> dict[str, float | None]:
+    others = {name: split.labels != index for index, name in enumerate(names)}
+    return {
+        name: _share(predicted == index, rows, split.weights) if rows.any() else None
+        for index, (name, rows) in enumerate(others.items())
+    }
+
+
+def _share(flags: Flags, among: Flags, weights: Floats | None) -> float:
+    return float(np.average(flags[among], weights=None if weights is None else weights[among]))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from jttm.trainables.metrics.scores import mean_scores
+from jttm.trainables.metrics.scores import mean_scores, mean_values
 from jttm.trainables.store.records import Tally, Trial
 
 RunsByTrial = dict[tuple[str, int], list[Trial]]  # by method and trial number
@@ -30,7 +30,9 @@ def pooled(trial: Trial, race_runs: Sequence[Trial]) -> Trial:
         return trial
     parts = [trial, *race_runs]
     by_seed = [scores for part in parts for scores in part["by_seed"]]
+    metrics = [part.get("metrics", {}).get("validation", {}) for part in parts for _ in part["seeds"]]
     return trial | {
+        "metrics": {"validation": mean_values(metrics)},
         "seeds": [seed for part in parts for seed in part["seeds"]],
         "runs": [key for part in parts for key in part["runs"]],
         "epochs": [epoch for part in parts for epoch in part["epochs"]],

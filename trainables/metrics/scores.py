@@ -1,7 +1,9 @@
 """Compute group accuracies, and rank epochs and trials by them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
+
+import numpy as np
 
 from jttm.trainables.data.split import Ints, Split
 from jttm.trainables.store.records import Count, Evaluation, Scores
@@ -10,15 +12,15 @@ from jttm.trainables.store.records import Count, Evaluation, Scores
 def score(split: Split, predicted: Ints) -> Scores:
     """Return the worst-group accuracy, average accuracy and counts per group of the classes `predicted` on `split`.
 
-    The average is over rows. Empty groups are left out. Groups with fewer than `split.min_group_size` rows are listed
-    under "too_small", and do not count for worst-group accuracy.
+    The average is over rows, with the split's weights. Empty groups are left out. Groups with fewer than
+    `split.min_group_size` rows are listed under "too_small", and do not count for worst-group accuracy.
     """
     is_correct = predicted == split.labels
     correct = split.count_by_group(is_correct)
     totals = split.count_by_group()
     groups = {name: Count(correct=correct[name], total=total) for name, total in totals.items() if total}
     worst = min(accuracy(count) for count in groups.values() if count["total"] >= split.min_group_size)
-    scores = Scores(worst_group=worst, average=float(is_correct.mean()), groups=groups)
+    scores = Scores(worst_group=worst, average=float(np.average(is_correct, weights=split.weights)), groups=groups)
     too_small = [name for name, count in groups.items() if count["total"] < split.min_group_size]
     if too_small:
         scores["too_small"] = too_small
@@ -49,20 +51,25 @@ def mean_scores(seeds: Sequence[Scores]) -> Scores:
     )
     if "too_small" in seeds[0]:
         mean["too_small"] = seeds[0]["too_small"]
+    if "objective" in seeds[0]:
+        mean["objective"] = fmean(scores["objective"] for scores in seeds)
     return mean
 
 
+def mean_values(seeds: Sequence[Mapping[str, float | None]]) -> dict[str, float | None]:
+    """Return each metric's mean over the seeds for which it is defined."""
+    defined = {name: [value for values in seeds if (value := values.get(name)) is not None] for name in seeds[0]}
+    return {name: fmean(values) if values else None for name, values in defined.items()}
+
+
+def objective(scores: Scores) -> float:
+    """Return what the search maximises. It lies between 0 and 1."""
+    return scores.get("objective", scores["worst_group"])
+
+
 def rank_key(scores: Scores) -> tuple[float, float]:
-    """Return the sort key of epochs and trials: worst-group accuracy, then the average, as small groups often tie."""
-    return scores["worst_group"], scores["average"]
-
-
-def shortfall(scores: Scores, floor: float | None) -> float:
-    """Return `floor` minus the average accuracy, or 0 without a floor. A positive value violates the constraint.
-
-    The result is rounded, so that floating-point error does not reject an average that is exactly at the floor.
-    """
-    return 0.0 if floor is None else round(floor - scores["average"], 12)
+    """Return the sort key of epochs and trials: the objective, then the average, as small groups often tie."""
+    return objective(scores), scores["average"]
 
 
 def best_epoch(evaluations: Sequence[Evaluation]) -> Evaluation:

@@ -15,12 +15,14 @@ from jttm.trainables.errors import InputError
 from jttm.trainables.methods.base import CustomLoss
 from jttm.trainables.methods.distances import mahalanobis
 from jttm.trainables.methods.study_methods import study_method
-from jttm.trainables.metrics.scores import best_epoch, score
+from jttm.trainables.metrics.scores import best_epoch, objective, score
+from jttm.trainables.metrics.study_metrics import validation_scorer
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.loading import load_classifier
-from jttm.trainables.models.saving import save_classifier
+from jttm.trainables.models.saving import save_classifier, save_old_layer
 from jttm.trainables.pipeline.planning import Stage2Plan, plan_stage2
-from jttm.trainables.pipeline.refitting import run_refit
+from jttm.trainables.pipeline.refitting import Fitted, run_refit
+from jttm.trainables.store.before_refit import before_refit
 from jttm.trainables.store.records import Evaluation, Run
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.callback import Callback
@@ -51,7 +53,8 @@ class Pipeline:
         self.callback = callback or Callback()
         self.train = store.split("train")
         self.train_tokens = store.tokens("train")
-        self.validation = Validation(store.split("validation"), store.tokens("validation"))
+        self._scorer = validation_scorer(store)
+        self.validation = Validation(self._scorer, store.tokens("validation"))
         self._locking = locking
         settings = store.manifest()["settings"]
         self._seconds_between_checkpoints = 60 * settings["checkpoint_minutes"]
@@ -69,8 +72,8 @@ class Pipeline:
     ) -> Run:
         """Run one trial on one seed: stage 1 if the method needs it, stage 2, and the method's refit if it has one.
 
-        The test split is read only with `confirm`. The weights are stored if the worst-group validation accuracy is
-        at least `keep_weights_from`. `check_at` lists the fractions of stage 2 at which it is scored for a pruner.
+        The test split is read only with `confirm`. The weights are stored if the search's objective is at least
+        `keep_weights_from`. `check_at` lists the fractions of stage 2 at which it is scored for a pruner.
         `expected_key` is the run key that the driver computed.
         """
         plan = self._plan(method, params, seed, confirm)
@@ -81,8 +84,10 @@ class Pipeline:
                     self.callback.evaluation(2, evaluation)
             elif plan.encoder:
                 self._ensure_encoder(plan.encoder)
-                refitted = run_refit(self.store, plan, study_method(self.store, method), params, self.device)
-                self._store_run(plan, *refitted, keep_weights_from)
+                refitted = run_refit(
+                    self.store, plan, study_method(self.store, method), params, self.device, self._scorer
+                )
+                self._store_run(plan, refitted, keep_weights_from)
             else:
                 self._train_stage2(plan, keep_weights_from, check_at)
         return self.store.stage2(plan.key).run()
@@ -157,34 +162,32 @@ class Pipeline:
 
         fit.run(keep_if_best)
         model.load_state_dict(fit.kept["chosen"])
-        self._store_run(plan, model, fit.record(), fit.kept["probabilities"]["validation"].numpy(), keep_weights_from)
+        probabilities = {"validation": fit.kept["probabilities"]["validation"].numpy()}
+        self._store_run(plan, Fitted(model, fit.record(), probabilities), keep_weights_from)
         checkpoints.remove()
 
-    def _store_run(
-        self,
-        plan: Stage2Plan,
-        model: Classifier,
-        run: Run,
-        validation_probabilities: Floats,
-        keep_weights_from: float | None,
-    ) -> None:
+    def _store_run(self, plan: Stage2Plan, fitted: Fitted, keep_weights_from: float | None) -> None:
         """Evaluate the model on the test split if the plan says so, and store its results."""
-        probabilities = {"validation": validation_probabilities}
+        model, run, probabilities, old_layer = fitted
         if plan.evaluate_on_test:
             # In full precision, so that plain transformers reproduces the score from the exported weights.
             runtime = Runtime.choose(self.device, "fp32")
-            predictions = predict(model, self.store.tokens("test"), runtime)
+            predictions = predict(model, self.store.tokens("test"), runtime, embeddings=bool(old_layer))
+            if old_layer and predictions.embeddings is not None:
+                probabilities[before_refit("test")] = old_layer.probabilities(predictions.embeddings)
             probabilities["test"] = predictions.probabilities
             run["test"] = score(self.store.split("test"), predictions.labels)
 
         weights = self.store.weights(plan.key)
-        worst_group = best_epoch(run["evaluations"])["validation"]["worst_group"]
-        if keep_weights_from is not None and worst_group >= keep_weights_from and not weights.exists():
+        best = objective(best_epoch(run["evaluations"])["validation"])
+        if keep_weights_from is not None and best >= keep_weights_from and not weights.exists():
             # A GPU does not repeat a run exactly, so embeddings from an earlier copy of these weights are stale.
             for split in ("train", "validation"):
                 self.store.embeddings(plan.key, split).remove()
             with weights.draft() as draft:
                 save_classifier(model, draft.path)
+                if old_layer:
+                    save_old_layer(model, old_layer, draft.path)
                 draft.write_run(run)
         folder = self.store.stage2(plan.key)
         if not folder.exists():

@@ -3,6 +3,7 @@
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -14,10 +15,12 @@ from jttm.trainables.data.split import Flags, Floats
 from jttm.trainables.methods.base import Method, seeded_rng
 from jttm.trainables.methods.hooks import refit_on_parts
 from jttm.trainables.methods.last_layer import Embedded, LastLayer, cross_fitted_logits
-from jttm.trainables.metrics.scores import best_epoch, score
+from jttm.trainables.metrics.scores import best_epoch
+from jttm.trainables.metrics.study_metrics import Scorer
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.saving import load_saved_classifier
 from jttm.trainables.pipeline.planning import Stage2Plan
+from jttm.trainables.store.before_refit import before_refit
 from jttm.trainables.store.records import Run
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.prediction import predict
@@ -26,10 +29,17 @@ from jttm.trainables.training.runtime import Runtime
 EMBEDDINGS = "embeddings.safetensors"
 
 
-def run_refit(
-    store: Store, plan: Stage2Plan, method: Method, params: Params, device: str
-) -> tuple[Classifier, Run, Floats]:
-    """Return the refitted model, its record, and its class probabilities on validation.
+class Fitted(NamedTuple):
+    """A run that is ready to be stored."""
+
+    model: Classifier
+    run: Run
+    probabilities: dict[str, Floats]  # on validation, and for a refit also those from before it
+    old_layer: LastLayer | None = None  # for a refit
+
+
+def run_refit(store: Store, plan: Stage2Plan, method: Method, params: Params, device: str, scorer: Scorer) -> Fitted:
+    """Return the refitted model, with its record and its class probabilities on validation.
 
     Each row's probabilities come from a layer that was not fitted on that row.
     """
@@ -39,7 +49,7 @@ def run_refit(
     model = _load_model(store, plan.encoder.key).to(runtime.device)
     linear = model.last_layer
     old_layer = LastLayer(*(part.detach().cpu().double().numpy() for part in (linear.weight, linear.bias)))
-    validation = store.split("validation")
+    validation = scorer.split
     embeddings = _embed(store, plan.encoder, "validation", model, runtime)
     rng = seeded_rng(plan.seed, "refit")
 
@@ -63,7 +73,7 @@ def run_refit(
     encoder_run = store.weights(plan.encoder.key).run()
     epochs = encoder_run["evaluations"]
     kept_epoch = epochs[-1] if plan.encoder.keeps_last_epoch else best_epoch(epochs)
-    evaluation = kept_epoch | {"validation": score(validation, probabilities.argmax(axis=1)), "time": time.time()}
+    evaluation = kept_epoch | {"validation": scorer(probabilities), "time": time.time()}
     run = encoder_run | {
         "evaluations": [evaluation],
         "checks": [],
@@ -74,7 +84,8 @@ def run_refit(
         "precision": "fp32",
         "path": "plain",
     }
-    return model, run, probabilities
+    before = old_layer.probabilities(embeddings)
+    return Fitted(model, run, {"validation": probabilities, before_refit("validation"): before}, old_layer)
 
 
 def _load_model(store: Store, key: str) -> Classifier:

@@ -144,6 +144,7 @@ def _epoch_metrics(evaluation: Evaluation, chosen: bool) -> dict[str, Any]:
     return {
         "worst_group": scores["worst_group"],
         "average": scores["average"],
+        **({"objective": scores["objective"]} if "objective" in scores else {}),
         "groups": {name: accuracy(count) for name, count in scores["groups"].items()},
         "epoch": evaluation["epoch"],
         "loss": evaluation["loss"],

@@ -20,6 +20,7 @@ class Scores(TypedDict):
     average: float
     groups: dict[str, Count]  # a group without rows is left out
     too_small: NotRequired[list[str]]  # groups that min_group_size keeps out of `worst_group`, if there are any
+    objective: NotRequired[float]  # search.objective if it is not the default; 1 minus it, if it is minimised
 
 
 class Evaluation(TypedDict):
@@ -93,10 +94,14 @@ class Trial(TypedDict):
     checks: list[IntermediateValue]  # of the first seed
     validation: Scores | None  # the mean over the seeds; None unless the trial is complete
     test: Scores | None
+    metrics: NotRequired[
+        dict[str, dict[str, float | None]]
+    ]  # from format 3; by split and name, the mean over the seeds
     errors: Tally | None
     outliers: Tally | None
     failure: Failure | None
     started: float
+    began: NotRequired[float | None]  # from format 3; when it left the queue
     ended: float | None
 
 
@@ -118,6 +123,7 @@ def new_trial(phase: Phase, method: str, number: int, params: Params, seeds: lis
         outliers=None,
         failure=None,
         started=time.time(),
+        began=None,
         ended=None,
     )
 
@@ -128,7 +134,7 @@ def trial_name(trial: Trial) -> str:
 
 
 class Estimate(TypedDict):
-    """An estimate of a mean worst-group validation accuracy over all seeds, or of a difference between two."""
+    """An estimate of the objective's mean over all seeds, or of a difference between two."""
 
     mean: float
     deviation: float  # the standard deviation of the estimate
@@ -196,6 +202,7 @@ class Manifest(TypedDict):
     confirm_seeds: list[int]
     late_changes: list[str]  # what was changed after test scores existed
     searches: dict[str, SearchPlan]
+    shortcuts: NotRequired[list[dict[str, Any]] | None]  # from format 3; what `groups: auto` found, else None
     splits: dict[str, SplitSummary]
     warnings: list[str]
     versions: dict[str, str]

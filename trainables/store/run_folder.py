@@ -61,3 +61,8 @@ class RunFolder(Artifact):
         """Return the predicted class of each row of `split`."""
         table = self.read_table(f"{split}.parquet", ["predicted"])
         return np.asarray(table["predicted"].to_numpy())
+
+    def probabilities(self, split: str) -> Floats:
+        """Return the class probabilities [rows, classes] of `split`."""
+        column = self.read_table(f"{split}.parquet", ["probabilities"])["probabilities"].combine_chunks()
+        return np.asarray(column.flatten().to_numpy()).reshape(len(column), -1)

@@ -40,11 +40,13 @@ TRIAL_FOLDERS: dict[Phase, str] = {"search": "trials", "race": "race-runs", "con
 RACE_RESULTS = "races"
 RUN_FOLDERS = ("stage1", "stage2", "weights")
 BUDGET = "budget.json"
+EXTRA_TESTS = "extra-tests.json"
 WORKING_FOLDERS = ("checkpoints", "embeddings")  # removed when the study finishes
 STUDY_FOLDERS = (
     "corpus",
     "tokenizer",
     "pretrained",
+    "discovery",
     METHOD_CODE,
     *WORKING_FOLDERS,
     *RUN_FOLDERS,
@@ -52,7 +54,7 @@ STUDY_FOLDERS = (
     RACE_RESULTS,
     TABLES,
 )
-RESERVED_NAMES = (MANIFEST, "activity.json", BUDGET, *STUDY_FOLDERS, "mlflow.db", "optuna.db", PAGE)
+RESERVED_NAMES = (MANIFEST, "activity.json", BUDGET, EXTRA_TESTS, *STUDY_FOLDERS, "mlflow.db", "optuna.db", PAGE)
 READERS = 8  # on S3, reading many small files is mostly waiting
 
 
@@ -156,6 +158,10 @@ class Store:
     def pretrained(self) -> Artifact:
         return Artifact(self.root / "pretrained", self._cache)
 
+    def discovery(self) -> Artifact:
+        """Return the rules and topics that the report tests ERM's model on."""
+        return Artifact(self.root / "discovery")
+
     def method_code(self) -> Artifact:
         return Artifact(self.root / METHOD_CODE, self._cache)
 
@@ -167,19 +173,22 @@ class Store:
             "label": split.labels,
             "groups": pa.LargeListArray.from_arrays(offsets, np.ascontiguousarray(split.group_mask.nonzero()[1])),
         }
+        if split.weights is not None:
+            columns["weight"] = split.weights
         with self.corpus(name).drafted() as draft:
             notes = {"groups": json.dumps(split.groups), "min_group_size": str(split.min_group_size)}
             write_table(draft / "rows.parquet", columns, notes)
             (draft / "tokens.safetensors").write_bytes(safetensors.numpy.save(vars(tokens)))
 
     def split(self, name: str) -> Split:
-        table = self.corpus(name).read_table("rows.parquet", ["row", "label", "groups"])
+        table = self.corpus(name).read_table("rows.parquet", ["row", "label", "groups", "weight"])
         groups = json.loads(table.schema.metadata[b"groups"])
         members = table["groups"].combine_chunks()
         group_mask = np.zeros((len(table), len(groups)), bool)
         group_mask[members.value_parent_indices().to_numpy(), members.flatten().to_numpy()] = True
         min_group_size = int(table.schema.metadata.get(b"min_group_size", 1))  # format 1 has none
-        return Split(table["row"].to_numpy(), table["label"].to_numpy(), groups, group_mask, min_group_size)
+        weights = table["weight"].to_numpy() if "weight" in table.column_names else None
+        return Split(table["row"].to_numpy(), table["label"].to_numpy(), groups, group_mask, min_group_size, weights)
 
     def texts(self, name: str) -> Any:
         """Return an Arrow table with a column for each text."""
@@ -279,6 +288,15 @@ class Store:
 
     def write_race_result(self, method: str, result: RaceResult) -> None:
         (self.root / RACE_RESULTS / f"{method}.json").write_json(result)
+
+    def extra_tests(self) -> dict[str, Any]:
+        """Return the results of `data.extra_tests` by name, or none if they are missing or damaged."""
+        with suppress(FileNotFoundError, Damaged):
+            return dict((self.root / EXTRA_TESTS).read_json())
+        return {}
+
+    def write_extra_tests(self, results: dict[str, Any]) -> None:
+        (self.root / EXTRA_TESTS).write_json(results)
 
 
 def stage1_in(folder: StoragePath, key: str, epochs: int, cache: Path | None = None) -> RunFolder:

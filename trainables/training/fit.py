@@ -5,9 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from jttm.trainables.data.split import Floats, Split
+from jttm.trainables.data.split import Floats
 from jttm.trainables.data.tokens import Tokens
-from jttm.trainables.metrics.scores import score
 from jttm.trainables.store.records import Evaluation, IntermediateValue, Run, Scores
 from jttm.trainables.training.callback import Callback
 from jttm.trainables.training.checkpoints import Checkpoints, Tensors
@@ -23,9 +22,9 @@ OnEvaluation = Callable[[Evaluation, Floats], None]
 
 @dataclass(frozen=True)
 class Validation:
-    """The validation split and its tokens."""
+    """The validation split's tokens, and the function that scores class probabilities on it."""
 
-    split: Split
+    score: Callable[[Floats], Scores]
     tokens: Tokens
 
 
@@ -90,7 +89,7 @@ class Fit:
 
     def _validate(self) -> tuple[Predictions, Scores]:
         predictions = self.trainer.predict(self._validation.tokens)
-        return predictions, score(self._validation.split, predictions.labels)
+        return predictions, self._validation.score(predictions.probabilities)
 
     def _evaluate(self, epoch: float, loss: float, on_evaluation: OnEvaluation) -> None:
         predictions, scores = self._validate()

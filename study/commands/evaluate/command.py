@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jttm.analysis.discovery.forming import WordVectors
 from jttm.analysis.evaluation import ModelOutputs, compare_models, evaluate_model, worst_group_mistakes
 from jttm.analysis.report.evaluated import evaluation_page
 from jttm.study.commands.evaluate.label_matching import check_label_map, table_label_of_each
@@ -13,6 +14,8 @@ from jttm.study.commands.evaluate.table import LabelledTable, read_table, table_
 from jttm.study.commands.export_description import DESCRIPTION, Description, read_description
 from jttm.study.commands.table_classifier import TableClassifier
 from jttm.study.config.loading import Overrides, StudySource
+from jttm.study.discovery.suspects import table_reliance
+from jttm.study.discovery.table import Table, unused_columns
 from jttm.study.io.in_memory import Source
 from jttm.trainables.data.split import Split
 from jttm.trainables.errors import InputError
@@ -34,7 +37,34 @@ def evaluate_table(
     if out:
         _check_out(out)
     descriptions = [_description(model, trust_remote_code) for model in models]
-    table = read_table(source, table_settings(study, descriptions[0], overrides))
+    settings = table_settings(study, descriptions[0], overrides)
+    table = read_table(source, settings)
+    names, split, outputs, warnings, vectors = run_models(models, descriptions, table, label_map, trust_remote_code)
+    result = {"model": _name(models[0]), "labels": names, **evaluate_model(names, split, outputs[0], table.by_value)}
+    texts = dict(zip(table.text_columns, table.rows.texts, strict=True))
+    result["mistakes"] = worst_group_mistakes(names, split, outputs[0], result["worst_group_name"], texts)
+    data = settings.data.model_copy(update={"train": source, "dataset": None})
+    searched = Table.of(data, table.rows, unused_columns(data, [table.rows]))
+    ignore = settings.discovery.ignore
+    result["reliance"] = table_reliance(searched, names, split.labels, outputs[0].predicted, vectors, ignore)
+    result["against"] = None
+    if len(models) > 1:
+        result["against"] = {"model": _name(models[1]), **compare_models(split, *outputs)}
+    result["warnings"] = warnings
+    if out:
+        with published(out) as draft:
+            draft.write_text(evaluation_page(result), encoding="utf-8")
+    return result
+
+
+def run_models(
+    models: Sequence[str],
+    descriptions: Sequence[Description | None],
+    table: LabelledTable,
+    label_map: Mapping[str, str],
+    trust_remote_code: bool,
+) -> tuple[list[str], Split, list[ModelOutputs], list[str], WordVectors]:
+    """Return the class names, the table as a split, each model's outputs, warnings, and the first's word vectors."""
     classifiers = [
         TableClassifier(_location(model), description.max_length if description else None, trust_remote_code)
         for model, description in zip(models, descriptions, strict=True)
@@ -52,17 +82,8 @@ def evaluate_table(
     coded = table.rows.parts[0]
     labels = np.array(list(map(names.index, coded.values)))[coded.codes]
     split = Split(table.rows.rows, labels, table.grouping.names, table.grouping.group_mask(), table.min_group_size)
-    result = {"model": _name(models[0]), "labels": names, **evaluate_model(names, split, outputs[0], table.by_value)}
-    texts = dict(zip(table.text_columns, table.rows.texts, strict=True))
-    result["mistakes"] = worst_group_mistakes(names, split, outputs[0], result["worst_group_name"], texts)
-    result["against"] = None
-    if len(models) > 1:
-        result["against"] = {"model": _name(models[1]), **compare_models(split, *outputs)}
-    result["warnings"] = [*table.warnings, *(warning for each in classifiers for warning in each.warnings())]
-    if out:
-        with published(out) as draft:
-            draft.write_text(evaluation_page(result), encoding="utf-8")
-    return result
+    warnings = [*table.warnings, *(warning for each in classifiers for warning in each.warnings())]
+    return names, split, outputs, warnings, classifiers[0].word_vectors()
 
 
 def _run(classifier: TableClassifier, matched: list[str], names: list[str], table: LabelledTable) -> ModelOutputs:

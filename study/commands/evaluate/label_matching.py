@@ -5,9 +5,15 @@ from collections.abc import Mapping, Sequence
 from jttm.study.data.categories import name_key
 from jttm.trainables.errors import InputError, some, unknown_name
 
+ADVICE = "Map them with --label-map MODEL_LABEL=TABLE_LABEL, or drop the rows with --set 'data.label_map={LABEL: null}'"
+
 
 def table_label_of_each(
-    model: str, model_labels: Sequence[str], table_labels: Sequence[str], label_map: Mapping[str, str]
+    model: str,
+    model_labels: Sequence[str],
+    table_labels: Sequence[str],
+    label_map: Mapping[str, str],
+    advice: str = ADVICE,
 ) -> list[str]:
     """Return the name in the table of each of the model's labels. One that the table lacks keeps its own name.
 
@@ -22,8 +28,7 @@ def table_label_of_each(
     if unmatched := [label for label in table_labels if label not in names]:
         raise InputError(
             f"the table has the labels {_quoted(unmatched)}, which {model} never predicts; its labels are "
-            f"{_quoted(model_labels)}. Map them with --label-map MODEL_LABEL=TABLE_LABEL, or drop the rows with "
-            "--set 'data.label_map={LABEL: null}'"
+            f"{_quoted(model_labels)}. {advice}"
         )
     return names
 
@@ -32,7 +37,7 @@ def check_label_map(label_map: Mapping[str, str], model_labels: Sequence[str], t
     for name, target in label_map.items():
         for label, known, kind in ((name, model_labels, "model label"), (target, table_labels, "table label")):
             if name_key(label) not in map(name_key, known):
-                raise InputError(f"--label-map: {unknown_name(kind, label, known)}")
+                raise InputError(f"the label map: {unknown_name(kind, label, known)}")
 
 
 def _quoted(labels: Sequence[str]) -> str:

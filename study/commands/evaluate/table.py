@@ -7,7 +7,8 @@ import numpy as np
 from jttm.study.commands.export_description import Description
 from jttm.study.config.loading import Overrides, StudySource, load_settings
 from jttm.study.config.schema import Settings
-from jttm.study.data.attributes import MISSING, parse_attributes
+from jttm.study.data.attribute_settings import parse_attributes
+from jttm.study.data.attributes import MISSING
 from jttm.study.data.categories import sort_names
 from jttm.study.data.groups import Grouping, levels_of
 from jttm.study.data.rows import RowReader, Rows

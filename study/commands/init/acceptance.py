@@ -6,9 +6,11 @@ withdrawn. If no draft passes, `init` raises the error and prints no file.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from jttm.study.commands.init.draft import METHODS, Draft, Guess, quoted, used
 from jttm.study.commands.init.model_choice import choose_model
+from jttm.study.commands.init.rare_values import merge_rare_values
 from jttm.study.config.loading import load_settings
 from jttm.study.config.schema import Settings
 from jttm.study.config.yaml_text import MAX_BYTES, parse_yaml
@@ -23,12 +25,14 @@ MAX_DROPPED_SHARE = 0.5  # of a split's rows, for having a label that no trainin
 DEFAULT_MODEL_WIDTH = 128
 
 
-def accepted_text(draft: Draft, other_splits: dict[str, Guess]) -> str:
-    """Return the text of the draft, or of a simpler one. `other_splits` can replace a guessed split column."""
+def accepted(draft: Draft, other_splits: dict[str, Guess]) -> Draft:
+    """Return the completed draft, or a simpler one. `other_splits` can replace a guessed split column."""
     try:
         draft, corpus = _read(draft)
     except InputError as error:
         draft, corpus = _read_simpler(draft, other_splits, error)
+    if (merged := merge_rare_values(draft, corpus)) is not draft:
+        draft, corpus = _read(merged)
     min_group_size = _guess_min_group_size(corpus)
     corpus = replace(corpus, min_group_size=min_group_size.value if min_group_size.is_used else 1)
     notes = [_describe_corpus(corpus), *(f"Warning: {warning}." for warning in corpus.warnings), *draft.notes]
@@ -36,14 +40,21 @@ def accepted_text(draft: Draft, other_splits: dict[str, Guess]) -> str:
     model, model_comment = choose_model(corpus.splits["train"].rows)
     draft = replace(draft, model=model, model_comment=model_comment)
     _load(draft)
-    return draft.text()
+    return draft
 
 
-def _load(draft: Draft) -> Settings:
+def study_keys(draft: Draft) -> dict[str, Any]:
+    """Return the draft as a dict with a study file's keys."""
     text = draft.text()
     if len(text.encode()) > MAX_BYTES:
         raise InputError("the names of the columns are too long for a study file; shorten them")
-    return load_settings(parse_yaml(text, "the guessed study file"))
+    keys: dict[str, Any] = parse_yaml(text, "the guessed study file")
+    keys["data"] |= draft.tables
+    return keys
+
+
+def _load(draft: Draft) -> Settings:
+    return load_settings(study_keys(draft))
 
 
 def _read(draft: Draft) -> tuple[Draft, Corpus]:

@@ -1,24 +1,22 @@
 """The guessed settings of a study, and their text as a commented study file."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from jttm.analysis.report.wording import printable
 from jttm.study.commands.init.yaml_writing import format_setting, format_value
+from jttm.study.config.naming import DEFAULT_NAME, study_name
 from jttm.study.config.schema import Model
 from jttm.trainables.errors import some
 
 METHODS = ("erm", "jtt", "jtt-m", "group-refit")
-MAX_NAME_LENGTH = 100
 ENDING = """
 {model_comment}
 model: {{name: {model.name}, max_length: {model.max_length}}}
 {methods}
 search: {{strategy: race, trials: 12}}    # 12 trials for each method except erm; the leaders get more seeds
-confirm: {{seeds: 5}}                     # retrain each best trial on 5 new seeds, and evaluate it on the test split
+confirm: {{seeds: 5}}                     # retrain each best trial on 5 new seeds; test the recommended one against erm
 """
 
 
@@ -44,27 +42,35 @@ class Draft:
     groups: Guesses
     top_level: Guesses = field(default_factory=dict)
     methods: Guess = field(default=Guess(list(METHODS), ""))
+    limit: Guess = field(default=Guess(2000, "use only this many rows of each split, for a quick first study", False))
     notes: Sequence[str] = ()  # lines for the top of the file, below the first
     model: str = Model().name
     model_comment: Sequence[str] = ()
+    tables: Mapping[str, Any] = field(default_factory=dict)  # by split, the tables in memory that `data` stands for
 
     def text(self) -> str:
         """Return the text of the study file."""
-        grouping = " and ".join(["label", *map(format_value, used(self.groups))])
+        names = [
+            "found shortcuts" if keys == "auto" else format_value(name) for name, keys in used(self.groups).items()
+        ]
+        grouping = " and ".join(["label", *names])
         text = format_value(self.data["text"].value)
         label = format_value(self.data["label"].value)
         guesses = [*self.data.values(), *self.split.values(), *self.groups.values(), self.methods]
         doubts = [f"Unsure: {guess.doubt}." for guess in guesses if guess.doubt]
-        limit = Guess(2000, "use only this many rows of each split, for a quick first study", is_used=False)
         lines = [
             f"# Guessed: text {text}, label {label}, groups by {grouping}.",
             *(f"# {printable(note)}" for note in [*self.notes, *doubts]),
             "",
-            format_setting("name", study_name(self.data["train"].value), "of the report and the MLflow experiment"),
+            format_setting(
+                "name",
+                DEFAULT_NAME if "train" in self.tables else study_name(self.data["train"].value),
+                "of the report and the MLflow experiment",
+            ),
             format_setting("data", None),
             *_lines(self.data, 1),
             *([format_setting("split", None, depth=1), *_lines(self.split, 2)] if self.split else []),
-            *_lines({"limit": limit}, 1),
+            *_lines({"limit": self.limit}, 1),
             "",
             "# A group is one label combined with one value of each attribute. "
             "Without attributes, each label is a group.",
@@ -76,13 +82,6 @@ class Draft:
         model_comment = "\n".join(f"# {line}" for line in self.model_comment)
         ending = ENDING.format(model=Model(name=self.model), model_comment=model_comment, methods=methods)
         return "\n".join(lines) + "\n" + ending
-
-
-def study_name(train: str) -> str:
-    """Return the training file's name without extensions, or its folder's name if that only says "train"."""
-    parts = [re.sub(r"[^\w -]", "", part.partition(".")[0]).strip(" -_") for part in Path(train).absolute().parts]
-    names = [part for part in parts if part and not re.fullmatch(r"(train(ing)?|data|part)[\W_\d]*", part.lower())]
-    return names[-1][:MAX_NAME_LENGTH] if names else "study"
 
 
 def used(guesses: Guesses) -> dict[str, Any]:

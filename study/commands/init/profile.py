@@ -14,6 +14,7 @@ from jttm.study.data.numbers import as_number
 from jttm.study.data.texts import SCALARS, as_text, is_null
 from jttm.study.io.chunks import Record, Request, column_key
 from jttm.study.io.extra_fields import ExtraFields, is_unnamed
+from jttm.study.io.in_memory import Source
 from jttm.study.io.reading import read_chunks
 from jttm.trainables.errors import InputError, some
 
@@ -135,7 +136,7 @@ class Sample:
         return InputError(f"{self.source} {cause}. Its columns are {listed}")
 
 
-def sample_table(path: str, source: str, request: Request) -> Sample:
+def sample_table(path: Source, source: str, request: Request) -> Sample:
     """Return a reservoir sample of each column. It covers the whole table, which may be sorted by label or split."""
     generator = random.Random(0)
     names: dict[str, None] = {}

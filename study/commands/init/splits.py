@@ -20,6 +20,7 @@ from jttm.trainables.store.files import user_path
 
 MAX_SHARE_KEPT_TOGETHER = 0.05
 MAX_SPLIT_VALUES = 20
+MIN_GROUP_ROWS = 400  # with this many test rows in the worst group, five seeds usually confirm a gain of 10 points
 
 
 def expand_split_folders(paths: dict[str, str]) -> dict[str, str]:
@@ -76,6 +77,8 @@ def guess_drawn_splits(sample: Sample, text: Sequence[str], has_test: bool) -> G
     split = {"validation": Guess(DEFAULT_SHARE, "the share drawn from each group; duplicates stay together")}
     if not has_test:
         split["test"] = Guess(DEFAULT_SHARE, "")
+    reason = "small groups give up to a quarter of their rows, so that a gain can show; the average is weighted back"
+    split["min_group_rows"] = Guess(MIN_GROUP_ROWS, reason)
     if len(text) == 2:  # one text of a pair, such as a premise, may repeat across rows, and would leak between splits
         for column in map(sample.column, text):
             repeats = len(column.texts) - len(set(column.texts))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jttm.study.commands.init.acceptance import accepted_text
+from jttm.study.commands.init.acceptance import accepted
 from jttm.study.commands.init.draft import Draft, Guess, Guesses
 from jttm.study.commands.init.group_attributes import choose_attributes, column_candidates, negation_candidate
 from jttm.study.commands.init.label_column import guess_label, guess_label_reading, row_labels
@@ -22,8 +22,8 @@ from jttm.study.config.loading import load_settings
 from jttm.study.data.corpus import DEFAULT_SHARE
 from jttm.study.io.chunks import Request
 from jttm.study.io.columns import Columns
+from jttm.study.io.in_memory import InMemory, Source
 from jttm.study.io.reading import read_chunks
-from jttm.trainables.errors import InputError
 from jttm.trainables.store.files import user_path
 
 
@@ -32,26 +32,30 @@ class _Tables:
     """The user's tables, and how to read them as far as that is known."""
 
     paths: dict[str, str]  # by split, as the user wrote them
+    in_memory: dict[str, Any]  # by split; its entry in `paths` only names it
     request: Request
 
     def sample(self, split: str) -> Sample:
-        return sample_table(self._absolute(split), self.paths[split], self.request)
+        return sample_table(self._source(split), self.paths[split], self.request)
 
     def read_all(self, split: str, names: Sequence[str]) -> Columns:
-        path = self._absolute(split)
-        return Columns.of(path, read_chunks(path, self.request), dict.fromkeys(names, "guessed"))
+        source = self._source(split)
+        return Columns.of(str(source), read_chunks(source, self.request), dict.fromkeys(names, "guessed"))
 
-    def _absolute(self, split: str) -> str:
+    def _source(self, split: str) -> Source:
+        if split in self.in_memory:
+            return InMemory(self.in_memory[split], self.paths[split])
         return str(user_path(self.paths[split]).absolute())
 
 
 def starter_study(
     given: dict[str, Any], text: str | Sequence[str] | None, label: str | None, header: bool, encoding: str | None
-) -> str:
-    """Return a commented study file that `check` accepts, or raise InputError. `given` maps splits to paths or None."""
-    if not all(isinstance(path, str | os.PathLike | None) for path in given.values()):
-        raise InputError("init takes paths, not tables; put a table in memory into the dict that check and run take")
-    paths = expand_split_folders({split: os.fspath(path) for split, path in given.items() if path is not None})
+) -> Draft:
+    """Return a study that `check` accepts, or raise InputError. `given` maps splits to paths, tables or None."""
+    given = {split: source for split, source in given.items() if source is not None}
+    in_memory = {split: source for split, source in given.items() if not isinstance(source, str | os.PathLike)}
+    paths = {split: f"the {split} table" if split in in_memory else os.fspath(given[split]) for split in given}
+    paths = expand_split_folders(paths)
     data = {split: Guess(path, "") for split, path in paths.items()}
     data["train"] = Guess(paths["train"], "paths are relative to this file")
     if encoding is not None:
@@ -60,7 +64,7 @@ def starter_study(
 
     text_names = [text] if isinstance(text, str) else list(text or ())
     expected = [*USUAL_NAMES, *text_names, *([label] if label else [])]
-    tables = _Tables(paths, Request(expected, encoding=encoding, column_names=None if header else ()))
+    tables = _Tables(paths, in_memory, Request(expected, encoding=encoding, column_names=None if header else ()))
     train, column_keys = _guess_columns(tables, text_names, label)
     data |= column_keys
 
@@ -71,7 +75,7 @@ def starter_study(
     if len(paths) == 1 and (column := guess_split_column(train)):
         names = [column.value, data["label"].value]
         split = {"column": column} | guess_split_values(tables.read_all("train", names), *names)
-    return accepted_text(Draft(data, split, _guess_groups(tables, train, data)), drawn_splits)
+    return accepted(Draft(data, split, _guess_groups(tables, train, data), tables=in_memory), drawn_splits)
 
 
 def _guess_columns(tables: _Tables, text_names: list[str], label_name: str | None) -> tuple[Sample, Guesses]:

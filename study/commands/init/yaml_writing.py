@@ -3,6 +3,8 @@
 import io
 import sys
 import textwrap
+from collections.abc import Mapping
+from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
@@ -10,6 +12,7 @@ from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.representer import RoundTripRepresenter
 
 from jttm.analysis.report.wording import printable
+from jttm.study.config.loading import assign
 
 COMMENT_COLUMN = 40
 
@@ -41,6 +44,16 @@ def format_setting(key: str, value: object, comment: str = "", depth: int = 0, i
     if comment:
         setting.yaml_add_eol_comment(printable(comment), key, column=COMMENT_COLUMN - len(prefix))
     return textwrap.indent(_dump(setting), prefix)
+
+
+def with_overrides(text: str, overrides: Mapping[str, Any]) -> str:
+    """Return a study file's text with these dotted keys set, and its comments kept."""
+    if not overrides:
+        return text
+    document = YAML().load(text)
+    for key, value in overrides.items():
+        assign(document, key, value)
+    return _dump(document) + "\n"
 
 
 def format_value(value: object) -> str:

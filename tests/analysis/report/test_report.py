@@ -10,7 +10,7 @@ import jttm
 from jttm.analysis.filtering import filter_warnings
 from jttm.analysis.report.checked import estimate_sentences
 from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
-from jttm.analysis.report.terminal import audit_text, report_text
+from jttm.analysis.report.terminal import result_text
 from jttm.analysis.report.wording import NO_DESCRIPTION
 from jttm.analysis.selection import Selection
 from jttm.study.commands.estimate.workload import stage2_runs
@@ -105,7 +105,7 @@ def test_each_method_is_described_and_the_description_stays_text(mixed_study, tm
     descriptions |= {"described": custom, "undescribed": NO_DESCRIPTION}
 
     escaped = {name: text.replace("\x1b", r"\x1b") for name, text in descriptions.items()}
-    assert "\n".join(f"{name}: {text}" for name, text in escaped.items()) in report_text(report).split("\n\n")
+    assert "\n".join(f"{name}: {text}" for name, text in escaped.items()) in result_text("report", report).split("\n\n")
 
     page = Page((store.folder / "report.html").read_text())
     assert "script" not in page.tags
@@ -137,7 +137,7 @@ def test_a_study_of_one_trial_says_so_in_the_singular(toy, tmp_path):
 @pytest.mark.parametrize(("count", "shown", "s"), [(1, "1", ""), (2, "2", "s"), (1200, "1,200", "s")])
 def test_nouns_agree_with_their_counts_in_audits_and_estimates(count, shown, s):
     audit = {"seed": 0, "epoch": 2, "threshold": 0.9, "threshold_scale": "quantile", "errors": [], "review": None}
-    text = audit_text(audit | dict.fromkeys(("rows", "outliers", "sampled"), count))
+    text = result_text("audit", audit | dict.fromkeys(("rows", "outliers", "sampled"), count))
     assert f"of {shown} training row{s} wrong, including {shown} outlier{s} (" in text
     assert f"The sheet has {shown} row{s}." in text
 

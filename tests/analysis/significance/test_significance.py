@@ -9,7 +9,7 @@ from scipy import stats
 
 from benchmarks.verdicts import World, generate, rates
 from jttm.analysis.report.tables import comparisons_table
-from jttm.analysis.report.terminal import compare_text
+from jttm.analysis.report.terminal import result_text
 from jttm.analysis.report.wording import verdict_sentences
 from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.inference import holm, wilson_interval
@@ -135,7 +135,7 @@ def test_an_impossible_detectable_gain_is_never_shown(a, b, low, high):
     compared = compare([by_seed("b", b), by_seed("a", a)])
     detectable = compared["comparisons"][0]["detectable"]
     assert low < detectable < high
-    text = compare_text(compared | {"warnings": []})
+    text = result_text("compare", compared | {"warnings": []})
     assert "This study is too small to detect any gain over b." in text
     assert f"{100 * detectable:.1f}" not in text
     assert comparisons_table(compared).rows[0][6] == "study too small"

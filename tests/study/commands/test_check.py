@@ -10,7 +10,7 @@ from scipy import stats
 from transformers import AutoTokenizer
 
 import jttm
-from jttm.analysis.report.terminal import check_text
+from jttm.analysis.report.terminal import result_text
 from jttm.study.commands.estimate import speed, study_cost
 from tests.support.data import generated_rows
 from tests.support.studies import prepare_folder, work_through
@@ -39,7 +39,7 @@ def test_margins_ties_and_cut_rows_equal_an_independent_calculation(toy, tiny_be
     ids = AutoTokenizer.from_pretrained(tiny_bert)(list(train.claim), list(train.evidence))["input_ids"]
     assert checked["splits"]["train"]["cut"] == np.mean([len(row) > 12 for row in ids]) > 0.25
     assert any("model.max_length cuts about" in warning for warning in checked["warnings"])
-    text = check_text(checked)
+    text = result_text("check", checked)
     assert f"{checked['splits']['train']['cut']:.1%}" in text and "±" in text and "predicts the label" in text
 
 
@@ -66,7 +66,7 @@ def test_a_tie_is_measured_in_validation_where_training_lacks_the_attribute(toy)
     groups = {name: {"column": name} for name in ("source", "same")}
     checked = jttm.check(toy, overrides={"data.validation": validation, "data.test": None, "groups": groups})
     assert checked["attributes"]["source"].items() >= {"split": "validation", "cramers_v": 1, "share": 1}.items()
-    assert checked["attributes"]["same"] is None and "same has one value" in check_text(checked)
+    assert checked["attributes"]["same"] is None and "same has one value" in result_text("check", checked)
 
 
 def test_the_estimate_counts_the_work_of_a_worked_case(toy, monkeypatch):
@@ -91,14 +91,14 @@ def test_the_estimate_times_real_steps_and_is_near_a_real_studys_trainings(toy, 
     seconds = [folder.run()["seconds"] for folder in store.runs("stage2")]
     assert checked["estimate"]["trainings"] == len(seconds)
     assert 1 / 20 < checked["estimate"]["slot_seconds"][0] / sum(seconds) < 20  # other tests share the cores
-    assert "rows a second" in check_text(checked) and "Disk: about" in check_text(checked)
+    assert "rows a second" in result_text("check", checked) and "Disk: about" in result_text("check", checked)
 
 
 def test_text_is_wrapped_to_a_terminal_and_whole_in_a_pipe(toy, monkeypatch):
     checked = jttm.check(toy) | {"warnings": ["many words " * 20 + "end"]}
-    assert f"Warning: {checked['warnings'][0]}" in check_text(checked)
+    assert f"Warning: {checked['warnings'][0]}" in result_text("check", checked)
     monkeypatch.setenv("COLUMNS", "40")
-    wrapped = check_text(checked).split("\n\n")[-1]
+    wrapped = result_text("check", checked).split("\n\n")[-1]
     assert max(map(len, wrapped.splitlines())) <= 40
     assert wrapped.split() == ["Warning:", *checked["warnings"][0].split()]
 

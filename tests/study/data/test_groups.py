@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jttm
-from jttm.analysis.report.terminal import report_text
+from jttm.analysis.report.terminal import result_text
 from jttm.analysis.significance.resampling import resample_rows
 from jttm.study.config.loading import load_settings
 from jttm.study.data.corpus import read_corpus
@@ -102,7 +102,7 @@ def test_tiny_groups_are_in_the_report_but_not_in_the_objective_or_the_verdict(t
         np.mean([run["worst_group"] for run in report["methods"]["erm"]["test"]])
     )
     assert erm["worst_group"]["mean"] > erm["bad/rare"]["mean"]
-    assert "bad/rare (too small to count)" in report_text(report)
+    assert "bad/rare (too small to count)" in result_text("report", report)
     page = (store.folder / "report.html").read_text()
     assert "part of the list in data.train" in page and "too small to count" in page
 

@@ -7,7 +7,7 @@ import pytest
 import jttm
 from benchmarks.stand_in import stand_in_job
 from jttm.analysis.report.race import race_sentences
-from jttm.analysis.report.terminal import report_text
+from jttm.analysis.report.terminal import result_text
 from jttm.analysis.selection import Selection
 from jttm.search_spaces.race import Race
 from jttm.study.config.loading import load_settings
@@ -46,7 +46,7 @@ def test_leaders_get_more_seeds_and_the_winner_is_confirmed_and_reported(toy, tm
     assert len(store.runs("weights")) <= 3 and jttm.status(store.folder)["race_runs"] == len(store.trials("race"))
 
     page = (store.folder / "report.html").read_text()
-    assert "<h2>Race</h2>" in page and "Leaving out errors" in page and "won the race" in report_text(report)
+    assert "<h2>Race</h2>" in page and "Leaving out errors" in page and "won the race" in result_text("report", report)
     with (store.folder / "tables" / "race.csv").open(encoding="utf-8-sig") as table:
         assert [row["method"] for row in csv.DictReader(table)] == ["jtt"] * 3 + ["jtt-m"] * 3
 
@@ -118,7 +118,7 @@ def test_a_settled_search_stops_says_so_and_goes_on_when_extended(toy, tmp_path,
     monkeypatch.setattr(Race, "is_search_settled", lambda race: len(race.trials) >= 18)
     study = {"methods": "jtt", "search.trials": 40, "search.sampler": "random"}
     store, _ = simulate(toy, tmp_path / "out", study, slots=1)
-    assert "stopped after 18 of 40 trials" in report_text(summary(store))
+    assert "stopped after 18 of 40 trials" in result_text("report", summary(store))
     assert jttm.status(store.folder)["methods"]["jtt"]["planned"] == 18
     assert simulate(toy, store.folder, study)[1] == []
     simulate(toy, store.folder, study | {"search.trials": 41}, slots=1)

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jttm.trainables.data.split import Split
 from jttm.trainables.metrics.classification import classification_metrics, error_rate_gaps
 
 
@@ -53,9 +54,25 @@ def test_metrics_equal_their_definitions(seed, count, classes):
 
 
 def test_a_gap_leaves_out_rates_from_too_few_rows():
-    def of(labels, predicted):
-        return classification_metrics("ab", np.array(labels), np.array(predicted), np.eye(2)[predicted])
+    labels, predicted = np.array([0, 0, 0, 0, 1, 0, 0, 1, 0]), np.array([1, 0, 0, 0, 1, 1, 1, 0, 0])
+    by_value = {value: np.array(list("xxxxxyyyz")) == value for value in "xyz"}
 
-    by_value = {"x": of([0, 0, 0, 0, 1], [1, 0, 0, 0, 1]), "y": of([0, 0, 1], [1, 1, 0]), "z": of([0], [0])}
-    assert error_rate_gaps(by_value, 2)["b"] == {"false_positive_rate": 0.75, "false_negative_rate": None}
-    assert error_rate_gaps(by_value, 1)["b"] == {"false_positive_rate": 1.0, "false_negative_rate": 1.0}
+    def gaps(min_rows):
+        return error_rate_gaps("ab", Split(labels, labels, [], None, min_rows), predicted, by_value)["b"]
+
+    assert gaps(2) == {"false_positive_rate": 0.75, "false_negative_rate": None}
+    assert gaps(1) == {"false_positive_rate": 1.0, "false_negative_rate": 1.0}
+
+
+@given(st.integers(0, 999))
+def test_a_weight_counts_as_that_many_copies_of_the_row(seed):
+    generator = np.random.default_rng(seed)
+    labels, weights = generator.integers(3, size=20), generator.integers(1, 4, size=20)
+    probabilities = generator.dirichlet(np.ones(3), 20)
+    arrays = labels, probabilities.argmax(axis=1), probabilities
+    weighted = classification_metrics("abc", *arrays, weights / weights.mean())
+    copied = classification_metrics("abc", *(array.repeat(weights, axis=0) for array in arrays))
+    for name in ("macro_f1", "macro_precision", "auc", "calibration_error"):
+        assert weighted[name] == pytest.approx(copied[name])
+    for name in ("precision", "recall", "false_positive_rate", "auc"):
+        assert weighted["classes"]["b"][name] == pytest.approx(copied["classes"]["b"][name])

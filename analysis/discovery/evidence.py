@@ -1,0 +1,97 @@
+"""Judge whether a rule may be real evidence for its label, and estimate what evening it out costs."""
+
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from jttm.analysis.discovery.association import z_scores
+from jttm.analysis.discovery.forming import Features, Formed, WordVectors, unit_vectors
+from jttm.trainables.data.split import Flags, Floats, Ints
+
+Z_LIMIT = 4.0
+MIN_WORDS = 100
+MAX_WORDS = 5000
+RIDGE = 2.0
+MAX_PROBE_ROWS = 20_000
+PROBE_FOLDS = 3
+
+
+def family_score(rule: Formed, features: Features, targets: Ints, vectors: WordVectors) -> float:
+    """Return how much the words that resemble the rule's point to its class too, in standard deviations.
+
+    Evidence comes in families: if "awful" means negative, so do "dreadful" and "poor". A word that marks a label by
+    accident has no such family. Each word's z-score is predicted from its vector, by a ridge regression without the
+    rule's own words.
+    """
+    words = np.flatnonzero(features.terms_in(features.all[rule.indices[0]].columns) & features.is_word)
+    rows = features.matrix[:, words].sum(axis=0)
+    # A word that mostly occurs inside the rule's rows, as those of a phrase do, only repeats the rule.
+    inside = features.rows_with(rule.indices) @ features.matrix[:, words]
+    words = words[np.argsort(-rows, kind="stable")][(inside < rows)[np.argsort(-rows, kind="stable")]][:MAX_WORDS]
+    if len(words) < MIN_WORDS:
+        return 0.0
+    is_target = (targets == rule.target).astype(np.int64)
+    z = z_scores(features.matrix[:, words], is_target, 2, features.rows_with(rule.indices).astype(np.int64))[:, 1]
+    z = z.clip(-Z_LIMIT, Z_LIMIT)
+    others, own = (vectors([str(features.all[index].value) for index in each]) for each in (words, rule.indices))
+    others, own = unit_vectors(others, others.mean(axis=0)), unit_vectors(own, others.mean(axis=0))
+    weights = np.linalg.solve(others.T @ others + RIDGE * np.eye(others.shape[1]), others.T @ (z - z.mean()))
+    scores = own @ weights / max((others @ weights).std(), 1e-9)
+    return float(np.average(scores, weights=features.matrix[:, rule.indices].sum(axis=0)))
+
+
+def guessing_error_ratio(values: Ints, targets: Ints) -> float:
+    """Return the errors of guessing each value's commonest class, as a share of those of guessing the commonest."""
+    counts = sparse.coo_array((np.ones(len(targets)), (values, targets))).toarray()
+    return float((len(targets) - counts.max(axis=1).sum()) / max(1, len(targets) - counts.sum(axis=0).max()))
+
+
+class Cost(NamedTuple):
+    points: float  # the loss in average accuracy, as a fraction
+    share_of_skill: float  # the share of the model's lead over random guessing, in the mean over classes, that is lost
+
+
+def evening_out_costs(features: Features, targets: Ints, rules: Sequence[Formed]) -> list[Cost]:
+    """Estimate each rule's cost with a bag-of-words model, from which the rule's own odds are then removed."""
+    if not rules:
+        return []
+    targets = np.unique(targets[:MAX_PROBE_ROWS], return_inverse=True)[1]
+    has_rules = [features.rows_with(rule.indices)[:MAX_PROBE_ROWS] for rule in rules]
+    words = features.matrix[:, np.flatnonzero(features.is_word)][:MAX_PROBE_ROWS]
+    logits = _probe_logits(sparse.hstack([words, 3.0 * np.transpose(has_rules)], format="csr"), targets)
+    classes = logits.shape[1]
+    sizes = np.bincount(targets)
+
+    def evened_out(has_rule: Flags) -> Flags:
+        counts = np.ones((2, classes))
+        np.add.at(counts, (has_rule.astype(int), targets), 1)
+        return np.asarray((logits - np.log(counts)[has_rule.astype(int)]).argmax(axis=1) == targets)
+
+    def lead(is_correct: Flags) -> float:
+        return float((np.bincount(targets, is_correct) / sizes).mean() - 1 / classes)
+
+    plain = (logits.argmax(axis=1) == targets).mean()
+    full_lead = max(lead(evened_out(np.zeros(len(targets), bool))), 1e-9)
+    return [
+        Cost(max(0.0, float(plain - is_correct.mean())), 1 - lead(is_correct) / full_lead)
+        for is_correct in map(evened_out, has_rules)
+    ]
+
+
+def _probe_logits(matrix: sparse.csr_array, targets: Ints) -> Floats:
+    """Return each row's log probabilities, from a logistic regression that was not fitted on it."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    logits = np.full((len(targets), targets.max() + 1), -30.0)
+    folds = np.arange(len(targets)) % PROBE_FOLDS
+    for fold in range(PROBE_FOLDS):
+        if len(set(targets[folds != fold])) > 1:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), threadpool_limits(1):
+                model = LogisticRegression(C=0.3, max_iter=60).fit(matrix[folds != fold], targets[folds != fold])
+            logits[np.ix_(folds == fold, model.classes_)] = np.log(model.predict_proba(matrix[folds == fold]) + 1e-13)
+    return logits

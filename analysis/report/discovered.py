@@ -1,0 +1,64 @@
+"""Describe the shortcuts that were found in the training rows, and those on which a model fails."""
+
+from collections.abc import Iterator, Sequence
+
+from jttm.analysis.report.audited import shorten
+from jttm.analysis.report.formats import Table
+from jttm.analysis.report.tables import Json
+from jttm.analysis.report.wording import percent
+
+MAX_SHOWN_BEFORE_TRAINING = 5
+
+
+def shortcut_sentence(shortcut: Json) -> str:
+    doubt = f" Doubtful: {shortcut['doubt']}." if shortcut["doubt"] else ""
+    return (
+        f"{shortcut['name']}: {shortcut['share']:.0%} of these {shortcut['rows']:,} rows are {shortcut['label']}, "
+        f"against {shortcut['share_without']:.0%} of the others. Evening it out costs about "
+        f"{percent(shortcut['cost'])} points of average accuracy.{doubt}"
+    )
+
+
+def shortcut_lines(shortcut: Json, number: int) -> Iterator[str]:
+    yield f"{number}. {shortcut_sentence(shortcut)}" + (" `groups: auto` uses it." if shortcut["used"] else "")
+    for each in shortcut["examples"]:
+        yield f"  Against it, labelled {each['label']}: {_quoted(each)}"
+
+
+def found_groups_lines(shortcuts: Sequence[Json] | None) -> Iterator[str]:
+    """Say which shortcuts `groups: auto` uses. There are no lines for a study without it."""
+    if shortcuts is None:
+        return
+    if shortcuts:
+        yield "Shortcuts in the training rows (to strike one, list its words under discovery.ignore):"
+    for number, shortcut in enumerate(shortcuts):
+        if shortcut["used"] or number < MAX_SHOWN_BEFORE_TRAINING:
+            yield f"  {'Used' if shortcut['used'] else 'Not used'}: {shortcut_sentence(shortcut)}"
+    if not any(shortcut["used"] for shortcut in shortcuts):
+        found = "None of them is both strong and free of doubt" if shortcuts else "No shortcut was found"
+        yield f"{found}, so the study goes on with the classes and any groups that you gave."
+
+
+def reliance_table(reliance: Json | None, model: str = "the model") -> Table:
+    rows = [
+        [title, f"{entry['rows']:,}", percent(entry["accuracy"]), percent(entry["others"])]
+        for title, entry in _titled(reliance)
+    ]
+    title = f"What {model} relies on: its accuracy (%) on these rows, and on other rows with the same labels"
+    return Table(title, ["rows that it fails on", "rows", "accuracy", "others"], rows)
+
+
+def reliance_examples(reliance: Json | None) -> Table:
+    rows = [[title, each["label"], _quoted(each)] for title, entry in _titled(reliance) for each in entry["examples"]]
+    return Table("Rows that it gets wrong", ["kind of row", "label", "text"], rows, text_columns=(0, 1, 2))
+
+
+def _titled(reliance: Json | None) -> Iterator[tuple[str, Json]]:
+    for rule in reliance["rules"] if reliance else ():
+        yield f"{rule['name']}, but not {rule['label']}" + (" (may be real evidence)" if rule["doubt"] else ""), rule
+    for each in reliance["slices"] if reliance else ():
+        yield f"{each['label']} rows with words such as {', '.join(each['words'])}", each
+
+
+def _quoted(example: Json) -> str:
+    return " | ".join(map(shorten, example["texts"].values()))

@@ -1,0 +1,67 @@
+"""Apply `data.corrections`: a sheet from `jttm audit --out` in which the user has changed some labels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from jttm.study.config.schema import Data
+from jttm.study.data.categories import Coded, name_key, read_categories
+from jttm.study.data.rows import Rows
+from jttm.study.io.columns import Columns, read_columns
+from jttm.trainables.errors import InputError, unknown_name
+
+REQUIRED_COLUMNS = dict.fromkeys(("row", "label"), "data.corrections is a sheet from `jttm audit --out`")
+LETTERS_COMPARED = 30
+
+
+def apply_corrections(train: Rows, data: Data, labels: Sequence[str], warnings: list[str]) -> Rows:
+    """Return the training rows with the sheet's labels, and without those whose label it leaves empty."""
+    assert data.corrections
+    text_columns = [name for name in data.text if name_key(name) not in REQUIRED_COLUMNS]
+    sheet = read_columns(data.corrections, REQUIRED_COLUMNS, text_columns, warnings)
+    corrected = _read_labels(sheet, train, labels, data.text)
+    old_labels = [train.parts[0].values[code] for code in train.parts[0].codes.tolist()]
+    new_labels = Coded.of(corrected.get(index, label) for index, label in enumerate(old_labels))
+    kept = np.flatnonzero(new_labels.where(bool))
+    changed = sum(label not in (None, old_labels[index]) for index, label in corrected.items())
+    warnings.append(f"train: data.corrections changes {changed:,} labels and drops {len(train) - len(kept):,} rows")
+    return replace(train, parts=[new_labels, *train.parts[1:]]).take(kept)
+
+
+def _read_labels(sheet: Columns, train: Rows, labels: Sequence[str], text: Sequence[str]) -> dict[int, str | None]:
+    """Return the sheet's labels by the rows' indices in `train`."""
+    lines = range(len(sheet))
+    index_of_row = {str(row): index for index, row in enumerate(train.rows.tolist())}
+    # A CSV file from `audit` has an apostrophe before a label that a spreadsheet would run as a formula.
+    by_spelling: dict[str, str | None] = {"": None}
+    by_spelling |= {name_key(prefix + label): label for prefix in ("'", "") for label in labels}
+    numbers, written = (read_categories(sheet, name, lines) for name in REQUIRED_COLUMNS)
+    corrected: dict[int, str | None] = {}
+    for line in lines:
+        row, label = ((column.values[column.codes[line]] or "").strip() for column in (numbers, written))
+        place = sheet.place(line)
+        if row not in index_of_row:
+            raise InputError(
+                f"{place}: row {row[:40]!r} is not a training row of this study; use the data and the splits of the "
+                "study that was audited"
+            )
+        index = index_of_row[row]
+        for name, column in zip(text, train.texts, strict=True):
+            if name in sheet.values.keys() - REQUIRED_COLUMNS and _differs(sheet.values[name][line], column[index]):
+                raise InputError(
+                    f"{place}: {name!r} differs from that of row {row} in {train.source}; the data has changed since "
+                    "the audit, or the sheet's columns were sorted separately"
+                )
+        if label not in labels and name_key(label) not in by_spelling:
+            raise InputError(f"{place}: {unknown_name('label', label[:60], labels)}. An empty label drops the row")
+        new_label = label if label in labels else by_spelling[name_key(label)]
+        if corrected.setdefault(index, new_label) != new_label:
+            raise InputError(f"{place}: row {row} has another label on an earlier line; keep one of the two")
+    return corrected
+
+
+def _differs(cell: object, text: str) -> bool:
+    """Compare the first ASCII letters, which survive a spreadsheet's changes to numbers, quotes and encodings."""
+    first, second = ([c for c in each.lower() if c.isascii() and c.isalpha()] for each in (str(cell or ""), text))
+    return bool(first) and first[:LETTERS_COMPARED] != second[:LETTERS_COMPARED]

@@ -1,0 +1,160 @@
+"""Form rules on one half of a table's rows, and test them on the other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from jttm.analysis.discovery.association import one_sided_p, refined, z_scores
+from jttm.analysis.discovery.evidence import evening_out_costs, family_score, guessing_error_ratio
+from jttm.analysis.discovery.forming import Features, Formed, WordVectors, form_rules
+from jttm.analysis.discovery.reliance import EXAMPLES, example
+from jttm.analysis.significance.inference import ALPHA, holm
+from jttm.study.data.division import hash_keys
+from jttm.study.data.texts import text_keys
+from jttm.study.discovery.features import column_keys, column_numbers, list_features
+from jttm.study.discovery.rules import describe_rule, rows_with
+from jttm.study.discovery.table import Table
+from jttm.trainables.data.split import Flags, Ints
+
+MAX_FORMING_ROWS = 60_000
+MAX_FORMING_CHARACTERS = 12_000_000
+MIN_FAMILY_SCORE = 1.2
+MAX_ERROR_RATIO = 0.2  # a column that leaves fewer of the errors of guessing is taken for another label
+MAX_SHARE_OF_SKILL = 0.8
+MIN_Z_IN_OTHER_TEXT = 0.5  # as a share of the rule's own z
+
+
+@dataclass(frozen=True)
+class Halves:
+    """The rows that form the rules and those that test them, in a seeded random order.
+
+    Rows that share a text, such as a premise, are not independent. So only the first counts for that text's features.
+    """
+
+    forming: Ints
+    testing: Ints
+    is_first: dict[str, Flags]  # by text column
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        hashes = hash_keys(text_keys(list(table.texts.values())), table.data.seed + 1)
+        order = np.argsort(hashes, kind="stable")
+        is_first = {}
+        for name, texts in table.texts.items():
+            is_first[name] = np.zeros(len(table), bool)
+            is_first[name][order[np.unique(text_keys([texts])[order], return_index=True)[1]]] = True
+        characters = np.cumsum(sum(np.array(list(map(len, texts)))[order] for texts in table.texts.values()))
+        size = min(len(order) // 2, MAX_FORMING_ROWS, np.searchsorted(characters, MAX_FORMING_CHARACTERS) + 1)
+        return cls(order[:size], order[size:], is_first)
+
+
+class RuleFinder:
+    """Forms the rules that predict `targets` within `strata`, from the forming half alone."""
+
+    def __init__(
+        self,
+        table: Table,
+        names: Sequence[str],
+        targets: Ints,
+        strata: Ints,
+        vectors: WordVectors,
+        ignore: Sequence[str] = (),
+    ) -> None:
+        self.halves = Halves.of(table)
+        self._table = table
+        self._names = names
+        self._targets = targets
+        self._strata = strata
+        self._vectors = vectors
+        rows = self.halves.forming
+        self._forming = table.take(rows)
+        self._formed: list[Formed] = []
+        if len(rows):
+            is_first = {name: flags[rows] for name, flags in self.halves.is_first.items()}
+            self._features: Features = list_features(self._forming, is_first, ignore)
+            self._formed = list(form_rules(self._features, targets[rows], len(names), strata[rows], vectors))
+        self.rules = list(map(self._describe, self._formed))
+
+    def shortcuts(self) -> list[dict[str, Any]]:
+        """Return the rules that hold on the testing half, as `jttm discover --json` lists them."""
+        has_rules = [rows_with(rule, self._table) for rule in self.rules]
+        p_values = []
+        strengths = []
+        strata = self._strata
+        for formed, has_rule in zip(self._formed, has_rules, strict=True):
+            rows = self.halves.testing
+            for name in set(self._features.all[formed.indices[0]].columns) & self.halves.is_first.keys():
+                rows = rows[self.halves.is_first[name][rows]]
+            is_target = self._targets == formed.target
+            p_values.append(one_sided_p(has_rule[rows], is_target[rows], strata[rows]))
+            strengths.append(_z(has_rule, is_target, strata))
+            strata = refined(strata, has_rule)
+        adjusted = holm(p_values)
+        held = [index for index in range(len(adjusted)) if adjusted[index] < ALPHA]
+        if not held:
+            return []
+        targets = self._targets[self.halves.forming]
+        costs = evening_out_costs(self._features, targets, [self._formed[index] for index in held])
+        shortcuts = []
+        for index, cost in zip(held, costs, strict=True):
+            figures = {"p_adjusted": adjusted[index], "z": strengths[index], "cost": cost.points}
+            shortcuts.append(self.rules[index] | self._counts(self._formed[index], has_rules[index]) | figures)
+            if cost.share_of_skill > MAX_SHARE_OF_SKILL and len(self._table.texts) == 1 and self._is_term(index):
+                shortcuts[-1]["doubt"] = shortcuts[-1]["doubt"] or "little else in the text tells the label"
+        return sorted(shortcuts, key=lambda shortcut: -shortcut["z"])
+
+    def _is_term(self, index: int) -> bool:
+        return bool(self._features.is_term[self._formed[index].indices[0]])
+
+    def _describe(self, formed: Formed) -> dict[str, Any]:
+        rule = describe_rule([self._features.all[index] for index in formed.indices], self._forming)
+        return rule | {"label": self._names[formed.target], "doubt": self._doubt(formed, rule)}
+
+    def _counts(self, formed: Formed, has_rule: Flags) -> dict[str, Any]:
+        is_target = self._targets == formed.target
+        against = np.flatnonzero(has_rule & ~is_target)
+        return {
+            "rows": int(has_rule.sum()),
+            "against": len(against),
+            "share": float(is_target[has_rule].mean()),
+            "share_without": float(is_target[~has_rule].mean()),
+            "examples": [
+                example(self._table.texts, row, self._names[self._targets[row]]) for row in against[:EXAMPLES]
+            ],
+        }
+
+    def _doubt(self, formed: Formed, rule: dict[str, Any]) -> str | None:
+        """Return why the rule may be real evidence for its label, or None."""
+        first = self._features.all[formed.indices[0]]
+        table = self._forming
+        targets = self._targets[self.halves.forming]
+        if first.kind == "overlap":
+            return "how much two texts share is often real evidence"
+        if first.kind in ("column", "ranges"):
+            is_label = guessing_error_ratio(_column_codes(table, first.columns[0]), targets) < MAX_ERROR_RATIO
+            return "the column nearly gives the label away, so it may be another label" if is_label else None
+        if not self._features.is_term[formed.indices[0]]:
+            return None
+        # Where the label is a relation between two texts, a word of one text alone is a shortcut by definition.
+        for other in table.texts.keys() - first.columns:
+            in_other = rule | {"attribute": rule["attribute"] | {"in": other}}
+            strata = np.zeros(len(table), np.int64)
+            own_z, other_z = (_z(rows_with(each, table), targets == formed.target, strata) for each in (rule, in_other))
+            if other_z < MIN_Z_IN_OTHER_TEXT * own_z:
+                return None
+        is_family = family_score(formed, self._features, targets, self._vectors) >= MIN_FAMILY_SCORE
+        return "words of similar meaning point to the same label, as real evidence does" if is_family else None
+
+
+def _z(feature: Flags, outcome: Flags, strata: Ints) -> float:
+    return float(z_scores(sparse.csc_array(feature[:, None], dtype=float), outcome.astype(np.int64), 2, strata)[0, 1])
+
+
+def _column_codes(table: Table, name: str) -> Ints:
+    """Return a code for each row's value, or for the twentieth of the range that its number lies in."""
+    if (numbers := column_numbers(table, name)) is None:
+        return table.read(name, column_keys(table, name)).codes
+    return np.searchsorted(np.nanquantile(numbers, np.arange(1, 20) / 20), numbers)

@@ -1,0 +1,48 @@
+"""Compute a trial's metrics from the class probabilities that its runs stored."""
+
+from collections.abc import Iterable
+
+from jttm.trainables.methods.loading import ClassPath
+from jttm.trainables.metrics.limits import constrained_metrics
+from jttm.trainables.metrics.named import Values
+from jttm.trainables.metrics.scores import mean_values
+from jttm.trainables.metrics.study_metrics import split_metrics
+from jttm.trainables.store.records import Trial
+from jttm.trainables.store.store import Store
+
+
+class TrialMetrics:
+    """Only confirmation runs get the metrics of each attribute value, because there can be thousands."""
+
+    def __init__(self, store: Store) -> None:
+        manifest = store.manifest()
+        settings = manifest["settings"]
+        self._store = store
+        self._by_split = {
+            name: split_metrics(store, store.split(name)) for name in manifest["splits"] if name != "train"
+        }
+        objective = (store.study_config().objective or [])[:1]
+        user_metrics = [path.class_name for path in map(ClassPath.parse, settings.get("metrics", [])) if path]
+        self._required = [*objective, *constrained_metrics(settings["search"]), *user_metrics]
+
+    def of(self, trial: Trial) -> dict[str, Values]:
+        """Return, by split, the means over the seeds of a trial whose runs are stored."""
+        runs = list(map(self._store.stage2, trial["runs"]))
+        by_value = trial["phase"] == "confirm"
+        required = {"validation": self._required}
+        if trial["test"]:
+            required["test"] = []
+        return {
+            split: mean_values(
+                [self._by_split[split].values(run.probabilities(split), by_value, names) for run in runs]
+            )
+            for split, names in required.items()
+        }
+
+    def fill_in(self, trials: Iterable[Trial]) -> None:
+        """Update the complete trials that lack a metric, as they do after the study file has gained one."""
+        for trial in trials:
+            stored = trial.get("metrics", {}).get("validation", {})
+            if trial["state"] == "complete" and not stored.keys() >= {"accuracy", *self._required}:
+                trial["metrics"] = self.of(trial)
+                self._store.write_trial(trial)
