@@ -23,6 +23,10 @@ def z_scores(features: Any, targets: Ints, classes: int, strata: Ints) -> Floats
     return np.asarray(excess / np.sqrt(counts @ (shares * (1 - shares)) + 1e-9))
 
 
+def z_score(feature: Flags, outcome: Flags, strata: Ints) -> float:
+    return float(z_scores(sparse.csc_array(feature[:, None], dtype=float), outcome.astype(np.int64), 2, strata)[0, 1])
+
+
 def one_sided_p(feature: Flags, outcome: Flags, strata: Ints) -> float:
     """Return the chance of this many rows with both or more, if the outcome were shuffled within each stratum."""
     size, with_feature, with_outcome = (np.bincount(strata, each) for each in (np.ones(len(strata)), feature, outcome))

@@ -24,23 +24,25 @@ def family_score(rule: Formed, features: Features, targets: Ints, vectors: WordV
     """Return how much the words that resemble the rule's point to its class too, in standard deviations.
 
     Evidence comes in families: if "awful" means negative, so do "dreadful" and "poor". A word that marks a label by
-    accident has no such family. Each word's z-score is predicted from its vector, by a ridge regression without the
-    rule's own words.
+    accident has no such family. Each word's z-score is predicted from its vector, by a ridge regression without it.
     """
     words = np.flatnonzero(features.terms_in(features.all[rule.indices[0]].columns) & features.is_word)
-    rows = features.matrix[:, words].sum(axis=0)
-    # A word that mostly occurs inside the rule's rows, as those of a phrase do, only repeats the rule.
-    inside = features.rows_with(rule.indices) @ features.matrix[:, words]
-    words = words[np.argsort(-rows, kind="stable")][(inside < rows)[np.argsort(-rows, kind="stable")]][:MAX_WORDS]
-    if len(words) < MIN_WORDS:
+    words = words[np.argsort(-features.matrix[:, words].sum(axis=0), kind="stable")[:MAX_WORDS]]
+    terms = [str(features.all[index].value) for index in rule.indices]
+    # The words of a phrase would only repeat it.
+    others = [index for index in words if not any(str(features.all[index].value) in term.split() for term in terms)]
+    if len(others) < MIN_WORDS:
         return 0.0
+    indices = [*rule.indices, *others]
     is_target = (targets == rule.target).astype(np.int64)
-    z = z_scores(features.matrix[:, words], is_target, 2, features.rows_with(rule.indices).astype(np.int64))[:, 1]
-    z = z.clip(-Z_LIMIT, Z_LIMIT)
-    others, own = (vectors([str(features.all[index].value) for index in each]) for each in (words, rule.indices))
-    others, own = unit_vectors(others, others.mean(axis=0)), unit_vectors(own, others.mean(axis=0))
-    weights = np.linalg.solve(others.T @ others + RIDGE * np.eye(others.shape[1]), others.T @ (z - z.mean()))
-    scores = own @ weights / max((others @ weights).std(), 1e-9)
+    z = z_scores(features.matrix[:, indices], is_target, 2, np.zeros_like(is_target))[:, 1].clip(-Z_LIMIT, Z_LIMIT)
+    z -= z.mean()
+    inputs = vectors([str(features.all[index].value) for index in indices])
+    inputs = unit_vectors(inputs, inputs.mean(axis=0))
+    solved = np.linalg.solve(inputs.T @ inputs + RIDGE * np.eye(inputs.shape[1]), inputs.T)
+    leverage = np.einsum("wd,dw->w", inputs, solved)
+    left_out = (inputs @ (solved @ z) - leverage * z) / (1 - leverage)
+    scores = left_out[: len(terms)] / max(left_out.std(), 1e-9)
     return float(np.average(scores, weights=features.matrix[:, rule.indices].sum(axis=0)))
 
 
@@ -66,20 +68,17 @@ def evening_out_costs(features: Features, targets: Ints, rules: Sequence[Formed]
     classes = logits.shape[1]
     sizes = np.bincount(targets)
 
-    def evened_out(has_rule: Flags) -> Flags:
+    def cost(has_rule: Flags) -> Cost:
         counts = np.ones((2, classes))
         np.add.at(counts, (has_rule.astype(int), targets), 1)
-        return np.asarray((logits - np.log(counts)[has_rule.astype(int)]).argmax(axis=1) == targets)
+        balanced = logits - np.log(counts)[has_rule.astype(int)]
+        loss = (logits.argmax(axis=1) == targets).mean() - ((balanced + np.log(sizes)).argmax(axis=1) == targets).mean()
+        return Cost(max(0.0, float(loss)), 1 - lead(balanced) / max(lead(logits - np.log(sizes)), 1e-9))
 
-    def lead(is_correct: Flags) -> float:
-        return float((np.bincount(targets, is_correct) / sizes).mean() - 1 / classes)
+    def lead(scores: Floats) -> float:
+        return float((np.bincount(targets, scores.argmax(axis=1) == targets) / sizes).mean() - 1 / classes)
 
-    plain = (logits.argmax(axis=1) == targets).mean()
-    full_lead = max(lead(evened_out(np.zeros(len(targets), bool))), 1e-9)
-    return [
-        Cost(max(0.0, float(plain - is_correct.mean())), 1 - lead(is_correct) / full_lead)
-        for is_correct in map(evened_out, has_rules)
-    ]
+    return list(map(cost, has_rules))
 
 
 def _probe_logits(matrix: sparse.csr_array, targets: Ints) -> Floats:

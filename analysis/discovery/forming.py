@@ -1,21 +1,25 @@
 """Form rules from features: the strongest first, and each later one by what it adds to those before it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from jttm.analysis.discovery.association import refined, z_scores
+from jttm.analysis.discovery.association import refined, z_score, z_scores
 from jttm.trainables.data.split import Flags, Floats, Ints
 
 MAX_RULES = 10
 MIN_Z = 3.0  # of a rule, and of a word that joins one
-MAX_WORDS = 12
-WORDS_CONSIDERED = 60
-# Two words play the same part if their vectors' cosine is this many deviations above that of two common words.
+NEARLY_AS_STRONG = 0.95
+MAX_TERMS = 12
+TERMS_CONSIDERED = 100
+# Two words play the same part if their vectors' cosine is this many standard deviations of that of common words.
 MIN_SIMILARITY = 3.0
+MIN_SIMILARITY_TO_FAMILY = 2.0  # to the mean vector of a rule that has FAMILY_SIZE words or more
+FAMILY_SIZE = 3
 REFERENCE_WORDS = 500
 
 WordVectors = Callable[[Sequence[str]], Floats]  # pretrained, [words, width]
@@ -51,51 +55,99 @@ class Formed(NamedTuple):
     target: int
 
 
-def form_rules(features: Features, targets: Ints, classes: int, strata: Ints, vectors: WordVectors) -> Iterator[Formed]:
+def form_rules(features: Features, targets: Ints, classes: int, strata: Ints, vectors: WordVectors) -> list[Formed]:
     is_free = np.ones(len(features.all), bool)
+    meanings = cache(partial(_Meanings, features, vectors))
+    rules: list[Formed] = []
     for _ in range(MAX_RULES):
-        z = z_scores(features.matrix, targets, classes, strata) * is_free[:, None]
+        within = reduce(refined, [features.rows_with(rule.indices) for rule in rules], strata)
+        z = z_scores(features.matrix, targets, classes, within) * is_free[:, None]
         if not z.size or z.max() < MIN_Z:
-            return
-        # Of features that mark the same rows, take the last, which is the longest phrase.
-        leader = int(np.flatnonzero(z.max(axis=1) > z.max() - 1e-9)[-1])
-        rule = Formed([leader], int(z[leader].argmax()))
-        first = features.all[leader]
-        if features.is_term[leader]:
-            _add_similar_terms(rule, features, is_free, targets == rule.target, strata, vectors)
+            break
+        rule = _leader(features, z)
+        first = features.all[rule.indices[0]]
+        relative = None
+        if features.is_term[rule.indices[0]]:
+            _add_similar_terms(rule, features, is_free, targets == rule.target, within, meanings(first.columns))
+            relative = next((earlier for earlier in rules if meanings(first.columns).are_related(earlier, rule)), None)
         elif not isinstance(first.value, str):  # the other bounds of the same number
             is_free &= [feature[:2] != first[:2] for feature in features.all]
         is_free[rule.indices] = False
-        strata = refined(strata, features.rows_with(rule.indices))
-        yield rule
+        if relative:
+            relative.indices.extend(rule.indices)
+        else:
+            rules.append(rule)
+    return rules
+
+
+def _leader(features: Features, z: Floats) -> Formed:
+    """Return the strongest feature. A phrase goes before a part of it that is hardly stronger."""
+    best, target = map(int, np.unravel_index(z.argmax(), z.shape))
+    if features.is_term[best]:
+        close = np.flatnonzero(
+            (z[:, target] >= NEARLY_AS_STRONG * z.max()) & features.terms_in(features.all[best].columns)
+        )
+        best = max(index for index in close.tolist() if str(features.all[best].value) in str(features.all[index].value))
+    return Formed([best], target)
+
+
+class _Meanings:
+    """Compares the terms of one text column by their pretrained vectors. A phrase has that of its rarest word."""
+
+    def __init__(self, features: Features, vectors: WordVectors, columns: tuple[str, ...]) -> None:
+        self.is_term = features.terms_in(columns)
+        self._features = features
+        self._vectors = vectors
+        words = np.flatnonzero(self.is_term & features.is_word)
+        counts = features.matrix[:, words].sum(axis=0)
+        self._counts = Counter(
+            {str(features.all[index].value): count for index, count in zip(words, counts, strict=True)}
+        )
+        common = vectors([word for word, _ in self._counts.most_common(REFERENCE_WORDS)])
+        self._centre = common.mean(axis=0)
+        common = unit_vectors(common, self._centre)
+        self.deviation = (common @ common.T)[np.triu_indices(len(common), 1)].std() if len(common) > 2 else np.inf
+
+    def of(self, indices: Sequence[int]) -> Floats:
+        terms = [str(self._features.all[index].value) for index in indices]
+        words = [min(term.split() or [term], key=self._counts.__getitem__) for term in terms]
+        return unit_vectors(self._vectors(words), self._centre)
+
+    def fit_family(self, vectors: Floats, family: Floats) -> Flags:
+        """Return which of the unit vectors resemble the mean of a rule's vectors."""
+        centre = family.mean(axis=0)
+        is_close = vectors @ centre >= MIN_SIMILARITY_TO_FAMILY * self.deviation * np.linalg.norm(centre)
+        return np.asarray(is_close & (len(family) >= FAMILY_SIZE))
+
+    def are_related(self, earlier: Formed, later: Formed) -> bool:
+        are_words = self._features.is_word[[earlier.indices[0], later.indices[0]]].all()
+        if earlier.target != later.target or not self.is_term[earlier.indices[0]] or not are_words:
+            return False
+        centre = unit_vectors(self.of(later.indices).mean(axis=0, keepdims=True), np.zeros(1))
+        return bool(self.fit_family(centre, self.of(earlier.indices))[0])
 
 
 def _add_similar_terms(
-    rule: Formed, features: Features, is_free: Flags, is_target: Flags, strata: Ints, vectors: WordVectors
+    rule: Formed, features: Features, is_free: Flags, is_target: Flags, strata: Ints, meanings: _Meanings
 ) -> None:
-    """Add the terms that point to the same class, resemble one of the rule's, and make the rule stronger."""
-
-    def z_of(matrix: Any, within: Ints) -> Floats:
-        return z_scores(matrix, is_target.astype(np.int64), 2, within)[:, 1]
+    """Add the terms that point to the same class, resemble the rule's, and make the rule stronger."""
 
     def strength(indices: Sequence[int]) -> float:
-        return float(z_of(sparse.csc_array(features.rows_with(indices)[:, None], dtype=float), strata)[0])
+        return z_score(features.rows_with(indices), is_target, strata)
 
-    in_column = features.terms_in(features.all[rule.indices[0]].columns)
-    # Words join words, and phrases join phrases. A phrase's vector resembles that of each of its words.
-    pool = np.flatnonzero(in_column & is_free & (features.is_word == features.is_word[rule.indices[0]]))
-    z = z_of(features.matrix[:, pool], refined(strata, features.rows_with(rule.indices)))
-    strongest = np.argsort(-z, kind="stable")[:WORDS_CONSIDERED]
+    # Words join words, and phrases join phrases. Most phrases that resemble a word are only that word's contexts.
+    pool = np.flatnonzero(meanings.is_term & is_free & (features.is_word == features.is_word[rule.indices[0]]))
+    within = refined(strata, features.rows_with(rule.indices))
+    z = z_scores(features.matrix[:, pool], is_target.astype(np.int64), 2, within)[:, 1]
+    strongest = np.argsort(-z, kind="stable")[:TERMS_CONSIDERED]
     terms = [rule.indices[0], *pool[strongest[z[strongest] >= MIN_Z]].tolist()]
-    words = np.flatnonzero(in_column & features.is_word)
-    common = words[np.argsort(-features.matrix[:, words].sum(axis=0), kind="stable")[:REFERENCE_WORDS]]
-    if len(terms) == 1 or len(common) < 3:
-        return
-    similarity = _similarity(*(vectors([str(features.all[index].value) for index in each]) for each in (terms, common)))
+    vectors = meanings.of(terms)
     members = [0]
-    for _ in range(MAX_WORDS - 1):
-        similar = np.flatnonzero(similarity[members].max(axis=0) >= MIN_SIMILARITY).tolist()
-        gains = {index: strength([*rule.indices, terms[index]]) for index in similar if index not in members}
+    for _ in range(MAX_TERMS - 1):
+        is_similar = (vectors[members] @ vectors.T).max(axis=0) >= MIN_SIMILARITY * meanings.deviation
+        is_similar |= meanings.fit_family(vectors, vectors[members])
+        is_similar[members] = False
+        gains = {index: strength([*rule.indices, terms[index]]) for index in np.flatnonzero(is_similar).tolist()}
         if not gains or max(gains.values()) <= strength(rule.indices):
             return
         members.append(max(gains, key=gains.__getitem__))
@@ -105,10 +157,3 @@ def _add_similar_terms(
 def unit_vectors(vectors: Floats, centre: Floats) -> Floats:
     centred = vectors - centre
     return np.asarray(centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-9))
-
-
-def _similarity(vectors: Floats, reference: Floats) -> Floats:
-    """Return the cosines between `vectors`, in standard deviations of those between the reference vectors."""
-    vectors, reference = (unit_vectors(each, reference.mean(axis=0)) for each in (vectors, reference))
-    usual = (reference @ reference.T)[np.triu_indices(len(reference), 1)]
-    return np.asarray((vectors @ vectors.T - usual.mean()) / max(usual.std(), 1e-9))

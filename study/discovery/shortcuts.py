@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
-from jttm.analysis.discovery.association import one_sided_p, refined, z_scores
+from jttm.analysis.discovery.association import one_sided_p, refined, z_score
 from jttm.analysis.discovery.evidence import evening_out_costs, family_score, guessing_error_ratio
 from jttm.analysis.discovery.forming import Features, Formed, WordVectors, form_rules
 from jttm.analysis.discovery.reliance import EXAMPLES, example
@@ -22,6 +21,7 @@ from jttm.trainables.data.split import Flags, Ints
 MAX_FORMING_ROWS = 60_000
 MAX_FORMING_CHARACTERS = 12_000_000
 MIN_FAMILY_SCORE = 1.2
+LARGE_FAMILY = 5  # a rule of this many similar words is a family in itself
 MAX_ERROR_RATIO = 0.2  # a column that leaves fewer of the errors of guessing is taken for another label
 MAX_SHARE_OF_SKILL = 0.8
 MIN_Z_IN_OTHER_TEXT = 0.5  # as a share of the rule's own z
@@ -90,7 +90,7 @@ class RuleFinder:
                 rows = rows[self.halves.is_first[name][rows]]
             is_target = self._targets == formed.target
             p_values.append(one_sided_p(has_rule[rows], is_target[rows], strata[rows]))
-            strengths.append(_z(has_rule, is_target, strata))
+            strengths.append(z_score(has_rule, is_target, strata))
             strata = refined(strata, has_rule)
         adjusted = holm(p_values)
         held = [index for index in range(len(adjusted)) if adjusted[index] < ALPHA]
@@ -142,15 +142,16 @@ class RuleFinder:
         for other in table.texts.keys() - first.columns:
             in_other = rule | {"attribute": rule["attribute"] | {"in": other}}
             strata = np.zeros(len(table), np.int64)
-            own_z, other_z = (_z(rows_with(each, table), targets == formed.target, strata) for each in (rule, in_other))
+            own_z, other_z = (
+                z_score(rows_with(each, table), targets == formed.target, strata) for each in (rule, in_other)
+            )
             if other_z < MIN_Z_IN_OTHER_TEXT * own_z:
                 return None
-        is_family = family_score(formed, self._features, targets, self._vectors) >= MIN_FAMILY_SCORE
+        is_family = (
+            len(formed.indices) >= LARGE_FAMILY
+            or family_score(formed, self._features, targets, self._vectors) >= MIN_FAMILY_SCORE
+        )
         return "words of similar meaning point to the same label, as real evidence does" if is_family else None
-
-
-def _z(feature: Flags, outcome: Flags, strata: Ints) -> float:
-    return float(z_scores(sparse.csc_array(feature[:, None], dtype=float), outcome.astype(np.int64), 2, strata)[0, 1])
 
 
 def _column_codes(table: Table, name: str) -> Ints:

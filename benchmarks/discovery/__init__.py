@@ -1,0 +1,1 @@
+"""The benchmarks of `jttm discover` and `groups: auto`. docs/results.md has their commands."""
