@@ -148,7 +148,7 @@ def run(
     settings = load_settings(study, overrides)
     if dashboard and not cluster:
         require_dashboard_packages()
-    driver = Driver(store, cluster, settings.tracking.model_dump(), dashboard)
+    driver = Driver(store, cluster, settings.tracking.model_dump(), dashboard, wants_gpus=settings.resources.gpus != 0)
     with closing(driver), opened(store, settings, for_cluster=bool(cluster), before_model=driver.start) as manifest:
         if progress:
             trials = count_text(sum(plan["trials"] for plan in manifest["searches"].values()), "trial")

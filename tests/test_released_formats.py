@@ -110,7 +110,9 @@ def test_a_folder_of_each_released_format_opens_whole_and_is_migrated_when_it_ru
 
     prepare_folder(tmp_path / "study.yaml", store.folder)
     assert (store.manifest()["format"], remove_damaged(store), work_through(store)) == (FORMAT, [], [])
-    assert summary(store) | {"warnings": None} == report | {"warnings": None}  # stored ones are worded anew
+    renewed = dict.fromkeys(("warnings", "metrics", "reliance"))  # warnings are worded anew, and the others added
+    assert summary(store) | renewed == report | renewed
+    assert summary(store)["metrics"]["methods"].keys() == report["methods"].keys()
     trials = store.manifest()["searches"]["jtt-m"]["trials"]
     stored = {run.name for run in store.runs("stage2")}
     prepare_folder(tmp_path / "study.yaml", store.folder, {"search.trials": trials + 1, "confirm.seeds": 0})

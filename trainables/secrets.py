@@ -34,5 +34,7 @@ def secrets_in(*uris: str | None) -> set[str]:
 def public_address(uri: str) -> str:
     """Return `uri` without its user, password and query, so that it is safe to store."""
     parts = urlsplit(uri)
+    if not parts.scheme:  # such as `databricks`
+        return parts.path
     host = parts.netloc.rpartition("@")[2]
     return f"{parts.scheme}://{host}{parts.path}"

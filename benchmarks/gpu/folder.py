@@ -45,7 +45,7 @@ def write_study_folder(
     manifest: Any = {
         "format": FORMAT,
         "recipe": asdict(replace(study_config, **changes)),
-        "settings": {"checkpoint_minutes": checkpoint_minutes},
+        "settings": {"checkpoint_minutes": checkpoint_minutes, "resources": {"tuned": True}},
     }
     store.write_manifest(manifest)
     return store

@@ -1,5 +1,6 @@
 # kubectl apply -f kuberay.yaml
-# The image holds jttm, the study file and its data. The secret holds AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+# IMAGE is built from the Dockerfile beside this file, and holds the study file and its data.
+# The secret holds AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -9,6 +10,7 @@ spec:
   backoffLimit: 3 # if the head is lost, a new cluster resumes the study
   shutdownAfterJobFinishes: true
   rayClusterSpec:
+    rayVersion: "2.61.0" # that of the image
     enableInTreeAutoscaling: true
     headGroupSpec:
       rayStartParams: {num-cpus: "0"} # the driver runs here, and no trial does

@@ -17,7 +17,14 @@ node=(--block --disable-usage-stats --num-cpus "$SLURM_CPUS_PER_TASK")
 
 # This script runs on the first node, which is the head. Slurm ends Ray with the job.
 srun --overlap --nodes 1 --ntasks 1 --nodelist "$(hostname)" ray start --head --include-dashboard=false "${node[@]}" &
-until ray health-check --address "$head" 2>/dev/null; do sleep 2; done
+head_step=$!
+until timeout 30 ray health-check --address "$head" 2>/dev/null; do
+    if ! kill -0 "$head_step" 2>/dev/null || [ "$SECONDS" -gt 300 ]; then
+        echo "Ray's head did not start at $head; its messages are above" >&2
+        exit 1
+    fi
+    sleep 2
+done
 if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then
     others=$((SLURM_JOB_NUM_NODES - 1))
     srun --overlap --nodes $others --ntasks $others --exclude "$(hostname)" ray start --address "$head" "${node[@]}" &

@@ -268,5 +268,5 @@ def _check_across_keys(settings: Settings) -> None:
         raise InputError("search.prune_at takes distinct fractions in whole hundredths, as in [0.25, 0.5, 0.75]")
     if settings.stage1_cache:
         storage_path(settings.stage1_cache)
-    check_servers(settings.tracking)
+    check_servers(settings.tracking, settings.name)
     check_pairs(settings.confirm.comparisons or [], methods, "confirm.comparisons")

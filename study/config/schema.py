@@ -220,7 +220,7 @@ class Resources(Section):
     cpus: float = Field(default=1, ge=0.01)
     gpus: float | None = Field(default=None, ge=0)
     slots: int | None = Field(default=None, ge=1)
-    tuned: bool = True
+    tuned: bool = False
 
 
 class Tracking(Section):

@@ -1,17 +1,32 @@
 """Validate the URIs under `tracking`. No error message may quote a URI, because it can hold a password."""
 
+import re
+from importlib.metadata import entry_points
 from urllib.parse import SplitResult, urlsplit
 
 from jttm.study.config.schema import Tracking
 from jttm.trainables.errors import InputError
 
 
-def check_servers(tracking: Tracking) -> None:
+def check_servers(tracking: Tracking, study_name: str) -> None:
     """Raise InputError if a URI is malformed or its database driver is not installed. This connects to nothing."""
-    if tracking.mlflow and _parse_uri(tracking.mlflow, "tracking.mlflow").scheme not in ("http", "https"):
-        raise InputError("tracking.mlflow should be a server's http:// or https:// address")
+    if tracking.mlflow:
+        _check_mlflow(tracking.mlflow, study_name)
     if tracking.optuna:
         _check_database(tracking.optuna)
+
+
+def _check_mlflow(uri: str, study_name: str) -> None:
+    if re.fullmatch(r"databricks(://[\w.:-]+)?", uri):
+        if not study_name.startswith("/"):
+            raise InputError("Databricks names an experiment by its workspace path; set name, as in /Users/ME/reviews")
+        return
+    scheme = _parse_uri(uri, "tracking.mlflow").scheme
+    if scheme not in ("http", "https") and not entry_points(group="mlflow.tracking_store", name=scheme):
+        raise InputError(
+            "tracking.mlflow should be a server's http:// or https:// address, `databricks`, or the address of an "
+            "installed MLflow plug-in, such as azureml-mlflow"
+        )
 
 
 def _parse_uri(uri: str, key: str) -> SplitResult:

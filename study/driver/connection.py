@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import ray
+from ray._private.utils import get_num_cpus
 
+from jttm.study.driver.environment import private_home
 from jttm.study.driver.messages import DriverConfig
 from jttm.trainables.errors import InputError, brief
 from jttm.trainables.store.store import Store
+from jttm.trainables.training.hardware import allotted_cpus
 
 # Results are passed as files, so the object store can be small. By default it takes 30% of the memory.
 OBJECT_STORE_BYTES = 100 * 2**20
@@ -26,14 +29,16 @@ def start_ray_early(store: Store, scratch: Path, config: DriverConfig) -> None:
 
 
 def _start_ray(scratch: Path, config: DriverConfig) -> None:
-    ray.init(
-        address="local",
-        num_gpus=config.gpus,  # Ray would also count those that torch cannot use
-        include_dashboard=config.dashboard,
-        dashboard_host="127.0.0.1",
-        object_store_memory=OBJECT_STORE_BYTES,
-        _temp_dir=str(scratch),
-    )
+    with private_home(scratch):
+        ray.init(
+            address="local",
+            num_cpus=min(allotted_cpus(), get_num_cpus()),  # Ray knows only a container's limit
+            num_gpus=config.gpus,  # Ray would also count those that torch cannot use
+            include_dashboard=config.dashboard,
+            dashboard_host="127.0.0.1",
+            object_store_memory=OBJECT_STORE_BYTES,
+            _temp_dir=str(scratch),
+        )
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from jttm.study.driver.environment import PRIVATE_HOME
 from jttm.trainables.errors import InputError
 
 # Modules of `ray[default]` that jttm's other dependencies do not bring.
@@ -15,11 +16,11 @@ def require_dashboard_packages() -> None:
         raise InputError("Ray's dashboard is not installed; run `pip install 'ray[default]'`, or leave out --dashboard")
 
 
-def describe_dashboard(url: str | None, is_cluster: bool) -> str:
+def describe_dashboard(url: str | None, scratch: Path, is_cluster: bool) -> str:
     """Return the line that tells the user where the dashboard is. `url` is the one that `ray.init` returned."""
     if not url:
         return "this Ray has no dashboard" + ("; start the cluster's head with ray[default]" if is_cluster else "")
-    token = Path.home() / ".ray" / "auth_token"
+    token = scratch / PRIVATE_HOME / ".ray" / "auth_token"
     login = f" (it asks for the token in {token})" if token.is_file() and not is_cluster else ""
     return f"http://{url}/#/actors{login}"
 

@@ -2,6 +2,8 @@
 
 import os
 import site
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from jttm.study.driver import offline
@@ -23,37 +25,50 @@ MLFLOW_CLIENT = {
 RAY_CLIENT = {"RAY_NUM_REDIS_GET_RETRIES": "3"}  # two minutes for a head that does not answer, not fourteen
 # Ray would start a worker for each CPU. Tune cannot use them, since its own have another environment.
 RAY_HEAD = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
-# Credential files in the user's HOME, by the environment variable that overrides each one's path.
-CREDENTIALS = {
-    "AWS_CONFIG_FILE": ".aws/config",
-    "AWS_SHARED_CREDENTIALS_FILE": ".aws/credentials",
-    "NETRC": ".netrc",
-    "PGPASSFILE": ".pgpass",
-}
+CREDENTIAL_PATHS = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "NETRC", "PGPASSFILE")
+USER_HOME = "JTTM_USER_HOME"
+PRIVATE_HOME = "home"
 
 
 def cluster_environment() -> dict[str, str]:
-    """Return the environment for joining a cluster. It keeps HOME, which holds the cluster's token."""
-    return MLFLOW_CLIENT | RAY_CLIENT | dict(os.environ) | offline.HUB | offline.MLFLOW | offline.RAY | TUNE
+    """Return the environment for joining a cluster."""
+    defaults = MLFLOW_CLIENT | RAY_CLIENT | {"MPLCONFIGDIR": str(cache_home() / "matplotlib")}
+    return defaults | dict(os.environ) | offline.HUB | offline.MLFLOW | offline.RAY | TUNE
 
 
-def private_environment(scratch: Path) -> dict[str, str]:
-    """Return the environment for a local Ray: a private HOME, with the user's caches and credentials.
-
-    Ray probes cloud metadata addresses unless HOME holds a cluster's configuration, and writes a token there.
-    """
+def local_environment() -> dict[str, str]:
+    """Return the environment for a local Ray. Its paths are absolute, because the driver runs in another folder."""
     from huggingface_hub import constants
 
-    home = scratch / "home"
-    home.mkdir()
-    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     paths = {
         "HF_HOME": constants.HF_HOME,
         "HF_HUB_CACHE": constants.HF_HUB_CACHE,
         "XDG_CACHE_HOME": cache_home(),
         "PYTHONUSERBASE": site.getuserbase(),
-        **{name: os.environ.get(name) or Path.home() / path for name, path in CREDENTIALS.items()},
+        USER_HOME: Path.home(),
+        **{name: os.environ[name] for name in CREDENTIAL_PATHS if os.environ.get(name)},
     }
     inherited = {name: value for name, value in cluster_environment().items() if name != "RAY_ADDRESS"}
-    kept = {name: str(Path(path).absolute()) for name, path in paths.items()}
-    return inherited | kept | RAY_HEAD | offline.RAY_ON_LOOPBACK | {"HOME": str(home)}
+    absolute = {name: str(Path(path).absolute()) for name, path in paths.items()}
+    return inherited | absolute | RAY_HEAD | offline.RAY_ON_LOOPBACK
+
+
+@contextmanager
+def private_home(scratch: Path) -> Iterator[None]:
+    """Give the processes that start within the block another HOME. Workers then call `restore_home`.
+
+    Ray probes cloud metadata addresses unless HOME holds a cluster's configuration, and it writes a token there.
+    """
+    home = scratch / PRIVATE_HOME
+    home.mkdir(exist_ok=True)
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    os.environ["HOME"] = str(home)
+    try:
+        yield
+    finally:
+        restore_home()
+
+
+def restore_home() -> None:
+    if USER_HOME in os.environ:
+        os.environ["HOME"] = os.environ[USER_HOME]

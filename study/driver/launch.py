@@ -8,12 +8,13 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from jttm.study.driver.environment import cluster_environment, private_environment
+from jttm.study.driver.environment import cluster_environment, local_environment
 from jttm.study.driver.messages import DriverConfig, received_outcome, send_go
 from jttm.study.driver.processes import python_child
 from jttm.trainables.errors import InputError, StudyFailed
 from jttm.trainables.store.records import Activity, activity
 from jttm.trainables.store.store import LOGS, Store
+from jttm.trainables.training.hardware import gpu_problem
 
 LOG = Path(LOGS, "driver.log")
 WATCH_SECONDS = 1.0
@@ -26,12 +27,18 @@ class Driver:
     """The driver process, as the command sees it. Call `start`, then `run`, and always `close`."""
 
     def __init__(
-        self, store: Store, ray_address: str | None, tracking: Mapping[str, str | None], dashboard: bool = False
+        self,
+        store: Store,
+        ray_address: str | None,
+        tracking: Mapping[str, str | None],
+        dashboard: bool = False,
+        wants_gpus: bool = True,
     ) -> None:
         self._store = store
         self._ray_address = ray_address
         self._tracking = dict(tracking)
         self._dashboard = dashboard
+        self._wants_gpus = wants_gpus
         self._held = ExitStack()
 
     def start(self) -> None:
@@ -41,11 +48,13 @@ class Driver:
         scratch = Path(hold(tempfile.TemporaryDirectory(prefix="jttm-", dir=base, ignore_cleanup_errors=True)))
         self._socket, drivers_end = map(hold, socket.socketpair())
         output, self._early_output = (hold((scratch / "early.log").open(mode)) for mode in ("ab", "rb"))
-        environment = cluster_environment() if self._ray_address else private_environment(scratch)
+        environment = cluster_environment() if self._ray_address else local_environment()
         self._process = hold(python_child(["-m", "jttm.study.driver.main"], environment, scratch, output, drivers_end))
 
         import torch
 
+        if self._wants_gpus and not self._ray_address and (problem := gpu_problem()):
+            raise InputError(f"this machine {problem}")
         gpus = torch.cuda.device_count()
         DriverConfig(str(self._store), gpus, self._ray_address, self._tracking, self._dashboard).send(self._socket)
 

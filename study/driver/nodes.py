@@ -67,7 +67,7 @@ def require_usable_nodes(store: Store, slots: Slots) -> None:
     nodes = _nodes_with_slots(slots)
     (store.root / PROBE / token).write(b"")
     try:
-        arguments = on_node.installation(), str(store), cache_name(store), PROBE, token
+        arguments = on_node.installation(), str(store), cache_name(store), PROBE, token, bool(slots.gpus)
         answers = _on_each(nodes, PROBE_SECONDS, on_node.find_problem, *arguments)
     finally:
         (store.root / PROBE).remove()

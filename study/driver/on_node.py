@@ -40,13 +40,16 @@ def difference_from(driver_installation: Installation) -> str | None:
 
 
 def find_problem(
-    driver_installation: Installation, address: str, cache_name: str, probe: str, token: str
+    driver_installation: Installation, address: str, cache_name: str, probe: str, token: str, wants_gpus: bool
 ) -> str | None:
     """Return why this node cannot work on the study, or None if it can."""
     if difference := difference_from(driver_installation):
         return difference
     from jttm.trainables.store.storage import storage_path
+    from jttm.trainables.training.hardware import gpu_problem
 
+    if wants_gpus and (problem := gpu_problem()):
+        return problem
     try:
         folder = storage_path(address) / probe
         if not (folder / token).exists():
@@ -60,6 +63,7 @@ def find_problem(
 def _find_method_problem(address: str, cache_name: str) -> str | None:
     from jttm.trainables.errors import InputError
     from jttm.trainables.methods.study_methods import study_method
+    from jttm.trainables.metrics.study_metrics import validation_scorer
     from jttm.trainables.store.node_cache import node_store
 
     store = node_store(address, cache_name)
@@ -67,8 +71,9 @@ def _find_method_problem(address: str, cache_name: str) -> str | None:
         for name, traits in store.manifest()["methods"].items():
             if (version := study_method(store, name).version) != traits["version"]:
                 return f"has version {version} of the method {name}, and the driver has version {traits['version']}"
+        validation_scorer(store)
     except InputError as error:
-        return f"cannot load a method ({error}); install it, and the packages that it imports, on every node"
+        return f"cannot load a method or metric ({error}); install it, and the packages that it imports, on every node"
     return None
 
 

@@ -21,6 +21,7 @@ from jttm.study.scheduler.planner import Planner
 from jttm.study.scheduler.repair import remove_damaged
 from jttm.study.scheduler.slots import Slots
 from jttm.study.tracking.loggers import Loggers
+from jttm.study.tracking.mlflow_artifacts import artifact_warnings
 from jttm.trainables.errors import Damaged, InputError, StudyFailed, Unreachable, brief, disk_trouble
 from jttm.trainables.store.records import Activity, activity
 from jttm.trainables.store.store import WORKING_FOLDERS, Store
@@ -34,6 +35,7 @@ def drive(store: Store, config: DriverConfig, scratch: Path, log: Path) -> Activ
     planner = None
     try:
         warnings += remove_damaged(store)
+        warnings += artifact_warnings(config.tracking["mlflow"], store.manifest()["name"])
         planner = Planner(store, loggers.trial_changed)
         loggers.open(planner.all_trials())
         planner.resume()
@@ -90,7 +92,7 @@ def _train(
         nodes.require_a_slot(slots, lambda: _wait_for_autoscaler(planner))
         if address:
             nodes.require_usable_nodes(store, slots)
-        dashboard = describe_dashboard(dashboard_url(), is_cluster=bool(address)) if config.dashboard else None
+        dashboard = describe_dashboard(dashboard_url(), scratch, is_cluster=bool(address)) if config.dashboard else None
         dispatcher = Dispatcher(planner, slots, nodes.node_resources, lambda: warnings + logger_warnings(), dashboard)
         cache_name = nodes.cache_name(store) if address else None
         try:

@@ -64,8 +64,10 @@ def _trainable(address: str, cache_name: str | None) -> Any:
             failure = {"message": f"a node that joined {difference}", "repeatable": False, "stops_study": True}
             tune.report({"event": ("ended", failure, 0.0, 0.0)})
             return
+        from jttm.study.driver.environment import restore_home
         from jttm.study.driver.processes import imports_without_gc
 
+        restore_home()
         with imports_without_gc():
             from jttm.trainables.pipeline.tune_adapter import run_job  # the driver itself needs no torch
 

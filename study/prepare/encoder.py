@@ -1,10 +1,12 @@
 """Find the model that the settings name, pin its revision, and check that it works before any run starts."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import (
     GatedRepoError,
@@ -17,8 +19,9 @@ from huggingface_hub.errors import (
 from jttm.study.config.schema import Model
 from jttm.trainables.config.study_config import ModelSpec, digest
 from jttm.trainables.data.tokens import Tokens
-from jttm.trainables.errors import InputError, brief
-from jttm.trainables.models.loading import has_vocabulary, load_classifier, load_tokenizer
+from jttm.trainables.errors import InputError, brief, some
+from jttm.trainables.models.fine_tuned_head import head_order, is_classifier
+from jttm.trainables.models.loading import has_vocabulary, load_classifier, load_config, load_tokenizer
 from jttm.trainables.models.word_vectors import WordVectors
 from jttm.trainables.training.prediction import predict
 from jttm.trainables.training.runtime import Runtime
@@ -35,6 +38,7 @@ class Encoder:
     width: int  # of the penultimate embedding
     has_last_bias: bool  # whether the last layer has a bias
     word_vectors: WordVectors
+    warnings: list[str]
 
 
 def open_encoder(model: Model, labels: list[str], text_columns: int, pinned: str | None = None) -> Encoder:
@@ -114,17 +118,22 @@ def _load_and_test(spec: ModelSpec, labels: list[str], text_columns: int) -> Enc
     if spec.max_length > limit:
         raise InputError(f"{too_long}; lower it to at most {limit}")
 
-    def predict_row(words: int) -> None:
+    def predict_row(words: int) -> Any:
         tokens = Tokens.from_texts(tokenizer, [[" a" * words]] * text_columns, spec.max_length)
-        predict(classifier, tokens, Runtime.choose("cpu", "fp32"), embeddings=True)
+        return predict(classifier, tokens, Runtime.choose("cpu", "fp32"), embeddings=True).embeddings
 
     try:
-        predict_row(2)
+        embedding = predict_row(2)
     except (ValueError, IndexError, RuntimeError) as error:
         raise InputError(
             f"model {spec.name!r} ({config.model_type}) does not work as a BERT-like encoder; "
             "choose one such as BERT, RoBERTa or DistilBERT"
         ) from error
+    if spec.head == "relu" and np.allclose(embedding, predict_row(1), rtol=0, atol=1e-5):
+        raise InputError(
+            f"model.head: relu reads the first token, and in {spec.name!r} ({config.model_type}) that token does not "
+            "see the rest of the text, as in any decoder; use model.head: stock"
+        )
     # Models such as RoBERTa reserve a few positions, so test a full-length row when max_length is near the limit.
     if spec.max_length > limit - 4:
         try:
@@ -132,6 +141,22 @@ def _load_and_test(spec: ModelSpec, labels: list[str], text_columns: int) -> Enc
         except (IndexError, RuntimeError) as error:
             raise InputError(f"{too_long}; lower it by a few tokens") from error
     last_layer = classifier.last_layer
+    warnings = list(_head_warnings(spec, labels))
     return Encoder(
-        spec, tokenizer, last_layer.in_features, last_layer.bias is not None, WordVectors(classifier.network, tokenizer)
+        spec,
+        tokenizer,
+        last_layer.in_features,
+        last_layer.bias is not None,
+        WordVectors(classifier.network, tokenizer),
+        warnings,
     )
+
+
+def _head_warnings(spec: ModelSpec, labels: list[str]) -> Iterator[str]:
+    config = load_config(spec)
+    if spec.head == "stock" and is_classifier(config) and head_order(config, labels) is None:
+        old_labels = some([str(label)[:40] for label in config.id2label.values()])
+        yield (
+            f"the model was fine-tuned for other labels ({old_labels}), so its last layer is drawn anew; to keep that "
+            "layer, give your labels the same names with data.label_map"
+        )

@@ -96,7 +96,7 @@ def prepare(
 
     max_length = settings.model.max_length
     shares_cut = {name: share_cut(part.rows, encoder.tokenizer, max_length) for name, part in corpus.splits.items()}
-    warnings = [*corpus_warnings(corpus), *length_warnings(shares_cut, max_length), *extra_warnings]
+    warnings = [*corpus_warnings(corpus), *length_warnings(shares_cut, max_length), *extra_warnings, *encoder.warnings]
     warnings += vocabulary_warnings(corpus, encoder.tokenizer, max_length)
     for method in methods:
         warnings += check_method(method, corpus, encoder.width, encoder.has_last_bias)

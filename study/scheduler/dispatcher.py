@@ -11,6 +11,7 @@ from jttm.study.scheduler.gpu_sharing import runs_per_gpu, speed_up
 from jttm.study.scheduler.jobs import Job
 from jttm.study.scheduler.planner import Planner
 from jttm.study.scheduler.slots import Resources, Slots
+from jttm.trainables.errors import StudyFailed
 from jttm.trainables.store.records import Failure, GpuUsage, activity
 
 SECONDS_BETWEEN_WRITES = 1.0
@@ -18,6 +19,7 @@ SECONDS_BETWEEN_COUNTS = 5.0  # how often the nodes are counted and the time spe
 # Each report costs the driver time, so the workers of a large cluster report less often.
 SECONDS_BETWEEN_REPORTS = 2.0
 MAX_REPORTS_PER_SECOND = 4.0
+MAX_MINUTES_TO_START_A_WORKER = 10
 
 
 class Dispatcher:
@@ -42,6 +44,7 @@ class Dispatcher:
         self._gpus: dict[str, float] = {}  # each attempt's share of a GPU
         self._last_reports: dict[str, float] = {}  # by attempt
         self._gpu_usages: list[GpuUsage] = []
+        self._last_sign_of_life: float | None = time.monotonic()  # None while a worker is known to run
         self._last_write = -math.inf
         self._last_count = -math.inf
         self.warnings: dict[str, None] = {}
@@ -71,6 +74,7 @@ class Dispatcher:
 
     def on_report(self, attempt: str, kind: str, content: Any, fraction: float, seconds: float) -> bool:
         """Handle a worker's report, and return whether the worker should go on."""
+        self._last_sign_of_life = None
         if (key := self._keys.get(attempt)) is None:
             return False
         planner = self._planner
@@ -104,6 +108,7 @@ class Dispatcher:
         self._gpus.pop(attempt, None)
         self._last_reports.pop(attempt, None)
         if key is not None and self.error is None:
+            self._last_sign_of_life = time.monotonic()
             with self._saving_errors():
                 print(f"{self._planner.manager.jobs.open[key].title} lost its worker: {cause}")
                 self._planner.lost(key, cause)
@@ -151,6 +156,7 @@ class Dispatcher:
             self._last_count = now
             self._slot_count = self._slots.count(self._nodes())
             planner.budget.save()
+            self._require_a_worker(now)
         if now - self._last_write >= SECONDS_BETWEEN_WRITES:
             self._last_write = now
             current = activity("running")
@@ -162,6 +168,18 @@ class Dispatcher:
             if self._dashboard:
                 current["dashboard"] = self._dashboard
             planner.store.write_activity(current)
+
+    def _require_a_worker(self, now: float) -> None:
+        """Raise StudyFailed if no worker starts, since Ray would keep trying for ever.
+
+        A cluster may only be busy with other work, and its nodes have run a probe already, so there it is a warning.
+        """
+        if self._last_sign_of_life is None or now - self._last_sign_of_life <= 60 * MAX_MINUTES_TO_START_A_WORKER:
+            return
+        waited = f"Ray has started no worker in {MAX_MINUTES_TO_START_A_WORKER} minutes"
+        if not self._slots.is_cluster:
+            raise StudyFailed(f"{waited}; see logs/ray in the study folder, and check that Python can import torch")
+        self.warnings[f"{waited}; the cluster may be busy, or unable to start one: see `ray status`"] = None
 
     @contextmanager
     def _saving_errors(self) -> Iterator[None]:

@@ -16,12 +16,13 @@ class Slots:
     gpus: float
     limit: int | None = None
     is_cluster: bool = False
-    may_share_gpus: bool = False  # the user left `resources.gpus` to jttm
+    may_share_gpus: bool = False  # `resources.tuned` is on, and the user left `resources.gpus` to jttm
 
     @classmethod
     def of(cls, wanted: Mapping[str, Any], nodes: Sequence[Resources], is_cluster: bool) -> Self:
         gpus = min(1, max(node.get("GPU", 0) for node in nodes)) if wanted["gpus"] is None else wanted["gpus"]
-        return cls(wanted["cpus"], gpus, wanted["slots"], is_cluster, may_share_gpus=wanted["gpus"] is None)
+        may_share_gpus = wanted["gpus"] is None and wanted.get("tuned", False)
+        return cls(wanted["cpus"], gpus, wanted["slots"], is_cluster, may_share_gpus)
 
     @property
     def request(self) -> dict[str, float]:

@@ -11,6 +11,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from jttm.study.tracking.background_logger import LiveEvaluations
+from jttm.study.tracking.mlflow_artifacts import missing_package
 from jttm.study.tracking.mlflow_database import ARTIFACTS, DATABASE, follow_move
 from jttm.study.tracking.mlflow_metrics import Point, final_points, history_points, result_points
 from jttm.study.tracking.mlflow_report import outcome_tags, outcome_values
@@ -159,7 +160,8 @@ class MlflowLogger:
 
     def _log_outcome(self, report: Mapping[str, Any]) -> None:
         """Log the scores, the verdicts and the report's files to the parent run."""
-        logged = self._client.get_run(self._parent).data
+        parent = self._client.get_run(self._parent)
+        logged = parent.data
         tags = outcome_tags(report)
         now = time.time()
         changed = [
@@ -168,6 +170,8 @@ class MlflowLogger:
         self._client.log_batch(self._parent, _metrics(changed), tags=_tags(tags))
         for stale in [name for name in logged.tags if name.startswith("compare/") and name not in tags]:
             self._client.delete_tag(self._parent, stale)
+        if missing_package(parent.info.artifact_uri):
+            return
         self._client.log_dict(self._parent, dict(report), "report.json")
         with tempfile.TemporaryDirectory() as copies:
             for name in [PAGE, *(f"{TABLES}/{table}" for table in (self._store.root / TABLES).names())]:

@@ -225,7 +225,7 @@ def s3_without_cluster(machines):
 
 
 def s3_rewrites(machines):
-    """Read a file while it is rewritten and removed, as happens to a lease."""
+    """Read a file while it is rewritten and removed, as happens to a lease, and interrupt a write."""
     machines.start_s3()
     file = Store(OUT).root / "changing.json"
     values = [[beat, "x" * 30 ** (beat % 3)] for beat in range(300)]
@@ -244,6 +244,17 @@ def s3_rewrites(machines):
                 seen.append(file.read_json())
     changing.result()
     assert seen and all(value in values for value in seen)
+
+    source = machines.root / "large"
+    source.write_bytes(os.urandom(2**26))
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for delay in (0.002, 0.01, 0.03):  # an interrupt in mid-write
+        file.write(b"old")
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, delay)
+            file.put(source)
+        is_whole = file.read() in (b"old", source.read_bytes())
+        assert is_whole
 
 
 SCENARIOS = {

@@ -1,7 +1,7 @@
 import torch
 
 import jttm
-from jttm.study.driver.launch import LOG
+from jttm.study.driver import launch
 from tests.support.commands import ROOT
 
 # Ray is told of one GPU, which need not exist, and the workers only sleep. The study is too short to repay new workers.
@@ -21,9 +21,10 @@ def test_ray_puts_two_runs_on_a_gpu_that_one_leaves_idle(toy, tmp_path, monkeypa
     monkeypatch.setenv("STAND_IN_SECONDS", "2")
     monkeypatch.setenv("STAND_IN_GPU_BUSY", "0.7")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    overrides = {"methods": "jtt", "search.trials": 8, "resources.cpus": 0.5}
+    monkeypatch.setattr(launch, "gpu_problem", lambda: None)
+    overrides = {"methods": "jtt", "search.trials": 8, "resources.cpus": 0.5, "resources.tuned": True}
     report = jttm.run(toy, tmp_path / "out", overrides=overrides, progress=False)
     assert [trial["state"] for trial in report["trials"]] == ["complete"] * 8
-    assert "2 runs share each GPU" in (tmp_path / "out" / LOG).read_text()
+    assert "2 runs share each GPU" in (tmp_path / "out" / launch.LOG).read_text()
     # Stage 1 holds the whole GPU for 2 s, and each trial half of it.
     assert 2 + 8 * 1 <= report["gpu_hours"] * 3600 < 2 + 8 * 2

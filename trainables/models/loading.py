@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils import logging
 
 from jttm.trainables.config.study_config import ModelSpec
 from jttm.trainables.errors import InputError
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.families import find_family
+from jttm.trainables.models.fine_tuned_head import adapt_last_layer
 from jttm.trainables.models.modeling_relu_head import ReluHeadClassifier
 from jttm.trainables.models.modernbert import ModernBertClassifier, has_fixed_rotations
 from jttm.trainables.models.post_norm import PostNormClassifier
@@ -33,7 +34,10 @@ def has_vocabulary(tokenizer: Any) -> bool:
 
 
 def load_classifier(spec: ModelSpec, labels: Sequence[str], seed: int) -> Classifier:
-    """Load the pretrained encoder in float32, and add a head for `labels` that is initialised from `seed`."""
+    """Load the pretrained encoder in float32, and add a head for `labels` that is initialised from `seed`.
+
+    A fine-tuned checkpoint keeps its head if that has the same labels.
+    """
     torch.manual_seed(seed)  # the new head is drawn from the global generator
     loader: Any = AutoModel if spec.head == "relu" else AutoModelForSequenceClassification
     with quiet_transformers():
@@ -51,8 +55,24 @@ def load_classifier(spec: ModelSpec, labels: Sequence[str], seed: int) -> Classi
         )
     _require_pretrained_encoder(spec, network, loading_info)
     if spec.head == "relu":
-        network = ReluHeadClassifier(network.config, network)
-    return as_classifier(network)
+        return as_classifier(ReluHeadClassifier(network.config, network))
+    model = as_classifier(network)
+    name = next(name for name, weight in network.named_parameters() if weight is model.last_layer.weight)
+    if name not in _not_loaded(loading_info):
+        adapt_last_layer(model.last_layer, load_config(spec), labels)
+    return model
+
+
+def load_config(spec: ModelSpec) -> Any:
+    """Return the checkpoint's own configuration, with the labels that it was saved with."""
+    with quiet_transformers():
+        return AutoConfig.from_pretrained(
+            spec.name, revision=spec.hub_revision, trust_remote_code=spec.trust_remote_code
+        )
+
+
+def _not_loaded(loading_info: dict[str, Any]) -> list[str]:
+    return [*loading_info["missing_keys"], *(mismatch[0] for mismatch in loading_info["mismatched_keys"])]
 
 
 def as_classifier(network: Any) -> Classifier:
@@ -71,8 +91,7 @@ def _require_pretrained_encoder(spec: ModelSpec, network: Any, loading_info: dic
     transformers initialises such weights at random, which is correct only for the new head.
     """
     prefix = "" if network.base_model is network else f"{network.base_model_prefix}."
-    mismatched = [mismatch[0] for mismatch in loading_info["mismatched_keys"]]
-    not_loaded = [*loading_info["missing_keys"], *mismatched]
+    not_loaded = _not_loaded(loading_info)
     in_encoder = sorted(name for name in not_loaded if name.startswith(prefix) and "pooler" not in name)
     if in_encoder:
         raise InputError(

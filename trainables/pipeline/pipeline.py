@@ -58,7 +58,7 @@ class Pipeline:
         self._locking = locking
         settings = store.manifest()["settings"]
         self._seconds_between_checkpoints = 60 * settings["checkpoint_minutes"]
-        self._allows_tuning = settings.get("resources", {}).get("tuned", True)
+        self._allows_tuning = settings.get("resources", {}).get("tuned", False)
 
     def run(
         self,

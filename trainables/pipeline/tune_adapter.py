@@ -1,5 +1,6 @@
 """The pipeline as Ray Tune trainables: one for a study's driver, and one for a user's own Tuner."""
 
+import itertools
 import json
 import socket
 import time
@@ -22,6 +23,8 @@ from jttm.trainables.store.records import Evaluation, GpuUsage, IntermediateValu
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.callback import Callback
 
+_jobs_run = itertools.count()  # by this process
+
 
 def run_job(address: str, cache_name: str | None, config: Mapping[str, Any]) -> None:
     """Run one of the driver's jobs. On a cluster, `cache_name` names the study's cache folder on each node."""
@@ -32,8 +35,9 @@ def run_job(address: str, cache_name: str | None, config: Mapping[str, Any]) -> 
         device = _claim_resources()
         log.note(f"{config['title']} starts on {socket.gethostname()} ({device}), as run {config['key']}")
         log.note(f"seed {config['seed']}, parameters {json.dumps(config['params'])}")
-        if ray.get_gpu_ids():
-            callback.send("progress", None)  # the driver counts GPU time from a job's first report
+        # The driver waits for a worker's first report, and counts GPU time from a job's.
+        if next(_jobs_run) == 0 or ray.get_gpu_ids():
+            callback.send("progress", None)
         if device == "cpu" and ray.get_gpu_ids():
             callback.send("warning", "trials were given a GPU that torch cannot use, so they trained on the CPU")
         try:

@@ -1,7 +1,6 @@
 """Estimate a study's time and disk space on this machine, from its workload and a measured speed."""
 
 import math
-import os
 from typing import Any, NamedTuple
 
 import torch
@@ -14,6 +13,7 @@ from jttm.study.scheduler.slots import Slots
 from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.store.records import Manifest
+from jttm.trainables.training.hardware import allotted_cpus
 
 MIN_ERROR_SHARE = 0.1  # the share of training rows that stage 1 gets wrong, in the low estimate
 OVERHEAD_SECONDS = 60  # starting Ray, the workers' imports, and the report
@@ -38,8 +38,8 @@ def estimate_study(prepared: Prepared) -> dict[str, Any]:
     """Return the "estimate" entry of `jttm check --json`. Each time is a low and a high estimate."""
     manifest = prepared.manifest
     study_config = StudyConfig.from_json(manifest["recipe"])
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    gpus = torch.cuda.device_count()
+    cpus = allotted_cpus()
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     nodes = [{"CPU": float(cpus), "GPU": float(gpus)}]
     resources = manifest["settings"]["resources"]
     slots = Slots.of(resources if gpus else resources | {"gpus": 0}, nodes, is_cluster=False)

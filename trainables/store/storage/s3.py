@@ -2,14 +2,15 @@
 
 import io
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, Self
 
+import pyarrow as pa
 from pyarrow import fs
 
 from jttm.trainables.errors import InputError, Unreachable
@@ -99,11 +100,11 @@ class S3Path(StoragePath):
                         raise
 
     def write(self, content: bytes) -> None:
-        self._upload(io.BytesIO(content))
+        self._upload(content)
 
     def put(self, source: Path) -> None:
-        with source.open("rb") as file:
-            self._upload(file)
+        with pa.memory_map(str(source)) as file:
+            self._upload(file.read_buffer())
 
     def remove(self) -> None:
         file_type = self._file_type()
@@ -143,9 +144,19 @@ class S3Path(StoragePath):
             selector = fs.FileSelector(self.key, allow_not_found=True, recursive=recursive)
             return list(self.file_system.get_file_info(selector))
 
-    def _upload(self, source: IO[bytes]) -> None:
-        with _as_unreachable(self), self.file_system.open_output_stream(self.key, compression=None) as stream:
-            shutil.copyfileobj(source, stream, CHUNK_BYTES)
+    def _upload(self, content: Any) -> None:
+        """Publish the whole object, or none.
+
+        A stream cannot be aborted: closing it publishes what was written so far. So it is written in one call, and in
+        another thread, where no interrupt can arrive.
+        """
+
+        def upload() -> None:
+            with self.file_system.open_output_stream(self.key, compression=None) as stream:
+                stream.write(content)
+
+        with _as_unreachable(self), ThreadPoolExecutor(1) as thread:
+            thread.submit(upload).result()
 
 
 @contextmanager
