@@ -13,7 +13,7 @@ from jttm.analysis.discovery.forming import Features, Formed, WordVectors, unit_
 from jttm.trainables.data.split import Flags, Floats, Ints
 
 Z_LIMIT = 4.0
-MIN_WORDS = 100
+MIN_WORDS = 20
 MAX_WORDS = 5000
 RIDGE = 2.0
 MAX_PROBE_ROWS = 20_000

@@ -21,6 +21,8 @@ MIN_SIMILARITY = 3.0
 MIN_SIMILARITY_TO_FAMILY = 2.0  # to the mean vector of a rule that has FAMILY_SIZE words or more
 FAMILY_SIZE = 3
 REFERENCE_WORDS = 500
+MIN_REFERENCE_WORDS = 200
+USUAL_DEVIATION = 1.4  # with fewer, it is taken to be this many times that of random vectors
 
 WordVectors = Callable[[Sequence[str]], Floats]  # pretrained, [words, width]
 
@@ -106,7 +108,9 @@ class _Meanings:
         common = vectors([word for word, _ in self._counts.most_common(REFERENCE_WORDS)])
         self._centre = common.mean(axis=0)
         common = unit_vectors(common, self._centre)
-        self.deviation = (common @ common.T)[np.triu_indices(len(common), 1)].std() if len(common) > 2 else np.inf
+        self.deviation = USUAL_DEVIATION / common.shape[1] ** 0.5
+        if len(common) >= MIN_REFERENCE_WORDS:
+            self.deviation = (common @ common.T)[np.triu_indices(len(common), 1)].std()
 
     def of(self, indices: Sequence[int]) -> Floats:
         terms = [str(self._features.all[index].value) for index in indices]

@@ -46,8 +46,9 @@ def find_reliance(
 ) -> dict[str, Any]:
     """Return the rules and the slices whose rows the model gets wrong more often than others of the same label.
 
-    A row goes against a rule if it has the rule and another label, or the rule's label without the rule. A slice is
-    the rows of one topic and label that no such rule explains. Holm's adjustment runs over all of them together.
+    A row goes against a rule if it has the rule and another label, or the rule's label without the rule. The worse of
+    the two kinds is returned. A slice is the rows of one topic and label that no such rule explains. Holm's adjustment
+    runs over all of them together.
     """
     against = [
         has_rule != (labels == names.index(rule["label"]))
@@ -79,7 +80,12 @@ def find_reliance(
     found = []
     for rule, has_rule in zip(suspects.rules, suspects.has_rule, strict=True):
         is_other = labels != names.index(rule["label"])
-        found.append({key: rule[key] for key in RULE_KEYS} | figures(has_rule & is_other, ~has_rule & is_other))
+        sides = [
+            {"has_rule": True} | figures(has_rule & is_other, ~has_rule & is_other),
+            {"has_rule": False} | figures(~has_rule & ~is_other, has_rule & ~is_other),
+        ]
+        worse = max(sides, key=lambda side: side["others"] - side["accuracy"])
+        found.append({key: rule[key] for key in RULE_KEYS} | worse)
     for label, name in enumerate(names):
         among = is_unexplained & (labels == label)
         for topic, words in enumerate(suspects.topic_words):

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import warnings
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -68,7 +69,7 @@ def register_model(store: Store, folder: Path, name: str) -> dict[str, Any]:
             _save_pyfunc(folder, Path(scratch, "model"))
             client.log_model_artifacts(model.model_id, str(Path(scratch, "model")))
         client.finalize_logged_model(model.model_id, "READY")
-        registered = client.create_model_version(name, model.artifact_location, model_id=model.model_id)
+        registered = client.create_model_version(name, model.artifact_location)
     except MlflowException as error:
         cause = redacted(brief(error), secrets_in(server))
         raise InputError(f"the model is in {folder}, but MLflow did not register it: {cause}") from error
@@ -82,10 +83,11 @@ def _save_pyfunc(folder: Path, target: Path) -> None:
 
     inputs = Schema([ColSpec("string", name) for name in dict.fromkeys(read_description(folder).text)])
     requirements = [f"{package}=={version(package).partition('+')[0]}" for package in REQUIREMENTS]
-    save_model(
-        str(target),
-        loader_module=__name__,
-        data_path=str(folder),
-        signature=ModelSignature(inputs),
-        pip_requirements=requirements,
-    )
+    with warnings.catch_warnings(action="ignore"):  # it asks for an example, which would quote a user's text
+        save_model(
+            str(target),
+            loader_module=__name__,
+            data_path=str(folder),
+            signature=ModelSignature(inputs),
+            pip_requirements=requirements,
+        )

@@ -132,7 +132,7 @@ def _load_and_test(spec: ModelSpec, labels: list[str], text_columns: int) -> Enc
     if spec.head == "relu" and np.allclose(embedding, predict_row(1), rtol=0, atol=1e-5):
         raise InputError(
             f"model.head: relu reads the first token, and in {spec.name!r} ({config.model_type}) that token does not "
-            "see the rest of the text, as in any decoder; use model.head: stock"
+            "see the rest of the text, as in any decoder; choose an encoder such as BERT"
         )
     # Models such as RoBERTa reserve a few positions, so test a full-length row when max_length is near the limit.
     if spec.max_length > limit - 4:

@@ -62,7 +62,7 @@ def test_an_extra_test_with_other_label_names_scores_as_the_test_split(store, to
     report = jttm.report(store.folder)
     for method, result in report["extra_tests"]["renamed"]["methods"].items():
         assert result["worst_group"] == report["methods"][method]["test"][0]["worst_group"]
-    text = Page((store.folder / "report.html").read_text()).text
+    text = Page((store.folder / "report.html").read_text()).texts
     assert all(title in text for title in ("Extra tests", "Trade-off", "Other metrics"))
     file = store.manifest()["settings"]["data"]["extra_tests"]["renamed"]["file"]
     with pytest.raises(jttm.InputError, match=r"Map them in data\.extra_tests\.x\.labels"):

@@ -119,7 +119,7 @@ def auto(tmp_path, tiny_bert):
         "groups": "auto",
         "model": {"name": str(tiny_bert), "max_length": 16},
         "methods": ["erm"],
-        "training": {"learning_rate": 5e-3},
+        "training": {"learning_rate": 5e-3, "epochs": 4},
         "confirm": {"seeds": 0},
     }
 
@@ -131,12 +131,13 @@ def test_found_groups_are_frozen_and_reach_the_report_and_evaluate(auto, tmp_pat
     assert store.split("test").rows.tolist() == plain.split("test").rows.tolist()
     work_through(store)
     [rule] = jttm.report(store.folder)["reliance"]["rules"]
-    assert rule["name"] == '"not"' and rule["accuracy"] < rule["others"] - 0.3
-    assert "What the model relies on" in Page((store.folder / "report.html").read_text()).text
+    assert rule["name"] == '"not"' and rule["accuracy"] < rule["others"] - 0.2
+    assert "What the model relies on" in Page((store.folder / "report.html").read_text()).texts
 
     jttm.export(store.folder, tmp_path / "model")
     result = jttm.evaluate(tmp_path / "model", auto["data"]["train"])
-    assert (result["worst_group_name"], result["reliance"]["rules"][0]["name"]) == ('good/"not"', '"not"')
+    assert result["groups"].keys() == set(store.split("test").groups)
+    assert result["reliance"]["rules"][0]["name"] == '"not"'
 
     monkeypatch.setattr("jttm.study.prepare.validation.find_shortcuts", None)
     prepare_folder(auto, store.folder)

@@ -36,13 +36,14 @@ def test_a_fine_tuned_head_is_matched_by_name_or_drawn_anew(tiny_bert, tmp_path,
     assert any("drawn anew" in warning for warning in jttm.check(study)["warnings"]) == (order is None)
 
 
-def test_a_decoder_is_refused_with_the_relu_head_alone(toy, tiny_bert, tmp_path):
+def test_a_decoder_is_refused_with_either_head(toy, tiny_bert, tmp_path):
     folder = shutil.copytree(tiny_bert, tmp_path / "decoder")
     config = AutoConfig.for_model("gpt2", vocab_size=30, n_embd=16, n_layer=1, n_head=2, pad_token_id=0)
     AutoModel.from_config(config).save_pretrained(folder)
     with pytest.raises(jttm.InputError, match="does not see the rest of the text"):
         jttm.check(toy, overrides={"model.name": folder, "model.head": "relu"})
-    assert jttm.check(toy, overrides={"model.name": folder})["labels"] == ["bad", "good"]
+    with pytest.raises(jttm.InputError, match="BERT-like encoder"):
+        jttm.check(toy, overrides={"model.name": folder})
 
 
 def test_a_tokenizer_that_has_only_a_sentencepiece_file(toy, tmp_path):
@@ -53,7 +54,13 @@ def test_a_tokenizer_that_has_only_a_sentencepiece_file(toy, tmp_path):
     )
     texts = (f"{row['claim']} {row['evidence']}" for row in generated_rows(200, 0))
     model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(sentence_iterator=texts, model_writer=model, vocab_size=35, minloglevel=2)
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=texts,
+        model_writer=model,
+        vocab_size=38,
+        control_symbols="[CLS],[SEP],[MASK],<pad>",
+        minloglevel=2,
+    )
     (folder / "spiece.model").write_bytes(model.getvalue())
     (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "AlbertTokenizer"}))
     assert not any("unknown" in warning for warning in jttm.check(toy, overrides={"model.name": folder})["warnings"])
