@@ -168,8 +168,8 @@ def _draw_splits(
                 f"{name} has {len(rows) / len(pool):.0%} of the rows instead of {share:.0%}, because each group is "
                 f"split separately and {tied_rows} stay in one split"
             )
-        if min_rows and name != "train":
-            rows = replace(rows, weights=population_weights(strata, chosen))
+        if min_rows and name != "train" and np.ptp(weights := population_weights(strata, chosen)) > 0:
+            rows = replace(rows, weights=weights)
         # The source's unlabelled rows are counted once, under train.
         drawn[name] = rows if name == "train" else replace(rows, dropped=0)
     return drawn

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import jttm
-from jttm.study.driver.environment import private_environment
+from jttm.study.driver.environment import local_environment
 from jttm.study.driver.processes import end_session
 from jttm.trainables.metrics.scores import best_epoch
 from jttm.trainables.pipeline.pipeline import Pipeline
@@ -39,7 +39,8 @@ def test_the_trainable_runs_both_stages_in_a_users_own_tuner(toy, tmp_path):
     file = write_study(tmp_path / "study.yaml", toy)
     store = Store(tmp_path / "out")
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
-        environment = private_environment(Path(scratch))
+        Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")  # keeps Ray from probing metadata addresses
+        environment = local_environment() | {"HOME": scratch}
         environment = {name: value for name, value in environment.items() if not name.startswith("TUNE_")}
         arguments = [sys.executable, "-c", PROGRAM, file, os.path.relpath(store.folder, tmp_path), scratch]
         with subprocess.Popen(arguments, cwd=tmp_path, env=environment, start_new_session=True) as program:

@@ -11,7 +11,9 @@ from sklearn.metrics import roc_auc_score
 
 import jttm
 from jttm.analysis.audit import word_model
+from jttm.analysis.audit.errors import shortcut_odds
 from jttm.study.terminal.cli import main
+from jttm.trainables.data.split import Split
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from tests.support.data import generated_rows, toy_study, write_jsonl
 from tests.support.studies import prepare_folder
@@ -58,6 +60,7 @@ def test_errors_are_listed_least_plausible_first_and_text_stays_text(audited, tm
     shown = capsys.readouterr().out
     assert "400 of 600" in shown and "Row 400: labelled good, predicted bad" in shown and "\x1b" not in shown
     rows = read_csv(tmp_path / "errors.csv")
+    assert float(rows[0].pop("score")) < float(rows[-1]["score"])
     assert rows[0] == {
         "row": "400",
         "Group (text 1)": f"'{ODD_TEXT}",
@@ -175,3 +178,11 @@ def test_out_replaces_an_unedited_list_of_errors_and_anything_else_only_when_tol
         assert file.read_bytes() == content
     assert main(["audit", str(audited), "--out", str(tmp_path / "sheet.csv"), "--overwrite"]) == 0
     assert len(read_csv(tmp_path / "sheet.csv")) == 400
+
+
+def test_a_small_groups_labels_are_not_doubted_for_the_shortcut_alone():
+    labels = np.repeat([0, 1, 0, 1], [399, 499, 89, 9])
+    has_word = np.repeat([0, 0, 1, 1], [399, 499, 89, 9])
+    split = Split(labels, labels, ["a/no w", "a/w", "b/no w", "b/w"], np.eye(4, dtype=bool)[2 * labels + has_word])
+    odds = shortcut_odds(split, ["a", "b"])
+    assert odds[-1] == pytest.approx((10 / 90) / (509 / 489)) and odds[-10] == odds[400] == 1

@@ -34,7 +34,7 @@ def test_the_command_prints_a_study_that_check_takes_and_says_what_it_guessed(tm
     checked = jttm.check(
         saved(tmp_path / "study.yaml", command.stdout), overrides={"model": {"name": tiny_bert, "max_length": 16}}
     )
-    assert checked["labels"] == ["falsch", "wahr"] and checked["splits"]["test"]["groups"]["wahr/z"] == 3
+    assert checked["labels"] == ["falsch", "wahr"] and checked["splits"]["test"]["groups"]["wahr/z"] == 5
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -124,7 +124,7 @@ def test_what_cannot_be_guessed_is_asked_for_and_then_taken(tmp_path):
     with pytest.raises(jttm.InputError, match="name it with --label"):
         guessed(tmp_path, rows, text="Word")
     assert guessed(tmp_path, table(word=range(120), genre="xy"), text="Word", label="genre")["data"]["text"] == ["word"]
-    with pytest.raises(jttm.InputError, match="init takes paths, not tables"):
+    with pytest.raises(jttm.InputError, match="the train table has no column that looks like text"):
         jttm.init(rows)
 
 

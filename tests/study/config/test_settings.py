@@ -80,7 +80,7 @@ def test_overrides_are_yaml_and_their_paths_start_in_the_working_directory(tmp_p
         ("search.space.optimizer={low: 0, high: 1}", "not a range"),
         ("search.space.mahalanobis_threshold=95", "at most 1, not 95"),
         ("search.threshold_scale=distance", "needs a range of your own"),
-        ("groups.negation.column=genre", "either `words` (with `in`), or `column`"),
+        ("groups.negation.column=genre", "takes either `words`, `contains`"),
         ("groups.negation.words=negations", "a list of words or `negation`"),
         ("groups.negation.words=['? !']", "is not a word or a phrase"),
         ("groups.size={length: [30, 10]}", "must list rising numbers"),

@@ -109,7 +109,7 @@ def read_or_refuse(file):
         return None, str(error)
     assert study.startswith("# Guessed")
     for split in corpus.splits.values():
-        assert sum(split.summary["groups"].values()) == split.summary["rows"] > 0
+        assert sum(split.summary["groups"].values()) >= split.summary["rows"] > 0  # a list gives several groups
     return corpus, None
 
 

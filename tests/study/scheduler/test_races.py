@@ -72,7 +72,7 @@ def test_the_filter_helps_only_if_its_interval_excludes_zero(mean, finding):
     race = {"contenders": [{"trial": 0, "runs": [{}], "chance": 0.5}], "trials": 4, "shortfall": 0.01}
     race |= {"stopped_early": False, "filter_gain": {"mean": mean, "deviation": 0.03}}
     report = {"methods": {"jtt-m": {"race": race}}, "trials": [{"method": "jtt-m", "number": 0, "outliers": 0}]}
-    [text] = race_sentences(report)
+    [text] = race_sentences(report | {"objective": {"metric": "worst_group", "direction": "maximize"}})
     assert f"Leaving out errors {finding}" in text and "plain JTT" in text
 
 

@@ -155,7 +155,7 @@ def test_the_stored_predictions_are_the_chosen_epochs(toy_pipeline):
     scores = [evaluation["validation"] for evaluation in run["evaluations"]]
     best = max(scores, key=lambda own: (own["worst_group"], own["average"]))
     predicted = toy_pipeline.store.stage2(plan(toy_pipeline, "erm", epochs=5).key).predicted("validation")
-    split = toy_pipeline.validation.split
+    split = toy_pipeline.store.split("validation")
     for column, name in enumerate(split.groups):
         members = split.group_mask[:, column]
         assert best["groups"][name] == {"correct": (predicted == split.labels)[members].sum(), "total": members.sum()}
