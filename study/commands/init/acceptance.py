@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from jttm.study.commands.init.draft import METHODS, Draft, Guess, quoted, used
+from jttm.study.commands.init.draft import CPU_TRIALS, GPU_TRIALS, METHODS, Draft, Guess, quoted, used
 from jttm.study.commands.init.model_choice import choose_model
 from jttm.study.commands.init.rare_values import merge_rare_values
 from jttm.study.config.loading import load_settings
@@ -38,7 +38,10 @@ def accepted(draft: Draft, other_splits: dict[str, Guess]) -> Draft:
     notes = [_describe_corpus(corpus), *(f"Warning: {warning}." for warning in corpus.warnings), *draft.notes]
     draft = replace(draft, top_level={"min_group_size": min_group_size}, methods=_usable_methods(corpus), notes=notes)
     model, model_comment = choose_model(corpus.splits["train"].rows)
-    draft = replace(draft, model=model, model_comment=model_comment)
+    import torch
+
+    trials = GPU_TRIALS if torch.cuda.is_available() else CPU_TRIALS
+    draft = replace(draft, model=model, model_comment=model_comment, trials=trials)
     _load(draft)
     return draft
 

@@ -11,11 +11,13 @@ from jttm.study.config.schema import Model
 from jttm.trainables.errors import some
 
 METHODS = ("erm", "jtt", "jtt-m", "group-refit")
+GPU_TRIALS = 12
+CPU_TRIALS = 4  # the fewest that get a race
 ENDING = """
 {model_comment}
 model: {{name: {model.name}, max_length: {model.max_length}}}
 {methods}
-search: {{strategy: race, trials: 12}}    # 12 trials for each method except erm; the leaders get more seeds
+{search}
 confirm: {{seeds: 5}}                     # retrain each best trial on 5 new seeds; test the recommended one against erm
 """
 
@@ -44,6 +46,7 @@ class Draft:
     methods: Guess = field(default=Guess(list(METHODS), ""))
     limit: Guess = field(default=Guess(2000, "use only this many rows of each split, for a quick first study", False))
     notes: Sequence[str] = ()  # lines for the top of the file, below the first
+    trials: int = GPU_TRIALS
     model: str = Model().name
     model_comment: Sequence[str] = ()
     tables: Mapping[str, Any] = field(default_factory=dict)  # by split, the tables in memory that `data` stands for
@@ -79,8 +82,12 @@ class Draft:
             *_lines(self.top_level, 0),
         ]
         methods = format_setting("methods", self.methods.value, self.methods.reason)
+        reason = "trials for each method except erm; the leaders get more seeds"
+        search = format_setting("search", {"strategy": "race", "trials": self.trials}, reason)
         model_comment = "\n".join(f"# {line}" for line in self.model_comment)
-        ending = ENDING.format(model=Model(name=self.model), model_comment=model_comment, methods=methods)
+        ending = ENDING.format(
+            model=Model(name=self.model), model_comment=model_comment, methods=methods, search=search
+        )
         return "\n".join(lines) + "\n" + ending
 
 
