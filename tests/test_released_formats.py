@@ -89,6 +89,11 @@ def test_an_exported_model_of_format_1_predicts_as_it_did(tmp_path):
     assert now == [pytest.approx(row, abs=2e-4) for row in then]
 
 
+def rounded(report):
+    """A race's estimates are computed again, and their last digits depend on the processor."""
+    return json.loads(json.dumps(report), parse_float=lambda number: round(float(number), 9))
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_folder_of_each_released_format_opens_whole_and_is_migrated_when_it_runs(tmp_path, version):
     """The archive holds generated data, a model with random weights, and a study and its report in that format."""
@@ -111,7 +116,7 @@ def test_a_folder_of_each_released_format_opens_whole_and_is_migrated_when_it_ru
     prepare_folder(tmp_path / "study.yaml", store.folder)
     assert (store.manifest()["format"], remove_damaged(store), work_through(store)) == (FORMAT, [], [])
     renewed = dict.fromkeys(("warnings", "metrics", "reliance"))  # warnings are worded anew, and the others added
-    assert summary(store) | renewed == report | renewed
+    assert rounded(summary(store) | renewed) == rounded(report | renewed)
     assert summary(store)["metrics"]["methods"].keys() == report["methods"].keys()
     trials = store.manifest()["searches"]["jtt-m"]["trials"]
     stored = {run.name for run in store.runs("stage2")}

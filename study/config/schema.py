@@ -14,13 +14,13 @@ from pydantic import (
 )
 
 from jttm.search_spaces.plans import MAX_TRIALS
+from jttm.study.data.words import WordRule
 from jttm.study.io.in_memory import InMemory, Source
 from jttm.trainables.config.study_config import Head, ThresholdScale
 
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[str, ...] = ("train", "validation", "test")
 DecimalMark = Literal[".", ",", "either"]
-WordRule = Literal["unicode", "paper"]
 TextFeature = Literal["capital word", "mostly capitals", "no capitals", "digits", "url", "emoji"]
 
 

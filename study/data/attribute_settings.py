@@ -1,6 +1,6 @@
 """Validate the `groups` section of a study file, and build its attributes."""
 
-from jttm.study.config.schema import Attribute, Data, Settings, WordRule
+from jttm.study.config.schema import Attribute, Data, Settings
 from jttm.study.data.attributes import (
     MISSING,
     ColumnAttribute,
@@ -14,7 +14,7 @@ from jttm.study.data.attributes import (
 from jttm.study.data.categories import spelling
 from jttm.study.data.numbers import NumberReader
 from jttm.study.data.text_features import TEXT_FEATURES, contains_any, count_characters, count_words, word_overlap
-from jttm.study.data.words import WORD_LISTS, spaced_words, split_at_breaks, words_of
+from jttm.study.data.words import WORD_LISTS, WordRule, spaced_words, split_at_breaks, words_of
 from jttm.trainables.errors import InputError
 
 DEFAULT_THRESHOLD = 0.5

@@ -16,13 +16,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from jttm.study.config.schema import WordRule
 from jttm.study.data.categories import Coded, Spellings, name_key, read_categories, sort_names
 from jttm.study.data.groups import MAX_GROUPS, levels_of, zip_columns
 from jttm.study.data.numbers import NumberReader
 from jttm.study.data.texts import is_null, texts
 from jttm.study.data.value_lists import has_real_lists, read_lists
-from jttm.study.data.words import spaced_words, unicode_words_of, words_of
+from jttm.study.data.words import WordRule, spaced_words, unicode_words_of, words_of
 from jttm.study.io.columns import Columns
 from jttm.trainables.data.split import Flags
 from jttm.trainables.errors import InputError, some

@@ -4,8 +4,9 @@ import re
 import string
 import unicodedata
 from functools import cache
+from typing import Literal
 
-from jttm.study.config.schema import WordRule
+WordRule = Literal["unicode", "paper"]
 
 WORD_LISTS = {
     "negation": (

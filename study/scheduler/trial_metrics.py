@@ -1,6 +1,7 @@
 """Compute a trial's metrics from the class probabilities that its runs stored."""
 
 from collections.abc import Iterable
+from functools import cache
 
 from jttm.trainables.methods.loading import ClassPath
 from jttm.trainables.metrics.limits import constrained_metrics
@@ -15,12 +16,10 @@ class TrialMetrics:
     """Only confirmation runs get the metrics of each attribute value, because there can be thousands."""
 
     def __init__(self, store: Store) -> None:
-        manifest = store.manifest()
-        settings = manifest["settings"]
+        settings = store.manifest()["settings"]
         self._store = store
-        self._by_split = {
-            name: split_metrics(store, store.split(name)) for name in manifest["splits"] if name != "train"
-        }
+        # A split is read when it is first needed, so that the search reads no test rows.
+        self._metrics_of = cache(lambda split: split_metrics(store, store.split(split)))
         objective = (store.study_config().objective or [])[:1]
         user_metrics = [path.class_name for path in map(ClassPath.parse, settings.get("metrics", [])) if path]
         self._required = [*objective, *constrained_metrics(settings["search"]), *user_metrics]
@@ -34,7 +33,7 @@ class TrialMetrics:
             required["test"] = []
         return {
             split: mean_values(
-                [self._by_split[split].values(run.probabilities(split), by_value, names) for run in runs]
+                [self._metrics_of(split).values(run.probabilities(split), by_value, names) for run in runs]
             )
             for split, names in required.items()
         }

@@ -11,4 +11,4 @@ def test_the_audit_of_a_real_study_counts_the_errors_and_outliers_of_its_best_tr
     assert sum(row["outlier"] for audit in audits for row in audit["errors"]) == trial["outliers"]["total"]
     jttm.audit(finished.folder, tmp_path / "errors.jsonl")
     first = json.loads((tmp_path / "errors.jsonl").read_text().splitlines()[0])
-    assert list(first) == ["row", "claim", "evidence", "label", "predicted", "group", "distance", "outlier"]
+    assert list(first) == ["row", "claim", "evidence", "label", "predicted", "group", "distance", "outlier", "score"]

@@ -17,9 +17,11 @@ def test_the_page_is_self_contained_with_the_recommendation_first_and_labels_as_
     page = Page(html)
     assert re.findall("<h2>(.*)</h2>", html) == [
         "Recommendation",
+        "What the model relies on",
         "Methods",
         "Verdict",
         "Groups",
+        "Other metrics",
         "Best trials",
         "Search",
         "Outliers of jtt-m",

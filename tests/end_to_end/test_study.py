@@ -26,10 +26,8 @@ GROUPS = [f"{label}/{value}" for label in ODD_LABELS for value in ("no negation"
 def test_it_shows_progress_then_a_table_and_what_to_run_next(finished):
     stdout = finished.command.stdout
     stderr = finished.command.stderr
-    assert all(
-        text in stdout
-        for text in [*GROUPS, "worst group", "jtt-m", "jttm ui '", "Worst group: jtt-m ", "guessing scores 50.0"]
-    )
+    expected = [*GROUPS, "worst group", "jtt-m vs erm", "jttm ui '", "Next: ", "guessing scores 50.0"]
+    assert [text for text in expected if text not in stdout] == []
     assert "7/7 trials | 9/9 confirmation runs | best validation worst group: erm" in stderr and " left" in stderr
     assert [
         line for line in stderr.splitlines() if not line.startswith(("Study ", "Warning: ")) and "/7 trials" not in line

@@ -60,7 +60,8 @@ def test_errors_are_listed_least_plausible_first_and_text_stays_text(audited, tm
     shown = capsys.readouterr().out
     assert "400 of 600" in shown and "Row 400: labelled good, predicted bad" in shown and "\x1b" not in shown
     rows = read_csv(tmp_path / "errors.csv")
-    assert float(rows[0].pop("score")) < float(rows[-1]["score"])
+    scores = [float(row.pop("score")) for row in rows]
+    assert scores == sorted(scores) and scores[0] < scores[-1]
     assert rows[0] == {
         "row": "400",
         "Group (text 1)": f"'{ODD_TEXT}",
@@ -70,9 +71,10 @@ def test_errors_are_listed_least_plausible_first_and_text_stays_text(audited, tm
         "distance": "399.0",
         "outlier": "true",
     }
-    assert [(int(row["row"]), row["outlier"] == "true") for row in rows] == [
-        (row, row > 300) for row in range(400, 0, -1)
-    ]
+    assert {int(row["row"]): row["outlier"] == "true" for row in rows} == {row: row > 300 for row in range(1, 401)}
+    for group in {row["group"] for row in rows}:  # the adjustment for a shortcut is the same within a group
+        numbers = [int(row["row"]) for row in rows if row["group"] == group]
+        assert numbers == sorted(numbers, reverse=True)
     assert jttm.audit(audited, epoch=1)["errors"] == []
     jttm.report(audited)
     page = (audited / "report.html").read_text()

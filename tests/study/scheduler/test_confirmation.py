@@ -55,7 +55,8 @@ def test_the_test_split_has_no_effect_on_selection(toy, tmp_path):
     second, _ = run_study(toy, tmp_path / "second", SMALL | {"data.test": other})
     assert summary(first)["trials"] == summary(second)["trials"]
     exported = [jttm.export(store.folder, store.folder / "model") for store in (first, second)]
-    assert exported[0] | {"test": None} == exported[1] | {"test": None}
+    test_scores = {"test": None, "against_erm": None}
+    assert exported[0] | test_scores == exported[1] | test_scores
     with pytest.raises(jttm.InputError, match="different rows"):
         jttm.compare(first.folder, second.folder)
 
@@ -135,7 +136,7 @@ def test_a_limit_without_erms_result_is_pointed_out(toy, tmp_path):
     failure = {"message": "cause", "repeatable": True}
     store.write_trial(new_trial("search", "erm", 0, {}, [0]) | {"state": "failed", "failure": failure, "ended": 1})
     work_through(store)
-    assert any("max_average_drop is not applied" in warning for warning in summary(store)["warnings"])
+    assert any("limits measured from erm are not applied" in warning for warning in summary(store)["warnings"])
 
 
 @pytest.mark.parametrize("confirm_seeds", [0, 2])

@@ -56,7 +56,7 @@ def train(store, study_config, callback=None, device="cpu", check_at=(0.3, 0.6))
     """Finish a run, resuming it whenever `callback` stops it."""
     while True:
         try:
-            return Pipeline(store, study_config, device, callback).run("jtt-m", PARAMS, 0, True, True, check_at)
+            return Pipeline(store, study_config, device, callback).run("jtt-m", PARAMS, 0, True, 0, check_at)
         except Stopped:
             assert len(list(store.folder.glob("checkpoints/*/*"))) == 1
 
