@@ -15,9 +15,9 @@ from cleanlab.rank import get_label_quality_scores
 from sklearn.metrics import roc_auc_score
 from tabulate import tabulate
 
-import jttm
 from benchmarks.data import SETS
 from benchmarks.flips import FIRST_SEED, TOP, study_with_flips
+from jttm.analysis.audit.errors import score_labels
 from jttm.trainables.data.split import Floats
 from jttm.trainables.methods.last_layer import stratified_folds
 from jttm.trainables.models.loading import load_classifier
@@ -55,9 +55,10 @@ def measure(name: str, seed: int) -> dict[str, tuple[float, float]]:
         last = study_config.stage1.epochs
         Pipeline(store, study_config).stage1(seed, last)
         stage1 = store.stage1(study_config.stage1_key(seed), last).stage1_rows(last)
-        errors = np.searchsorted(train.rows, [error["row"] for error in jttm.audit(store.folder)["errors"]])
+        errors = np.flatnonzero(stage1.predicted != train.labels)
+        texts = [column.to_pylist() for column in store.texts("train").columns]
         rankings = {
-            "`jttm audit`": -np.arange(len(errors)),
+            "the audit's score": -score_labels(stage1.probability, texts, train.labels, errors),
             "the label's probability alone": -stage1.probability[errors],
             "cleanlab": -get_label_quality_scores(train.labels, out_of_fold(store, seed))[errors],
             "Mahalanobis distance": stage1.distance[errors],

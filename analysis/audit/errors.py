@@ -139,7 +139,7 @@ class Audit:
         train = self.store.split("train")
         scores = np.ones(len(train))
         scores[errors] = score_labels(self.probability, list(self.texts.values()), self.seen.labels, errors)
-        odds = shortcut_odds(train, self.store.study_config().labels) ** (2 if len(self.texts) == 2 else 1)
+        odds = shortcut_odds(train, self.store.study_config().labels)
         return np.asarray(scores / (scores + (1 - scores) * odds))
 
     def ranked(self) -> Ints:

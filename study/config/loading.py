@@ -165,7 +165,8 @@ def _explain(problem: ErrorDetails) -> str:
     if problem["type"] == "missing":
         return f"{where} is required"
     if problem["type"] in ("model_type", "dict_type"):
-        return f"{where} should hold keys and values, not {problem['input']!r}"
+        other = ", or be auto" if where == "groups" else ""
+        return f"{where} should hold keys and values{other}, not {problem['input']!r}"
     message = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
     return f"{where}: {message[0].lower()}{message[1:]} (it is {problem['input']!r})"
 

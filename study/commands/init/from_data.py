@@ -1,6 +1,7 @@
 """Guess the study of `jttm run DATA` and `jttm discover DATA`, and keep its file in the study folder."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
@@ -61,13 +62,16 @@ def guessed_study(data: Any, overrides: Overrides, store: Store | None, progress
     given = dict(override_pairs(overrides))
     splits = {"train": source} | {name: given.get(f"data.{name}") for name in ("validation", "test")}
     splits = {name: str(user_path(each).absolute()) if isinstance(each, str) else each for name, each in splits.items()}
-    draft = _sized(
-        starter_study(splits, given.get("data.text"), given.get("data.label"), True, given.get("data.encoding"))
-    )
+    try:
+        draft = _sized(
+            starter_study(splits, given.get("data.text"), given.get("data.label"), True, given.get("data.encoding"))
+        )
+    except InputError as error:
+        raise InputError(_with_set_flags(str(error))) from error
     text = draft.text()
     if progress:
         for line in text.partition("\n\n")[0].splitlines():
-            print(line.removeprefix("# "), file=sys.stderr)
+            print(_with_set_flags(line.removeprefix("# ")), file=sys.stderr)
         advice = "To change a guess, add --set data.text=COLUMN or --set data.label=COLUMN."
         print(advice + (f" The study file is {kept}" if kept else ""), file=sys.stderr)
     study = study_keys(draft)
@@ -75,6 +79,11 @@ def guessed_study(data: Any, overrides: Overrides, store: Store | None, progress
         load_settings(study, overrides)  # so that a mistyped setting leaves no file behind
         kept.write(with_overrides(text, given).encode())
     return study
+
+
+def _with_set_flags(advice: str) -> str:
+    """Replace the flags of `init`, which `run` and `discover` do not have."""
+    return re.sub(r"\b(with|and) --(text|label)\b", r"\1 --set data.\2=COLUMN", advice)
 
 
 def _sized(draft: Draft) -> Draft:

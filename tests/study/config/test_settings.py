@@ -89,6 +89,7 @@ def test_overrides_are_yaml_and_their_paths_start_in_the_working_directory(tmp_p
         ("data.label=claim", "the model would read the answer"),
         ("data.train=~nobody-of-this-name/x", "cannot read"),
         ("data=3", "data should hold keys and values"),
+        ("groups=automatic", "groups should hold keys and values, or be auto"),
         ("model.max_length.x=3", "model.max_length is 32, which has no keys"),
         ("model.name=./absent", "not a model folder"),
         ("confirm.comparisons=[[jtt-m, rwg]]", "confirm.comparisons: unknown method 'rwg'"),

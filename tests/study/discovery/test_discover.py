@@ -167,3 +167,9 @@ def test_the_guessed_study_is_kept_for_editing(auto, tmp_path):
     assert load_settings(guessed_study(data, (), store, progress=False)).seed == 7
     with pytest.raises(jttm.InputError, match="is a study of"):
         guessed_study(write_jsonl(tmp_path / "other.jsonl", plain_rows(50)), (), store, progress=False)
+
+
+def test_advice_on_a_table_names_only_flags_that_the_command_has(tmp_path, capsys):
+    table = write_jsonl(tmp_path / "rows.jsonl", [{"label": "ab"[index % 2]} for index in range(100)])
+    assert main(["discover", str(table)]) == 2
+    assert "name it with --set data.text=COLUMN" in capsys.readouterr().err
