@@ -13,6 +13,7 @@ from jttm.trainables.store.parquet_files import write_table
 from jttm.trainables.store.storage.artifact import Artifact
 
 MIN_GAP = 0.05
+MIN_SHARE_OF_LABEL = 0.1
 MIN_SLICE_ROWS = 10
 MAX_SLICES = 5
 EXAMPLES = 3
@@ -51,7 +52,7 @@ def find_reliance(
     runs over all of them together.
     """
     against = [
-        has_rule != (labels == names.index(rule["label"]))
+        _rows_against(has_rule, labels == names.index(rule["label"]))
         for rule, has_rule in zip(suspects.rules, suspects.has_rule, strict=True)
     ]
     p_values = [one_sided_p(rows, ~is_correct, labels) for rows in against]
@@ -78,11 +79,11 @@ def find_reliance(
         }
 
     found = []
-    for rule, has_rule in zip(suspects.rules, suspects.has_rule, strict=True):
+    for rule, has_rule, rows in zip(suspects.rules, suspects.has_rule, against, strict=True):
         is_other = labels != names.index(rule["label"])
         sides = [
             {"has_rule": True} | figures(has_rule & is_other, ~has_rule & is_other),
-            {"has_rule": False} | figures(~has_rule & ~is_other, has_rule & ~is_other),
+            {"has_rule": False} | figures(rows & ~is_other, has_rule & ~is_other),
         ]
         worse = max(sides, key=lambda side: side["others"] - side["accuracy"])
         found.append({key: rule[key] for key in RULE_KEYS} | worse)
@@ -103,6 +104,12 @@ def find_reliance(
         "rules": [entry for entry in hurting if "words" not in entry],
         "slices": [entry for entry in hurting if "words" in entry][:MAX_SLICES],
     }
+
+
+def _rows_against(has_rule: Flags, has_label: Flags) -> Flags:
+    """Rows without a rare rule are nearly all of its label's, so they tell nothing about where the model fails."""
+    is_rare = (has_rule & has_label).sum() < MIN_SHARE_OF_LABEL * has_label.sum()
+    return np.asarray(has_rule & ~has_label if is_rare else has_rule != has_label)
 
 
 def example(texts: Mapping[str, Sequence[str]], row: int, label: str) -> dict[str, Any]:

@@ -44,11 +44,12 @@ def outcome_sentences(figures: Json) -> list[str]:
 
 
 def losers_sentences(figures: Json | None) -> list[str]:
-    """Name the groups and classes that lose most against ERM. There is no sentence without ERM to compare with."""
+    """Name the groups and classes that lose most against ERM, first those whose interval excludes 0."""
     if figures is None or figures["worst_group"]["erm"] is None:
         return []
 
     def listed(losers: list[Json], kind: str) -> str:
+        losers = sorted(losers, key=lambda loser: not (loser["interval"] and loser["interval"][1] < 0))
         return some(
             [f"{loser[kind]} ({percent(loser['erm'])}% to {percent(loser['accuracy'])}%)" for loser in losers],
             MAX_LOSERS_NAMED,

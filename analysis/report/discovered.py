@@ -55,7 +55,12 @@ def reliance_examples(reliance: Json | None) -> Table:
 
 def _titled(reliance: Json | None) -> Iterator[tuple[str, Json]]:
     for rule in reliance["rules"] if reliance else ():
-        title = "{name}, but not {label}" if rule["has_rule"] else "{label}, but without {name}"
+        if rule["has_rule"]:
+            title = "{name}, but not {label}"
+        elif rule["attribute"].keys() & {"words", "contains", "has"}:
+            title = "{label}, but without {name}"
+        else:
+            title = "{label}, but outside the rule: {name}"
         yield title.format_map(rule) + (" (may be real evidence)" if rule["doubt"] else ""), rule
     for each in reliance["slices"] if reliance else ():
         yield f"{each['label']} rows with words such as {', '.join(each['words'])}", each

@@ -97,7 +97,8 @@ def _report_parts(report: Json) -> Parts:
     best_trials = tables.best_trials_table(report)
     return (
         _headline(report),
-        *_answer_parts(report),
+        answer_text(report),
+        changes_table(report["recommendation"]),
         reliance_table(report["reliance"], "erm"),
         _lines(descriptions),
         tables.groups_table(report, intervals=False) if best_trials.rows else "",
@@ -114,15 +115,10 @@ def _report_parts(report: Json) -> Parts:
 
 
 def answer_text(report: Json) -> str:
-    return _paragraphs(*_answer_parts(report))
-
-
-def _answer_parts(report: Json) -> Parts:
-    """Return the recommendation, its table and the next step."""
+    """Return the recommendation and the next step, which fit on one screen."""
     if not (recommendation := report["recommendation"]):
-        return ()
-    next_step = f"Next: {recommendation['next_step']}"
-    return (_lines([recommendation["summary"]]), changes_table(recommendation), _lines([next_step]))
+        return ""
+    return _paragraphs(_lines([recommendation["summary"]]), _lines([f"Next: {recommendation['next_step']}"]))
 
 
 def _compare_parts(compared: Json) -> Parts:

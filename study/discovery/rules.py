@@ -47,7 +47,7 @@ def describe_rule(features: Sequence[Feature], table: Table) -> dict[str, Any]:
     if kind == "overlap":
         return _rule(f"word overlap {side}", {kind: [bound], "in": list(columns)}, kind, f"{kind} {side}")
     key = f"length{where}"
-    return _rule(f"length{where} {side} ({_UNITS[kind]})", {kind: [bound], "in": column}, key, f"{key} {side}")
+    return _rule(f"{side} {_UNITS[kind]}{where}", {kind: [bound], "in": column}, key, f"{key} {side}")
 
 
 def rows_with(rule: Mapping[str, Any], table: Table) -> Flags:

@@ -292,8 +292,10 @@ def _show_ending(report: dict[str, Any], out: str) -> None:
     folder = shlex.quote(out)
     steps = {f"jttm export {folder} --to model": "get the model", f"jttm ui {folder}": "compare runs in MLflow"}
     width = max(map(len, steps))
+    if recommendation := report["recommendation"]:
+        recommendation["next_step"] = recommendation["next_step"].replace("export DIR", f"export {folder}")
     print(f"\n{result_text('report', report)}")
-    if sys.stdout.isatty() and report["recommendation"]:  # by now the first lines have scrolled out of sight
+    if sys.stdout.isatty() and recommendation:  # by now the first lines have scrolled out of sight
         print(f"\n{answer_text(report)}")
     print(f"\nThe full report is {out.rstrip('/')}/report.html. Commands for this study:")
     for command, purpose in steps.items():

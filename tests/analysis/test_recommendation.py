@@ -7,6 +7,7 @@ import pytest
 
 import jttm
 from benchmarks.verdicts import World, confirmation_rate, rates
+from jttm.analysis.report.answer import losers_sentences
 from jttm.analysis.report.summary import summarise
 from jttm.analysis.report.terminal import result_text
 from jttm.analysis.selection import Selection
@@ -112,3 +113,10 @@ def test_the_gain_that_check_announces_is_confirmed_about_four_times_in_five(toy
     assert checked["detectable"]["smallest_group"]["rows"] == min(checked["splits"]["test"]["groups"].values())
     assert f"about {100 * checked['detectable']['largest_group']['gain']:.0f} points" in result_text("check", checked)
     assert jttm.check(toy)["detectable"] is None
+
+
+def test_a_clear_loss_is_named_before_a_larger_one_that_may_be_chance():
+    unsure = {"group": "tiny", "erm": 0.5, "accuracy": 0.0, "interval": [-1.0, 0.5]}
+    clear = {"group": "large", "erm": 0.8, "accuracy": 0.7, "interval": [-0.15, -0.05]}
+    figures = {"worst_group": {"erm": 0.2}, "losers": [unsure, clear], "losing_classes": []}
+    assert losers_sentences(figures) == ["Groups that lose against erm: large (80.0% to 70.0%), tiny (50.0% to 0.0%)."]

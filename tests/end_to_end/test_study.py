@@ -27,7 +27,7 @@ def test_it_shows_progress_then_a_table_and_what_to_run_next(finished):
     stdout = finished.command.stdout
     stderr = finished.command.stderr
     expected = [*GROUPS, "worst group", "jtt-m vs erm", "jttm ui '", "Next: ", "guessing scores 50.0"]
-    assert [text for text in expected if text not in stdout] == []
+    assert [text for text in expected if text not in stdout] == [] and "export DIR" not in stdout
     assert "7/7 trials | 9/9 confirmation runs | best validation worst group: erm" in stderr and " left" in stderr
     assert [
         line for line in stderr.splitlines() if not line.startswith(("Study ", "Warning: ")) and "/7 trials" not in line

@@ -45,3 +45,14 @@ def test_only_the_rule_and_the_slice_that_hurt_are_reported():
     assert rule["accuracy"] == is_correct[harmful & (labels == 0)].mean()
     assert rule["others"] == pytest.approx(is_correct[~harmful & (labels == 0)].mean())
     assert not any(is_correct[int(each["texts"]["text"])] for each in rule["examples"])
+
+
+@pytest.mark.parametrize(("rows_with_rule", "listed"), [(20, []), (300, [700])])
+def test_the_rows_without_a_rule_are_listed_only_if_the_rule_is_common(rows_with_rule, listed):
+    labels = np.repeat([0, 1], 1000)
+    has_rule = np.arange(2000) < rows_with_rule
+    is_correct = has_rule | (np.arange(2000) % 3 == 0)
+    rule = {"name": "w", "attribute": {}, "label": "a", "doubt": None}
+    suspects = Suspects([rule], [has_rule], [], np.zeros(2000, int))
+    found = find_reliance(suspects, ["a", "b"], labels, is_correct, {"text": ["t"] * 2000})
+    assert [each["rows"] for each in found["rules"]] == listed
