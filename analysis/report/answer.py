@@ -13,6 +13,7 @@ from jttm.trainables.store.records import Manifest, StudyState
 from jttm.trainables.store.store import Store
 
 MAX_LOSERS_NAMED = 3
+SMALL_GAIN = 0.03
 EXPORT = "jttm export DIR --to model"
 
 
@@ -143,6 +144,9 @@ def _next_step(figures: Json, manifest: Manifest, state: StudyState) -> str:
         return "Set data.test and run the study again, to confirm the gain."
     if test and test["verdict"] == "worse":
         return "Check that the validation and test rows are of the same kind. Until then, export with --method erm."
+    interval = figures["worst_group"]["interval"]
+    if interval and interval[1] < SMALL_GAIN:
+        return f"Any gain is under {100 * SMALL_GAIN:.0f} points, so ordinary training will do: {EXPORT} --method erm"
     if test and test["more"] in ("rows", "both"):
         return "Label more test rows of the smallest groups, or raise min_group_size, and run a new study."
     seeds = min(100, max(5, 2 * len(manifest["confirm_seeds"])))

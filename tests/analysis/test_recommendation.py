@@ -95,6 +95,14 @@ def test_test_scores_do_not_choose_the_method(toy, tmp_path, worst, verdict):
     assert "jttm export" not in answer["next_step"]
 
 
+def test_more_seeds_are_not_advised_when_any_gain_is_known_to_be_small(toy, tmp_path):
+    def accuracies(method, split, seed):
+        return [0.6 if (method, split) == ("rwg", "validation") else 0.5, 1, 1, 1]
+
+    _, answer = run_study(toy, tmp_path, accuracies)
+    assert (answer["method"], answer["confirmed"]) == ("rwg", False) and answer["next_step"].endswith("--method erm")
+
+
 def test_without_test_results_the_losers_come_from_validation(toy, tmp_path):
     _, answer = run_study(toy, tmp_path, lambda method, *_: ERM if method == "erm" else ROBUST, confirm={"seeds": 0})
     assert (answer["method"], answer["confirmed"], answer["split"]) == ("rwg", False, "validation")
