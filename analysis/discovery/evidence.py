@@ -33,7 +33,7 @@ def family_score(rule: Formed, features: Features, targets: Ints, vectors: WordV
     others = [index for index in words if not any(str(features.all[index].value) in term.split() for term in terms)]
     if len(others) < MIN_WORDS:
         return 0.0
-    indices = [*rule.indices, *others]
+    indices = [*rule.indices, *map(int, others)]
     is_target = (targets == rule.target).astype(np.int64)
     z = z_scores(features.matrix[:, indices], is_target, 2, np.zeros_like(is_target))[:, 1].clip(-Z_LIMIT, Z_LIMIT)
     z -= z.mean()

@@ -32,7 +32,7 @@ def _start_ray(scratch: Path, config: DriverConfig) -> None:
     with private_home(scratch):
         ray.init(
             address="local",
-            num_cpus=min(allotted_cpus(), get_num_cpus()),  # Ray knows only a container's limit
+            num_cpus=min(allotted_cpus(), int(get_num_cpus())),  # Ray knows only a container's limit
             num_gpus=config.gpus,  # Ray would also count those that torch cannot use
             include_dashboard=config.dashboard,
             dashboard_host="127.0.0.1",

@@ -40,7 +40,7 @@ def local_environment() -> dict[str, str]:
     """Return the environment for a local Ray. Its paths are absolute, because the driver runs in another folder."""
     from huggingface_hub import constants
 
-    paths = {
+    paths: dict[str, str | Path] = {
         "HF_HOME": constants.HF_HOME,
         "HF_HUB_CACHE": constants.HF_HUB_CACHE,
         "XDG_CACHE_HOME": cache_home(),
