@@ -17,7 +17,7 @@ from tabulate import tabulate
 
 from benchmarks.data import SETS
 from benchmarks.flips import FIRST_SEED, TOP, study_with_flips
-from jttm.analysis.audit.errors import score_labels
+from jttm.analysis.audit.errors import Audit, Viewpoint, score_labels
 from jttm.trainables.data.split import Floats
 from jttm.trainables.methods.last_layer import stratified_folds
 from jttm.trainables.models.loading import load_classifier
@@ -54,14 +54,13 @@ def measure(name: str, seed: int) -> dict[str, tuple[float, float]]:
         train = store.split("train")
         last = study_config.stage1.epochs
         Pipeline(store, study_config).stage1(seed, last)
-        stage1 = store.stage1(study_config.stage1_key(seed), last).stage1_rows(last)
-        errors = np.flatnonzero(stage1.predicted != train.labels)
-        texts = [column.to_pylist() for column in store.texts("train").columns]
+        audit = Audit.of(store, Viewpoint.of(store))
+        errors = np.flatnonzero(audit.seen.errors)
         rankings = {
-            "the audit's score": -score_labels(stage1.probability, texts, train.labels, errors),
-            "the label's probability alone": -stage1.probability[errors],
+            "the audit's score": -score_labels(audit.probability, list(audit.texts.values()), train.labels, errors),
+            "the label's probability alone": -audit.probability[errors],
             "cleanlab": -get_label_quality_scores(train.labels, out_of_fold(store, seed))[errors],
-            "Mahalanobis distance": stage1.distance[errors],
+            "Mahalanobis distance": audit.seen.distances[errors],
         }
     flipped = flipped[errors]
     print(f"seed {seed}: {len(errors):,} errors, of which {flipped.mean():.0%} are flipped", flush=True)
