@@ -10,10 +10,10 @@ from jttm.analysis.selection import Selection, Trained
 from jttm.analysis.significance.results import Results, ScoredRows
 from jttm.trainables.data.split import Ints, Split
 from jttm.trainables.errors import InputError
-from jttm.trainables.store.before_refit import mixed_probabilities
 from jttm.trainables.store.records import Manifest, Trial
 from jttm.trainables.store.run_folder import RunFolder
 from jttm.trainables.store.store import Store
+from jttm.trainables.store.trade_off import mixed_probabilities
 
 
 def why_untested(manifest: Manifest, selection: Selection) -> str | None:

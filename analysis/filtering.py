@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from jttm.analysis.selection import Selection
-from jttm.trainables.config.study_config import ThresholdScale
 from jttm.trainables.data.split import Flags, Floats, Ints
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.methods.outliers import cutoffs
 from jttm.trainables.metrics.scores import accuracy, counted_groups
+from jttm.trainables.spec import ThresholdScale
 from jttm.trainables.store.records import Scores, Trial
 from jttm.trainables.store.store import Store
 

@@ -9,9 +9,9 @@ from jttm.analysis.selection import Selection, Trained
 from jttm.trainables.errors import InputError
 from jttm.trainables.metrics.classification import false_positive_rates
 from jttm.trainables.metrics.scores import score
-from jttm.trainables.store.before_refit import can_mix, mixed_probabilities
 from jttm.trainables.store.records import Scores
 from jttm.trainables.store.store import Store
+from jttm.trainables.store.trade_off import can_mix, mixed_probabilities
 
 SHARES = [step / 20 for step in range(21)]
 

@@ -26,8 +26,8 @@ from jttm.trainables.methods.outliers import is_outlier
 from jttm.trainables.metrics.scores import score
 from jttm.trainables.models.loading import load_classifier
 from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.runtime import Runtime
 from jttm.trainables.store.store import Store
-from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.trainer import Trainer
 
 UPWEIGHT = 4

@@ -17,13 +17,13 @@ from tabulate import tabulate
 
 from benchmarks.data import SETS
 from benchmarks.flips import FIRST_SEED, TOP, study_with_flips
-from jttm.analysis.audit.errors import Audit, Viewpoint, score_labels
+from jttm.analysis.audit.errors import Audit, AuditSettings, score_labels
 from jttm.trainables.data.split import Floats
 from jttm.trainables.methods.last_layer import stratified_folds
 from jttm.trainables.models.loading import load_classifier
 from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.runtime import Runtime
 from jttm.trainables.store.store import Store
-from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.trainer import Trainer
 
 FOLDS = 5
@@ -54,7 +54,7 @@ def measure(name: str, seed: int) -> dict[str, tuple[float, float]]:
         train = store.split("train")
         last = study_config.stage1.epochs
         Pipeline(store, study_config).stage1(seed, last)
-        audit = Audit.of(store, Viewpoint.of(store))
+        audit = Audit.of(store, AuditSettings.of(store))
         errors = np.flatnonzero(audit.seen.errors)
         rankings = {
             "the audit's score": -score_labels(audit.probability, list(audit.texts.values()), train.labels, errors),

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.data import SETS
 from benchmarks.flips import FIRST_SEED, TOP, study_with_flips
-from jttm.analysis.audit.errors import Audit, Viewpoint, score_labels, shortcut_odds
+from jttm.analysis.audit.errors import Audit, AuditSettings, score_labels, shortcut_odds
 from jttm.trainables.pipeline.pipeline import Pipeline
 
 SMALL_GROUP_ODDS = 0.67  # a group is small if its attribute value lowers the odds of its label by a third or more
@@ -22,7 +22,7 @@ def measure(name: str, seed: int) -> dict[str, list[float]]:
         store, flipped = study_with_flips(name, seed, Path(folder))
         study_config = store.study_config()
         Pipeline(store, study_config).stage1(seed, study_config.stage1.epochs)
-        audit = Audit.of(store, Viewpoint.of(store))
+        audit = Audit.of(store, AuditSettings.of(store))
         train = store.split("train")
         errors = np.flatnonzero(audit.seen.errors)
         plain = score_labels(audit.probability, list(audit.texts.values()), train.labels, errors)

@@ -14,9 +14,9 @@ from sklearn.covariance import EmpiricalCovariance
 
 from benchmarks.measuring import now, peak_gigabytes, processes, slots
 from benchmarks.stock import AUTHORS_LENGTH, examples, logits_and_embeddings, stock_trainer
-from jttm.trainables.config.parameters import Params
 from jttm.trainables.data.sampling import epoch_rows
 from jttm.trainables.models.loading import load_classifier
+from jttm.trainables.parameters import Params
 from jttm.trainables.store.store import Store
 
 

@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 import torch
 
 from jttm.trainables.models.kernels import linear
-from jttm.trainables.training.runtime import Runtime
+from jttm.trainables.runtime import Runtime
 
 
 def best_runtime() -> Runtime:

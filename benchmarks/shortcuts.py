@@ -21,11 +21,11 @@ from benchmarks.data import SETS
 from benchmarks.studies import prepared, study_on
 from jttm.search_spaces.pruner import Pruner
 from jttm.study.scheduler.history import create_searcher
-from jttm.trainables.config.parameters import Params
 from jttm.trainables.methods.base import MethodContext, SampleWeights
 from jttm.trainables.methods.builtin import METHODS_AND_ALIASES
 from jttm.trainables.methods.jtt_m import JTTm
 from jttm.trainables.metrics.scores import best_epoch, rank_key
+from jttm.trainables.parameters import Params
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.pipeline.planning import plan_stage2
 from jttm.trainables.store.records import Manifest, Trial, new_trial

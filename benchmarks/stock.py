@@ -12,9 +12,9 @@ from transformers import Trainer, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 
 from benchmarks.measuring import best_runtime
-from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.data.tokens import Tokens
+from jttm.trainables.spec import TrainingConfig
 
 AUTHORS_LENGTH = 128
 

@@ -11,9 +11,9 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 from benchmarks.data import read_rows
 from benchmarks.measuring import best_runtime
 from benchmarks.stock import AUTHORS_LENGTH
-from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.data.split import Ints
 from jttm.trainables.data.tokens import Tokens
+from jttm.trainables.spec import TrainingConfig
 
 SETTINGS = TrainingConfig(epochs=1, learning_rate=2e-5)
 

@@ -19,8 +19,8 @@ from jttm.study.api import (
     trainable,
     ui,
 )
-from jttm.trainables.config.parameters import Choice, Float, Int
 from jttm.trainables.errors import InputError, StudyFailed
+from jttm.trainables.parameters import Choice, Float, Int
 
 __all__ = [
     "Choice",

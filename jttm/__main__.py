@@ -1,5 +1,5 @@
 import sys
 
-from jttm.study.terminal.cli import main
+from jttm.study.cli import main
 
 sys.exit(main())

@@ -7,8 +7,8 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from jttm.trainables.config.parameters import Number, Params, Rule, Value
 from jttm.trainables.errors import InputError, unknown_name
+from jttm.trainables.parameters import Number, Params, Rule, Value
 
 # As stored in a study folder: {"low", "high", "log", "step"}, or a list.
 Dimension = dict[str, Any] | list[Value]

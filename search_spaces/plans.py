@@ -7,10 +7,10 @@ from typing import Any
 
 from jttm.search_spaces import race
 from jttm.search_spaces.dimensions import Space, grid_size, is_fixed, largest, nearest, parse_dimension
-from jttm.trainables.config.study_config import TRAINING_RULES, ThresholdScale, TrainingConfig
 from jttm.trainables.errors import InputError, unknown_name
 from jttm.trainables.methods.base import Method, has_refit
 from jttm.trainables.methods.builtin import METHODS, parameter_rules
+from jttm.trainables.spec import TRAINING_RULES, ThresholdScale, TrainingConfig
 from jttm.trainables.store.records import SearchPlan
 
 DEFAULT_TRIALS = 12

@@ -12,10 +12,10 @@ import numpy as np
 
 from jttm.search_spaces.dimensions import Space, random_settings
 from jttm.search_spaces.surrogate import Observation, Posterior, fit_posterior
-from jttm.trainables.config.parameters import Params
 from jttm.trainables.metrics.limits import Limits, qualifies
 from jttm.trainables.metrics.pooling import pooled_trials
 from jttm.trainables.metrics.scores import objective
+from jttm.trainables.parameters import Params
 from jttm.trainables.store.records import Contender, Estimate, Trial
 
 MIN_TRIALS = 4  # with fewer, a race would cost about as much as the search

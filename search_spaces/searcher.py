@@ -9,9 +9,9 @@ from optuna.trial import TrialState
 
 from jttm.search_spaces.dimensions import Space, distribution, grid_size, grid_value, nearest
 from jttm.search_spaces.optuna_trials import tell
-from jttm.trainables.config.parameters import Params
-from jttm.trainables.config.study_config import digest
 from jttm.trainables.metrics.limits import Limits
+from jttm.trainables.parameters import Params
+from jttm.trainables.spec import digest
 from jttm.trainables.store.records import SearchPlan, Trial
 
 # With Optuna's default of 10, TPE would choose only 2 of a study's default 12 trials.

@@ -19,8 +19,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from jttm.search_spaces.dimensions import Dimension, Space
-from jttm.trainables.config.parameters import Params
 from jttm.trainables.data.split import Floats
+from jttm.trainables.parameters import Params
 
 MIN_SCALE = 0.01  # equal scores are not certain ones
 DRAWS = 4000

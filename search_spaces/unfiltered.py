@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from jttm.search_spaces.dimensions import Space, is_fixed, nearest
 from jttm.search_spaces.race import Race
-from jttm.trainables.config.parameters import Params
-from jttm.trainables.config.study_config import ThresholdScale
+from jttm.trainables.parameters import Params
+from jttm.trainables.spec import ThresholdScale
 from jttm.trainables.store.records import Estimate, Trial
 
 UNFILTERED_METHOD = "jtt"

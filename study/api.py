@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, nullcontext
 from typing import Any
 
-from jttm.study.driver.offline import switch_off_hub_telemetry
-from jttm.study.notebook import displayed
+from jttm.study.commands.notebook import displayed
+from jttm.study.offline import switch_off_hub_telemetry
 from jttm.trainables.errors import InputError
 
 Folder = str | os.PathLike[str]
@@ -133,12 +133,12 @@ def run(
     from jttm.analysis.report.discovered import found_groups_lines
     from jttm.analysis.report.wording import count_text, printable
     from jttm.study.commands.init.from_data import guessed_study, is_data
+    from jttm.study.commands.progress import live_progress
     from jttm.study.config.loading import load_settings
     from jttm.study.driver.address import cluster_address
     from jttm.study.driver.dashboard import require_dashboard_packages
     from jttm.study.driver.launch import Driver
     from jttm.study.prepare.folder import opened
-    from jttm.study.terminal.progress import live_progress
     from jttm.trainables.store.store import Store
 
     store = Store(out)
@@ -211,7 +211,7 @@ def report(folder: Folder) -> dict[str, Any]:
     Example:
         >>> [(row["a"], row["b"], row["verdict"]) for row in jttm.report("runs/mine")["comparisons"]]
     """
-    from jttm.study.commands.report import write_report
+    from jttm.study.results.report import write_report
     from jttm.trainables.store.store import Store
 
     return displayed(write_report(Store(folder)), "report")
@@ -321,7 +321,7 @@ def export(
         >>> jttm.export("runs/mine", "model")
         >>> classify = transformers.pipeline("text-classification", model="model")
     """
-    from jttm.study.commands.export import export_model
+    from jttm.study.results.export import export_model
     from jttm.trainables.store.files import user_path
     from jttm.trainables.store.store import Store
 
@@ -362,7 +362,7 @@ def evaluate(
         >>> jttm.evaluate("model", "new.csv")["worst_group"]
     """
     switch_off_hub_telemetry()
-    from jttm.study.commands.evaluate.command import evaluate_table
+    from jttm.study.commands.evaluate import evaluate_table
     from jttm.trainables.store.files import user_path
 
     models = [os.fspath(each) for each in (model, against) if each is not None]
@@ -481,6 +481,6 @@ def trainable(study: Study, out: Folder, *, overrides: Overrides = ()) -> Callab
     # A user's Tuner has no race, and a race's defaults would change the unit of the thresholds in its config.
     holds_race = store.exists() and search_strategy(store.manifest()) == "race"
     with opened(store, load_settings(study, overrides, allow_race=holds_race)):
-        from jttm.trainables.pipeline.tune_adapter import user_trainable
+        from jttm.trainables.tune_adapter import user_trainable
 
         return user_trainable(str(store))

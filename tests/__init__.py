@@ -2,7 +2,7 @@
 
 import os
 
-from jttm.study.driver import offline
+from jttm.study import offline
 
 os.environ.update(offline.HUB | offline.MLFLOW | offline.RAY | offline.RAY_ON_LOOPBACK)
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"

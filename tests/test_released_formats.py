@@ -10,7 +10,7 @@ import jttm
 from jttm.study.config import training as training_settings
 from jttm.study.scheduler.repair import remove_damaged
 from jttm.trainables.config import study_config
-from jttm.trainables.config.parameters import Number
+from jttm.trainables.parameters import Number
 from jttm.trainables.pipeline.planning import plan_stage2
 from jttm.trainables.store.store import FORMAT, Store
 from tests.support.commands import ROOT

@@ -9,10 +9,14 @@ from jttm.trainables.secrets import redacted
 
 
 class InputError(ValueError):
-    """Bad settings, data or arguments. Credentials in URIs are removed from the message."""
+    """Bad settings, data or arguments. Credentials in URIs are removed from the message.
 
-    def __init__(self, message: object) -> None:
+    `key` is the study-file key that settles the matter, if there is one. The command line names its flag.
+    """
+
+    def __init__(self, message: object, key: str | None = None) -> None:
         super().__init__(redacted(str(message)))
+        self.key = key
 
 
 class Damaged(InputError):
@@ -44,7 +48,7 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
     return f"unknown {kind} {name!r}; {hint}Known: {', '.join(choices)}"
 
 
-def some(names: Sequence[str], most: int = 6) -> str:
+def list_names(names: Sequence[str], most: int = 6) -> str:
     """Join the first `most` names with commas and count the rest, as in "a, b and 3 more"."""
     listed = ", ".join(names[:most])
     if len(names) > most:
@@ -52,7 +56,7 @@ def some(names: Sequence[str], most: int = 6) -> str:
     return listed
 
 
-def brief(error: BaseException) -> str:
+def summarise_error(error: BaseException) -> str:
     """Return an exception's type and message as one short line, without the credentials of any URI."""
     text = redacted(" ".join(str(error).split()))
     return f"{type(error).__name__}: {text[:400]}" if text else type(error).__name__
@@ -65,5 +69,5 @@ def disk_trouble(error: BaseException) -> str | None:
     """
     phrases = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full", "StorageFull")
     if any(phrase in str(error) for phrase in phrases):
-        return f"the disk is full ({brief(error)}); what was finished is kept: free some space and run the study again"
+        return f"the disk is full ({summarise_error(error)}); what was finished is kept: free some space and run the study again"
     return None

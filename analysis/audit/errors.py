@@ -10,12 +10,12 @@ import numpy as np
 from jttm.analysis.audit.word_model import label_probabilities
 from jttm.analysis.filtering import Distances
 from jttm.analysis.selection import Selection
-from jttm.trainables.config.parameters import Number
-from jttm.trainables.config.study_config import ThresholdScale
 from jttm.trainables.data.split import Floats, Ints, Split
-from jttm.trainables.errors import InputError, some
+from jttm.trainables.errors import InputError, list_names
 from jttm.trainables.methods.outliers import THRESHOLD_RULES
 from jttm.trainables.methods.traits import needs_stage1
+from jttm.trainables.parameters import Number
+from jttm.trainables.spec import ThresholdScale
 from jttm.trainables.store.records import Trial
 from jttm.trainables.store.store import Store
 
@@ -28,7 +28,7 @@ class NothingToAudit(InputError):
     """The study folder has no stage-1 run for the seed."""
 
 
-class Viewpoint(NamedTuple):
+class AuditSettings(NamedTuple):
     """The stage-1 seed and epoch to audit, and the threshold above which an error is an outlier."""
 
     seed: int
@@ -48,7 +48,7 @@ class Viewpoint(NamedTuple):
         if seed is None:
             seed = seeds[0]
         elif Number(0, whole=True).check(seed, "--seed") not in seeds:
-            raise InputError(f"--seed {seed} is not one of the study's: {some(list(map(str, seeds)))}")
+            raise InputError(f"--seed {seed} is not one of the study's: {list_names(list(map(str, seeds)))}")
 
         last_epoch = study_config.stage1.epochs
         epoch = last_epoch if epoch is None else int(Number(1, last_epoch, whole=True).check(epoch, "--epoch"))
@@ -101,13 +101,13 @@ class Audit:
     """The outputs of one stage-1 epoch for every training row."""
 
     store: Store
-    viewpoint: Viewpoint
+    viewpoint: AuditSettings
     seen: Distances
     predicted: Ints
     probability: Floats  # of each row's label
 
     @classmethod
-    def of(cls, store: Store, viewpoint: Viewpoint) -> Self:
+    def of(cls, store: Store, viewpoint: AuditSettings) -> Self:
         seed, epoch, threshold, scale = viewpoint
         labels = store.split("train").labels
         folder = store.stage1(store.study_config().stage1_key(seed), epoch)

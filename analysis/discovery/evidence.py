@@ -9,7 +9,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from jttm.analysis.discovery.association import z_scores
-from jttm.analysis.discovery.forming import Features, Formed, WordVectors, unit_vectors
+from jttm.analysis.discovery.forming import Features, FormedRule, WordVectors, unit_vectors
 from jttm.trainables.data.split import Flags, Floats, Ints
 
 Z_LIMIT = 4.0
@@ -20,7 +20,7 @@ MAX_PROBE_ROWS = 20_000
 PROBE_FOLDS = 3
 
 
-def family_score(rule: Formed, features: Features, targets: Ints, vectors: WordVectors) -> float:
+def family_score(rule: FormedRule, features: Features, targets: Ints, vectors: WordVectors) -> float:
     """Return how much the words that resemble the rule's point to its class too, in standard deviations.
 
     Evidence comes in families: if "awful" means negative, so do "dreadful" and "poor". A word that marks a label by
@@ -57,7 +57,7 @@ class Cost(NamedTuple):
     share_of_skill: float  # the share of the model's lead over random guessing, in the mean over classes, that is lost
 
 
-def evening_out_costs(features: Features, targets: Ints, rules: Sequence[Formed]) -> list[Cost]:
+def evening_out_costs(features: Features, targets: Ints, rules: Sequence[FormedRule]) -> list[Cost]:
     """Estimate each rule's cost with a bag-of-words model, from which the rule's own odds are then removed."""
     if not rules:
         return []

@@ -50,17 +50,17 @@ class Features:
         return np.asarray(self.is_term & [feature.columns == columns for feature in self.all])
 
 
-class Formed(NamedTuple):
+class FormedRule(NamedTuple):
     """A rule: a row that has any of these features tends to have the class `target`."""
 
     indices: list[int]
     target: int
 
 
-def form_rules(features: Features, targets: Ints, classes: int, strata: Ints, vectors: WordVectors) -> list[Formed]:
+def form_rules(features: Features, targets: Ints, classes: int, strata: Ints, vectors: WordVectors) -> list[FormedRule]:
     is_free = np.ones(len(features.all), bool)
     meanings = cache(partial(_Meanings, features, vectors))
-    rules: list[Formed] = []
+    rules: list[FormedRule] = []
     for _ in range(MAX_RULES):
         within = reduce(refined, [features.rows_with(rule.indices) for rule in rules], strata)
         z = z_scores(features.matrix, targets, classes, within) * is_free[:, None]
@@ -82,7 +82,7 @@ def form_rules(features: Features, targets: Ints, classes: int, strata: Ints, ve
     return rules
 
 
-def _leader(features: Features, z: Floats) -> Formed:
+def _leader(features: Features, z: Floats) -> FormedRule:
     """Return the strongest feature. A phrase goes before a part of it that is hardly stronger."""
     best, target = map(int, np.unravel_index(z.argmax(), z.shape))
     if features.is_term[best]:
@@ -90,7 +90,7 @@ def _leader(features: Features, z: Floats) -> Formed:
             (z[:, target] >= NEARLY_AS_STRONG * z.max()) & features.terms_in(features.all[best].columns)
         )
         best = max(index for index in close.tolist() if str(features.all[best].value) in str(features.all[index].value))
-    return Formed([best], target)
+    return FormedRule([best], target)
 
 
 class _Meanings:
@@ -123,7 +123,7 @@ class _Meanings:
         is_close = vectors @ centre >= MIN_SIMILARITY_TO_FAMILY * self.deviation * np.linalg.norm(centre)
         return np.asarray(is_close & (len(family) >= FAMILY_SIZE))
 
-    def are_related(self, earlier: Formed, later: Formed) -> bool:
+    def are_related(self, earlier: FormedRule, later: FormedRule) -> bool:
         are_words = self._features.is_word[[earlier.indices[0], later.indices[0]]].all()
         if earlier.target != later.target or not self.is_term[earlier.indices[0]] or not are_words:
             return False
@@ -132,7 +132,7 @@ class _Meanings:
 
 
 def _add_similar_terms(
-    rule: Formed, features: Features, is_free: Flags, is_target: Flags, strata: Ints, meanings: _Meanings
+    rule: FormedRule, features: Features, is_free: Flags, is_target: Flags, strata: Ints, meanings: _Meanings
 ) -> None:
     """Add the terms that point to the same class, resemble the rule's, and make the rule stronger."""
 

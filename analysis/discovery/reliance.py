@@ -21,7 +21,7 @@ MAX_EXAMPLE_LENGTH = 500
 RULE_KEYS = ("name", "attribute", "label", "doubt")
 
 
-class Suspects(NamedTuple):
+class CandidateSlices(NamedTuple):
     """The rules and topics that were formed on other rows, and which of the held-out rows have them."""
 
     rules: list[dict[str, Any]]
@@ -43,7 +43,7 @@ class Suspects(NamedTuple):
 
 
 def find_reliance(
-    suspects: Suspects, names: Sequence[str], labels: Ints, is_correct: Flags, texts: Mapping[str, Sequence[str]]
+    suspects: CandidateSlices, names: Sequence[str], labels: Ints, is_correct: Flags, texts: Mapping[str, Sequence[str]]
 ) -> dict[str, Any]:
     """Return the rules and the slices whose rows the model gets wrong more often than others of the same label.
 

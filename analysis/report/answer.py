@@ -8,7 +8,7 @@ from jttm.analysis.report.metrics import final_metrics
 from jttm.analysis.report.tables import Json
 from jttm.analysis.report.wording import MISSING, count_text, percent, points
 from jttm.analysis.selection import Selection
-from jttm.trainables.errors import some
+from jttm.trainables.errors import list_names
 from jttm.trainables.store.records import Manifest, StudyState
 from jttm.trainables.store.store import Store
 
@@ -51,7 +51,7 @@ def losers_sentences(figures: Json | None) -> list[str]:
 
     def listed(losers: list[Json], kind: str) -> str:
         losers = sorted(losers, key=lambda loser: not (loser["interval"] and loser["interval"][1] < 0))
-        return some(
+        return list_names(
             [f"{loser[kind]} ({percent(loser['erm'])}% to {percent(loser['accuracy'])}%)" for loser in losers],
             MAX_LOSERS_NAMED,
         )

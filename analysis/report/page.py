@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from jttm.analysis.audit.errors import Audit, NothingToAudit, Viewpoint
+from jttm.analysis.audit.errors import Audit, AuditSettings, NothingToAudit
 from jttm.analysis.filtering import Distances, best_jtt_m_trials, distances_by_seed
 from jttm.analysis.report import figures, provenance, tables
 from jttm.analysis.report.answer import changes_table
@@ -144,7 +144,7 @@ def _outliers_table(trial: Trial, by_seed: list[Distances], labels: list[str]) -
 
 
 def _audit_table(store: Store) -> Table:
-    audit = Audit.of(store, Viewpoint.of(store))
+    audit = Audit.of(store, AuditSettings.of(store))
     records = list(audit.records(audit.ranked()[:MAX_ROWS_SHOWN]))
     return errors_table(audit.viewpoint._asdict(), records)
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from jttm.analysis.confirmed import study_results, why_untested
-from jttm.analysis.discovery.reliance import Suspects, find_reliance
+from jttm.analysis.discovery.reliance import CandidateSlices, find_reliance
 from jttm.analysis.report.answer import recommend
 from jttm.analysis.report.metrics import final_metrics
 from jttm.analysis.report.provenance import gpu_hours, read_runs
@@ -99,7 +99,9 @@ def _reliance(store: Store, selection: Selection) -> dict[str, Any] | None:
     columns = (column.to_pylist() for column in store.texts("validation").columns)
     texts = dict(zip(manifest["settings"]["data"]["text"], columns, strict=True))
     is_correct = store.stage2(run.key).predicted("validation") == labels
-    return find_reliance(Suspects.read(store.discovery()), manifest["recipe"]["labels"], labels, is_correct, texts)
+    return find_reliance(
+        CandidateSlices.read(store.discovery()), manifest["recipe"]["labels"], labels, is_correct, texts
+    )
 
 
 def _summarise_trial(trial: Trial) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from jttm.analysis.report.wording import (
     printable,
     verdict_sentences,
 )
-from jttm.trainables.errors import some
+from jttm.trainables.errors import list_names
 
 MAX_ERRORS_SHOWN = 10
 
@@ -34,7 +34,7 @@ Parts = Sequence[str | Table]
 
 def _check_parts(check: Json) -> Parts:
     lines = [
-        f"Labels: {some(check['labels'], 30)}",
+        f"Labels: {list_names(check['labels'], 30)}",
         f"Model: {check['model']['name']} (revision {check['model']['revision'][:12]})",
         f"Trials: {', '.join(f'{method} {count}' for method, count in check['trials'].items())}",
     ]

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.discovery.planting import KINDS, Rows, plant, real_rows
+from jttm.study.config.encoder import open_encoder
 from jttm.study.config.loading import load_settings
 from jttm.study.config.schema import Model
 from jttm.study.data.corpus import read_corpus
 from jttm.study.discovery.auto_groups import find_shortcuts
 from jttm.study.discovery.rules import rows_with
 from jttm.study.discovery.table import Table
-from jttm.study.prepare.encoder import open_encoder
 
 SHARES = (0.05, 0.15, 0.3)
 MIN_JACCARD = 0.6

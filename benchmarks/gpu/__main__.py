@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.data import data_files
-from jttm.study.driver import offline
+from jttm.study import offline
 from jttm.study.driver.processes import end_session
 
 ROOT = Path(__file__).parents[2]

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jttm.study.data.words import WORD_LISTS, words_of
-from jttm.trainables.config.study_config import ModelSpec, StudyConfig, TrainingConfig, digest
 from jttm.trainables.data.split import Split
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.models.loading import load_tokenizer
+from jttm.trainables.spec import ModelSpec, StudyConfig, TrainingConfig, digest
 from jttm.trainables.store.store import FORMAT, Store
 
 

@@ -7,7 +7,7 @@ import torch
 from huggingface_hub import try_to_load_from_cache
 
 from benchmarks.data import BERT_TINY, read_rows
-from jttm.trainables.config.study_config import ModelSpec
+from jttm.trainables.spec import ModelSpec
 
 MAX_LENGTH = 128
 VOCABULARY_SIZE = 30_522  # uncased BERT's

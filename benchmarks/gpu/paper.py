@@ -12,9 +12,9 @@ from benchmarks.gpu.folder import write_study_folder
 from benchmarks.gpu.model import model_spec
 from benchmarks.gpu.trial import describe, read_split
 from benchmarks.measuring import best_runtime, hardware, now
-from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.pipeline.planning import plan_stage2
+from jttm.trainables.spec import TrainingConfig
 
 TRAINING = TrainingConfig(epochs=2, batch_size=32, learning_rate=2e-5, precision="fp16")
 STAGE1 = replace(TRAINING, optimizer="sgd", schedule="constant", max_grad_norm=0)

@@ -15,11 +15,11 @@ import torch
 from benchmarks.data import read_rows
 from benchmarks.gpu.model import MAX_LENGTH, model_spec
 from benchmarks.measuring import best_runtime
-from jttm.trainables.config.study_config import TrainingConfig, default_learning_rate
 from jttm.trainables.data.split import Floats
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.models.loading import load_classifier, load_tokenizer
-from jttm.trainables.training.runtime import Runtime
+from jttm.trainables.runtime import Runtime
+from jttm.trainables.spec import TrainingConfig, default_learning_rate
 from jttm.trainables.training.trainer import Trainer
 
 ROWS = 32

@@ -10,8 +10,8 @@ from benchmarks.data import read_rows
 from benchmarks.gpu.folder import LabelledTexts, write_study_folder
 from benchmarks.gpu.model import model_spec
 from benchmarks.measuring import best_runtime, now, peak_gigabytes
-from jttm.trainables.config.study_config import TrainingConfig, default_learning_rate
 from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.spec import TrainingConfig, default_learning_rate
 from jttm.trainables.store.records import Evaluation, Scores
 from jttm.trainables.training.callback import Callback
 

@@ -11,8 +11,8 @@ from tabulate import tabulate
 
 from benchmarks.replay.strategies import Replay
 from benchmarks.replay.table import SETTINGS, Table, evaluated_points
-from jttm.trainables.config.parameters import Params
-from jttm.trainables.config.study_config import ThresholdScale
+from jttm.trainables.parameters import Params
+from jttm.trainables.spec import ThresholdScale
 
 SEEN_SEEDS = 2  # a race between 12 trials has one round
 

@@ -10,9 +10,9 @@ from jttm.search_spaces.plans import parse_spaces, plan_search
 from jttm.search_spaces.race import Race
 from jttm.search_spaces.searcher import Searcher
 from jttm.search_spaces.unfiltered import NO_FILTER, THRESHOLD, as_unfiltered
-from jttm.trainables.config.parameters import Params
-from jttm.trainables.config.study_config import ThresholdScale, TrainingConfig
 from jttm.trainables.methods.builtin import METHODS
+from jttm.trainables.parameters import Params
+from jttm.trainables.spec import ThresholdScale, TrainingConfig
 from jttm.trainables.store.records import Scores, Trial, new_trial
 
 TRIALS = 12

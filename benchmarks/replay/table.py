@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from jttm.trainables.config.parameters import Params
-from jttm.trainables.config.study_config import ThresholdScale
 from jttm.trainables.data.split import Floats, Ints
+from jttm.trainables.parameters import Params
+from jttm.trainables.spec import ThresholdScale
 from jttm.trainables.store.records import Scores
 
 POINTS = 8  # four in each of the two epochs

@@ -19,8 +19,8 @@ from benchmarks.studies import prepared, study_on
 from jttm.trainables.models.loading import load_classifier
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.pipeline.planning import plan_stage2
+from jttm.trainables.runtime import Runtime
 from jttm.trainables.store.store import Store
-from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.trainer import Trainer
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jttm.analysis.audit.errors import Audit, Viewpoint
+from jttm.analysis.audit.errors import Audit, AuditSettings
 from jttm.analysis.report.formats import spreadsheet_text
 from jttm.study.commands.review_sheet import read_sheet, write_sheet
 from jttm.study.io.chunks import Record
@@ -25,7 +25,7 @@ def audit_study(
     if review:
         audit, rates = read_sheet(store, review, warnings)
     else:
-        audit = Audit.of(store, Viewpoint.of(store, **options))
+        audit = Audit.of(store, AuditSettings.of(store, **options))
         rates = None
     if out and not overwrite:
         check_replaceable(out, audit.columns[:-1], _unedited_row_test(audit))

@@ -10,15 +10,15 @@ from rich.console import Console
 from rich.progress import Progress
 
 from jttm.analysis.report.wording import printable
-from jttm.study.commands.export_description import Description, read_description
-from jttm.study.commands.table_classifier import TableClassifier
 from jttm.study.config.loading import load_settings
 from jttm.study.data.texts import cleaned, is_null, texts
-from jttm.study.io.chunks import Record, Request
+from jttm.study.io.chunks import ReadOptions, Record
 from jttm.study.io.columns import Columns, check_required
 from jttm.study.io.in_memory import Source
 from jttm.study.io.reading import read_chunks
 from jttm.study.io.writing import check_out, check_replaceable, row_writer
+from jttm.study.results.export_description import Description, read_description
+from jttm.study.results.table_classifier import TableClassifier
 from jttm.trainables.errors import InputError
 
 PREDICTION = "prediction"
@@ -76,11 +76,11 @@ def predict_table(
     return scan.rows
 
 
-def _make_request(description: Description, columns: Sequence[str] | None, encoding: str | None) -> Request:
+def _make_request(description: Description, columns: Sequence[str] | None, encoding: str | None) -> ReadOptions:
     """Return the options for reading the table. They are validated as the study-file keys of the same names are."""
     names = columns if columns is None or isinstance(columns, str) else list(columns)
     data = load_settings({"data": {"train": "unused", "columns": names, "encoding": encoding}}).data
-    return Request(
+    return ReadOptions(
         description.text,
         encoding=data.encoding,
         column_names=data.columns,
@@ -111,7 +111,7 @@ class _Scan:
             )
 
 
-def _scan_table(source: Source, request: Request, clean: str | None) -> _Scan:
+def _scan_table(source: Source, request: ReadOptions, clean: str | None) -> _Scan:
     """Validate every row and the column names."""
     scan = _Scan()
     for rows, columns, text_columns in _read_texts(source, request, clean):
@@ -128,7 +128,7 @@ def _scan_table(source: Source, request: Request, clean: str | None) -> _Scan:
 
 
 def _read_texts(
-    source: Source, request: Request, clean: str | None
+    source: Source, request: ReadOptions, clean: str | None
 ) -> Iterator[tuple[list[Record], Columns, list[list[str]]]]:
     """Yield each chunk's rows, its text columns as read, and its cleaned texts by column. A null text is empty."""
     required = dict.fromkeys(request.expected, "the model reads it")

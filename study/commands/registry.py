@@ -11,13 +11,13 @@ from typing import Any
 import pandas as pd
 from mlflow import MlflowClient, MlflowException
 
-from jttm.study.commands.export_description import read_description
 from jttm.study.commands.predict import CLASS_PREFIX, PREDICTION, PROBABILITY
-from jttm.study.commands.table_classifier import TableClassifier
 from jttm.study.data.texts import cleaned
+from jttm.study.results.export_description import read_description
+from jttm.study.results.table_classifier import TableClassifier
 from jttm.study.tracking.mlflow_database import DATABASE, follow_move
 from jttm.study.tracking.sqlite import sqlite_url
-from jttm.trainables.errors import InputError, brief
+from jttm.trainables.errors import InputError, summarise_error
 from jttm.trainables.secrets import redacted, secrets_in
 from jttm.trainables.store.store import Store
 
@@ -71,7 +71,7 @@ def register_model(store: Store, folder: Path, name: str) -> dict[str, Any]:
         client.finalize_logged_model(model.model_id, "READY")
         registered = client.create_model_version(name, model.artifact_location)
     except MlflowException as error:
-        cause = redacted(brief(error), secrets_in(server))
+        cause = redacted(summarise_error(error), secrets_in(server))
         raise InputError(f"the model is in {folder}, but MLflow did not register it: {cause}") from error
     return {"name": name, "version": int(registered.version), "uri": f"models:/{name}/{registered.version}"}
 

@@ -9,13 +9,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from jttm.analysis.audit.errors import Audit, Viewpoint
+from jttm.analysis.audit.errors import Audit, AuditSettings
 from jttm.analysis.audit.review import blind_sample, review_rates
 from jttm.study.io.columns import Columns, read_columns
 from jttm.study.io.writing import row_writer
-from jttm.trainables.config.study_config import ThresholdScale, digest
 from jttm.trainables.errors import InputError
 from jttm.trainables.methods.outliers import THRESHOLD_RULES
+from jttm.trainables.spec import ThresholdScale, digest
 from jttm.trainables.store.store import Store
 
 ANSWERS = dict.fromkeys(("yes", "y", "true", "1", "1.0"), True) | dict.fromkeys(("no", "n", "false", "0", "0.0"), False)
@@ -91,9 +91,9 @@ def _rebuild_audit(store: Store, sheet: Columns) -> Audit:
             "restore it from the original sheet"
         )
     seed, epoch, scale, threshold = match.groups()
-    # Viewpoint.of validates a threshold on the study's scale, and the sheet may use another scale.
+    # AuditSettings.of validates a threshold on the study's scale, and the sheet may use another scale.
     has_study_scale = scale == store.study_config().threshold_scale
-    viewpoint = Viewpoint.of(store, int(seed), int(epoch), float(threshold) if has_study_scale else None)
+    viewpoint = AuditSettings.of(store, int(seed), int(epoch), float(threshold) if has_study_scale else None)
     viewpoint = viewpoint._replace(threshold=float(threshold), threshold_scale=cast(ThresholdScale, scale))
     return Audit.of(store, viewpoint)
 

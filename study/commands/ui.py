@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jttm.analysis.report.wording import printable
-from jttm.study.driver import offline
+from jttm.study import offline
 from jttm.study.driver.processes import python_child
 from jttm.study.tracking.mlflow_database import ARTIFACTS, DATABASE, experiment_id, follow_move
 from jttm.study.tracking.mlflow_views import view_address

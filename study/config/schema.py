@@ -16,7 +16,7 @@ from pydantic import (
 from jttm.search_spaces.plans import MAX_TRIALS
 from jttm.study.data.words import WordRule
 from jttm.study.io.in_memory import InMemory, Source
-from jttm.trainables.config.study_config import Head, ThresholdScale
+from jttm.trainables.spec import Head, ThresholdScale
 
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[str, ...] = ("train", "validation", "test")

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from jttm.study.config.schema import Settings
-from jttm.trainables.config.parameters import Params, check_values
-from jttm.trainables.config.study_config import TRAINING_RULES, TrainingConfig, default_learning_rate
 from jttm.trainables.errors import InputError
+from jttm.trainables.parameters import Params, check_values
+from jttm.trainables.spec import TRAINING_RULES, TrainingConfig, default_learning_rate
 
 CONSTANT_RATE: Params = {"schedule": "constant", "warmup": 0.0}
 

@@ -16,7 +16,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from jttm.study.data.categories import Coded, Spellings, name_key, read_categories, sort_names
+from jttm.study.data.categories import Categorical, Spellings, name_key, read_categories, sort_names
 from jttm.study.data.groups import MAX_GROUPS, levels_of, zip_columns
 from jttm.study.data.numbers import NumberReader
 from jttm.study.data.texts import is_null, texts
@@ -24,7 +24,7 @@ from jttm.study.data.value_lists import has_real_lists, read_lists
 from jttm.study.data.words import WordRule, spaced_words, unicode_words_of, words_of
 from jttm.study.io.columns import Columns
 from jttm.trainables.data.split import Flags
-from jttm.trainables.errors import InputError, some
+from jttm.trainables.errors import InputError, list_names
 
 MISSING = "(missing)"
 MIN_MISSED_SHARE = 0.01  # the paper's rule gets a warning if it misses this share of the rows that have a word
@@ -42,7 +42,7 @@ class WordAttribute:
     row_counts: Counter[str] = field(default_factory=Counter)  # of rows with a word: "found", and "missed" by the rule
     key = "in"
 
-    def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
+    def read(self, columns: Columns, rows: Sequence[int]) -> Categorical:
         has_text, by_row = _read_texts(columns, self.columns, rows)
         joined = list(map(" ".join, by_row))
         has_word = ~np.fromiter(map(self.words.isdisjoint, map(unicode_words_of, joined)), bool)
@@ -55,7 +55,7 @@ class WordAttribute:
 
         codes = np.full(len(has_text), 2)
         codes[has_text] = np.where(has_word, 1, 0)
-        return Coded([f"no {self.name}", self.name, MISSING], codes)
+        return Categorical([f"no {self.name}", self.name, MISSING], codes)
 
     def _has_phrase(self, text: str) -> bool:
         spaced = spaced_words(text, self.rule)
@@ -84,11 +84,11 @@ class TextAttribute:
     test: Callable[[str], object]
     key = "in"
 
-    def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
+    def read(self, columns: Columns, rows: Sequence[int]) -> Categorical:
         has_text, by_row = _read_texts(columns, self.columns, rows)
         codes = np.full(len(has_text), 2)
         codes[has_text] = [any(map(self.test, row)) for row in by_row]
-        return Coded([f"no {self.name}", self.name, MISSING], codes)
+        return Categorical([f"no {self.name}", self.name, MISSING], codes)
 
     def levels(self, seen: Collection[str]) -> list[str]:
         return _add_missing_level([f"no {self.name}", self.name], seen)
@@ -113,18 +113,18 @@ class ColumnAttribute:
     spellings: Spellings = field(default_factory=Spellings)
     key = "column"
 
-    def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
+    def read(self, columns: Columns, rows: Sequence[int]) -> Categorical:
         column = self.columns[0]
         self.holds_lists = self.holds_lists or has_real_lists(columns.cells(column, rows))
         if not self.holds_lists:
             return self._unify(read_categories(columns, column, rows), columns).mapped(lambda name: name or MISSING)
         lists = read_lists(columns, column, rows)
-        listed = Coded.of(name for code in lists.codes.tolist() for name in lists.values[code])
+        listed = Categorical.of(name for code in lists.codes.tolist() for name in lists.values[code])
         unified = self._unify(listed, columns)
         merged = {listed.values[old]: unified.values[new] for old, new in zip(listed.codes, unified.codes, strict=True)}
         return lists.mapped(lambda names: tuple(sorted(set(map(merged.__getitem__, names)))) or f"no {self.name}")
 
-    def _unify(self, raw: Coded, columns: Columns) -> Coded:
+    def _unify(self, raw: Categorical, columns: Columns) -> Categorical:
         column = self.columns[0]
         if self.kept is not None:
             self.seen.update(name_key(value) for value in raw.values if value)
@@ -142,9 +142,9 @@ class ColumnAttribute:
 
     def warnings(self) -> Iterator[str]:
         if merged := self.spellings.merged():
-            yield f"groups.{self.name}: values that differ only in case or spaces were merged: {some(merged)}"
+            yield f"groups.{self.name}: values that differ only in case or spaces were merged: {list_names(merged)}"
         if self.seen and (unused := [repr(value) for value in self.kept or () if name_key(value) not in self.seen]):
-            yield f"groups.{self.name}.values: no row has {some(unused)}; check the spelling"
+            yield f"groups.{self.name}.values: no row has {list_names(unused)}; check the spelling"
 
 
 @dataclass(frozen=True)
@@ -160,14 +160,14 @@ class IdentityAttribute:
     numbers: NumberReader
     key = "columns"
 
-    def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
+    def read(self, columns: Columns, rows: Sequence[int]) -> Categorical:
         # One flag for each column that reaches the threshold, and a last flag for "no column has a number".
         flags = np.ones((len(rows), len(self.columns) + 1), bool)
         for index, name in enumerate(self.columns):
             scores = self.numbers.read(columns, name, rows)
             flags[:, index] = scores >= self.threshold
             flags[:, -1] &= np.isnan(scores)
-        return Coded.of(map(bytes, flags)).mapped(self._decode_flags)
+        return Categorical.of(map(bytes, flags)).mapped(self._decode_flags)
 
     def _decode_flags(self, flags: bytes) -> tuple[str, ...] | str:
         if flags[-1]:
@@ -195,7 +195,7 @@ class RangeAttribute:
     def key(self) -> str:
         return "column" if isinstance(self.numbers, NumberReader) else "in"
 
-    def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
+    def read(self, columns: Columns, rows: Sequence[int]) -> Categorical:
         if isinstance(self.numbers, NumberReader):
             values = self.numbers.read(columns, self.columns[0], rows)
         else:
@@ -203,7 +203,7 @@ class RangeAttribute:
             values = np.full(len(rows), np.nan)
             values[has_text] = list(map(self.numbers, by_row))
         codes = np.where(np.isnan(values), len(self.bounds) + 1, np.searchsorted(self.bounds, values, side="right"))
-        return Coded([*self._ranges(), MISSING], codes)
+        return Categorical([*self._ranges(), MISSING], codes)
 
     def _ranges(self) -> list[str]:
         bounds = [f"{bound:.12g}" for bound in self.bounds]
@@ -233,7 +233,7 @@ class EachAttribute:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(column for part in self.parts for column in part.columns))
 
-    def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
+    def read(self, columns: Columns, rows: Sequence[int]) -> Categorical:
         values = zip_columns([part.read(columns, rows) for part in self.parts])
         return values.mapped(lambda row: tuple(dict.fromkeys(level for value in row for level in levels_of(value))))
 

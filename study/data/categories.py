@@ -20,7 +20,7 @@ _WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]00?")
 
 
 @dataclass(frozen=True)
-class Coded:
+class Categorical:
     """A dictionary-encoded column: row i holds `values[codes[i]]`.
 
     Functions are applied once for each distinct value, not once for each row.
@@ -30,21 +30,21 @@ class Coded:
     codes: Ints
 
     @classmethod
-    def of(cls, cells: Iterable[Hashable]) -> "Coded":
+    def of(cls, cells: Iterable[Hashable]) -> "Categorical":
         """Encode `cells`, with the values in order of first occurrence."""
         cells = list(cells)
         code_of = dict(zip(dict.fromkeys(cells), itertools.count()))
         return cls(list(code_of), np.fromiter(map(code_of.__getitem__, cells), np.int64, len(cells)))
 
-    def mapped(self, change: Callable[[Any], Hashable]) -> "Coded":
+    def mapped(self, change: Callable[[Any], Hashable]) -> "Categorical":
         """Return the column with `change` applied. Values that become equal are merged."""
-        changed = Coded.of(map(change, self.values))
-        return Coded(changed.values, changed.codes[self.codes])
+        changed = Categorical.of(map(change, self.values))
+        return Categorical(changed.values, changed.codes[self.codes])
 
-    def take(self, rows: Ints | Flags) -> "Coded":
+    def take(self, rows: Ints | Flags) -> "Categorical":
         """Return the given rows, without the values that none of them holds."""
         used, codes = np.unique(self.codes[rows], return_inverse=True)
-        return Coded([self.values[code] for code in used.tolist()], codes)
+        return Categorical([self.values[code] for code in used.tolist()], codes)
 
     def where(self, holds: Callable[[Any], object]) -> Flags:
         """Return a mask of the rows for whose value `holds` is true."""
@@ -60,7 +60,7 @@ class Coded:
         return int(np.argmax(self.codes == code))
 
 
-def read_categories(columns: Columns, name: str, rows: Sequence[int]) -> Coded:
+def read_categories(columns: Columns, name: str, rows: Sequence[int]) -> Categorical:
     """Return the `spelling` of each cell of a column. Raise InputError for a cell such as a dict or a longer list."""
     return read_values(columns, name, rows).mapped(spelling)
 
@@ -72,7 +72,7 @@ def single_value(cell: object) -> object:
     return cell
 
 
-def read_values(columns: Columns, name: str, rows: Sequence[int]) -> Coded:
+def read_values(columns: Columns, name: str, rows: Sequence[int]) -> Categorical:
     """Return a column whose cells each hold one name or number, or none."""
     cells = columns.cells(name, rows)
     if not {list, tuple}.isdisjoint(map(type, cells)):
@@ -85,7 +85,7 @@ def read_values(columns: Columns, name: str, rows: Sequence[int]) -> Coded:
             f"{columns.place(row)}: {name!r} holds {str(cell)[:60]}, which is not a single name or number; "
             "give each row one value"
         )
-    raw = Coded.of(cells)
+    raw = Categorical.of(cells)
     names = [value if isinstance(value, str) else "" for value in raw.values]
     require_valid_unicode(names, name, lambda code: columns.place(rows[raw.first_row(code)]))
     return raw
@@ -115,7 +115,7 @@ class Spellings:
         self._merged_names: dict[str, str] = {}
         self._variants: dict[str, dict[str, None]] = defaultdict(dict)
 
-    def unify(self, column: Coded) -> Coded:
+    def unify(self, column: Categorical) -> Categorical:
         """Return one split's column with each name replaced by its merged name."""
         counts: Counter[str] = Counter()
         for variant, count in column.counts().items():

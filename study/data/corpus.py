@@ -15,7 +15,7 @@ from jttm.study.data.groups import Grouping, Levels
 from jttm.study.data.labels import label_names, require_known_labels
 from jttm.study.data.rows import RowReader, Rows
 from jttm.trainables.data.split import Split
-from jttm.trainables.errors import InputError, some
+from jttm.trainables.errors import InputError, list_names
 from jttm.trainables.store.records import SplitSummary
 
 DEFAULT_SHARE = 0.15  # of the training rows, for a drawn validation or test split
@@ -95,7 +95,7 @@ def _require_every_label(train: Rows, labels: Sequence[str], key: str, advice: s
     kept = set(train.parts[0].values)
     if absent := [repr(label[:60]) for label in labels if label not in kept]:
         raise InputError(
-            f"{key} keeps only {len(train):,} of the training rows, and none has the label {some(absent)}; {advice}"
+            f"{key} keeps only {len(train):,} of the training rows, and none has the label {list_names(absent)}; {advice}"
         )
 
 

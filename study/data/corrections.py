@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from jttm.study.config.schema import Data
-from jttm.study.data.categories import Coded, name_key, read_categories
+from jttm.study.data.categories import Categorical, name_key, read_categories
 from jttm.study.data.rows import Rows
 from jttm.study.io.columns import Columns, read_columns
 from jttm.trainables.errors import InputError, unknown_name
@@ -22,7 +22,7 @@ def apply_corrections(train: Rows, data: Data, labels: Sequence[str], warnings: 
     sheet = read_columns(data.corrections, REQUIRED_COLUMNS, text_columns, warnings)
     corrected = _read_labels(sheet, train, labels, data.text)
     old_labels = [train.parts[0].values[code] for code in train.parts[0].codes.tolist()]
-    new_labels = Coded.of(corrected.get(index, label) for index, label in enumerate(old_labels))
+    new_labels = Categorical.of(corrected.get(index, label) for index, label in enumerate(old_labels))
     kept = np.flatnonzero(new_labels.where(bool))
     changed = sum(label not in (None, old_labels[index]) for index, label in corrected.items())
     warnings.append(f"train: data.corrections changes {changed:,} labels and drops {len(train) - len(kept):,} rows")

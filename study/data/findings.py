@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jttm.study.data.attributes import MISSING
-from jttm.study.data.categories import Coded, sort_names
+from jttm.study.data.categories import Categorical, sort_names
 from jttm.study.data.corpus import Corpus
 from jttm.study.data.division import stratified_sample
 from jttm.study.data.groups import levels_of
@@ -48,7 +48,7 @@ def associations(corpus: Corpus) -> dict[str, dict[str, Any] | None]:
     return by_attribute
 
 
-def association(labels: Coded, attribute: Coded) -> dict[str, Any] | None:
+def association(labels: Categorical, attribute: Categorical) -> dict[str, Any] | None:
     """Return Cramér's V, and the attribute level and label that occur together most above chance.
 
     Rows without a value are left out. Return None if fewer than two levels or two labels remain.

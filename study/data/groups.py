@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jttm.study.data.categories import Coded
+from jttm.study.data.categories import Categorical
 from jttm.trainables.data.split import Flags, Ints
 from jttm.trainables.errors import InputError
 
@@ -28,11 +28,11 @@ class Grouping:
     """
 
     names: list[str]
-    kinds: Coded
+    kinds: Categorical
     groups_by_kind: list[list[int]]  # indices into `names`
 
     @classmethod
-    def of(cls, parts: Sequence[Coded], levels: Sequence[Levels]) -> Self:
+    def of(cls, parts: Sequence[Categorical], levels: Sequence[Levels]) -> Self:
         """Group the rows. `parts` and `levels` have an entry for the label, then one for each attribute."""
         group_levels = []
         for part, choose_levels in zip(parts, levels, strict=True):
@@ -98,7 +98,7 @@ def _escape_slashes(level: str) -> str:
     return level.replace("\\", "\\\\").replace("/", "\\/")
 
 
-def zip_columns(columns: Sequence[Coded]) -> Coded:
+def zip_columns(columns: Sequence[Categorical]) -> Categorical:
     """Return a column that holds, for each row, the tuple of its values in `columns`."""
     values: list[tuple[Any, ...]] = [()]
     codes = np.zeros(len(columns[0].codes), np.int64)
@@ -106,4 +106,4 @@ def zip_columns(columns: Sequence[Coded]) -> Coded:
         width = len(column.values)
         pairs, codes = np.unique(codes * width + column.codes, return_inverse=True)
         values = [(*values[pair // width], column.values[pair % width]) for pair in pairs.tolist()]
-    return Coded(values, codes)
+    return Categorical(values, codes)

@@ -5,7 +5,7 @@ from pathlib import Path
 from jttm.study.config.schema import Data
 from jttm.study.io.in_memory import InMemory
 from jttm.study.io.objects import saved_dataset
-from jttm.trainables.errors import InputError, brief, unknown_name
+from jttm.trainables.errors import InputError, summarise_error, unknown_name
 
 
 def hub_split(data: Data, split: str) -> InMemory:
@@ -24,4 +24,4 @@ def hub_split(data: Data, split: str) -> InMemory:
     try:
         return InMemory(datasets.load_dataset(data.dataset, data.subset, split=split, revision=data.revision), source)
     except Exception as error:  # the loaders of `datasets` have no common exception class
-        raise InputError(f"cannot load the data set {source}: {brief(error)}") from error
+        raise InputError(f"cannot load the data set {source}: {summarise_error(error)}") from error

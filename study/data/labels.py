@@ -7,7 +7,7 @@ import numpy as np
 
 from jttm.study.config.schema import Data
 from jttm.study.data.categories import (
-    Coded,
+    Categorical,
     Spellings,
     name_key,
     plain_name,
@@ -18,7 +18,7 @@ from jttm.study.data.categories import (
 from jttm.study.data.multi_label import multi_label_warning, refuse_label_lists
 from jttm.study.data.numbers import NumberReader
 from jttm.study.io.columns import Columns
-from jttm.trainables.errors import InputError, some
+from jttm.trainables.errors import InputError, list_names
 
 MAX_LABELS = 1000
 UNLABELLED = frozenset({"-1", "-", ""})  # the default for `data.unlabelled`
@@ -51,7 +51,7 @@ class LabelReader:
         if data.unlabelled is not None:
             self._unlabelled_markers = {name_key(str(spelling(marker))) for marker in data.unlabelled}
 
-    def read(self, columns: Columns, rows: Sequence[int]) -> Coded:
+    def read(self, columns: Columns, rows: Sequence[int]) -> Categorical:
         """Return each row's label, or None for an unlabelled row."""
         raw = self._read_raw(columns, rows)
         if len(raw.values) > 10 * MAX_LABELS:  # merging spellings would not bring so many within the limit
@@ -70,13 +70,13 @@ class LabelReader:
             yield warning
         if merged := self._spellings.merged():
             yield (
-                f"labels that differ only in case or spaces were merged: {some(merged)}; "
+                f"labels that differ only in case or spaces were merged: {list_names(merged)}; "
                 "use data.label_map to keep them apart"
             )
         if unused := [repr(key) for key in self._label_map if key not in self._used_map_keys]:
-            yield f"data.label_map: no row has the label {some(unused)}; check the spelling"
+            yield f"data.label_map: no row has the label {list_names(unused)}; check the spelling"
 
-    def _read_raw(self, columns: Columns, rows: Sequence[int]) -> Coded:
+    def _read_raw(self, columns: Columns, rows: Sequence[int]) -> Categorical:
         """Return the labels before `data.label_map`. With `data.label_threshold`, they are "0" and "1"."""
         data = self._data
         if self._scores is None:
@@ -89,7 +89,7 @@ class LabelReader:
             is_unlabelled |= scores == -1
         codes = np.where(scores >= self._scores.threshold, 1, 0)
         codes[is_unlabelled] = 2
-        return Coded(["0", "1", None], codes)
+        return Categorical(["0", "1", None], codes)
 
     def _map_label(self, raw: str | None) -> str | None:
         """Apply `data.label_map` to one label, or else return None if the label marks an unlabelled row."""
@@ -104,7 +104,7 @@ class LabelReader:
         return None if name_key(raw) in {"", *self._unlabelled_markers} else raw
 
 
-def default_markers(train_labels: Coded) -> set[str]:
+def default_markers(train_labels: Categorical) -> set[str]:
     """Return the labels that mark an unlabelled row. -1 is a class if the only other class is 1."""
     classes = {name_key(label or "") for label in train_labels.values} - {"-", ""}
     if classes == {"-1", "1"}:
@@ -112,7 +112,7 @@ def default_markers(train_labels: Coded) -> set[str]:
     return set(UNLABELLED)
 
 
-def label_names(train_labels: Coded, source: str, column: str) -> list[str]:
+def label_names(train_labels: Categorical, source: str, column: str) -> list[str]:
     """Return the study's labels, sorted. Raise InputError if there is only one, or too many."""
     names = train_labels.values
     if len(names) < 2:
@@ -125,13 +125,13 @@ def label_names(train_labels: Coded, source: str, column: str) -> list[str]:
     return sort_names(names)
 
 
-def require_known_labels(labels: Coded, train_labels: Sequence[str], place: Callable[[int], str]) -> None:
+def require_known_labels(labels: Categorical, train_labels: Sequence[str], place: Callable[[int], str]) -> None:
     """Raise UnknownLabels if a row has a label that no training row has. `place` gives a row's file and line."""
     is_unknown = labels.where(lambda label: label not in train_labels)
     if is_unknown.any():
         row = int(np.argmax(is_unknown))
         label = labels.values[labels.codes[row]]
-        known = some([repr(name) for name in train_labels], 20)
+        known = list_names([repr(name) for name in train_labels], 20)
         error = UnknownLabels(
             f"{place(row)}: no training row has the label {label[:60]!r} (the training labels are {known}); "
             "rename it in data.label_map, or map it to null to drop its rows"

@@ -14,15 +14,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from jttm.analysis.significance.results import HEADLINE_METRICS, Results, ScoredRows
-from jttm.study.data.categories import Coded, find_look_alikes, plain_name, sort_names, spelling
+from jttm.study.data.categories import Categorical, find_look_alikes, plain_name, sort_names, spelling
 from jttm.study.data.groups import MAX_GROUPS
 from jttm.study.data.words import TOTAL_NAMES
-from jttm.study.io.chunks import Chunk, Request, column_key
+from jttm.study.io.chunks import Chunk, ReadOptions, column_key
 from jttm.study.io.columns import Columns, Places
 from jttm.study.io.in_memory import Source
 from jttm.study.io.reading import read_chunks
 from jttm.trainables.data.split import Floats, Ints
-from jttm.trainables.errors import InputError, some
+from jttm.trainables.errors import InputError, list_names
 
 REQUIRED_COLUMNS = dict.fromkeys(("method", "seed"), "every table of results needs it")
 PREDICTION_COLUMNS = ("row", "group", "correct")
@@ -48,13 +48,13 @@ class _Column:
 def read_result_table(table: Source) -> tuple[list[Results], list[str]]:
     """Return each method's results, and warnings."""
     source = str(table)
-    request = Request(list(REQUIRED_COLUMNS))
+    request = ReadOptions(list(REQUIRED_COLUMNS))
     columns, place = _read_columns(read_chunks(table, request), source)
     has_predictions = any(name in columns for name in PREDICTION_COLUMNS)
     required = [*REQUIRED_COLUMNS, *PREDICTION_COLUMNS] if has_predictions else list(REQUIRED_COLUMNS)
     for name in required:
         if name not in columns:
-            raise InputError(f"{source} has no column {name!r}; its columns are {some(list(columns), 30)}")
+            raise InputError(f"{source} has no column {name!r}; its columns are {list_names(list(columns), 30)}")
         if "" in columns[name].names:
             line = int(columns[name].lines_with("")[0])
             raise InputError(f"{place(line)}: {name} is empty; fill it in, or remove the line")
@@ -70,7 +70,7 @@ def _check_methods_and_seeds(methods: _Column, seeds: _Column, source: str, plac
     """Raise InputError for a method that is spelt in two ways, or a line that seems to hold totals or means."""
     if alike := find_look_alikes(methods.names):
         raise InputError(
-            f"{source}: these methods look alike, but are spelt differently: {some(alike)}; use one spelling for each"
+            f"{source}: these methods look alike, but are spelt differently: {list_names(alike)}; use one spelling for each"
         )
     if invalid := [seed for seed in seeds.names if not seed.removeprefix("-").isdecimal()]:
         raise InputError(f"{source}: the seed {invalid[0]!r} is not a whole number; leave out rows of totals or means")
@@ -92,7 +92,7 @@ def _read_columns(chunks: Iterable[Chunk], source: str) -> tuple[dict[str, _Colu
     return normalised, lambda line: places(int(kept_lines[line]))
 
 
-def _encode_chunks(chunks: Iterable[Chunk]) -> tuple[dict[str, Coded], Places]:
+def _encode_chunks(chunks: Iterable[Chunk]) -> tuple[dict[str, Categorical], Places]:
     """Encode every column as text, one chunk at a time, because a table of predictions can have millions of lines."""
     places = Places()
     code_tables: dict[str, dict[str, int]] = {}  # for each column; looking up a new text gives it the next code
@@ -118,11 +118,11 @@ def _encode_chunks(chunks: Iterable[Chunk]) -> tuple[dict[str, Coded], Places]:
         codes = np.full(line_count, 0 if is_complete else code_of[""])
         for start, chunk_codes in pieces.pop(name):
             codes[start : start + len(chunk_codes)] = chunk_codes
-        columns[name] = Coded(list(code_of), codes)
+        columns[name] = Categorical(list(code_of), codes)
     return columns, places
 
 
-def _normalise_column(column: Coded, name: str) -> _Column:
+def _normalise_column(column: Categorical, name: str) -> _Column:
     """Normalise the spelling of values. Seeds and rows are sorted, so that all tables have them in the same order."""
     if name in ("seed", "row", "correct"):
         column = column.mapped(lambda value: plain_name(str(spelling(value))))

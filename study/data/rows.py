@@ -8,7 +8,7 @@ import numpy as np
 
 from jttm.study.config.schema import Data
 from jttm.study.data.attributes import MISSING, GroupAttribute
-from jttm.study.data.categories import Coded, read_categories
+from jttm.study.data.categories import Categorical, read_categories
 from jttm.study.data.hub import hub_split
 from jttm.study.data.labels import LabelReader
 from jttm.study.data.split_column import rows_by_split
@@ -31,7 +31,7 @@ class Rows:
     dropped: int  # how many rows had no label, or a null text
     texts: list[list[str]]  # one list for each text column
     keys: Keys  # equal for duplicate texts
-    parts: list[Coded]  # the label, then each attribute
+    parts: list[Categorical]  # the label, then each attribute
     ties: list[Ints]  # for each `keep_together` column, codes that are equal for rows that must share a split
     columns: Sequence[str] = ()  # the names of all of the source's columns
     weights: Floats | None = None  # in the average, if the split has more than its share of the small groups
@@ -183,7 +183,7 @@ class RowReader:
 
 
 def read_options(data: Data) -> dict[str, Any]:
-    """Return the fields of a `Request` that the study file sets."""
+    """Return the fields of a `ReadOptions` that the study file sets."""
     return {
         "encoding": data.encoding,
         "column_names": data.columns,
@@ -192,11 +192,11 @@ def read_options(data: Data) -> dict[str, Any]:
     }
 
 
-def _read_attribute(attribute: GroupAttribute, columns: Columns, rows: Sequence[int]) -> Coded:
+def _read_attribute(attribute: GroupAttribute, columns: Columns, rows: Sequence[int]) -> Categorical:
     """Return an attribute's value in each row, or MISSING in all of them if the source lacks its columns."""
     if all(name in columns.values for name in attribute.columns):
         return attribute.read(columns, rows).take(np.arange(len(rows)))
-    return Coded([MISSING], np.zeros(len(rows), np.int64))
+    return Categorical([MISSING], np.zeros(len(rows), np.int64))
 
 
 def _tie_codes(columns: Columns, name: str, rows: Sequence[int]) -> Ints:
@@ -204,6 +204,6 @@ def _tie_codes(columns: Columns, name: str, rows: Sequence[int]) -> Ints:
     cells = columns.cells(name, rows)
     if set(map(type, cells)) != {str}:
         cells = ["" if is_null(cell) else str(cell) for cell in cells]
-    keys = Coded.of(map(str.strip, map(str.casefold, cells)))
+    keys = Categorical.of(map(str.strip, map(str.casefold, cells)))
     unique_codes = len(keys.values) + np.arange(len(rows))
     return np.where(keys.where(bool), keys.codes, unique_codes)

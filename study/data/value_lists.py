@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from jttm.study.data.categories import Coded, plain_name, spelling
+from jttm.study.data.categories import Categorical, plain_name, spelling
 from jttm.study.data.texts import SCALARS, is_null, require_valid_unicode
 from jttm.study.io.columns import Columns
 from jttm.trainables.errors import InputError
@@ -34,9 +34,9 @@ def split_cell(cell: object) -> tuple[str, ...] | None:
     return tuple(sorted({plain_name(spelling(value) or "") for value in values} - {""}))
 
 
-def read_lists(columns: Columns, name: str, rows: Sequence[int]) -> Coded:
+def read_lists(columns: Columns, name: str, rows: Sequence[int]) -> Categorical:
     """Return each row's names as a tuple. Raise InputError if a cell holds something else."""
-    lists = Coded.of(map(split_cell, columns.cells(name, rows)))
+    lists = Categorical.of(map(split_cell, columns.cells(name, rows)))
     if None in lists.values:
         place = columns.place(rows[lists.first_row(lists.values.index(None))])
         raise InputError(f"{place}: {name!r} holds something other than a list of names or numbers")

@@ -9,7 +9,7 @@ from jttm.study.data.corpus import Corpus
 from jttm.study.data.findings import conflicts, sampled_unknown, shared_rows
 from jttm.study.data.rows import Rows
 from jttm.study.data.texts import text_keys
-from jttm.trainables.errors import some
+from jttm.trainables.errors import list_names
 
 MIN_RELIABLE_GROUP_SIZE = 30  # smaller validation groups get a warning
 MIN_TRUNCATED_SHARE = 0.25  # a split with this share of truncated rows or more gets a warning
@@ -28,7 +28,7 @@ def corpus_warnings(corpus: Corpus) -> Iterator[str]:
     if small := _between(validation_sizes, corpus.min_group_size, MIN_RELIABLE_GROUP_SIZE):
         yield (
             f"validation: groups with fewer than {MIN_RELIABLE_GROUP_SIZE} rows make worst-group accuracy noisy, so "
-            f"the search may pick a trial by chance: {some(small)}; add validation rows, or raise min_group_size to "
+            f"the search may pick a trial by chance: {list_names(small)}; add validation rows, or raise min_group_size to "
             "leave these groups out"
         )
 
@@ -60,12 +60,12 @@ def _look_alike_warnings(corpus: Corpus) -> Iterator[str]:
     """Warn about similar labels, or else similar groups: similar labels always give similar groups."""
     if labels := find_look_alikes(corpus.labels):
         yield (
-            f"these labels look alike but are separate classes: {some([repr(label) for label in labels])}; "
+            f"these labels look alike but are separate classes: {list_names([repr(label) for label in labels])}; "
             "if they mean the same, merge them with data.label_map"
         )
     elif groups := find_look_alikes(list(corpus.splits["validation"].summary["groups"])):
         yield (
-            f"these groups look alike but are scored separately: {some([repr(group) for group in groups])}; "
+            f"these groups look alike but are scored separately: {list_names([repr(group) for group in groups])}; "
             "if they mean the same, correct the spelling in the data"
         )
 
@@ -90,14 +90,14 @@ def _group_warnings(corpus: Corpus) -> Iterator[str]:
     sizes = {name: split.summary["groups"] for name, split in splits.items()}
     empty = {name: [group for group, size in sizes[name].items() if not size] for name in splits}
     if where := [name for name in splits if empty[name]]:
-        groups = some(list(dict.fromkeys(group for name in where for group in empty[name])))
+        groups = list_names(list(dict.fromkeys(group for name in where for group in empty[name])))
         yield f"{' and '.join(where)}: groups with no rows are left out of worst-group accuracy: {groups}"
     small = {name: _between(sizes[name], 1, corpus.min_group_size) for name in splits}
     if where := [name for name in splits if small[name]]:
         others = "".join(f"; in {name}, {len(small[name]):,} of its groups" for name in where[1:])
         yield (
             f"{where[0]}: groups with fewer than {corpus.min_group_size:,} rows (min_group_size) are reported, but "
-            f"left out of worst-group accuracy: {some(small[where[0]])}{others}"
+            f"left out of worst-group accuracy: {list_names(small[where[0]])}{others}"
         )
     lacking = {name: split.grouping.kinds.where(lambda kind: MISSING in kind[1:]) for name, split in splits.items()}
     if where := [name for name in splits if lacking[name].any()]:

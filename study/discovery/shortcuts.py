@@ -8,7 +8,7 @@ import numpy as np
 
 from jttm.analysis.discovery.association import one_sided_p, refined, z_score
 from jttm.analysis.discovery.evidence import evening_out_costs, family_score, guessing_error_ratio
-from jttm.analysis.discovery.forming import Features, Formed, WordVectors, form_rules
+from jttm.analysis.discovery.forming import Features, FormedRule, WordVectors, form_rules
 from jttm.analysis.discovery.reliance import EXAMPLES, example
 from jttm.analysis.significance.inference import ALPHA, holm
 from jttm.study.data.division import hash_keys
@@ -28,7 +28,7 @@ MIN_Z_IN_OTHER_TEXT = 0.5  # as a share of the rule's own z
 
 
 @dataclass(frozen=True)
-class Halves:
+class HoldOut:
     """The rows that form the rules and those that test them, in a seeded random order.
 
     Rows that share a text, such as a premise, are not independent. So only the first counts for that text's features.
@@ -63,7 +63,7 @@ class RuleFinder:
         vectors: WordVectors,
         ignore: Sequence[str] = (),
     ) -> None:
-        self.halves = Halves.of(table)
+        self.halves = HoldOut.of(table)
         self._table = table
         self._names = names
         self._targets = targets
@@ -71,7 +71,7 @@ class RuleFinder:
         self._vectors = vectors
         rows = self.halves.forming
         self._forming = table.take(rows)
-        self._formed: list[Formed] = []
+        self._formed: list[FormedRule] = []
         if len(rows):
             is_first = {name: flags[rows] for name, flags in self.halves.is_first.items()}
             self._features: Features = list_features(self._forming, is_first, ignore)
@@ -109,11 +109,11 @@ class RuleFinder:
     def _is_term(self, index: int) -> bool:
         return bool(self._features.is_term[self._formed[index].indices[0]])
 
-    def _describe(self, formed: Formed) -> dict[str, Any]:
+    def _describe(self, formed: FormedRule) -> dict[str, Any]:
         rule = describe_rule([self._features.all[index] for index in formed.indices], self._forming)
         return rule | {"label": self._names[formed.target], "doubt": self._doubt(formed, rule)}
 
-    def _counts(self, formed: Formed, has_rule: Flags) -> dict[str, Any]:
+    def _counts(self, formed: FormedRule, has_rule: Flags) -> dict[str, Any]:
         is_target = self._targets == formed.target
         against = np.flatnonzero(has_rule & ~is_target)
         return {
@@ -126,7 +126,7 @@ class RuleFinder:
             ],
         }
 
-    def _doubt(self, formed: Formed, rule: dict[str, Any]) -> str | None:
+    def _doubt(self, formed: FormedRule, rule: dict[str, Any]) -> str | None:
         """Return why the rule may be real evidence for its label, or None."""
         first = self._features.all[formed.indices[0]]
         table = self._forming

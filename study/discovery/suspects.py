@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jttm.analysis.discovery.forming import WordVectors
-from jttm.analysis.discovery.reliance import RULE_KEYS, Suspects, find_reliance
+from jttm.analysis.discovery.reliance import RULE_KEYS, CandidateSlices, find_reliance
 from jttm.analysis.discovery.topics import find_topics
 from jttm.study.config.schema import Settings
 from jttm.study.data.corpus import Corpus
@@ -25,7 +25,7 @@ MAX_TOPIC_CHARACTERS = 2000  # of each text
 
 def study_suspects(
     settings: Settings, corpus: Corpus, vectors: WordVectors, shortcuts: Sequence[dict[str, Any]] | None
-) -> Suspects:
+) -> CandidateSlices:
     """Return the suspects for the validation rows. Without `shortcuts`, rules are formed on a sample of the texts."""
     data = settings.data
     train, validation = (corpus.splits[name].rows for name in ("train", "validation"))
@@ -56,7 +56,7 @@ def table_reliance(
 
 def _suspects(
     rules: Sequence[dict[str, Any]], forming: Table, held_out: Table, classes: int, vectors: WordVectors
-) -> Suspects:
+) -> CandidateSlices:
     sample = forming.take(np.random.default_rng(0).permutation(len(forming))[:MAX_TOPIC_ROWS])
     texts = [
         " ".join(text[:MAX_TOPIC_CHARACTERS] for text in row)
@@ -66,4 +66,4 @@ def _suspects(
     words = tokenise(texts)
     topics, topic_words = find_topics(words[: len(sample)], words[len(sample) :], classes, vectors)
     described = [{key: rule[key] for key in RULE_KEYS} for rule in rules]
-    return Suspects(described, [rows_with(rule, held_out) for rule in rules], topic_words, topics)
+    return CandidateSlices(described, [rows_with(rule, held_out) for rule in rules], topic_words, topics)

@@ -6,7 +6,7 @@ from typing import Self
 
 from jttm.study.config.schema import Attribute, Data
 from jttm.study.data.attribute_settings import parse_attribute
-from jttm.study.data.categories import Coded
+from jttm.study.data.categories import Categorical
 from jttm.study.data.groups import levels_of
 from jttm.study.data.hub import hub_split
 from jttm.study.data.rows import Rows, read_options
@@ -47,7 +47,7 @@ class Table:
         values = {name: self.columns.cells(name, rows.tolist()) for name in self.columns.values}
         return replace(self, columns=replace(self.columns, values=values))
 
-    def read(self, name: str, keys: dict[str, object]) -> Coded:
+    def read(self, name: str, keys: dict[str, object]) -> Categorical:
         """Return each row's value of an attribute, exactly as a study would read it."""
         return parse_attribute(name, Attribute.model_validate(keys), self.data).read(self.columns, range(len(self)))
 
@@ -59,5 +59,5 @@ def unused_columns(data: Data, splits: Sequence[Rows]) -> list[str]:
     return list({column_key(name): name for name in splits[0].columns if column_key(name) in shared}.values())
 
 
-def has_level(values: Coded, level: str) -> Flags:
+def has_level(values: Categorical, level: str) -> Flags:
     return values.where(lambda value: level in levels_of(value))

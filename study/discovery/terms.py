@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jttm.study.data.categories import Coded
+from jttm.study.data.categories import Categorical
 from jttm.study.data.words import split_at_breaks
 
 MAX_PHRASE_LENGTH = 4
@@ -40,7 +40,7 @@ def frequent_terms(
     rows: Sequence[Sequence[str]], min_rows: int, max_length: int = MAX_PHRASE_LENGTH
 ) -> Iterator[Terms]:
     """Yield the runs of 1 to `max_length` tokens that at least `min_rows` rows have. Each extends a shorter one."""
-    tokens = Coded.of(chain.from_iterable(rows))
+    tokens = Categorical.of(chain.from_iterable(rows))
     row_of = np.repeat(np.arange(len(rows)), list(map(len, rows)))
     starts = np.arange(len(row_of))
     prefix_of = np.zeros(len(starts), np.int64)

@@ -11,7 +11,7 @@ from ray._private.utils import get_num_cpus
 
 from jttm.study.driver.environment import private_home
 from jttm.study.driver.messages import DriverConfig
-from jttm.trainables.errors import InputError, brief
+from jttm.trainables.errors import InputError, summarise_error
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.hardware import allotted_cpus
 
@@ -68,7 +68,7 @@ def cluster_ray(address: str) -> Iterator[None]:
         ray.init(address=address)
     except Exception as error:  # Ray has a different class for each cause
         raise InputError(
-            f"cannot join the Ray cluster at {address} ({brief(error)}); "
+            f"cannot join the Ray cluster at {address} ({summarise_error(error)}); "
             "run jttm on one of its nodes, with the cluster's token, Ray version and Python version"
         ) from error
     try:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from jttm.study.driver import offline
+from jttm.study import offline
 from jttm.trainables.store.files import cache_home
 
 TUNE = {

@@ -22,7 +22,7 @@ from jttm.trainables.store.records import activity
 from jttm.trainables.store.store import Store
 
 # The driver imports as many of these as it can while it waits for the command to check the model.
-NEEDED_AT_THE_END = ("scipy.stats", "matplotlib.figure", "sklearn.linear_model", "jttm.study.commands.report")
+NEEDED_AT_THE_END = ("scipy.stats", "matplotlib.figure", "sklearn.linear_model", "jttm.study.results.report")
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from jttm.study.driver import on_node
 from jttm.study.scheduler.slots import Resources, Slots
-from jttm.trainables.errors import InputError, StudyFailed, some
+from jttm.trainables.errors import InputError, StudyFailed, list_names
 from jttm.trainables.store.store import Store
 
 ray.cloudpickle.register_pickle_by_value(on_node)
@@ -76,7 +76,7 @@ def require_usable_nodes(store: Store, slots: Slots) -> None:
         if problem:
             hosts.setdefault(problem, []).append(node["NodeManagerAddress"])
     if hosts:
-        raise InputError("; ".join(f"node {some(names, 3)} {problem}" for problem, names in hosts.items()))
+        raise InputError("; ".join(f"node {list_names(names, 3)} {problem}" for problem, names in hosts.items()))
 
 
 def remove_caches(store: Store, slots: Slots) -> None:

@@ -22,7 +22,7 @@ from jttm.study.scheduler.repair import remove_damaged
 from jttm.study.scheduler.slots import Slots
 from jttm.study.tracking.loggers import Loggers
 from jttm.study.tracking.mlflow_artifacts import artifact_warnings
-from jttm.trainables.errors import Damaged, InputError, StudyFailed, Unreachable, brief, disk_trouble
+from jttm.trainables.errors import Damaged, InputError, StudyFailed, Unreachable, disk_trouble, summarise_error
 from jttm.trainables.store.records import Activity, activity
 from jttm.trainables.store.store import WORKING_FOLDERS, Store
 
@@ -43,7 +43,7 @@ def drive(store: Store, config: DriverConfig, scratch: Path, log: Path) -> Activ
             _train(planner, config, scratch, log, warnings, loggers.warnings)
         planner.require_result()
         if planner.manifest["settings"]["data"]["extra_tests"]:
-            from jttm.study.commands.evaluate.extra_tests import score_extra_tests
+            from jttm.study.results.extra_tests import score_extra_tests
 
             store.write_activity(activity("running") | {"training": ["data.extra_tests"]})
             score_extra_tests(store)
@@ -66,12 +66,12 @@ def drive(store: Store, config: DriverConfig, scratch: Path, log: Path) -> Activ
             planner.budget.save()
             warnings += planner.warnings()
         if outcome["state"] != "interrupted" or outcome["error"]:
-            from jttm.study.commands.report import write_report  # its libraries would delay the first run
+            from jttm.study.results.report import write_report  # its libraries would delay the first run
 
             report = write_report(store, outcome)
     except Exception as error:
         traceback.print_exc()
-        warnings.append(f"the report could not be written: {disk_trouble(error) or brief(error)}")
+        warnings.append(f"the report could not be written: {disk_trouble(error) or summarise_error(error)}")
     warnings += loggers.close(outcome["state"], report, in_a_hurry=outcome["state"] == "interrupted" and not report)
     return outcome
 
@@ -117,4 +117,4 @@ def _failed(error: Exception, log: Path) -> Activity:
         is_bad_input = isinstance(error, InputError) and not isinstance(error, Damaged)
         return activity("failed", str(error)) | {"bad_input": is_bad_input}
     traceback.print_exc()
-    return activity("failed", disk_trouble(error) or f"{brief(error)}; see {log}")
+    return activity("failed", disk_trouble(error) or f"{summarise_error(error)}; see {log}")

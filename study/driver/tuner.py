@@ -69,7 +69,7 @@ def _trainable(address: str, cache_name: str | None) -> Any:
 
         restore_home()
         with imports_without_gc():
-            from jttm.trainables.pipeline.tune_adapter import run_job  # the driver itself needs no torch
+            from jttm.trainables.tune_adapter import run_job  # the driver itself needs no torch
 
         run_job(address, cache_name, config)
 

@@ -12,7 +12,7 @@ from pyarrow import compute, parquet
 from jttm.study.io import chunks
 from jttm.study.io.chunks import Chunk
 from jttm.study.io.limits import check_row_count, check_unpacked_size
-from jttm.trainables.errors import InputError, brief
+from jttm.trainables.errors import InputError, summarise_error
 
 PARQUET_SIGNATURE = b"PAR1"
 
@@ -98,4 +98,4 @@ def _as_input_error(source: str) -> Iterator[None]:
     except InputError:
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise InputError(f"{source} is damaged or cut off: {brief(error)}") from error
+        raise InputError(f"{source} is damaged or cut off: {summarise_error(error)}") from error

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from jttm.study.io.chunks import Chunk, Request, Unit, cell_chunk
+from jttm.study.io.chunks import Chunk, ReadOptions, Unit, cell_chunk
 from jttm.study.io.header import Row, is_blank, last_filled_position
 from jttm.trainables.errors import InputError
 
@@ -16,7 +16,7 @@ class Body:
     source: str
     unit: Unit
     header: Row
-    request: Request
+    request: ReadOptions
     has_header: bool
     delimiter: str = ","
     keeps_blank_lines: bool = True  # False if a blank line follows every row

@@ -17,7 +17,7 @@ _WORD_SEPARATORS = re.compile(r"[\s_\-\u200b\ufeff]+")
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadOptions:
     """The options of one read, and the list that collects its warnings."""
 
     expected: Sequence[str]  # column names, used to tell the header from a title above it

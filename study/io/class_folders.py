@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from jttm.study.io.chunks import Chunk, Request, cell_chunks
+from jttm.study.io.chunks import Chunk, ReadOptions, cell_chunks
 from jttm.study.io.limits import MAX_CHARACTERS, too_long
 from jttm.study.io.paths import is_hidden, natural_sort_key
 from jttm.study.io.text_file import as_text_file
@@ -18,7 +18,7 @@ def subfolders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.is_dir() and not is_hidden(path.name))
 
 
-def class_folder_chunks(folder: Path, request: Request) -> Iterator[Chunk]:
+def class_folder_chunks(folder: Path, request: ReadOptions) -> Iterator[Chunk]:
     """Yield rows with the columns `file`, `text` and `label`. Raise InputError for a folder with another layout."""
     guessed_encodings: list[str] = []
     file_request = replace(request, warnings=guessed_encodings)
@@ -57,7 +57,7 @@ def _list_files(folder: Path) -> list[Path]:
     return sorted(paths, key=lambda path: (path.parent.name, natural_sort_key(path)))
 
 
-def _read_text(path: Path, request: Request) -> str:
+def _read_text(path: Path, request: ReadOptions) -> str:
     with as_text_file(path, str(path), request).open() as file:
         text = file.read(MAX_CHARACTERS + 1)
     if len(text) > MAX_CHARACTERS:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from jttm.study.io.chunks import Chunk, Request, column_key
+from jttm.study.io.chunks import Chunk, ReadOptions, column_key
 from jttm.study.io.header import positional_name
 from jttm.study.io.in_memory import Source
 from jttm.study.io.reading import read_chunks
-from jttm.trainables.errors import InputError, some
+from jttm.trainables.errors import InputError, list_names
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,8 @@ def read_columns(
     warnings: list[str],
     **options: Any,
 ) -> Columns:
-    """Read a source's required and optional columns, and append any warnings. `options` are fields of `Request`."""
-    request = Request(list(required), warnings, **options)
+    """Read a source's required and optional columns, and append any warnings. `options` are fields of `ReadOptions`."""
+    request = ReadOptions(list(required), warnings, **options)
     return Columns.of(str(source), read_chunks(source, request), required, optional)
 
 
@@ -102,7 +102,7 @@ def check_required(required: Mapping[str, str], found: Collection[str], source: 
     keys = set(map(column_key, found))
     for name, reason in required.items():
         if column_key(name) not in keys:
-            listed = some([repr(column[:60]) for column in found], 30) or "none"
+            listed = list_names([repr(column[:60]) for column in found], 30) or "none"
             if positional_name(1) in found:
                 listed += ", as it seems to have no header; name them in data.columns, or with `predict --columns`"
             raise InputError(f"{source} has no column {name!r} ({reason}); its columns are {listed}")

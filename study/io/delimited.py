@@ -9,7 +9,7 @@ from typing import Any
 
 from jttm.study.io import chunks
 from jttm.study.io.body import Body
-from jttm.study.io.chunks import Chunk, Request, batches
+from jttm.study.io.chunks import Chunk, ReadOptions, batches
 from jttm.study.io.header import Row, is_blank, warn_of_skipped_rows
 from jttm.study.io.labelled_lines import find_line_format, labelled_line_chunks
 from jttm.study.io.layout import NO_DELIMITER, Layout, find_layout
@@ -19,7 +19,7 @@ from jttm.study.io.text_file import TextFile
 from jttm.trainables.errors import InputError
 
 
-def delimited_chunks(file: TextFile, request: Request) -> Iterator[Chunk]:
+def delimited_chunks(file: TextFile, request: ReadOptions) -> Iterator[Chunk]:
     """Find the file's delimiter, header and quoting, and yield its rows."""
     with _allow_long_fields():
         layout = find_layout(file, request)
@@ -31,7 +31,7 @@ def delimited_chunks(file: TextFile, request: Request) -> Iterator[Chunk]:
         yield from _table_chunks(file, layout, request)
 
 
-def _table_chunks(file: TextFile, layout: Layout, request: Request) -> Iterator[Chunk]:
+def _table_chunks(file: TextFile, layout: Layout, request: ReadOptions) -> Iterator[Chunk]:
     check_column_count(len(layout.names), file.source)
     warn_of_skipped_rows(layout.header, layout.rows, file.name, request)
     delimiter = layout.delimiter if len(layout.names) > 1 else NO_DELIMITER

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from jttm.study.io.chunks import Chunk, Request, column_key
+from jttm.study.io.chunks import Chunk, ReadOptions, column_key
 
 _UNNAMED = re.compile(r"(unnamed: [0-9]+)?")  # pandas gives such a name to a column that has none
 
@@ -46,7 +46,7 @@ class ExtraFields:
         return self.look_like_text or (self.is_delimited and 0 < self.filled < self.rows)
 
 
-def handle_extra_fields(chunks: Iterable[Chunk], request: Request) -> Iterator[Chunk]:
+def handle_extra_fields(chunks: Iterable[Chunk], request: ReadOptions) -> Iterator[Chunk]:
     """Yield the chunks, with extra fields joined to the text if the request says so. If it says nothing, warn."""
     if request.text_column is None or request.extra_fields == "ignore":
         yield from chunks

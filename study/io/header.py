@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from jttm.study.io.chunks import Request, column_key
+from jttm.study.io.chunks import ReadOptions, column_key
 from jttm.study.io.limits import MAX_COLUMNS
 
 ROWS_SEARCHED = 200
@@ -40,7 +40,7 @@ def positional_name(position: int) -> str:
     return f"column {position}"
 
 
-def find_header(rows: Sequence[Row], request: Request) -> Header:
+def find_header(rows: Sequence[Row], request: ReadOptions) -> Header:
     """Return the header of a table that starts with `rows`, none of which may be blank.
 
     The header is the first row with the most expected names. One name of several is not enough, since a label or a
@@ -62,7 +62,7 @@ def find_header(rows: Sequence[Row], request: Request) -> Header:
     return Header(start, rows[start])
 
 
-def warn_of_skipped_rows(header: Header, rows: Sequence[Row], name: str, request: Request) -> None:
+def warn_of_skipped_rows(header: Header, rows: Sequence[Row], name: str, request: ReadOptions) -> None:
     """Warn if rows above the table were skipped that could be data."""
     skipped = rows[: header.index]
     if header.is_in_file:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from jttm.study.io.chunks import Chunk, Record, Request, column_key, object_chunks
+from jttm.study.io.chunks import Chunk, ReadOptions, Record, column_key, object_chunks
 from jttm.study.io.label_studio import flatten_tasks, is_task
 from jttm.study.io.limits import MAX_CHARACTERS, MAX_NESTING, is_too_deep, too_deep, too_long
 from jttm.study.io.text_file import BLOCK, TextFile
@@ -25,7 +25,7 @@ def starts_as_json(file: TextFile) -> bool:
         return bool(_JSON_START.match(text.read(BLOCK)))
 
 
-def json_chunks(file: TextFile, request: Request) -> Iterator[Chunk]:
+def json_chunks(file: TextFile, request: ReadOptions) -> Iterator[Chunk]:
     """Yield the rows of JSON Lines, of a JSON array, or of a single object that holds a table."""
     with file.open() as text:
         rows = _Scanner(text, file.source).objects()
@@ -40,7 +40,7 @@ def json_chunks(file: TextFile, request: Request) -> Iterator[Chunk]:
             yield from object_chunks(file.source, "line", itertools.chain(first_rows, rows))
 
 
-def _unwrap_table(document: Record, request: Request) -> list[Record] | None:
+def _unwrap_table(document: Record, request: ReadOptions) -> list[Record] | None:
     """Return the rows of `{"data": [rows]}` or of pandas' `{column: {index: value}}`, or None for any other object."""
     values = list(document.values())
     if values and all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):

@@ -4,19 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from jttm.study.io.chunks import Record, Request, column_key
+from jttm.study.io.chunks import ReadOptions, Record, column_key
 
 ANNOTATION_KEYS = ("annotations", "completions")  # the second is from versions before 1.0
 ANSWER_KEYS = ("choices", "taxonomy", "rating")
 
 
-def is_task(row: Record, request: Request) -> bool:
+def is_task(row: Record, request: ReadOptions) -> bool:
     """Return whether a row is a Label Studio task. It is not if it has a wanted column at its top level."""
     has_task_keys = isinstance(row.get("data"), dict) and any(isinstance(row.get(key), list) for key in ANNOTATION_KEYS)
     return has_task_keys and set(map(column_key, row)).isdisjoint(map(column_key, request.expected))
 
 
-def flatten_tasks(tasks: Iterable[tuple[int, Record]], name: str, request: Request) -> Iterator[tuple[int, Record]]:
+def flatten_tasks(tasks: Iterable[tuple[int, Record]], name: str, request: ReadOptions) -> Iterator[tuple[int, Record]]:
     """Yield each task's id and data, with a column for each question that holds its annotators' majority answer."""
     disagreements = 0
     for number, task in tasks:

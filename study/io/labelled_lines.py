@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from jttm.study.io.chunks import Chunk, Request, cell_chunks, column_key
+from jttm.study.io.chunks import Chunk, ReadOptions, cell_chunks, column_key
 from jttm.study.io.header import is_blank, skipped_title_warning
 from jttm.study.io.layout import Layout
 from jttm.study.io.text_file import TextFile
@@ -56,7 +56,7 @@ FORMATS = (
 )
 
 
-def find_line_format(layout: Layout, request: Request) -> LineFormat | None:
+def find_line_format(layout: Layout, request: ReadOptions) -> LineFormat | None:
     """Return the format that a file's first lines fit, or None if they are better read as a delimited table."""
     if layout.header.matched_names or request.column_names:
         return None
@@ -86,12 +86,12 @@ def _count_labels(line_format: LineFormat, lines: Sequence[str]) -> int:
     return len(set(labels))
 
 
-def labelled_line_chunks(file: TextFile, line_format: LineFormat, request: Request) -> Iterator[Chunk]:
+def labelled_line_chunks(file: TextFile, line_format: LineFormat, request: ReadOptions) -> Iterator[Chunk]:
     """Yield a row for each line. Raise InputError for a line that does not fit, unless it is a title."""
     return cell_chunks(file.source, "line", list(line_format.names), _parse_lines(file, line_format, request))
 
 
-def _parse_lines(file: TextFile, line_format: LineFormat, request: Request) -> Iterator[tuple[int, list[Any]]]:
+def _parse_lines(file: TextFile, line_format: LineFormat, request: ReadOptions) -> Iterator[tuple[int, list[Any]]]:
     has_started = False
     title = None
     for number, line in enumerate(file.lines(), start=1):
@@ -114,7 +114,7 @@ def _parse_lines(file: TextFile, line_format: LineFormat, request: Request) -> I
             yield number, row
 
 
-def _is_header(row: list[Any], request: Request) -> bool:
+def _is_header(row: list[Any], request: ReadOptions) -> bool:
     """Return whether a first line, such as `sentence@label`, names the columns."""
     names = {"label", "sentiment", "class", *map(column_key, request.expected)}
     return len(row[0].split()) == 1 and column_key(str(row[1])) in names

@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from jttm.study.io.chunks import Request
+from jttm.study.io.chunks import ReadOptions
 from jttm.study.io.header import ROWS_SEARCHED, Header, Row, find_header, is_blank
 from jttm.study.io.text_file import TextFile
 
@@ -76,7 +76,7 @@ class Layout:
         return is_header_spaced and 2 * sum(spaced) > len(spaced)
 
 
-def find_layout(file: TextFile, request: Request) -> Layout | None:
+def find_layout(file: TextFile, request: ReadOptions) -> Layout | None:
     """Return the layout of the delimiter that fits best, or None if the file is empty."""
     lines, skipped = _read_first_lines(file)
     delimiters = DELIMITERS
@@ -112,7 +112,7 @@ def _read_first_lines(file: TextFile) -> tuple[list[str], int]:
     return lines, skipped
 
 
-def _try_delimiter(lines: list[str], skipped: int, delimiter: str, request: Request) -> Layout | None:
+def _try_delimiter(lines: list[str], skipped: int, delimiter: str, request: ReadOptions) -> Layout | None:
     """Return the layout that a delimiter gives, or None if every row is then blank."""
     reader = csv.reader(lines, delimiter=delimiter)
     rows = []

@@ -11,7 +11,7 @@ import pyarrow as pa
 from jttm.study.io import chunks
 from jttm.study.io.arrow_rows import arrow_chunks
 from jttm.study.io.chunks import Chunk, object_chunks
-from jttm.trainables.errors import InputError, brief, some
+from jttm.trainables.errors import InputError, list_names, summarise_error
 
 
 def table_chunks(table: Any, source: str) -> Iterator[Chunk]:
@@ -20,7 +20,7 @@ def table_chunks(table: Any, source: str) -> Iterator[Chunk]:
         return _frame_chunks(table, source)
     if hasattr(table, "with_format"):
         if isinstance(table, Mapping):
-            raise InputError(f"{source} holds the splits {some(list(map(str, table)))}; name one of them")
+            raise InputError(f"{source} holds the splits {list_names(list(map(str, table)))}; name one of them")
         if table.features is None:  # a streaming data set whose columns are not known yet
             return object_chunks(source, "row", enumerate(table))
         batches = table.with_format("arrow").iter(chunks.ROWS_AT_A_TIME)
@@ -30,7 +30,7 @@ def table_chunks(table: Any, source: str) -> Iterator[Chunk]:
     try:
         table = pa.table(table)
     except (pa.ArrowException, TypeError, ValueError) as error:
-        raise InputError(f"{source} is neither a path nor a table: {brief(error)}") from error
+        raise InputError(f"{source} is neither a path nor a table: {summarise_error(error)}") from error
     return arrow_chunks(source, table.schema, table.to_batches(chunks.ROWS_AT_A_TIME))
 
 
@@ -46,7 +46,7 @@ def saved_dataset(folder: Path) -> Any:
     try:
         return datasets.load_from_disk(str(folder))
     except Exception as error:  # the loaders of `datasets` share no error class
-        raise InputError(f"cannot load the data set in {folder}: {brief(error)}") from error
+        raise InputError(f"cannot load the data set in {folder}: {summarise_error(error)}") from error
 
 
 def _frame_chunks(frame: Any, source: str) -> Iterator[Chunk]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jttm.study.io import json_rows
 from jttm.study.io.arrow_rows import PARQUET_SIGNATURE, parquet_chunks
-from jttm.study.io.chunks import Chunk, Request
+from jttm.study.io.chunks import Chunk, ReadOptions
 from jttm.study.io.class_folders import class_folder_chunks
 from jttm.study.io.delimited import delimited_chunks
 from jttm.study.io.extra_fields import handle_extra_fields
@@ -21,7 +21,7 @@ from jttm.trainables.errors import InputError, disk_trouble
 OLD_OFFICE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 
 
-def read_chunks(source: Source, request: Request) -> Iterator[Chunk]:
+def read_chunks(source: Source, request: ReadOptions) -> Iterator[Chunk]:
     """Yield the rows of a path, a glob or a table in memory. Raise InputError if there are none, or too many."""
     chunks = table_chunks(source.table, str(source)) if isinstance(source, InMemory) else _read_path(source, request)
     row_count = 0
@@ -36,7 +36,7 @@ def read_chunks(source: Source, request: Request) -> Iterator[Chunk]:
         raise InputError(f"{source} holds no rows")
 
 
-def _read_path(pattern: str, request: Request) -> Iterator[Chunk]:
+def _read_path(pattern: str, request: ReadOptions) -> Iterator[Chunk]:
     files = named_files(Path(pattern))
     if not files:
         cause = "no file matches it" if is_glob(Path(pattern)) else "No such file or directory"
@@ -51,13 +51,13 @@ def _read_path(pattern: str, request: Request) -> Iterator[Chunk]:
             raise InputError(f"cannot read {source}: {error.strerror or error}") from error
 
 
-def _read_folder(path: Path, request: Request) -> Iterator[Chunk]:
+def _read_folder(path: Path, request: ReadOptions) -> Iterator[Chunk]:
     if is_saved_dataset(path):
         return table_chunks(saved_dataset(path), str(path))
     return class_folder_chunks(path, request)
 
 
-def _read_file(path: Path, source: str, part: str | None, request: Request) -> Iterator[Chunk]:
+def _read_file(path: Path, source: str, part: str | None, request: ReadOptions) -> Iterator[Chunk]:
     """Unpack a file if it is compressed, and choose its reader by its first bytes."""
     if not path.is_file():
         raise InputError(f"{source} is a pipe or a device, and it must be read twice; save it as a file")

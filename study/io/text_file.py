@@ -11,7 +11,7 @@ from typing import TextIO
 
 import chardet
 
-from jttm.study.io.chunks import Request
+from jttm.study.io.chunks import ReadOptions
 from jttm.study.io.limits import MAX_CHARACTERS, too_long
 from jttm.trainables.errors import InputError
 
@@ -73,7 +73,7 @@ class TextFile:
             yield from iter(partial(text.read, BLOCK), "")
 
 
-def as_text_file(path: Path, source: str, request: Request) -> TextFile:
+def as_text_file(path: Path, source: str, request: ReadOptions) -> TextFile:
     """Return the file in the requested encoding, or else the detected one. Warn if a Windows code page is detected."""
     if request.encoding is not None:
         _check_byte_order_mark(path, source, request.encoding)

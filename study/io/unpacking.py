@@ -15,7 +15,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from jttm.study.io.limits import check_unpacked_size
-from jttm.trainables.errors import InputError, brief, disk_trouble, some
+from jttm.trainables.errors import InputError, disk_trouble, list_names, summarise_error
 
 BLOCK_BYTES = 2**20
 ZIP_SIGNATURE = b"PK\x03\x04"
@@ -60,7 +60,7 @@ def unpacked(path: Path, source: str, part: str | None) -> Iterator[tuple[Path, 
         except UNPACK_ERRORS as error:
             if isinstance(error, InputError) or disk_trouble(error):
                 raise
-            raise InputError(f"{source} is a damaged or cut-off {kind} file: {brief(error)}") from error
+            raise InputError(f"{source} is a damaged or cut-off {kind} file: {summarise_error(error)}") from error
         yield path, part
 
 
@@ -75,7 +75,7 @@ def _choose_member(archive: zipfile.ZipFile, source: str, part: str | None) -> s
         raise InputError(f"{source} is an OpenDocument file; save it as xlsx or CSV")
     matches = [name for name in names if part in (None, name)]
     if len(matches) != 1:
-        raise InputError(f"{source} holds {some(names, 30) or 'no files'}; name one of them as FILE.zip#NAME")
+        raise InputError(f"{source} holds {list_names(names, 30) or 'no files'}; name one of them as FILE.zip#NAME")
     return matches[0]
 
 

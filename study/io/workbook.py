@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from jttm.study.io.body import Body
-from jttm.study.io.chunks import Chunk, Request, batches
+from jttm.study.io.chunks import Chunk, ReadOptions, batches
 from jttm.study.io.header import (
     ROWS_SEARCHED,
     Header,
@@ -22,7 +22,7 @@ from jttm.study.io.header import (
     warn_of_skipped_rows,
 )
 from jttm.study.io.limits import check_unpacked_size
-from jttm.trainables.errors import InputError, brief, some
+from jttm.trainables.errors import InputError, list_names, summarise_error
 
 MAX_SHEET_ROWS = 1_048_576  # Excel's limit
 
@@ -38,7 +38,7 @@ class _Table:
     score: tuple[int, bool, bool]  # expected names matched, has rows below the header, has several columns
 
 
-def workbook_chunks(path: Path, source: str, part: str | None, request: Request) -> Iterator[Chunk]:
+def workbook_chunks(path: Path, source: str, part: str | None, request: ReadOptions) -> Iterator[Chunk]:
     """Yield the rows of the sheet named `part`, or of the one visible sheet that fits the request best."""
     import openpyxl
 
@@ -67,14 +67,14 @@ def _rows_below(table: _Table, width: int, source: str) -> Iterator[tuple[int, R
             previous = number
 
 
-def _choose_table(sheets: list[Any], source: str, part: str | None, request: Request) -> _Table | None:
+def _choose_table(sheets: list[Any], source: str, part: str | None, request: ReadOptions) -> _Table | None:
     """Return the table with the best score, or None if the sheets are empty. Raise InputError for a tie."""
     if part is None:
         candidates = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
     else:
         candidates = [sheet for sheet in sheets if sheet.title == part]
         if not candidates:
-            titles = some([sheet.title for sheet in sheets], 30)
+            titles = list_names([sheet.title for sheet in sheets], 30)
             raise InputError(f"{source}: there is no such sheet; the sheets are {titles}")
     tables = [table for sheet in candidates if (table := _find_table(sheet, source, request))]
     if not tables:
@@ -82,12 +82,12 @@ def _choose_table(sheets: list[Any], source: str, part: str | None, request: Req
     best_score = max(table.score for table in tables)
     best = [table for table in tables if table.score == best_score]
     if len(best) > 1:
-        titles = some([table.sheet.title for table in best], 30)
+        titles = list_names([table.sheet.title for table in best], 30)
         raise InputError(f"{source} has several sheets that could be meant: {titles}; name one as FILE.xlsx#SHEET")
     return best[0]
 
 
-def _find_table(sheet: Any, source: str, request: Request) -> _Table | None:
+def _find_table(sheet: Any, source: str, request: ReadOptions) -> _Table | None:
     """Find a sheet's header. Return None if the sheet is empty."""
     first_rows = list(itertools.islice(_filled_rows(sheet, source), ROWS_SEARCHED))
     if not first_rows:
@@ -136,4 +136,4 @@ def _as_input_error(source: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
-        raise InputError(f"cannot read {source} as an xlsx workbook: {brief(error)}") from error
+        raise InputError(f"cannot read {source} as an xlsx workbook: {summarise_error(error)}") from error

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from jttm.analysis.report.formats import spreadsheet_text
-from jttm.study.io.chunks import Record, Request
+from jttm.study.io.chunks import ReadOptions, Record
 from jttm.study.io.paths import named_files
 from jttm.study.io.reading import read_chunks
 from jttm.trainables.errors import InputError
@@ -38,7 +38,7 @@ def check_replaceable(out: Path, names: list[str], is_earlier_output: Callable[[
     if not out.exists() or not out.stat().st_size:
         return
     with suppress(InputError):
-        records = (record for chunk in read_chunks(str(out), Request(names)) for record in chunk.records())
+        records = (record for chunk in read_chunks(str(out), ReadOptions(names)) for record in chunk.records())
         if all(map(is_earlier_output, records)):
             return
     raise InputError(f"{out} exists, and holds other rows or your edits; choose another path, or add --overwrite")

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.errors import InputError
 from jttm.trainables.methods.traits import method_traits, searched_dimensions
+from jttm.trainables.spec import StudyConfig
 from jttm.trainables.store.records import Manifest, search_strategy
 from jttm.trainables.store.store import Store
 

@@ -7,10 +7,10 @@ from jttm.study.config.schema import Settings
 from jttm.study.discovery.suspects import study_suspects
 from jttm.study.prepare.changes import late_changes, require_same_study
 from jttm.study.prepare.validation import Prepared, prepare
-from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import InputError, StudyFailed, disk_trouble
 from jttm.trainables.methods.study_methods import copy_method_files
+from jttm.trainables.spec import StudyConfig
 from jttm.trainables.store.records import Manifest
 from jttm.trainables.store.storage.artifact import Artifact
 from jttm.trainables.store.storage.path import Locked

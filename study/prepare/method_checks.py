@@ -7,15 +7,15 @@ import numpy as np
 from jttm.analysis.report.wording import count_text
 from jttm.study.data.attributes import MISSING
 from jttm.study.data.corpus import Corpus
-from jttm.trainables.config.parameters import Params
-from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.data.split import Ints
 from jttm.trainables.data.stage1_rows import Stage1Rows
-from jttm.trainables.errors import InputError, some
+from jttm.trainables.errors import InputError, list_names
 from jttm.trainables.methods.base import Method, StudyData, has_refit
 from jttm.trainables.methods.builtin import METHODS_AND_ALIASES
 from jttm.trainables.methods.hooks import compute_sample_weights, data_warnings
+from jttm.trainables.parameters import Params
 from jttm.trainables.pipeline.planning import method_context
+from jttm.trainables.spec import StudyConfig
 
 MIN_ROWS_TO_FIT_ON = 20  # a smaller validation group gets a warning from a method that fits on it
 GENERATED_ERROR_RATE = 0.3
@@ -80,7 +80,7 @@ def _check_validation_rows(method: str, corpus: Corpus) -> Iterator[str]:
     if lacking := [label for label, size in zip(corpus.labels, class_sizes, strict=True) if size < 2]:
         raise InputError(
             f"{method} fits its last layer on validation, so each class needs two rows there, in groups of at least "
-            f"min_group_size; these have fewer: {some(lacking)}"
+            f"min_group_size; these have fewer: {list_names(lacking)}"
         )
     if (smallest := sizes[is_large_enough].min()) < MIN_ROWS_TO_FIT_ON:
         rows = count_text(int(smallest), "row")

@@ -7,8 +7,8 @@ import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
 
-from jttm.trainables.config.study_config import ModelSpec
-from jttm.trainables.store.before_refit import WEIGHTS
+from jttm.trainables.spec import ModelSpec
+from jttm.trainables.store.trade_off import WEIGHTS
 
 CONFIG = "config.json"
 

@@ -12,7 +12,6 @@ from jttm.analysis.significance.declared import check_metrics
 from jttm.analysis.significance.results import HEADLINE_METRICS, group_metric
 from jttm.search_spaces.plans import grid_cells, parse_spaces, plan_search, stage1_epochs
 from jttm.search_spaces.race import round_sizes
-from jttm.study.commands.evaluate.extra_tests import check_extra_tests
 from jttm.study.config.schema import Settings
 from jttm.study.config.training import check_stage_settings, stage_settings
 from jttm.study.data.corpus import Corpus, read_corpus
@@ -22,11 +21,12 @@ from jttm.study.discovery.auto_groups import find_shortcuts, with_found_groups
 from jttm.study.prepare.earlier_reading import keep_earlier_reading
 from jttm.study.prepare.method_checks import check_method, try_sample_weights
 from jttm.study.prepare.metric_checks import checked_objective
-from jttm.trainables.config.study_config import StudyConfig
+from jttm.study.results.extra_tests import check_extra_tests
 from jttm.trainables.errors import InputError
 from jttm.trainables.methods.loading import load_method
 from jttm.trainables.methods.traits import describe_method
 from jttm.trainables.secrets import public_address
+from jttm.trainables.spec import StudyConfig
 from jttm.trainables.store.records import Manifest, search_strategy
 from jttm.trainables.store.store import FORMAT
 
@@ -67,7 +67,7 @@ def prepare(
 
     if before_model:
         before_model()
-    from jttm.study.prepare.encoder import open_encoder  # takes seconds to import
+    from jttm.study.config.encoder import open_encoder  # takes seconds to import
 
     encoder = open_encoder(settings.model, corpus.labels, len(settings.data.text), _pinned_revision(settings, earlier))
     shortcuts = None

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from jttm.study.scheduler.trial_manager import TrialManager
-from jttm.trainables.config.parameters import Params
-from jttm.trainables.config.study_config import digest
 from jttm.trainables.methods.traits import method_traits
+from jttm.trainables.parameters import Params
+from jttm.trainables.spec import digest
 from jttm.trainables.store.records import Trial
 
 # A search over training settings makes an encoder for each trial, and must not fill the disk.

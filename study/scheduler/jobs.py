@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from jttm.trainables.config.parameters import Params
+from jttm.trainables.parameters import Params
 from jttm.trainables.store.records import Evaluation, IntermediateValue
 
 

@@ -6,9 +6,9 @@ from jttm.analysis.selection import race_winner
 from jttm.search_spaces.race import Race, round_sizes
 from jttm.search_spaces.unfiltered import UNFILTERED_METHOD, as_unfiltered, filter_gain, no_filter
 from jttm.study.scheduler.trial_manager import TrialManager
-from jttm.trainables.config.parameters import Params
-from jttm.trainables.config.study_config import digest
 from jttm.trainables.metrics.limits import Limits
+from jttm.trainables.parameters import Params
+from jttm.trainables.spec import digest
 from jttm.trainables.store.records import RaceResult, Trial, has_stopped_early, new_trial
 
 # The search may stop early after this many trials, and again each time that their number has grown by half.

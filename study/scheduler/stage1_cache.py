@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from jttm.trainables.errors import InputError, brief
+from jttm.trainables.errors import InputError, summarise_error
 from jttm.trainables.store.run_folder import RunFolder
 from jttm.trainables.store.storage import storage_path
 from jttm.trainables.store.store import Store, stage1_in
@@ -30,7 +30,7 @@ class Stage1Cache:
                 cached.fetch(draft.path)
                 draft.write_run(cached.run() | {"borrowed": True})
         except (OSError, InputError) as error:
-            self.warnings["read"] = f"stage1_cache could not be read ({brief(error)})"
+            self.warnings["read"] = f"stage1_cache could not be read ({summarise_error(error)})"
             return False
         return True
 
@@ -42,7 +42,7 @@ class Stage1Cache:
                 with self._cached(key, len(stored.run()["evaluations"])).drafted() as draft:
                     stored.fetch(draft)
         except (OSError, InputError) as error:
-            self.warnings["write"] = f"stage1_cache could not be written ({brief(error)})"
+            self.warnings["write"] = f"stage1_cache could not be written ({summarise_error(error)})"
 
     def _cached(self, key: str, epochs: int) -> RunFolder:
         assert self.address

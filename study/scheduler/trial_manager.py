@@ -10,12 +10,12 @@ from jttm.study.scheduler.history import reopened
 from jttm.study.scheduler.jobs import Job, Jobs
 from jttm.study.scheduler.stage1_cache import Stage1Cache
 from jttm.study.scheduler.trial_metrics import TrialMetrics
-from jttm.trainables.config.parameters import Params
 from jttm.trainables.data.split import Flags
 from jttm.trainables.methods.traits import method_traits
 from jttm.trainables.metrics.scores import best_epoch, mean_scores
+from jttm.trainables.parameters import Params
 from jttm.trainables.pipeline.planning import Stage2Plan, plan_stage2
-from jttm.trainables.store.records import Evaluation, Failure, IntermediateValue, Tally, Trial, trial_name
+from jttm.trainables.store.records import Evaluation, Failure, IntermediateValue, RowCounts, Trial, trial_name
 from jttm.trainables.store.store import Store
 
 # It receives a trial that changed, and the evaluations so far of its unfinished runs, by key.
@@ -108,7 +108,7 @@ class TrialManager:
         job.fraction = fraction
         job.seconds = seconds
         for trial in self.trials_of(key):
-            if not trial.get("began"):
+            if not trial.get("left_queue"):
                 self._notify(trial)
 
     def evaluated(self, key: str, evaluation: Evaluation) -> None:
@@ -264,12 +264,12 @@ class TrialManager:
         self.on_trial(trial, {job.key: job.evaluations for job in jobs})
 
     def _mark_begun(self, trial: Trial, seconds_ago: float) -> None:
-        trial["began"] = trial.get("began") or max(trial["started"], time.time() - seconds_ago)
+        trial["left_queue"] = trial.get("left_queue") or max(trial["started"], time.time() - seconds_ago)
 
-    def _tally(self, by_seed: Sequence[Flags | None]) -> Tally | None:
+    def _tally(self, by_seed: Sequence[Flags | None]) -> RowCounts | None:
         flagged = [flags for flags in by_seed if flags is not None]
         if not flagged:
             return None
         counts = [self.train.count_by_group(flags) for flags in flagged]
         groups = {name: sum(count[name] for count in counts) for name in self.train.groups}
-        return Tally(total=sum(int(flags.sum()) for flags in flagged), groups=groups)
+        return RowCounts(total=sum(int(flags.sum()) for flags in flagged), groups=groups)

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from jttm.trainables.errors import brief
+from jttm.trainables.errors import summarise_error
 from jttm.trainables.store.records import Evaluation, StudyState, Trial, trial_name
 
 # The pause between retries doubles from the first to the longest.
@@ -82,10 +82,10 @@ class BackgroundLogger:
                 self._log_until_closed(self._connect())
                 return
             except Exception as error:
-                if brief(error) != self.error:
+                if summarise_error(error) != self.error:
                     traceback.print_exc()
                 pause = FIRST_PAUSE_SECONDS if self.error is None else min(2 * pause, MAX_PAUSE_SECONDS)
-                self.error = brief(error)
+                self.error = summarise_error(error)
             if is_last_try:
                 return
             with self._condition:

@@ -7,7 +7,7 @@ from jttm.study.tracking.background_logger import BackgroundLogger, LiveEvaluati
 from jttm.study.tracking.mlflow_database import ARTIFACTS, DATABASE
 from jttm.study.tracking.mlflow_logger import MlflowLogger
 from jttm.study.tracking.optuna_logger import OPTUNA_DATABASE, OptunaLogger
-from jttm.trainables.errors import brief
+from jttm.trainables.errors import summarise_error
 from jttm.trainables.secrets import public_address, redacted, secrets_in
 from jttm.trainables.store.records import StudyState, Trial
 from jttm.trainables.store.storage.path import LocalPath
@@ -55,7 +55,7 @@ class Loggers:
         try:
             self._upload()
         except OSError as error:
-            errors.append((f"the copy of the MLflow and Optuna databases in {self._store}", brief(error)))
+            errors.append((f"the copy of the MLflow and Optuna databases in {self._store}", summarise_error(error)))
         return [f"{name} is incomplete ({error}); run the study again to fill it in" for name, error in errors]
 
     def _errors(self) -> list[tuple[str, str]]:

@@ -91,7 +91,7 @@ class MlflowLogger:
         name = trial_name(trial)
         self._trials[name] = trial
         if name not in self._children:
-            began = trial.get("began", trial["started"]) or trial["ended"]
+            began = trial.get("left_queue", trial["started"]) or trial["ended"]
             if began is None:  # it is queued, and a run's start time cannot be changed later
                 return
             tags = trial_tags(self._manifest, self._study_config, trial) | {"mlflow.parentRunId": self._parent}

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from jttm.trainables.config.study_config import digest
 from jttm.trainables.metrics.scores import accuracy, mean_scores
+from jttm.trainables.spec import digest
 from jttm.trainables.store.records import Evaluation, Scores, SplitSummary, Trial
 
 MAX_GROUP_KEY_LENGTH = 160

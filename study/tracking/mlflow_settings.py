@@ -7,8 +7,8 @@ from typing import Any
 
 from jttm.study.tracking.mlflow_metrics import group_key
 from jttm.study.tracking.mlflow_report import MAX_TAG_LENGTH
-from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.methods.traits import searched_dimensions
+from jttm.trainables.spec import StudyConfig
 from jttm.trainables.store.records import Manifest, Trial, search_strategy, trial_name
 
 STUDY_RUN = "study"  # the parent run's value of the tag jttm.run

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from jttm.trainables.models import tuned
+from jttm.trainables.runtime import Runtime
 from jttm.trainables.training import paths
-from jttm.trainables.training.runtime import Runtime
 from tests.support.models import CPU
 
 

@@ -3,9 +3,9 @@ import torch
 
 import jttm
 from benchmarks.gpu.folder import LabelledTexts, write_study_folder
-from jttm.trainables.config.study_config import ModelSpec, TrainingConfig
 from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.spec import ModelSpec, TrainingConfig
 from jttm.trainables.training import fit
 from jttm.trainables.training.callback import Callback
 from tests.support.data import generated_rows

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.packed import PackedClassifier
-from jttm.trainables.training.runtime import Runtime
+from jttm.trainables.runtime import Runtime
+from jttm.trainables.spec import TrainingConfig
 from jttm.trainables.training.trainer import Trainer
 from tests.support.models import COLUMNS, CPU, load, outputs_and_gradients, save_tiny_model, with_random_biases
 

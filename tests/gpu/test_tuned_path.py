@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 
-from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.data.batch import TOKEN_MULTIPLE, Batcher
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.methods.base import CustomLoss
@@ -15,8 +14,9 @@ from jttm.trainables.methods.group_dro import GroupDRO
 from jttm.trainables.models import tuned
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.tuned import TunedOperations
+from jttm.trainables.runtime import Runtime
+from jttm.trainables.spec import TrainingConfig
 from jttm.trainables.training import paths, prediction
-from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.step import Step
 from jttm.trainables.training.trainer import Trainer
 from tests.support.models import (

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from jttm.search_spaces.plans import parse_spaces, plan_search
 from jttm.search_spaces.searcher import Searcher
-from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.metrics.limits import Limit
+from jttm.trainables.spec import TrainingConfig
 from jttm.trainables.store.records import new_trial
 
 

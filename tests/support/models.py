@@ -5,11 +5,11 @@ import string
 import numpy as np
 import torch
 
-from jttm.trainables.config.study_config import ModelSpec
 from jttm.trainables.data.batch import Batcher
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.models.loading import load_classifier, load_tokenizer
-from jttm.trainables.training.runtime import Runtime
+from jttm.trainables.runtime import Runtime
+from jttm.trainables.spec import ModelSpec
 from tests.support.data import WORDS, generated_rows
 
 CPU = Runtime.choose("cpu", "fp32")

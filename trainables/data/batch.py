@@ -10,7 +10,7 @@ from torch import Tensor
 
 from jttm.trainables.data.split import Ints
 from jttm.trainables.data.tokens import Tokens
-from jttm.trainables.training.runtime import Runtime
+from jttm.trainables.runtime import Runtime
 
 # A batch's token count is rounded up to one of this many sizes between two powers of two.
 SIZES_PER_DOUBLING = 16

@@ -1,7 +1,8 @@
 """A split's labels and groups."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,32 +12,52 @@ Floats = NDArray[np.floating]
 Flags = NDArray[np.bool_]
 
 
+class GroupKey(NamedTuple):
+    label: str
+    values: tuple[str, ...]  # one for each attribute
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The groups of one split. They may overlap, so a row can be in several."""
+
+    keys: list[GroupKey]
+    names: list[str]  # as reports show them
+    mask: Flags  # [rows, groups]
+    min_size: int  # a smaller group is scored, but does not count for worst-group accuracy
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return np.asarray(self.mask.sum(axis=0))
+
+    @property
+    def counted(self) -> Flags:
+        """Which groups count for worst-group accuracy."""
+        return self.sizes >= self.min_size
+
+    def count_rows(self, chosen: Flags | None = None) -> dict[str, int]:
+        """Return each group's number of rows, or of those rows where the mask `chosen` is true."""
+        counts = self.sizes if chosen is None else self.mask[chosen].sum(axis=0)
+        return dict(zip(self.names, counts.tolist(), strict=True))
+
+    def rows_by_value(self) -> dict[str, Flags]:
+        """Return the rows of each combination of attribute values, whatever their label."""
+        by_value: dict[str, Flags] = {}
+        for key, members in zip(self.keys, self.mask.T, strict=True):
+            if key.values:
+                name = "/".join(key.values)
+                by_value[name] = by_value.get(name, False) | members
+        return {name: rows for name, rows in by_value.items() if rows.any()}
+
+
 @dataclass(frozen=True)
 class Split:
     """The labels and groups of the train, validation or test split. Its token ids are in a separate `Tokens`."""
 
     rows: Ints  # [rows], each row's index in the source file, from 0; dropped rows leave gaps
     labels: Ints  # [rows], class indices
-    groups: list[str]  # the name of each column of `group_mask`
-    group_mask: Flags  # [rows, groups]; a row may belong to several groups
-    min_group_size: int = 1  # a smaller group is scored, but does not count for worst-group accuracy
+    groups: Groups
     weights: Floats | None = None  # [rows], in the average; they undo the oversampling of small groups
 
     def __len__(self) -> int:
         return len(self.labels)
-
-    def count_by_group(self, chosen: Flags | None = None) -> dict[str, int]:
-        """Return each group's number of rows, counting only those where the mask `chosen` is true, if it is given."""
-        group_mask = self.group_mask if chosen is None else self.group_mask[chosen]
-        return dict(zip(self.groups, group_mask.sum(axis=0).tolist(), strict=True))
-
-    def rows_by_value(self, labels: Sequence[str]) -> dict[str, Flags]:
-        """Return the rows of each combination of attribute values, whatever their label.
-
-        It is empty if the groups are the labels. Groups are ordered by label, and then alike within each label.
-        """
-        if self.groups == list(labels):
-            return {}
-        masks = np.asarray(self.group_mask.reshape(len(self), len(labels), -1).any(axis=1))
-        names = [group.removeprefix(f"{labels[0]}/") for group in self.groups[: masks.shape[1]]]
-        return {name: rows for name, rows in zip(names, masks.T, strict=True) if rows.any()}

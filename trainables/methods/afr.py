@@ -3,11 +3,11 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import softmax
 
-from jttm.trainables.config.parameters import Float, Parameter, Params
 from jttm.trainables.data.split import Floats
 from jttm.trainables.errors import InputError
 from jttm.trainables.methods.base import BuiltInRefit, MethodContext, StudyData
 from jttm.trainables.methods.last_layer import Embedded, LastLayer, logistic_regression, stratified_folds
+from jttm.trainables.parameters import Float, Parameter, Params
 
 FOLDS = 5  # one of them is held out
 

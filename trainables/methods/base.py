@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jttm.trainables.config.parameters import Parameter, Params
-from jttm.trainables.config.study_config import ThresholdScale, digest
 from jttm.trainables.data.split import Flags, Floats, Ints, Split
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.methods.last_layer import Embedded, LastLayer
+from jttm.trainables.parameters import Parameter, Params
+from jttm.trainables.spec import ThresholdScale, digest
 
 if TYPE_CHECKING:  # the driver uses methods without importing torch
     from torch import Tensor

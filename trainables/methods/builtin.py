@@ -1,7 +1,5 @@
 """The built-in methods, by name."""
 
-from jttm.trainables.config.parameters import Rule
-from jttm.trainables.config.study_config import TRAINING_RULES, ThresholdScale
 from jttm.trainables.methods.afr import AFR
 from jttm.trainables.methods.base import Method
 from jttm.trainables.methods.dfr import DFR
@@ -12,6 +10,8 @@ from jttm.trainables.methods.jtt import JTT
 from jttm.trainables.methods.jtt_m import JTTm
 from jttm.trainables.methods.jtt_random import JTTRandom
 from jttm.trainables.methods.rwg import RWG
+from jttm.trainables.parameters import Rule
+from jttm.trainables.spec import TRAINING_RULES, ThresholdScale
 
 METHODS: dict[str, Method] = {
     method.name: method for method in (ERM(), JTT(), JTTm(), GroupRefit(), JTTRandom(), RWG(), GroupDRO(), DFR(), AFR())

@@ -4,11 +4,11 @@ import difflib
 import re
 from collections.abc import Mapping
 
-from jttm.trainables.config.parameters import Int, Number, Parameter
-from jttm.trainables.config.study_config import TRAINING_RULES
 from jttm.trainables.errors import InputError
 from jttm.trainables.methods.base import Method, has_refit
 from jttm.trainables.methods.builtin import METHODS_AND_ALIASES
+from jttm.trainables.parameters import Int, Number, Parameter
+from jttm.trainables.spec import TRAINING_RULES
 
 # Names become folder names and MLflow keys.
 METHOD_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,49}")

@@ -2,10 +2,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jttm.trainables.config.parameters import Float, Parameter, Params
 from jttm.trainables.data.split import Flags, Ints
 from jttm.trainables.methods.base import BatchedRefit
 from jttm.trainables.methods.last_layer import Embedded, LastLayer
+from jttm.trainables.parameters import Float, Parameter, Params
 
 SUBSAMPLES = 20
 

@@ -1,9 +1,9 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from jttm.trainables.config.parameters import Float, Parameter, Params
 from jttm.trainables.methods.base import LossBatch
 from jttm.trainables.methods.rwg import RWG
+from jttm.trainables.parameters import Float, Parameter, Params
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -3,10 +3,10 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import softmax
 
-from jttm.trainables.config.parameters import Float, Int, Parameter, Params
 from jttm.trainables.data.split import Flags
 from jttm.trainables.methods.base import BatchedRefit
 from jttm.trainables.methods.last_layer import Embedded, LastLayer
+from jttm.trainables.parameters import Float, Int, Parameter, Params
 
 FIRST_NAME = "jtt-m-plus"
 ROUNDS = 14

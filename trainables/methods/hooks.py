@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jttm.trainables.config.parameters import Params
 from jttm.trainables.data.split import Flags, Floats
-from jttm.trainables.errors import InputError, brief
+from jttm.trainables.errors import InputError, summarise_error
 from jttm.trainables.methods.base import (
     BatchedRefit,
     LossBatch,
@@ -23,6 +22,7 @@ from jttm.trainables.methods.base import (
     has_refit,
 )
 from jttm.trainables.methods.last_layer import Embedded, LastLayer
+from jttm.trainables.parameters import Params
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -37,7 +37,7 @@ def describe_error(error: BaseException) -> str:
     libraries = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parents[1]), "<")
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(libraries)]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return brief(error) + place
+    return summarise_error(error) + place
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -144,7 +144,7 @@ def _finite_array(values: Any, shape: tuple[int, ...], where: str, what: str, sh
     try:
         array = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError, RuntimeError, OverflowError) as error:
-        raise InputError(f"{where} must return {what} as an array of numbers: {brief(error)}") from error
+        raise InputError(f"{where} must return {what} as an array of numbers: {summarise_error(error)}") from error
     if array.shape != shape:
         raise InputError(f"{where} returned {what} of shape {array.shape}; the shape must be {shape}, {shape_meaning}")
     if not np.isfinite(array).all():

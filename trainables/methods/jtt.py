@@ -2,9 +2,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jttm.trainables.config.parameters import Float, Int, Parameter, Params
 from jttm.trainables.data.split import Flags
 from jttm.trainables.methods.base import Method, MethodContext, SampleWeights
+from jttm.trainables.parameters import Float, Int, Parameter, Params
 
 
 class JTT(Method):

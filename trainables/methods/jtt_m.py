@@ -2,13 +2,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from jttm.trainables.config.parameters import Parameter, Params
-from jttm.trainables.config.study_config import ThresholdScale
 from jttm.trainables.data.split import Flags
-from jttm.trainables.errors import some
+from jttm.trainables.errors import list_names
 from jttm.trainables.methods.base import MethodContext, StudyData
 from jttm.trainables.methods.jtt import JTT
 from jttm.trainables.methods.outliers import THRESHOLD_RULES, is_outlier
+from jttm.trainables.parameters import Parameter, Params
+from jttm.trainables.spec import ThresholdScale
 
 THRESHOLDS = {
     "quantile": Parameter(THRESHOLD_RULES["quantile"], {"low": 0.8, "high": 1.0}, default=0.95),
@@ -37,7 +37,7 @@ class JTTm(JTT):
         if small:
             yield (
                 f"{self.name} needs more training rows in a class than the model has dimensions ({width}). "
-                f"These classes are too small, so it cannot tell outliers there: {some(small)}"
+                f"These classes are too small, so it cannot tell outliers there: {list_names(small)}"
             )
 
     def _parameters_for(self, scale: ThresholdScale) -> Mapping[str, Parameter]:

@@ -1,9 +1,9 @@
 import numpy as np
 
-from jttm.trainables.config.parameters import Params
 from jttm.trainables.data.split import Flags
 from jttm.trainables.methods.base import MethodContext
 from jttm.trainables.methods.jtt_m import JTTm
+from jttm.trainables.parameters import Params
 
 
 class JTTRandom(JTTm):

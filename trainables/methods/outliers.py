@@ -5,10 +5,10 @@ import math
 import numpy as np
 from scipy.special import chdtri
 
-from jttm.trainables.config.parameters import POSITIVE, Number, Rule
-from jttm.trainables.config.study_config import ThresholdScale
 from jttm.trainables.data.split import Flags, Floats, Ints
 from jttm.trainables.data.stage1_rows import Stage1Rows
+from jttm.trainables.parameters import POSITIVE, Number, Rule
+from jttm.trainables.spec import ThresholdScale
 
 THRESHOLD_RULES: dict[ThresholdScale, Rule] = {
     "quantile": Number(0, 1),

@@ -1,8 +1,8 @@
 import numpy as np
 
-from jttm.trainables.config.parameters import Params
 from jttm.trainables.data.split import Floats
 from jttm.trainables.methods.base import Method, MethodContext
+from jttm.trainables.parameters import Params
 
 
 class RWG(Method):

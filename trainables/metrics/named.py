@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jttm.trainables.data.split import Flags, Floats, Split
-from jttm.trainables.errors import InputError, brief, unknown_name
+from jttm.trainables.errors import InputError, summarise_error, unknown_name
 from jttm.trainables.metrics.classification import classification_metrics, error_rate_gaps
 from jttm.trainables.metrics.scores import score
 
@@ -111,7 +111,9 @@ def _call(name: str, function: UserMetric, labels: Any, predicted: Any, probabil
         wants_probabilities = "probabilities" in inspect.signature(function).parameters
         value = function(labels, predicted, **({"probabilities": probabilities} if wants_probabilities else {}))
     except Exception as error:
-        raise InputError(f"the metric {name} failed: {brief(error)}. Where it is undefined, return None") from error
+        raise InputError(
+            f"the metric {name} failed: {summarise_error(error)}. Where it is undefined, return None"
+        ) from error
     if value is not None and not isinstance(value, Real):
         raise InputError(f"the metric {name} must return a number or None, not a {type(value).__name__}")
     return float(value) if value is not None and math.isfinite(value) else None

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from jttm.trainables.metrics.scores import mean_scores, mean_values
-from jttm.trainables.store.records import Tally, Trial
+from jttm.trainables.store.records import RowCounts, Trial
 
 RunsByTrial = dict[tuple[str, int], list[Trial]]  # by method and trial number
 
@@ -38,14 +38,14 @@ def pooled(trial: Trial, race_runs: Sequence[Trial]) -> Trial:
         "epochs": [epoch for part in parts for epoch in part["epochs"]],
         "by_seed": by_seed,
         "validation": mean_scores(by_seed),
-        "errors": _sum_tallies([part["errors"] for part in parts]),
-        "outliers": _sum_tallies([part["outliers"] for part in parts]),
+        "errors": _sum_row_counts([part["errors"] for part in parts]),
+        "outliers": _sum_row_counts([part["outliers"] for part in parts]),
     }
 
 
-def _sum_tallies(tallies: Sequence[Tally | None]) -> Tally | None:
+def _sum_row_counts(tallies: Sequence[RowCounts | None]) -> RowCounts | None:
     counted = [tally for tally in tallies if tally]
     if not counted:
         return None
     groups = {name: sum(tally["groups"][name] for tally in counted) for name in counted[0]["groups"]}
-    return Tally(total=sum(tally["total"] for tally in counted), groups=groups)
+    return RowCounts(total=sum(tally["total"] for tally in counted), groups=groups)

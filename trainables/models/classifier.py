@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from jttm.trainables.data.batch import Batch
 from jttm.trainables.models.tuned import TunedOperations
-from jttm.trainables.training.runtime import Runtime
+from jttm.trainables.runtime import Runtime
 
 
 class Classifier(nn.Module):

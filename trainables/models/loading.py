@@ -8,7 +8,6 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils import logging
 
-from jttm.trainables.config.study_config import ModelSpec
 from jttm.trainables.errors import InputError
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.families import find_family
@@ -16,6 +15,7 @@ from jttm.trainables.models.fine_tuned_head import adapt_last_layer
 from jttm.trainables.models.modeling_relu_head import ReluHeadClassifier
 from jttm.trainables.models.modernbert import ModernBertClassifier, has_fixed_rotations
 from jttm.trainables.models.post_norm import PostNormClassifier
+from jttm.trainables.spec import ModelSpec
 
 
 def load_tokenizer(spec: ModelSpec) -> Any:

@@ -14,7 +14,7 @@ from jttm.trainables.models import modeling_relu_head
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.loading import as_classifier, has_vocabulary, quiet_transformers
 from jttm.trainables.models.modeling_relu_head import ReluHeadClassifier
-from jttm.trainables.store.before_refit import OLD_LAYER, WEIGHTS
+from jttm.trainables.store.trade_off import OLD_LAYER, WEIGHTS
 
 _RELU_HEAD_FILE = Path(modeling_relu_head.__file__)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from jttm.trainables.errors import Diverged, InputError, Unreachable, brief, disk_trouble
+from jttm.trainables.errors import Diverged, InputError, Unreachable, disk_trouble, summarise_error
 from jttm.trainables.methods.hooks import is_out_of_memory
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.store.records import Failure
@@ -64,8 +64,8 @@ def _describe_failure(error: Exception) -> Failure:
     # CUDA and cuBLAS report their own failed allocations, such as that of a new process on a full GPU.
     if isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in CUDA_MEMORY_ERRORS):
         advice = "the GPU is out of memory; lower model.max_length, or choose a smaller model"
-        return Failure(message=f"{advice}: {brief(error)}", repeatable=False, lacked_gpu_memory=True)
+        return Failure(message=f"{advice}: {summarise_error(error)}", repeatable=False, lacked_gpu_memory=True)
     if is_out_of_memory(error):
         advice = "out of memory; lower training.batch_size, or raise resources so that fewer trials share a node"
-        return Failure(message=f"{advice}: {brief(error)}", repeatable=False)
-    return Failure(message=brief(error), repeatable=False)
+        return Failure(message=f"{advice}: {summarise_error(error)}", repeatable=False)
+    return Failure(message=summarise_error(error), repeatable=False)

@@ -7,8 +7,6 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from jttm.trainables.config.parameters import Params
-from jttm.trainables.config.study_config import ModelSpec, StudyConfig, TrainingConfig
 from jttm.trainables.data.split import Floats
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.errors import InputError
@@ -20,16 +18,18 @@ from jttm.trainables.metrics.study_metrics import validation_scorer
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.loading import load_classifier
 from jttm.trainables.models.saving import save_classifier, save_old_layer
+from jttm.trainables.parameters import Params
 from jttm.trainables.pipeline.planning import Stage2Plan, plan_stage2
 from jttm.trainables.pipeline.refitting import Fitted, run_refit
-from jttm.trainables.store.before_refit import before_refit
+from jttm.trainables.runtime import Runtime
+from jttm.trainables.spec import ModelSpec, StudyConfig, TrainingConfig
 from jttm.trainables.store.records import Evaluation, Run
 from jttm.trainables.store.store import Store
+from jttm.trainables.store.trade_off import before_refit
 from jttm.trainables.training.callback import Callback
 from jttm.trainables.training.checkpoints import Checkpoints, Tensors
 from jttm.trainables.training.fit import Fit, Validation
 from jttm.trainables.training.prediction import predict
-from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.trainer import Trainer
 
 ROOM_FOR_A_COPY = 10  # the free GPU memory, as a multiple of the weights' size, at which a copy of them stays there

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from jttm.trainables.config.parameters import Params
-from jttm.trainables.config.study_config import StudyConfig, TrainingConfig, digest
 from jttm.trainables.data.split import Split
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.errors import InputError
 from jttm.trainables.methods.base import CustomLoss, Method, MethodContext, SampleWeights, has_custom_loss, has_refit
 from jttm.trainables.methods.hooks import compute_loss, compute_sample_weights
 from jttm.trainables.methods.study_methods import study_method
+from jttm.trainables.parameters import Params
+from jttm.trainables.spec import StudyConfig, TrainingConfig, digest
 from jttm.trainables.store.store import Store
 
 

@@ -10,7 +10,6 @@ import safetensors.numpy
 import torch
 from scipy.special import softmax
 
-from jttm.trainables.config.parameters import Params
 from jttm.trainables.data.split import Flags, Floats
 from jttm.trainables.methods.base import Method, seeded_rng
 from jttm.trainables.methods.hooks import refit_on_parts
@@ -19,12 +18,13 @@ from jttm.trainables.metrics.scores import best_epoch
 from jttm.trainables.metrics.study_metrics import Scorer
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.saving import load_saved_classifier
+from jttm.trainables.parameters import Params
 from jttm.trainables.pipeline.planning import Stage2Plan
-from jttm.trainables.store.before_refit import before_refit
+from jttm.trainables.runtime import Runtime
 from jttm.trainables.store.records import Run
 from jttm.trainables.store.store import Store
+from jttm.trainables.store.trade_off import before_refit
 from jttm.trainables.training.prediction import predict
-from jttm.trainables.training.runtime import Runtime
 
 EMBEDDINGS = "embeddings.safetensors"
 

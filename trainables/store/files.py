@@ -1,6 +1,7 @@
 """Helpers for local files: atomic writes, removal, user paths and JSON."""
 
 import errno
+import hashlib
 import json
 import os
 import shutil
@@ -65,6 +66,11 @@ def remove(path: Path) -> None:
 def json_bytes(value: object) -> bytes:
     """Return `value` as the contents of a JSON file. Raise ValueError if it contains NaN or infinity."""
     return (json.dumps(value, indent=1, allow_nan=False) + "\n").encode()
+
+
+def digest(value: object) -> str:
+    """Return a hash of JSON data. Run keys are made with it, so it must never change."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
 def read_json(path: Path) -> Any:

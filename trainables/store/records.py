@@ -1,9 +1,11 @@
 """The shapes of the JSON files in a study folder."""
 
 import time
+from dataclasses import dataclass
 from typing import Any, Literal, NotRequired, TypedDict
 
-from jttm.trainables.config.parameters import Params
+from jttm.trainables.parameters import Params
+from jttm.trainables.spec import StudySpec
 
 StudyState = Literal["running", "finished", "interrupted", "failed"]
 Phase = Literal["search", "race", "confirm"]
@@ -52,7 +54,7 @@ class Run(TypedDict):
     device: str
     precision: str
     borrowed: bool  # copied from the stage-1 cache, not trained by this study
-    path: NotRequired[TrainingPath]  # plain if absent
+    path: TrainingPath
     warnings: NotRequired[list[str]]  # why the run took a slower path than it could
     encoder: NotRequired[str]  # for a refitted last layer, the key of the run that trained its encoder
 
@@ -72,7 +74,7 @@ class GpuUsage(TypedDict):
     available_bytes: int  # the most that it could have used
 
 
-class Tally(TypedDict):
+class RowCounts(TypedDict):
     """A number of training rows, in all and by group."""
 
     total: int
@@ -94,14 +96,12 @@ class Trial(TypedDict):
     checks: list[IntermediateValue]  # of the first seed
     validation: Scores | None  # the mean over the seeds; None unless the trial is complete
     test: Scores | None
-    metrics: NotRequired[
-        dict[str, dict[str, float | None]]
-    ]  # from format 3; by split and name, the mean over the seeds
-    errors: Tally | None
-    outliers: Tally | None
+    metrics: dict[str, dict[str, float | None]]  # by split and name, the mean over the seeds
+    errors: RowCounts | None
+    outliers: RowCounts | None
     failure: Failure | None
-    started: float
-    began: NotRequired[float | None]  # from format 3; when it left the queue
+    started: float  # when it was planned
+    left_queue: float | None  # when its first run reached a worker
     ended: float | None
 
 
@@ -119,11 +119,12 @@ def new_trial(phase: Phase, method: str, number: int, params: Params, seeds: lis
         checks=[],
         validation=None,
         test=None,
+        metrics={},
         errors=None,
         outliers=None,
         failure=None,
         started=time.time(),
-        began=None,
+        left_queue=None,
         ended=None,
     )
 
@@ -168,16 +169,17 @@ class SplitSummary(TypedDict):
 class SearchPlan(TypedDict):
     """One method's search."""
 
-    space: dict[str, Any]
+    space: dict[str, Any]  # for each parameter, {"low", "high", "log", "step"} or a list of choices
     first: Params
     trials: int
-    race: NotRequired[bool]  # from format 3; whether a race chooses the best trial
+    race: bool  # whether a race chooses the best trial
 
 
 class MethodTraits(TypedDict):
     """What is known about a method without its code. The Method class explains the fields."""
 
     source: str  # a built-in name, an entry point's name, or [/folder/]module:Class
+    is_built_in: bool
     version: int
     description: str  # the first paragraph of the class's docstring
     needs_stage1: bool
@@ -188,29 +190,67 @@ class MethodTraits(TypedDict):
     refits_best_epoch: bool
 
 
-class Manifest(TypedDict):
-    """The content of study.json."""
+class Example(TypedDict):
+    texts: dict[str, str]  # by column
+    label: str
 
-    format: int
-    id: str  # tells studies of one name apart on a shared MLflow or Optuna server; format 1 has none
+
+class Shortcut(TypedDict):
+    """A rule that goes with one label in the training rows."""
+
     name: str
-    settings: dict[str, Any]  # the study file, with defaults filled in and without secrets
-    recipe: dict[str, Any]  # a StudyConfig
-    methods: NotRequired[dict[str, MethodTraits]]  # from format 3; read it with method_traits()
-    seeds: list[int]  # those of the search
-    race_seeds: NotRequired[list[int]]  # from format 3; one for each round of the race
-    confirm_seeds: list[int]
-    late_changes: list[str]  # what was changed after test scores existed
-    searches: dict[str, SearchPlan]
-    shortcuts: NotRequired[list[dict[str, Any]] | None]  # from format 3; what `groups: auto` found, else None
+    label: str
+    attribute: dict[str, Any]  # what goes under a key of `groups`
+    key: str  # a name for that key
+    value: str  # the attribute's value in the rule's rows
+    rows: int
+    against: int  # the rule's rows that have another label
+    share: float  # the label's share in the rule's rows
+    share_without: float  # its share in the other rows
+    z: float
+    p_adjusted: float
+    cost: float  # the average accuracy that a bag-of-words model loses when the rule is evened out
+    doubt: str | None  # why it may be real evidence
+    used: bool  # whether `groups: auto` takes it
+    examples: list[Example]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A study's settings, and what was worked out from them and from its data. It is stored as study.json."""
+
+    id: str  # tells studies of one name apart on a shared MLflow or Optuna server
+    folder: str  # where the study folder was when the paths in `spec` were resolved
+    spec: StudySpec  # without secrets
+    guesses: dict[str, Any]  # the values in `spec` that were guessed from the data, by dotted key
+    labels: list[str]
     splits: dict[str, SplitSummary]
+    methods: dict[str, MethodTraits]  # by name
+    searches: dict[str, SearchPlan]  # by method
+    race_seeds: list[int]  # one for each round of the race
+    shortcuts: list[Shortcut] | None  # None without `groups: auto`
+    late_changes: list[str]  # what was changed after test scores existed
     warnings: list[str]
     versions: dict[str, str]
 
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return {name: split["fingerprint"] for name, split in self.splits.items()}
 
-def search_strategy(manifest: Manifest) -> str:
-    """Return `search.strategy`. Folders before format 3 lack the key."""
-    return str(manifest["settings"]["search"].get("strategy", "single"))
+    @property
+    def needs_stage1(self) -> bool:
+        return any(traits["needs_stage1"] for traits in self.methods.values())
+
+    def searched_dimensions(self) -> dict[str, Any]:
+        """Return every range or list that the study searches, by the parameter's name.
+
+        The built-in methods agree on each name. A user's method has its own defaults, so its names are METHOD.NAME.
+        """
+        return {
+            name if self.methods[method]["is_built_in"] else f"{method}.{name}": dimension
+            for method, plan in self.searches.items()
+            for name, dimension in plan["space"].items()
+        }
 
 
 def has_stopped_early(result: RaceResult, plan: SearchPlan) -> bool:

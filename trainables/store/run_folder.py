@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow as pa
 from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.store.files import json_bytes
+from jttm.trainables.store.migrations import migrate_run
 from jttm.trainables.store.parquet_files import write_table
 from jttm.trainables.store.records import Run
 from jttm.trainables.store.storage.artifact import Artifact
@@ -50,8 +50,7 @@ class RunFolder(Artifact):
 
     def run(self) -> Run:
         """Return the run's record."""
-        defaults = {"checks": [], "borrowed": False}  # study folders of format 1 lack these keys
-        return cast(Run, defaults | self.read_json(RUN))
+        return migrate_run(self.read_json(RUN))
 
     def stage1_rows(self, epoch: int) -> Stage1Rows:
         table = self.read_table(f"epoch-{epoch}.parquet")

@@ -11,17 +11,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 
-from jttm.trainables.config.study_config import StudyConfig, digest
-from jttm.trainables.data.split import Split
+from jttm.trainables.data.split import GroupKey, Groups, Split
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import Damaged, InputError
-from jttm.trainables.store.files import cache_home
+from jttm.trainables.spec import SPLITS, from_keys, to_keys
+from jttm.trainables.store import migrations
+from jttm.trainables.store.files import cache_home, digest
 from jttm.trainables.store.parquet_files import write_table
 from jttm.trainables.store.records import Activity, Manifest, Phase, RaceResult, Trial, activity
 from jttm.trainables.store.run_folder import RunFolder
@@ -29,9 +30,10 @@ from jttm.trainables.store.storage import storage_path
 from jttm.trainables.store.storage.artifact import Artifact
 from jttm.trainables.store.storage.path import LocalPath, Stamp, StoragePath
 
-FORMAT = 3
 MANIFEST = "study.json"
 SPARE_MANIFEST = "study.spare.json"
+STUDY_FILE = "study.yaml"
+NEXT_STUDY_FILE = "next-study.yaml"
 PAGE = "report.html"
 TABLES = "tables"
 LOGS = "logs"
@@ -54,7 +56,8 @@ STUDY_FOLDERS = (
     RACE_RESULTS,
     TABLES,
 )
-RESERVED_NAMES = (MANIFEST, "activity.json", BUDGET, EXTRA_TESTS, *STUDY_FOLDERS, "mlflow.db", "optuna.db", PAGE)
+RESULT_FILES = ("activity.json", BUDGET, EXTRA_TESTS, "mlflow.db", "optuna.db", PAGE, NEXT_STUDY_FILE)
+RESERVED_NAMES = (MANIFEST, *RESULT_FILES, *STUDY_FOLDERS)
 READERS = 8  # on S3, reading many small files is mostly waiting
 
 
@@ -83,7 +86,7 @@ class Store:
         """A local folder for the driver's log and the SQLite files. Unless the study is on S3, the study folder."""
         if isinstance(self.root, LocalPath):
             return self.root.path
-        return cache_home() / "jttm" / digest([str(self), self.manifest().get("id")])
+        return cache_home() / "jttm" / digest([str(self), self.manifest().id])
 
     @property
     def _cache(self) -> Path | None:
@@ -95,14 +98,13 @@ class Store:
         return any((self.root / name).exists() for name in (MANIFEST, SPARE_MANIFEST))
 
     def manifest(self) -> Manifest:
+        return from_keys(Manifest, migrations.migrate_manifest(self._stored_manifest(), str(self)))
+
+    def _stored_manifest(self) -> dict[str, Any]:
         manifest = self._read_manifest()
-        if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int) or "recipe" not in manifest:
+        if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int):
             raise InputError(f"{self} is not a study folder: it has no {MANIFEST} written by jttm")
-        if manifest["format"] > FORMAT:
-            raise InputError(
-                f"{self} has format version {manifest['format']}, and this jttm reads up to {FORMAT}; upgrade jttm"
-            )
-        return cast(Manifest, manifest)
+        return manifest
 
     def _read_manifest(self) -> Any:
         is_damaged = False
@@ -119,17 +121,38 @@ class Store:
             )
         return None
 
-    def study_config(self) -> StudyConfig:
-        return StudyConfig.from_json(self.manifest()["recipe"])
-
     def write_manifest(self, manifest: Manifest) -> None:
         """Write the manifest and a spare copy. It is the only file that cannot be rebuilt."""
         for name in (MANIFEST, SPARE_MANIFEST):
-            (self.root / name).write_json(manifest)
+            (self.root / name).write_json({"format": migrations.FORMAT} | to_keys(manifest))
+
+    def migrate(self) -> None:
+        """Bring an older folder's files to today's format. Hold the lock, and write the manifest afterwards."""
+        trial_folders = [self.root / name for name in TRIAL_FOLDERS.values()]
+        runs = [run for stage in RUN_FOLDERS for run in self.runs(stage)]
+        artifacts = [self.tokenizer(), *map(self.corpus, SPLITS), *runs]
+        migrations.migrate_files(self._stored_manifest(), trial_folders, artifacts)
+
+    def study_file(self) -> str | None:
+        """Return the text of the study file that a study of a table keeps, if there is one."""
+        try:
+            text = (self.root / STUDY_FILE).read().decode("utf-8-sig")
+        except FileNotFoundError:
+            return None
+        except UnicodeDecodeError as error:
+            raise InputError(f"{self.root / STUDY_FILE} is not in UTF-8; save it in that encoding") from error
+        return migrations.migrate_study_file(self._stored_manifest(), text)
+
+    def has_training(self) -> bool:
+        """Return whether any run has finished or has a checkpoint."""
+        return any((self.root / name).names() for name in (*RUN_FOLDERS, "checkpoints"))
+
+    def is_running(self) -> bool:
+        return (self.root / ".locks" / "run").is_locked()
 
     def activity(self) -> Activity:
         """Return the driver's last state. If that is `running` and no process holds the lock, it is `interrupted`."""
-        is_running = (self.root / ".locks" / "run").is_locked()
+        is_running = self.is_running()
         try:
             last: Activity = (self.root / "activity.json").read_json()
         except (FileNotFoundError, Damaged):
@@ -166,33 +189,35 @@ class Store:
         return Artifact(self.root / METHOD_CODE, self._cache)
 
     def write_split(self, name: str, split: Split, texts: Sequence[Sequence[str]], tokens: Tokens) -> None:
-        offsets = np.concatenate([[0], split.group_mask.sum(axis=1).cumsum()])
+        offsets = np.concatenate([[0], split.groups.mask.sum(axis=1).cumsum()])
         columns = {
             "row": split.rows,
             **{f"text_{index}": pa.array(column, pa.large_string()) for index, column in enumerate(texts)},
             "label": split.labels,
-            "groups": pa.LargeListArray.from_arrays(offsets, np.ascontiguousarray(split.group_mask.nonzero()[1])),
+            "groups": pa.LargeListArray.from_arrays(offsets, np.ascontiguousarray(split.groups.mask.nonzero()[1])),
         }
         if split.weights is not None:
             columns["weight"] = split.weights
         with self.corpus(name).drafted() as draft:
-            notes = {"groups": json.dumps(split.groups), "min_group_size": str(split.min_group_size)}
+            notes = {"groups": json.dumps(split.groups.names), "group_keys": json.dumps(split.groups.keys)}
             write_table(draft / "rows.parquet", columns, notes)
             (draft / "tokens.safetensors").write_bytes(safetensors.numpy.save(vars(tokens)))
 
     def split(self, name: str) -> Split:
         table = self.corpus(name).read_table("rows.parquet", ["row", "label", "groups", "weight"])
-        groups = json.loads(table.schema.metadata[b"groups"])
+        manifest = self.manifest()
+        notes = {key.decode(): json.loads(value) for key, value in table.schema.metadata.items()}
+        keys = [GroupKey(label, tuple(values)) for label, values in migrations.group_keys(notes, manifest.labels)]
         members = table["groups"].combine_chunks()
-        group_mask = np.zeros((len(table), len(groups)), bool)
-        group_mask[members.value_parent_indices().to_numpy(), members.flatten().to_numpy()] = True
-        min_group_size = int(table.schema.metadata.get(b"min_group_size", 1))  # format 1 has none
+        mask = np.zeros((len(table), len(keys)), bool)
+        mask[members.value_parent_indices().to_numpy(), members.flatten().to_numpy()] = True
+        groups = Groups(keys, notes["groups"], mask, manifest.spec.min_group_size)
         weights = table["weight"].to_numpy() if "weight" in table.column_names else None
-        return Split(table["row"].to_numpy(), table["label"].to_numpy(), groups, group_mask, min_group_size, weights)
+        return Split(table["row"].to_numpy(), table["label"].to_numpy(), groups, weights)
 
     def texts(self, name: str) -> Any:
         """Return an Arrow table with a column for each text."""
-        columns = [f"text_{index}" for index in range(len(self.manifest()["settings"]["data"]["text"]))]
+        columns = [f"text_{index}" for index in range(len(self.manifest().spec.data.text))]
         return self.corpus(name).read_table("rows.parquet", columns)
 
     def tokens(self, name: str) -> Tokens:
@@ -237,8 +262,11 @@ class Store:
 
     def trials(self, phase: Phase = "search") -> list[Trial]:
         """Return the trials whose files can be read. A file is read again only after it has changed."""
-        trials = [trial for trial in self._trial_files(phase).values() if trial]
-        return sorted(trials, key=lambda trial: (trial["method"], trial["number"], trial["seeds"]))
+        # An interrupted migration can leave a trial in two files.
+        trials = {
+            (each["method"], each["number"], *each["seeds"]): each for each in self._trial_files(phase).values() if each
+        }
+        return [trials[key] for key in sorted(trials)]
 
     def damaged_trials(self) -> list[StoragePath]:
         return [
@@ -258,8 +286,7 @@ class Store:
             cache.pop(name, None)
             with suppress(FileNotFoundError):  # a driver that starts removes unfinished confirmation runs
                 try:
-                    trial = cast(Trial, {"checks": []} | (folder / name).read_json())  # format 1 has no checks
-                    cache[name] = stamps[name], trial
+                    cache[name] = stamps[name], migrations.migrate_trial((folder / name).read_json())
                 except Damaged:
                     cache[name] = stamps[name], None
 
@@ -292,7 +319,7 @@ class Store:
     def extra_tests(self) -> dict[str, Any]:
         """Return the results of `data.extra_tests` by name, or none if they are missing or damaged."""
         with suppress(FileNotFoundError, Damaged):
-            return dict((self.root / EXTRA_TESTS).read_json())
+            return migrations.migrate_extra_tests((self.root / EXTRA_TESTS).read_json())
         return {}
 
     def write_extra_tests(self, results: dict[str, Any]) -> None:

@@ -7,7 +7,7 @@ from functools import cache
 
 import torch
 
-from jttm.trainables.errors import brief
+from jttm.trainables.errors import summarise_error
 
 
 class CaptureFailed(RuntimeError):
@@ -53,7 +53,7 @@ class Graphs:
                 _abandon(graph)
                 if isinstance(error, torch.OutOfMemoryError):
                     raise
-                raise CaptureFailed(brief(error)) from error
+                raise CaptureFailed(summarise_error(error)) from error
         return graph
 
 

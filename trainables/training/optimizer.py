@@ -7,12 +7,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.data.batch import Batch
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.packed import PackedClassifier
+from jttm.trainables.runtime import Runtime
+from jttm.trainables.spec import TrainingConfig
 from jttm.trainables.training.checkpoints import Tensors
-from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.word_optimizer import WordOptimizer
 
 

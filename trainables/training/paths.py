@@ -11,13 +11,13 @@ from torch.nn import functional
 from jttm.trainables.data.batch import Batcher
 from jttm.trainables.data.split import Ints
 from jttm.trainables.data.tokens import Tokens
-from jttm.trainables.errors import brief
+from jttm.trainables.errors import summarise_error
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.packed import PackedClassifier
 from jttm.trainables.models.tuned import TunedOperations
+from jttm.trainables.runtime import Runtime
 from jttm.trainables.store.records import TrainingPath
 from jttm.trainables.training.prediction import predict
-from jttm.trainables.training.runtime import Runtime
 
 # Compiling starts once a process has had this many layers times steps to train. By then it would have repaid its time.
 WORK_BEFORE_COMPILING = 200_000
@@ -84,7 +84,7 @@ def _find_fault(model: Classifier, tokens: Tokens, runtime: Runtime) -> str | No
     except torch.OutOfMemoryError:
         raise
     except Exception as error:
-        return brief(error)
+        return summarise_error(error)
     finally:
         model.train(was_training)
         model.zero_grad()

@@ -11,7 +11,7 @@ from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import Diverged
 from jttm.trainables.models.classifier import Classifier
-from jttm.trainables.training.runtime import Runtime
+from jttm.trainables.runtime import Runtime
 
 TOKENS_PER_BATCH = {"cpu": 4096, "cuda": 32_768}
 BATCHES_BETWEEN_COPIES = 64  # copying outputs to the host synchronises with the GPU, so it is done rarely

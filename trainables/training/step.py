@@ -9,15 +9,15 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.data.batch import Batcher, BatchShape
 from jttm.trainables.data.split import Ints
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.methods.base import CustomLoss, LossBatch
 from jttm.trainables.models.classifier import Classifier
+from jttm.trainables.runtime import Runtime
+from jttm.trainables.spec import TrainingConfig
 from jttm.trainables.training.graphs import CaptureFailed, Graphs
 from jttm.trainables.training.optimizer import Optimizer
-from jttm.trainables.training.runtime import Runtime
 
 # A larger batch keeps the GPU busy without a graph, and a graph needs more memory.
 MAX_TOKENS_IN_A_GRAPH = 8192

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.data.sampling import epoch_rows, shuffled_batches
 from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import Diverged
 from jttm.trainables.methods.base import CustomLoss
 from jttm.trainables.models.classifier import Classifier
+from jttm.trainables.runtime import Runtime
+from jttm.trainables.spec import TrainingConfig
 from jttm.trainables.training.checkpoints import Tensors
 from jttm.trainables.training.paths import choose_path
 from jttm.trainables.training.prediction import Predictions, predict
-from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.step import Step
 
 # Reading the loss makes the host wait for the GPU, so it is not read at every step.

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import InputError
 from jttm.trainables.models.loading import load_classifier
+from jttm.trainables.runtime import Runtime
+from jttm.trainables.spec import StudyConfig
 from jttm.trainables.training.prediction import predict
-from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.trainer import Trainer
 
 WARM_UP_STEPS = 2

@@ -10,8 +10,8 @@ from jttm.study.commands.estimate.workload import Runs, stage1_runs, stage2_runs
 from jttm.study.data.findings import sampled_texts
 from jttm.study.prepare.validation import Prepared
 from jttm.study.scheduler.slots import Slots
-from jttm.trainables.config.study_config import StudyConfig
 from jttm.trainables.data.tokens import Tokens
+from jttm.trainables.spec import StudyConfig
 from jttm.trainables.store.records import Manifest
 from jttm.trainables.training.hardware import allotted_cpus
 

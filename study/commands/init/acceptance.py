@@ -17,7 +17,7 @@ from jttm.study.config.yaml_text import MAX_BYTES, parse_yaml
 from jttm.study.data.corpus import Corpus, read_corpus
 from jttm.study.data.labels import UnknownLabels
 from jttm.study.prepare.method_checks import check_method
-from jttm.trainables.errors import InputError, some
+from jttm.trainables.errors import InputError, list_names
 from jttm.trainables.methods.loading import load_method
 
 MIN_GROUP_SIZES = (30, 10)  # in order of preference
@@ -141,4 +141,4 @@ def _usable_methods(corpus: Corpus) -> Guess:
 
 def _describe_corpus(corpus: Corpus) -> str:
     rows = ", ".join(f"{name} {len(split.rows):,}" for name, split in corpus.splits.items())
-    return f"Labels: {some([label[:40] for label in corpus.labels], 10)}. Rows: {rows}."
+    return f"Labels: {list_names([label[:40] for label in corpus.labels], 10)}. Rows: {rows}."

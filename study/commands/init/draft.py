@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jttm.analysis.report.wording import printable
-from jttm.study.commands.init.yaml_writing import format_setting, format_value
 from jttm.study.config.naming import DEFAULT_NAME, study_name
 from jttm.study.config.schema import Model
-from jttm.trainables.errors import some
+from jttm.study.config.yaml_writing import format_setting, format_value
+from jttm.trainables.errors import list_names
 
 METHODS = ("erm", "jtt", "jtt-m", "group-refit")
 GPU_TRIALS = 12
@@ -98,7 +98,7 @@ def used(guesses: Guesses) -> dict[str, Any]:
 
 def quoted(names: Sequence[str]) -> str:
     """List a user's names for a comment."""
-    return some([repr(name[:60]) for name in names])
+    return list_names([repr(name[:60]) for name in names])
 
 
 def _lines(guesses: Guesses, depth: int) -> list[str]:

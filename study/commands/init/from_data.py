@@ -11,9 +11,9 @@ from jttm.search_spaces.presets import preset_names
 from jttm.study.commands.init.acceptance import study_keys
 from jttm.study.commands.init.draft import Draft, Guess
 from jttm.study.commands.init.study_file import starter_study
-from jttm.study.commands.init.yaml_writing import with_overrides
 from jttm.study.config.loading import Overrides, load_settings, override_pairs
 from jttm.study.config.yaml_text import parse_yaml, read_yaml
+from jttm.study.config.yaml_writing import with_overrides
 from jttm.study.io.paths import named_files
 from jttm.trainables.errors import InputError
 from jttm.trainables.store.files import user_path

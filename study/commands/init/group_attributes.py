@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jttm.study.commands.init.draft import Guess, Guesses, quoted
-from jttm.study.commands.init.profile import Column, Sample
-from jttm.study.commands.init.usual_names import (
+from jttm.study.config.guess.profile import Column, Sample
+from jttm.study.config.guess.usual_names import (
     ANNOTATION_WORDS,
     ATTRIBUTE_WORDS,
     ATTRIBUTES,
@@ -16,7 +16,7 @@ from jttm.study.commands.init.usual_names import (
     IDENTITIES,
     LABEL_WORDS,
 )
-from jttm.study.data.categories import Coded, name_key
+from jttm.study.data.categories import Categorical, name_key
 from jttm.study.data.groups import MAX_GROUPS
 from jttm.study.data.texts import as_text
 from jttm.study.data.value_lists import has_real_lists, split_cell
@@ -55,7 +55,7 @@ class _Crosstab:
     has_value: list[bool]  # False for the rows that lack the attribute
 
     @classmethod
-    def of(cls, labels: Coded, attribute: Coded) -> "_Crosstab":
+    def of(cls, labels: Categorical, attribute: Categorical) -> "_Crosstab":
         is_labelled = labels.where(bool)
         labels = labels.take(is_labelled)
         attribute = attribute.take(is_labelled)
@@ -106,13 +106,13 @@ def choose_attributes(candidates: Sequence[Candidate]) -> Guesses:
     return groups
 
 
-def negation_candidate(sample: Sample, text: Sequence[str], labels: Coded, validation_rows: float) -> Candidate:
+def negation_candidate(sample: Sample, text: Sequence[str], labels: Categorical, validation_rows: float) -> Candidate:
     """Return the negation attribute, on the text column in which it is most associated with the label."""
     negations = set(WORD_LISTS["negation"])
 
     def crosstab_in(name: str) -> _Crosstab:
         row_words = (unicode_words_of(as_text(cell) or "") for cell in sample.column(name).cells)
-        return _Crosstab.of(labels, Coded.of(str(negations.isdisjoint(words)) for words in row_words))
+        return _Crosstab.of(labels, Categorical.of(str(negations.isdisjoint(words)) for words in row_words))
 
     crosstabs = {name: crosstab_in(name) for name in text}
     text_column = max(text, key=lambda name: crosstabs[name].cramers_v)
@@ -128,7 +128,7 @@ def negation_candidate(sample: Sample, text: Sequence[str], labels: Coded, valid
     return Candidate(name, Guess({"words": "negation", "in": text_column}, reason), crosstab.cramers_v, objection)
 
 
-def column_candidates(free: Sequence[Column], labels: Coded, validation_rows: float) -> Iterator[Candidate]:
+def column_candidates(free: Sequence[Column], labels: Categorical, validation_rows: float) -> Iterator[Candidate]:
     """Yield the identity columns as one attribute, and each other column with few values as an attribute."""
     identities = [column.name for column in free if column.key in IDENTITIES and column.is_share]
     if len(identities) > 1:

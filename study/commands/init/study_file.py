@@ -8,19 +8,19 @@ from typing import Any
 from jttm.study.commands.init.acceptance import accepted
 from jttm.study.commands.init.draft import Draft, Guess, Guesses
 from jttm.study.commands.init.group_attributes import choose_attributes, column_candidates, negation_candidate
-from jttm.study.commands.init.label_column import guess_label, guess_label_reading, row_labels
-from jttm.study.commands.init.profile import Sample, sample_table
-from jttm.study.commands.init.splits import (
+from jttm.study.config.guess.label_column import guess_label, guess_label_reading, row_labels
+from jttm.study.config.guess.profile import Sample, sample_table
+from jttm.study.config.guess.splits import (
     expand_split_folders,
     guess_drawn_splits,
     guess_split_column,
     guess_split_values,
 )
-from jttm.study.commands.init.text_columns import guess_text
-from jttm.study.commands.init.usual_names import USUAL_NAMES
+from jttm.study.config.guess.text_columns import guess_text
+from jttm.study.config.guess.usual_names import USUAL_NAMES
 from jttm.study.config.loading import load_settings
 from jttm.study.data.corpus import DEFAULT_SHARE
-from jttm.study.io.chunks import Request
+from jttm.study.io.chunks import ReadOptions
 from jttm.study.io.columns import Columns
 from jttm.study.io.in_memory import InMemory, Source
 from jttm.study.io.reading import read_chunks
@@ -33,7 +33,7 @@ class _Tables:
 
     paths: dict[str, str]  # by split, as the user wrote them
     in_memory: dict[str, Any]  # by split; its entry in `paths` only names it
-    request: Request
+    request: ReadOptions
 
     def sample(self, split: str) -> Sample:
         return sample_table(self._source(split), self.paths[split], self.request)
@@ -64,7 +64,7 @@ def starter_study(
 
     text_names = [text] if isinstance(text, str) else list(text or ())
     expected = [*USUAL_NAMES, *text_names, *([label] if label else [])]
-    tables = _Tables(paths, in_memory, Request(expected, encoding=encoding, column_names=None if header else ()))
+    tables = _Tables(paths, in_memory, ReadOptions(expected, encoding=encoding, column_names=None if header else ()))
     train, column_keys = _guess_columns(tables, text_names, label)
     data |= column_keys
 

@@ -8,7 +8,7 @@ import pytest
 import jttm
 from jttm.analysis.selection import Selection
 from jttm.analysis.trade_off import Point
-from jttm.study.commands.evaluate.extra_tests import score_extra_tests
+from jttm.study.results.extra_tests import score_extra_tests
 from jttm.study.tracking.mlflow_logger import MlflowLogger
 from jttm.study.tracking.sqlite import sqlite_url
 from tests.support.data import generated_rows, toy_study, write_jsonl
@@ -38,7 +38,7 @@ def store(tiny_bert, tmp_path_factory):
 @pytest.mark.parametrize("share", [0.0, 0.4])
 def test_a_point_of_the_trade_off_predicts_as_its_scores_say(store, tmp_path, monkeypatch, share):
     run = Selection.read(store).exportable()["group-refit"]
-    monkeypatch.setattr("jttm.study.commands.export.best_point", lambda *_: Point(run, share, None))
+    monkeypatch.setattr("jttm.study.results.export.best_point", lambda *_: Point(run, share, None))
     exported = jttm.export(store.folder, tmp_path / "model", max_average_drop=0.5)
     assert jttm.evaluate(tmp_path / "model", TEST_ROWS)["groups"] == exported["test"]["groups"]
     assert exported["test"]["groups"] != run.trial["test"]["groups"]

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 import jttm
 from jttm.analysis.audit import word_model
 from jttm.analysis.audit.errors import shortcut_odds
-from jttm.study.terminal.cli import main
+from jttm.study.cli import main
 from jttm.trainables.data.split import Split
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from tests.support.data import generated_rows, toy_study, write_jsonl

@@ -9,7 +9,7 @@ from transformers import AutoModelForSequenceClassification, pipeline
 
 import jttm
 from jttm.analysis.evaluation import ModelOutputs, compare_models
-from jttm.study.terminal.cli import main
+from jttm.study.cli import main
 from jttm.trainables.data.split import Split
 from tests.support.data import generated_rows, toy_study, write_jsonl
 from tests.support.pages import Page

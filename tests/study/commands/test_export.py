@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 
 import jttm
+from jttm.study.cli import main
 from jttm.study.commands import export
 from jttm.study.io import chunks, text_file
-from jttm.study.terminal.cli import main
 from tests.support.data import generated_rows, toy_study, write_jsonl
 from tests.support.exports import by_plain_transformers, read_jsonl
 from tests.support.models import save_tiny_model

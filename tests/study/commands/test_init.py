@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jttm
-from jttm.study.commands.init.yaml_writing import format_setting, format_value
 from jttm.study.config.loading import load_settings
 from jttm.study.config.naming import study_name
 from jttm.study.config.yaml_text import parse_yaml
+from jttm.study.config.yaml_writing import format_setting, format_value
 from jttm.study.data.corpus import read_corpus
 from tests.support.commands import run_jttm
 from tests.support.data import WORDS

@@ -11,8 +11,8 @@ from jttm.search_spaces.plans import parse_spaces, plan_search
 from jttm.study.config.loading import load_settings
 from jttm.study.config.training import stage_settings
 from jttm.study.data.attribute_settings import parse_attributes
-from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.methods.builtin import METHODS
+from jttm.trainables.spec import TrainingConfig
 
 MINIMAL = "data: {train: train.jsonl, validation: dev.jsonl}\n"
 

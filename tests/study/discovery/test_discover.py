@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 import jttm
 from benchmarks.discovery.finding import discover
 from benchmarks.discovery.planting import KINDS, plant
+from jttm.study.cli import main
 from jttm.study.commands.init.from_data import guessed_study, is_data
+from jttm.study.config.encoder import open_encoder
 from jttm.study.config.loading import load_settings
 from jttm.study.config.schema import Model
 from jttm.study.config.yaml_text import parse_yaml
 from jttm.study.discovery.terms import frequent_terms
-from jttm.study.prepare.encoder import open_encoder
-from jttm.study.terminal.cli import main
 from jttm.trainables.store.store import Store
 from tests.support.data import WORDS, write_jsonl, write_study
 from tests.support.pages import Page

@@ -9,7 +9,7 @@ from jttm import InputError
 from jttm.study.config.loading import load_settings
 from jttm.study.data.corpus import read_corpus
 from jttm.study.io import text_file
-from jttm.study.io.chunks import Request
+from jttm.study.io.chunks import ReadOptions
 from jttm.study.io.reading import read_chunks
 from tests.support.table_forms import delimited, json_lines, saved
 
@@ -34,7 +34,7 @@ def rows_of(texts):
 
 def read(tmp_path, content, encoding=None):
     """Return the rows, under the column names exactly as they were read, and the warnings."""
-    request = Request(["text", "label"], encoding=encoding)
+    request = ReadOptions(["text", "label"], encoding=encoding)
     chunks = read_chunks(str(saved(tmp_path / "table.txt", content)), request)
     return [row for chunk in chunks for row in chunk.records()], request.warnings
 

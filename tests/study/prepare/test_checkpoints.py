@@ -10,8 +10,8 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 
 import jttm
-from jttm.trainables.config.study_config import ModelSpec
 from jttm.trainables.models.loading import load_classifier
+from jttm.trainables.spec import ModelSpec
 from tests.support.data import WORDS, generated_rows
 from tests.support.models import with_random_biases
 

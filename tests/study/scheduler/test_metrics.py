@@ -50,7 +50,7 @@ def test_the_objective_chooses_epochs_and_trials_and_all_metrics_are_logged(toy,
     assert logged[f"test/metrics/{RATE} in negation"] == pytest.approx(by_value[0])
     assert logged["test/metrics/false_positive_gap/good"] == pytest.approx(np.ptp(by_value))
     assert logged["test/metrics/flagged"] == store.stage2(run["runs"][0]).predicted("test").mean()
-    assert run["started"] <= run["began"] < run["ended"]
+    assert run["started"] <= run["left_queue"] < run["ended"]
     module.with_suffix(".py").unlink()
     report = jttm.report(store.folder)
     assert report["metrics"]["methods"]["jtt"]["flagged"] == logged["test/metrics/flagged"]

@@ -10,7 +10,7 @@ from mlflow import MlflowClient
 from mlflow.entities import ViewType
 
 from benchmarks.stand_in import stand_in_job
-from jttm.study.commands.report import write_report
+from jttm.study.results.report import write_report
 from jttm.study.scheduler.planner import Planner
 from jttm.study.tracking import background_logger
 from jttm.study.tracking import loggers as loggers_module

@@ -6,7 +6,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from jttm.trainables.data.batch import Batcher
 from jttm.trainables.data.tokens import Tokens
-from jttm.trainables.training.runtime import Runtime
+from jttm.trainables.runtime import Runtime
 from tests.support.models import CPU, load
 
 

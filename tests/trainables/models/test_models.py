@@ -6,8 +6,8 @@ import torch
 
 from jttm.trainables.data.batch import Batcher
 from jttm.trainables.models.saving import load_saved_classifier, save_classifier
+from jttm.trainables.runtime import Runtime
 from jttm.trainables.training.prediction import predict
-from jttm.trainables.training.runtime import Runtime
 from tests.support.models import COLUMNS, CPU, load, save_tiny_model
 
 

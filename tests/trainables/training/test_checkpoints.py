@@ -8,11 +8,11 @@ import pytest
 from jttm.trainables.metrics.scores import rank_key, score
 from jttm.trainables.models.saving import load_saved_classifier
 from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.runtime import Runtime
 from jttm.trainables.store.store import Store
 from jttm.trainables.training import fit
 from jttm.trainables.training.callback import Callback
 from jttm.trainables.training.prediction import predict
-from jttm.trainables.training.runtime import Runtime
 from jttm.trainables.training.trainer import Trainer
 from tests.support.studies import prepare_folder
 

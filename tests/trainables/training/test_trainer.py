@@ -5,7 +5,7 @@ import pytest
 import torch
 from transformers import get_linear_schedule_with_warmup
 
-from jttm.trainables.config.study_config import TrainingConfig
+from jttm.trainables.spec import TrainingConfig
 from jttm.trainables.training.trainer import Trainer
 from tests.support.models import COLUMNS, CPU, load, without_dropout
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from jttm.trainables.config.study_config import TrainingConfig
 from jttm.trainables.models.classifier import Classifier
+from jttm.trainables.spec import TrainingConfig
 from jttm.trainables.training.trainer import Trainer
 from jttm.trainables.training.word_optimizer import WordOptimizer
 from tests.support.models import CPU, load, without_dropout

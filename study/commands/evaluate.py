@@ -9,14 +9,14 @@ import numpy as np
 from jttm.analysis.discovery.forming import WordVectors
 from jttm.analysis.evaluation import ModelOutputs, compare_models, evaluate_model, worst_group_mistakes
 from jttm.analysis.report.evaluated import evaluation_page
-from jttm.study.commands.evaluate.label_matching import check_label_map, table_label_of_each
-from jttm.study.commands.evaluate.table import LabelledTable, read_table, table_settings
-from jttm.study.commands.export_description import DESCRIPTION, Description, read_description
-from jttm.study.commands.table_classifier import TableClassifier
 from jttm.study.config.loading import Overrides, StudySource
+from jttm.study.data.label_matching import check_label_map, table_label_of_each
+from jttm.study.data.labelled_table import LabelledTable, read_table, table_settings
 from jttm.study.discovery.suspects import table_reliance
 from jttm.study.discovery.table import Table, unused_columns
 from jttm.study.io.in_memory import Source
+from jttm.study.results.export_description import DESCRIPTION, Description, read_description
+from jttm.study.results.table_classifier import TableClassifier
 from jttm.trainables.data.split import Split
 from jttm.trainables.errors import InputError
 from jttm.trainables.store.files import published, user_path

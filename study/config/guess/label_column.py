@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from jttm.study.commands.init.draft import Guess, Guesses, quoted, used
-from jttm.study.commands.init.profile import Column, Sample
-from jttm.study.commands.init.usual_names import (
+from jttm.study.config.guess.profile import Column, Sample
+from jttm.study.config.guess.usual_names import (
     ANNOTATION_WORDS,
     ATTRIBUTE_WORDS,
     ATTRIBUTES,
@@ -15,7 +15,7 @@ from jttm.study.commands.init.usual_names import (
     LABELS,
     OTHER_LABELS,
 )
-from jttm.study.data.categories import Coded
+from jttm.study.data.categories import Categorical
 from jttm.study.data.labels import MAX_LABELS, default_markers
 from jttm.study.data.numbers import as_number
 
@@ -101,7 +101,7 @@ def guess_label_reading(column: Column) -> Guesses:
     return {}
 
 
-def row_labels(column: Column, data: Guesses) -> Coded:
+def row_labels(column: Column, data: Guesses) -> Categorical:
     """Return each sampled row's class as the guessed keys read it, or "" if it has none."""
     settings = used(data)
     if "label_threshold" in settings:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jttm.study.commands.export_description import Description
 from jttm.study.config.loading import Overrides, StudySource, load_settings
 from jttm.study.config.schema import Settings
 from jttm.study.data.attribute_settings import parse_attributes
@@ -13,6 +12,7 @@ from jttm.study.data.categories import sort_names
 from jttm.study.data.groups import Grouping, levels_of
 from jttm.study.data.rows import RowReader, Rows
 from jttm.study.io.in_memory import Source
+from jttm.study.results.export_description import Description
 from jttm.trainables.data.split import Flags
 from jttm.trainables.errors import InputError
 

@@ -9,10 +9,10 @@ from scipy.special import log_softmax, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from jttm.trainables.config.parameters import Params
 from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.methods import dfr, group_refit
 from jttm.trainables.methods.last_layer import Embedded, LastLayer, standardisation
+from jttm.trainables.parameters import Params
 
 
 class GroupRefitBaseline(group_refit.GroupRefit):

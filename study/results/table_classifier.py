@@ -6,7 +6,7 @@ from pathlib import Path
 from jttm.study.data.findings import count_unknown
 from jttm.study.data.warnings import MIN_UNKNOWN_SHARE
 from jttm.trainables.data.split import Floats
-from jttm.trainables.errors import InputError, brief
+from jttm.trainables.errors import InputError, summarise_error
 
 DEFAULT_MAX_LENGTH = 512
 
@@ -21,13 +21,13 @@ class TableClassifier:
         import torch
 
         from jttm.trainables.models.saving import load_saved
-        from jttm.trainables.training.runtime import Runtime
+        from jttm.trainables.runtime import Runtime
 
         self._runtime = Runtime.choose("cuda" if torch.cuda.is_available() else "cpu", "fp32")
         try:
             self._model, self._tokenizer = load_saved(model, trust_remote_code)
         except Exception as error:  # transformers, tokenizers and safetensors have no common exception class
-            raise InputError(f"cannot load the model in {model}: {brief(error)}") from error
+            raise InputError(f"cannot load the model in {model}: {summarise_error(error)}") from error
         self._model.to(self._runtime.device)
         config = self._model.network.config
         self.labels = [str(config.id2label[index]) for index in range(config.num_labels)]

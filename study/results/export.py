@@ -9,14 +9,14 @@ from jttm.analysis.recommendation import against_erm
 from jttm.analysis.report.model_card import model_card
 from jttm.analysis.selection import Selection, Trained
 from jttm.analysis.trade_off import best_point
-from jttm.study.commands.export_description import DESCRIPTION, EXPORT_FORMAT, table_keys
+from jttm.study.results.export_description import DESCRIPTION, EXPORT_FORMAT, table_keys
 from jttm.trainables.errors import Damaged, InputError, unknown_name
 from jttm.trainables.metrics.scores import best_epoch, score
-from jttm.trainables.store.before_refit import mix_weights, mixed_probabilities
 from jttm.trainables.store.files import DRAFT_PREFIX, json_bytes, new_draft_path, published, remove
 from jttm.trainables.store.records import Run, Scores
 from jttm.trainables.store.run_folder import RUN
 from jttm.trainables.store.store import Store
+from jttm.trainables.store.trade_off import mix_weights, mixed_probabilities
 
 
 def export_model(

@@ -8,14 +8,14 @@ from typing import Any
 
 from jttm.analysis.evaluation import compare_models, evaluate_model
 from jttm.analysis.selection import Selection
-from jttm.study.commands.evaluate.label_matching import check_label_map, table_label_of_each
-from jttm.study.commands.evaluate.table import LabelledTable, read_table
-from jttm.study.commands.export_description import read_description, table_keys
 from jttm.study.config.loading import load_settings
 from jttm.study.config.schema import Settings
 from jttm.study.data.corpus import fingerprint
-from jttm.trainables.config.study_config import digest
+from jttm.study.data.label_matching import check_label_map, table_label_of_each
+from jttm.study.data.labelled_table import LabelledTable, read_table
+from jttm.study.results.export_description import read_description, table_keys
 from jttm.trainables.errors import InputError
+from jttm.trainables.spec import digest
 from jttm.trainables.store.store import Store
 
 
@@ -34,8 +34,8 @@ def check_extra_tests(settings: Settings, labels: Sequence[str]) -> list[str]:
 
 def score_extra_tests(store: Store) -> None:
     """Store the results on each file, unless those of the same rows and models are stored."""
-    from jttm.study.commands.evaluate.command import run_models
-    from jttm.study.commands.export import export_model
+    from jttm.study.commands.evaluate import run_models
+    from jttm.study.results.export import export_model
 
     settings = store.manifest()["settings"]
     runs = Selection.read(store).exportable()

@@ -17,14 +17,14 @@ from huggingface_hub.errors import (
 )
 
 from jttm.study.config.schema import Model
-from jttm.trainables.config.study_config import ModelSpec, digest
 from jttm.trainables.data.tokens import Tokens
-from jttm.trainables.errors import InputError, brief, some
+from jttm.trainables.errors import InputError, list_names, summarise_error
 from jttm.trainables.models.fine_tuned_head import head_order, is_classifier
 from jttm.trainables.models.loading import has_vocabulary, load_classifier, load_config, load_tokenizer
 from jttm.trainables.models.word_vectors import WordVectors
+from jttm.trainables.runtime import Runtime
+from jttm.trainables.spec import ModelSpec, digest
 from jttm.trainables.training.prediction import predict
-from jttm.trainables.training.runtime import Runtime
 
 MODEL_FILE_SUFFIXES = {".json", ".safetensors", ".bin", ".txt", ".model"}
 
@@ -73,12 +73,12 @@ def _explain_error(error: Exception, model: Model) -> str:
         )
     if isinstance(error, LocalEntryNotFoundError):
         return (
-            f"it is not a folder and not in the cache, and the hub is unreachable or in offline mode ({brief(cause)}); "
+            f"it is not a folder and not in the cache, and the hub is unreachable or in offline mode ({summarise_error(cause)}); "
             "download it on another machine, and set model.name to its folder"
         )
     if "trust_remote_code" in str(error) and not model.trust_remote_code:
         return "it needs its own code to run; if you trust that code, set model.trust_remote_code: true"
-    return brief(error)
+    return summarise_error(error)
 
 
 def _resolve_hub_commit(name: str, revision: str | None) -> str:
@@ -155,7 +155,7 @@ def _load_and_test(spec: ModelSpec, labels: list[str], text_columns: int) -> Enc
 def _head_warnings(spec: ModelSpec, labels: list[str]) -> Iterator[str]:
     config = load_config(spec)
     if spec.head == "stock" and is_classifier(config) and head_order(config, labels) is None:
-        old_labels = some([str(label)[:40] for label in config.id2label.values()])
+        old_labels = list_names([str(label)[:40] for label in config.id2label.values()])
         yield (
             f"the model was fine-tuned for other labels ({old_labels}), so its last layer is drawn anew; to keep that "
             "layer, give your labels the same names with data.label_map"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from jttm.study.commands.init.draft import Guess, quoted
-from jttm.study.commands.init.profile import Column, Sample
-from jttm.study.commands.init.usual_names import HALVES_OF_PAIRS, ID_WORDS, TEMPLATE_WORDS, TEXT_PAIRS, TEXTS
+from jttm.study.config.guess.profile import Column, Sample
+from jttm.study.config.guess.usual_names import HALVES_OF_PAIRS, ID_WORDS, TEMPLATE_WORDS, TEXT_PAIRS, TEXTS
 from jttm.study.data.texts import as_text
 
 MAX_CATEGORY_VALUES = 100

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from jttm.study.data.categories import Coded, name_key, plain_name, single_value, spelling
+from jttm.study.data.categories import Categorical, name_key, plain_name, single_value, spelling
 from jttm.study.data.numbers import as_number
 from jttm.study.data.texts import SCALARS, as_text, is_null
-from jttm.study.io.chunks import Record, Request, column_key
+from jttm.study.io.chunks import ReadOptions, Record, column_key
 from jttm.study.io.extra_fields import ExtraFields, is_unnamed
 from jttm.study.io.in_memory import Source
 from jttm.study.io.reading import read_chunks
-from jttm.trainables.errors import InputError, some
+from jttm.trainables.errors import InputError, list_names
 
 ROWS_SAMPLED = 10_000
 
@@ -47,11 +47,11 @@ class Column:
         return [text for text in texts if text and not text.isspace()]
 
     @cached_property
-    def coded(self) -> Coded:
+    def coded(self) -> Categorical:
         """Each row's value as a normalised category name, or "" if it has none or several."""
         cells = map(single_value, self.cells)
         spellings = (spelling(cell) if isinstance(cell, (str, *SCALARS)) else None for cell in cells)
-        return Coded.of(spellings).mapped(lambda value: name_key(value or ""))
+        return Categorical.of(spellings).mapped(lambda value: name_key(value or ""))
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -132,11 +132,11 @@ class Sample:
         return replace(self, columns=columns)
 
     def error(self, cause: str) -> InputError:
-        listed = some([repr(column.name[:60]) for column in self.columns], 30)
+        listed = list_names([repr(column.name[:60]) for column in self.columns], 30)
         return InputError(f"{self.source} {cause}. Its columns are {listed}")
 
 
-def sample_table(path: Source, source: str, request: Request) -> Sample:
+def sample_table(path: Source, source: str, request: ReadOptions) -> Sample:
     """Return a reservoir sample of each column. It covers the whole table, which may be sorted by label or split."""
     generator = random.Random(0)
     names: dict[str, None] = {}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jttm.study.commands.init.draft import Guess, Guesses, quoted
-from jttm.study.commands.init.profile import Sample
+from jttm.study.config.guess.profile import Sample
 from jttm.study.config.schema import SPLITS
 from jttm.study.data.categories import name_key, read_categories
 from jttm.study.data.corpus import DEFAULT_SHARE
@@ -15,7 +15,7 @@ from jttm.study.data.split_column import COLUMN_NAMES, USUAL_VALUES
 from jttm.study.io.class_folders import subfolders
 from jttm.study.io.columns import Columns
 from jttm.study.io.objects import saved_dataset
-from jttm.trainables.errors import some
+from jttm.trainables.errors import list_names
 from jttm.trainables.store.files import user_path
 
 MAX_SHARE_KEPT_TOGETHER = 0.05
@@ -49,7 +49,7 @@ def guess_split_column(sample: Sample) -> Guess | None:
         splits = set(map(_named_split, column.counts))
         has_other_values = not column.counts.keys() <= USUAL_VALUES.keys()
         if "train" in splits and len(splits - {None}) > 1 and (not has_other_values or column.has_word(COLUMN_NAMES)):
-            return Guess(column.name, f"it holds {some(sorted(column.counts))}")
+            return Guess(column.name, f"it holds {list_names(sorted(column.counts))}")
     return None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from jttm.study.data.categories import name_key
-from jttm.trainables.errors import InputError, some, unknown_name
+from jttm.trainables.errors import InputError, list_names, unknown_name
 
 ADVICE = "Map them with --label-map MODEL_LABEL=TABLE_LABEL, or drop the rows with --set 'data.label_map={LABEL: null}'"
 
@@ -41,4 +41,4 @@ def check_label_map(label_map: Mapping[str, str], model_labels: Sequence[str], t
 
 
 def _quoted(labels: Sequence[str]) -> str:
-    return some([repr(label[:60]) for label in labels], 20)
+    return list_names([repr(label[:60]) for label in labels], 20)

@@ -11,11 +11,11 @@ from typing import Any
 import ray
 from ray import tune
 
-from jttm.trainables.config.parameters import Number, check_values
 from jttm.trainables.errors import InputError
 from jttm.trainables.methods.builtin import parameter_rules
 from jttm.trainables.methods.study_methods import study_method
 from jttm.trainables.metrics.scores import accuracy, best_epoch
+from jttm.trainables.parameters import Number, check_values
 from jttm.trainables.pipeline.job import claim_device, do_job
 from jttm.trainables.pipeline.trial_log import TrialLog
 from jttm.trainables.store.node_cache import node_store

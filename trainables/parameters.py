@@ -21,15 +21,26 @@ MAX_MAGNITUDE = 1e300  # rejects NaN, infinity, and integers that no float can h
 class Number:
     """A rule that accepts numbers from `minimum` to `maximum`."""
 
-    minimum: float
+    minimum: float = -math.inf
     maximum: float = math.inf
     whole: bool = False
     includes_minimum: bool = True
+    includes_maximum: bool = True
 
     def check(self, value: object, where: str) -> Value:
         """Return the value as an int or a float. Raise InputError, naming `where`, if the rule rejects it."""
+        try:
+            return self._convert(value)
+        except ValueError as error:
+            raise InputError(f"{where} {error}, not {value!r}") from None
+
+    def __get_pydantic_core_schema__(self, annotated: Any, schema_of: Any) -> Any:
+        """Make pydantic apply the rule to a field that is annotated with it."""
+        return {"type": "function-plain", "function": {"type": "no-info", "function": self._convert}}
+
+    def _convert(self, value: object) -> Value:
         if not self._accepts(value):
-            raise InputError(f"{where} must be {self._describe()}, not {value!r}")
+            raise ValueError(f"must be {self._describe()}")
         assert isinstance(value, Real)
         return int(float(value)) if self.whole else float(value)
 
@@ -39,14 +50,16 @@ class Number:
             return False
         number = float(value)
         is_large_enough = number >= self.minimum if self.includes_minimum else number > self.minimum
-        return is_large_enough and number <= self.maximum and (number.is_integer() or not self.whole)
+        is_small_enough = number <= self.maximum if self.includes_maximum else number < self.maximum
+        return is_large_enough and is_small_enough and (number.is_integer() or not self.whole)
 
     def _describe(self) -> str:
         limits = []
         if math.isfinite(self.minimum):
             limits.append(f"of at least {self.minimum:g}" if self.includes_minimum else f"above {self.minimum:g}")
         if math.isfinite(self.maximum):
-            limits.append(f"{'and' if limits else 'of'} at most {self.maximum:g}")
+            relation = "at most" if self.includes_maximum else "less than"
+            limits.append(f"{'and' if limits else 'of'} {relation} {self.maximum:.12g}")
         return " ".join(["a whole number" if self.whole else "a number", *limits])
 
 

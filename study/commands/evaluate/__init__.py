@@ -1,1 +1,0 @@
-"""`jttm evaluate`: score a classifier on a labelled table, by group."""

@@ -1,1 +1,0 @@
-"""`jttm init`: guess a study file from a sample of the data."""

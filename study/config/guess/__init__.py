@@ -1,0 +1,1 @@
+"""Guess the keys that a study file leaves out, from a sample of the data."""

@@ -1,0 +1,1 @@
+"""What a study hands over: its report, its exported model, and its scores on other tables."""

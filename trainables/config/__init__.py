@@ -1,1 +1,0 @@
-"""Training settings, parameter rules and run keys."""
