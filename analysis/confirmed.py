@@ -18,9 +18,9 @@ from jttm.trainables.store.trade_off import mixed_probabilities
 
 def why_untested(manifest: Manifest, selection: Selection) -> str | None:
     """Return why a study has no test results to compare, or None if it has. All confirmation runs must have ended."""
-    if "test" not in manifest["splits"]:
+    if "test" not in manifest.splits:
         return "the study has no test split (data.test)"
-    if not manifest["confirm_seeds"] and not any(selection.confirmations.values()):
+    if not manifest.spec.confirm_seeds and not any(selection.confirmations.values()):
         return "confirm.seeds is 0, so no model was evaluated on the test split"
     # One method can be confirmed while another is still searching and has no best trial yet.
     searching: dict[str, list[Trial]] = {
@@ -28,7 +28,7 @@ def why_untested(manifest: Manifest, selection: Selection) -> str | None:
     }
     for confirmations in (searching | selection.confirmations).values():
         ended_seeds = {trial["seeds"][0] for trial in confirmations if trial["ended"]}
-        if not ended_seeds.issuperset(manifest["confirm_seeds"]):
+        if not ended_seeds.issuperset(manifest.spec.confirm_seeds):
             return "the best trials have not been retrained on every fresh seed yet"
     if not any(map(selection.confirmed, selection.best_trials)):
         return "no confirmation run is complete"
@@ -39,16 +39,18 @@ def study_results(store: Store, selection: Selection) -> list[Results]:
     """Return the test results of each confirmed method. Raise InputError if the study has none."""
     confirmations = _require_confirmations(store, selection)
     test = store.split("test")
-    rows = scored_rows(test, store.study_config().fingerprints["test"])
+    rows = scored_rows(test, store.manifest().fingerprints["test"])
     runs = {method: selection.final_runs(method) for method in confirmations}
     return [results_of(store, method, runs[method], "test", test.labels, rows) for method in runs]
 
 
 def scored_rows(split: Split, fingerprint: str | None = None) -> ScoredRows:
-    nonempty = np.flatnonzero(split.group_mask.any(axis=0))
-    groups = [split.groups[index] for index in nonempty]
-    group_mask = split.group_mask[:, nonempty]
-    return ScoredRows(split.rows.astype(str), groups, group_mask, fingerprint, split.min_group_size, split.weights)
+    groups = split.groups
+    nonempty = np.flatnonzero(groups.sizes)
+    names = [groups.names[index] for index in nonempty]
+    return ScoredRows(
+        split.rows.astype(str), names, groups.mask[:, nonempty], fingerprint, groups.min_size, split.weights
+    )
 
 
 def results_of(
@@ -67,8 +69,8 @@ def prediction_table(store: Store) -> Any:
     """Return an Arrow table with one line for each method, seed, test row and group of that row."""
     confirmations = _require_confirmations(store, Selection.read(store))
     test = store.split("test")
-    labels = pa.array(store.study_config().labels)
-    row_indices, group_indices = map(np.ascontiguousarray, test.group_mask.nonzero())
+    labels = pa.array(store.manifest().labels)
+    row_indices, group_indices = map(np.ascontiguousarray, test.groups.mask.nonzero())
     tables = []
     for method, trials in confirmations.items():
         for trial in trials:
@@ -77,7 +79,7 @@ def prediction_table(store: Store) -> Any:
                 "method": pa.repeat(method, len(row_indices)),
                 "seed": pa.repeat(trial["seeds"][0], len(row_indices)),
                 "row": test.rows[row_indices],
-                "group": pa.array(test.groups).take(group_indices),
+                "group": pa.array(test.groups.names).take(group_indices),
                 "label": labels.take(test.labels[row_indices]),
                 "predicted": labels.take(predicted),
                 "correct": predicted == test.labels[row_indices],

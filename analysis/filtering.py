@@ -6,6 +6,7 @@ from typing import Self
 from jttm.analysis.selection import Selection
 from jttm.trainables.data.split import Flags, Floats, Ints
 from jttm.trainables.data.stage1_rows import Stage1Rows
+from jttm.trainables.keys import stage1_key
 from jttm.trainables.methods.outliers import cutoffs
 from jttm.trainables.metrics.scores import accuracy, counted_groups
 from jttm.trainables.spec import ThresholdScale
@@ -44,12 +45,12 @@ def best_jtt_m_trials(selection: Selection) -> list[Trial]:
 
 def distances_by_seed(store: Store, trial: Trial) -> list[Distances]:
     """Return the distances for each seed of a JTT-m trial, at the trial's epoch and threshold."""
-    study_config = store.study_config()
+    manifest = store.manifest()
     labels = store.split("train").labels
     epoch = int(trial["params"]["erm_epochs"])
     threshold = float(trial["params"]["mahalanobis_threshold"])
-    by_seed = [store.stage1(study_config.stage1_key(seed), epoch).stage1_rows(epoch) for seed in trial["seeds"]]
-    return [Distances.of(rows, labels, threshold, study_config.threshold_scale) for rows in by_seed]
+    by_seed = [store.stage1(stage1_key(manifest, seed), epoch).stage1_rows(epoch) for seed in trial["seeds"]]
+    return [Distances.of(rows, labels, threshold, manifest.spec.search.threshold_scale) for rows in by_seed]
 
 
 def filter_warnings(selection: Selection) -> list[str]:

@@ -11,6 +11,7 @@ from jttm.analysis.selection import Selection
 from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.primary import verdict_after_selection
 from jttm.analysis.significance.results import HEADLINE_METRICS, Results, ScoredRows, group_metric
+from jttm.trainables.data.split import GroupKey, Groups
 from jttm.trainables.store.store import Store
 
 BASELINE = "erm"
@@ -53,14 +54,15 @@ def against_erm(store: Store, selection: Selection, method: str, share: float = 
     figures |= {metric: _change(results, metric, comparisons.get(metric)) for metric in HEADLINE_METRICS}
     figures["losers"] = _describe_losers("group", losers, results, comparisons)
     if is_tested:
-        primary = verdict_after_selection(comparisons["worst_group"], candidates=len(manifest["searches"]) - 1)
+        primary = verdict_after_selection(comparisons["worst_group"], candidates=len(manifest.searches) - 1)
         figures["test"] = {key: primary[key] for key in ("p_value", "p_adjusted", "verdict", "more")}
         figures["confirmed"] = primary["verdict"] == "better"
 
-    labels = manifest["recipe"]["labels"]
-    if split.groups != labels:
-        by_class = replace(split, groups=labels, group_mask=split.labels[:, None] == np.arange(len(labels)))
-        results = _regrouped(results, scored_rows(replace(by_class, min_group_size=1)))
+    labels = manifest.labels
+    if split.groups.names != labels:
+        keys = [GroupKey(label, ()) for label in labels]
+        classes = Groups(keys, labels, split.labels[:, None] == np.arange(len(labels)), min_size=1)
+        results = _regrouped(results, scored_rows(replace(split, groups=classes)))
         losers = _losing(results)
         comparisons = _compare(results, list(map(group_metric, losers)), is_tested)
         figures["losing_classes"] = _describe_losers("class", losers, results, comparisons)

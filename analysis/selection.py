@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from jttm.trainables.metrics.limits import Limits, depends_on_erm, limits_of, qualifies
 from jttm.trainables.metrics.pooling import complete_runs_by_trial, pooled_trials
 from jttm.trainables.metrics.scores import mean_scores, objective, rank_key
-from jttm.trainables.store.records import Manifest, RaceResult, Scores, Trial, search_strategy
+from jttm.trainables.store.records import Manifest, RaceResult, Scores, Trial
 from jttm.trainables.store.store import Store
 
 
@@ -36,7 +36,7 @@ class Selection:
     @classmethod
     def read(cls, store: Store) -> Self:
         manifest = store.manifest()
-        if search_strategy(manifest) != "race":
+        if manifest.spec.search.strategy != "race":
             return cls.of(manifest, store.trials(), store.trials("confirm"), [], {})
         return cls.of(manifest, store.trials(), store.trials("confirm"), store.trials("race"), store.race_results())
 
@@ -54,7 +54,7 @@ class Selection:
         by_seed = sorted(confirmations, key=lambda trial: trial["seeds"])
         best_trials = {}
         current = {}
-        for method in manifest["searches"]:
+        for method in manifest.searches:
             candidates = trials
             if method in races:
                 candidates = [trial for trial in trials if trial["number"] == race_winner(races[method])]
@@ -134,7 +134,7 @@ def best_trial(trials: Iterable[Trial], method: str, limits: Limits = ()) -> Tri
 
 def study_limits(manifest: Manifest, trials: Iterable[Trial]) -> Limits:
     """Return the study's limits, given trials that include ERM's."""
-    search = manifest["settings"]["search"]
+    search = manifest.spec.search
     return limits_of(search, best_trial(trials, "erm") if depends_on_erm(search) else None)
 
 

@@ -13,7 +13,7 @@ def status(store: Store) -> dict[str, Any]:
     activity = store.activity()
     selection = Selection.read(store)
     methods: dict[str, dict[str, Any]] = {}
-    for method, plan in manifest["searches"].items():
+    for method, plan in manifest.searches.items():
         states = [trial["state"] for trial in selection.trials if trial["method"] == method]
         scores = selection.best_trials[method]["validation"] if method in selection.best_trials else None
         race = selection.races.get(method)
@@ -32,9 +32,9 @@ def status(store: Store) -> dict[str, Any]:
         if name in selection.best_trials or counts["complete"] + counts["pruned"] + counts["failed"] < counts["planned"]
     ]
     ended = sum(trial["state"] != "running" for trials in selection.confirmations.values() for trial in trials)
-    planned = max(ended, len(to_confirm) * len(manifest["confirm_seeds"]))
+    planned = max(ended, len(to_confirm) * len(manifest.spec.confirm_seeds))
     return {
-        "name": manifest["name"],
+        "name": manifest.spec.name,
         "state": activity["state"],
         "error": activity["error"],
         "warnings": activity["warnings"],

@@ -27,7 +27,7 @@ class Point(NamedTuple):
 def trade_off(store: Store, selection: Selection) -> dict[str, list[dict[str, Any]]]:
     """Return the report's `trade_off`: for each method with a refit, the points from share 0 to 1."""
     split = store.split("validation")
-    labels = store.study_config().labels
+    labels = store.manifest().labels
     curves = {}
     for method, run in selection.exportable().items():
         folder = store.stage2(run.key)

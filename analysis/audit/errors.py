@@ -12,8 +12,8 @@ from jttm.analysis.filtering import Distances
 from jttm.analysis.selection import Selection
 from jttm.trainables.data.split import Floats, Ints, Split
 from jttm.trainables.errors import InputError, list_names
+from jttm.trainables.keys import stage1_key
 from jttm.trainables.methods.outliers import THRESHOLD_RULES
-from jttm.trainables.methods.traits import needs_stage1
 from jttm.trainables.parameters import Number
 from jttm.trainables.spec import ThresholdScale
 from jttm.trainables.store.records import Trial
@@ -42,21 +42,20 @@ class AuditSettings(NamedTuple):
     ) -> Self:
         """Validate the options. The defaults are the first seed, the last epoch and JTT-m's best threshold."""
         manifest = store.manifest()
-        study_config = store.study_config()
 
-        seeds = [*manifest["seeds"], *manifest.get("race_seeds", []), *manifest["confirm_seeds"]]
+        seeds = [*manifest.spec.seeds, *manifest.race_seeds, *manifest.spec.confirm_seeds]
         if seed is None:
             seed = seeds[0]
         elif Number(0, whole=True).check(seed, "--seed") not in seeds:
             raise InputError(f"--seed {seed} is not one of the study's: {list_names(list(map(str, seeds)))}")
 
-        last_epoch = study_config.stage1.epochs
+        last_epoch = manifest.spec.stage1.epochs
         epoch = last_epoch if epoch is None else int(Number(1, last_epoch, whole=True).check(epoch, "--epoch"))
 
-        scale = study_config.threshold_scale
+        scale = manifest.spec.search.threshold_scale
         if threshold is not None:
             threshold = float(THRESHOLD_RULES[scale].check(threshold, "--threshold"))
-        elif best := "jtt-m" in manifest["searches"] and _trial_with_filter(Selection.read(store)):
+        elif best := "jtt-m" in manifest.searches and _trial_with_filter(Selection.read(store)):
             threshold = float(best["params"]["mahalanobis_threshold"])
         else:
             threshold = DEFAULT_QUANTILE
@@ -89,7 +88,7 @@ def shortcut_odds(train: Split, labels: Sequence[str]) -> Floats:
     counts = np.bincount(train.labels, minlength=len(labels)) + 1
     overall = counts / (counts.sum() - counts)
     factors = np.ones(len(train))
-    for rows in train.rows_by_value(labels).values():
+    for rows in train.groups.rows_by_value().values():
         counts = np.bincount(train.labels[rows], minlength=len(labels)) + 1
         ratios = counts / (counts.sum() - counts) / overall
         factors[rows] = np.minimum(factors[rows], ratios[train.labels[rows]])
@@ -110,9 +109,9 @@ class Audit:
     def of(cls, store: Store, viewpoint: AuditSettings) -> Self:
         seed, epoch, threshold, scale = viewpoint
         labels = store.split("train").labels
-        folder = store.stage1(store.study_config().stage1_key(seed), epoch)
+        folder = store.stage1(stage1_key(store.manifest(), seed), epoch)
         if not folder.exists():
-            is_planned = needs_stage1(store.manifest())
+            is_planned = store.manifest().needs_stage1
             remedy = "`jttm run` trains it" if is_planned else "add jtt or jtt-m to `methods`, and run the study again"
             raise NothingToAudit(f"the study in {store} has no stage-1 run with seed {seed} to audit; {remedy}")
         rows = folder.stage1_rows(epoch)
@@ -121,7 +120,7 @@ class Audit:
     @cached_property
     def texts(self) -> dict[str, list[str]]:
         """The text columns of the training split, by their names in the audit's files."""
-        names = self.store.manifest()["settings"]["data"]["text"]
+        names = self.store.manifest().spec.data.text
         texts = {}
         for index, (name, column) in enumerate(zip(names, self.store.texts("train").columns, strict=True)):
             is_taken = name.strip().lower() in RESERVED_COLUMNS or name in names[:index]
@@ -139,7 +138,7 @@ class Audit:
         train = self.store.split("train")
         scores = np.ones(len(train))
         scores[errors] = score_labels(self.probability, list(self.texts.values()), self.seen.labels, errors)
-        odds = shortcut_odds(train, self.store.study_config().labels)
+        odds = shortcut_odds(train, self.store.manifest().labels)
         return np.asarray(scores / (scores + (1 - scores) * odds))
 
     def ranked(self) -> Ints:
@@ -150,7 +149,7 @@ class Audit:
     def records(self, indices: Ints) -> Iterator[dict[str, Any]]:
         """Yield a dict with the keys in `columns` for each of these training rows."""
         train = self.store.split("train")
-        labels = self.store.study_config().labels
+        labels = self.store.manifest().labels
         outliers = self.seen.outliers
         for index in indices.tolist():
             values = [
@@ -158,7 +157,7 @@ class Audit:
                 *(column[index] for column in self.texts.values()),
                 labels[train.labels[index]],
                 labels[self.predicted[index]],
-                "; ".join(train.groups[group] for group in np.flatnonzero(train.group_mask[index])),
+                "; ".join(train.groups.names[group] for group in np.flatnonzero(train.groups.mask[index])),
                 round(float(self.seen.distances[index]), 4),
                 bool(outliers[index]),
                 float(f"{self.scores[index]:.4g}"),

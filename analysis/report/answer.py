@@ -25,8 +25,9 @@ def recommend(store: Store, selection: Selection, state: StudyState) -> dict[str
     figures = against_erm(store, selection, run.trial["method"])
     others = [method for method in selection.best_trials if method != figures["method"]]
     sentences = [_choice_sentence(figures, others, state), *outcome_sentences(figures)]
-    if objective := store.study_config().objective:
-        sentences.insert(1, _objective_sentence(objective[0], final_metrics(selection, figures["split"]), figures))
+    search = store.manifest().spec.search
+    if not search.maximises_worst_group:
+        sentences.insert(1, _objective_sentence(search.objective, final_metrics(selection, figures["split"]), figures))
     return figures | {"summary": " ".join(sentences), "next_step": _next_step(figures, store.manifest(), state)}
 
 
@@ -138,9 +139,9 @@ def _next_step(figures: Json, manifest: Manifest, state: StudyState) -> str:
             ". To give up less, add --max-average-drop 0.02" if figures["average"]["difference"] < -0.02 else ""
         )
         return f"If these losses are acceptable, export it: {EXPORT}{smaller_loss}"
-    if BASELINE not in manifest["searches"]:
+    if BASELINE not in manifest.searches:
         return "Add erm to methods and run the study again, to see what is gained."
-    if "test" not in manifest["splits"]:
+    if "test" not in manifest.splits:
         return "Set data.test and run the study again, to confirm the gain."
     if test and test["verdict"] == "worse":
         return "Check that the validation and test rows are of the same kind. Until then, export with --method erm."
@@ -149,5 +150,5 @@ def _next_step(figures: Json, manifest: Manifest, state: StudyState) -> str:
         return f"Any gain is under {100 * SMALL_GAIN:.0f} points, so ordinary training will do: {EXPORT} --method erm"
     if test and test["more"] in ("rows", "both"):
         return "Label more test rows of the smallest groups, or raise min_group_size, and run a new study."
-    seeds = min(100, max(5, 2 * len(manifest["confirm_seeds"])))
+    seeds = min(100, max(5, 2 * len(manifest.spec.confirm_seeds)))
     return f"Train more seeds: run the study again with --set confirm.seeds={seeds}"

@@ -16,7 +16,7 @@ def final_metrics(selection: Selection, split: str) -> dict[str, Any]:
     """Return the report's `metrics`: the split, and each method's means over its final runs."""
     by_method = {}
     for method in selection.best_trials:
-        runs = [run.trial.get("metrics", {}).get(split) for run in selection.final_runs(method)]
+        runs = [run.trial["metrics"].get(split) for run in selection.final_runs(method)]
         if stored := [values for values in runs if values]:
             by_method[method] = mean_values(stored)
     return {"split": split, "methods": by_method}

@@ -55,7 +55,7 @@ def write_page(
     `searched` names the parameters that vary between trials. `importances` holds theirs, by method and name.
     """
     manifest = store.manifest()
-    labels = manifest["recipe"]["labels"]
+    labels = manifest.labels
     all_tables = {
         "recommendation": changes_table(report["recommendation"]),
         "comparisons": tables.comparisons_table(report),
@@ -85,7 +85,7 @@ def write_page(
         if searched:
             spaces = {
                 method: {name: dimension for name, dimension in plan["space"].items() if name in searched}
-                for method, plan in manifest["searches"].items()
+                for method, plan in manifest.searches.items()
             }
             svgs["slices"] = figures.slices(report, spaces)
         if importances:
@@ -116,7 +116,7 @@ def write_page(
     page = render(
         "page",
         report=report,
-        planned_trials=count_text(sum(plan["trials"] for plan in manifest["searches"].values()), "trial"),
+        planned_trials=count_text(sum(plan["trials"] for plan in manifest.searches.values()), "trial"),
         warning_count=count_text(len(report["warnings"]), "warning"),
         model=provenance.model_name(manifest),
         descriptions={name: method_description(method) for name, method in report["methods"].items()},

@@ -11,7 +11,8 @@ from jttm.analysis.report.formats import Table
 from jttm.analysis.report.wording import duration, gpu_hours_text
 from jttm.analysis.selection import Selection
 from jttm.trainables.errors import Damaged
-from jttm.trainables.methods.traits import method_traits, searched_dimensions
+from jttm.trainables.keys import stage1_key
+from jttm.trainables.spec import to_keys
 from jttm.trainables.store.records import Manifest, Run, Trial
 from jttm.trainables.store.run_folder import RunFolder
 from jttm.trainables.store.store import BUDGET, READERS, Store
@@ -19,7 +20,7 @@ from jttm.trainables.store.store import BUDGET, READERS, Store
 
 def model_name(manifest: Manifest) -> str:
     """Return the base model's name. For a local model, leave out the path, because reports get shared."""
-    return _without_folders(manifest["recipe"]["model"]["name"])
+    return _without_folders(manifest.spec.model.name)
 
 
 def read_runs(store: Store) -> tuple[dict[str, list[Run]], list[str]]:
@@ -52,15 +53,15 @@ def gpu_hours(store: Store) -> float:
 def compute_table(store: Store, trials: Sequence[Trial]) -> Table:
     """Tabulate the number of runs and their time, by phase, stage and device."""
     manifest = store.manifest()
-    phases = dict.fromkeys(manifest.get("race_seeds", []), "race")
-    phases |= dict.fromkeys(manifest["confirm_seeds"], "confirmation")
+    phases = dict.fromkeys(manifest.race_seeds, "race")
+    phases |= dict.fromkeys(manifest.spec.confirm_seeds, "confirmation")
     runs_by_stage, _ = read_runs(store)
     seconds = defaultdict(list)
     for stage, runs in runs_by_stage.items():
         for run in runs:
             phase = phases.get(run["seed"], "search")
             kind = "last layers" if "encoder" in run else f"stage {stage[-1]}"
-            path = "" if run.get("path", "plain") == "plain" else f", {run['path']}"
+            path = "" if run["path"] == "plain" else f", {run['path']}"
             seconds[f"{phase}, {kind}", f"{run['device']} ({run['precision']}{path})"].append(run["seconds"])
     finished = {key for trial in trials if trial["state"] == "complete" for key in trial["runs"]}
     pruned = {trial["runs"][0]: trial["checks"][-1]["seconds"] for trial in trials if trial["state"] == "pruned"}
@@ -80,12 +81,12 @@ def compute_table(store: Store, trials: Sequence[Trial]) -> Table:
 
 def method_seconds(store: Store, trials: Sequence[Trial]) -> float:
     """Return the time of all runs that these trials of one method need, including runs shared with other methods."""
-    study_config = store.study_config()
+    manifest = store.manifest()
     folders = {key: store.stage2(key) for trial in trials if trial["state"] == "complete" for key in trial["runs"]}
     seconds = {trial["runs"][0]: trial["checks"][-1]["seconds"] for trial in trials if trial["state"] == "pruned"}
-    if trials and method_traits(store.manifest(), trials[0]["method"])["needs_stage1"]:
-        keys = map(study_config.stage1_key, {seed for trial in trials for seed in trial["seeds"]})
-        folders |= {key: store.stage1(key, study_config.stage1.epochs) for key in keys}
+    if trials and manifest.methods[trials[0]["method"]]["needs_stage1"]:
+        keys = {stage1_key(manifest, seed) for trial in trials for seed in trial["seeds"]}
+        folders |= {key: store.stage1(key, manifest.spec.stage1.epochs) for key in keys}
     while folders:
         key, folder = folders.popitem()
         with suppress(Damaged):  # the report has a warning for each damaged run
@@ -110,34 +111,35 @@ def method_compute_table(store: Store, selection: Selection) -> Table:
 
 
 def data_table(manifest: Manifest) -> Table:
-    sources = manifest["settings"]["data"]
+    sources = manifest.spec.data.sources()
     rows = [
         [
             name,
-            _without_folders(sources[name] or "") or f"part of {_without_folders(sources['train'])}",
+            _without_folders(sources.get(name, "")) or f"part of {_without_folders(sources['train'])}",
             f"{split['rows']:,}",
             f"{split['dropped']:,}",
             split["fingerprint"],
         ]
-        for name, split in manifest["splits"].items()
+        for name, split in manifest.splits.items()
     ]
     return Table("Data", ["split", "source", "rows", "dropped", "fingerprint"], rows, text_columns=(0, 1, 4))
 
 
 def settings_table(manifest: Manifest) -> Table:
-    study_config = manifest["recipe"]
-    settings = manifest["settings"]
+    """Tabulate the settings that decide the results. Those that name servers or folders are left out."""
+    spec = manifest.spec
     sections = {
-        **{f"{key}.": settings[key] for key in ("data", "groups")},
-        "": {"min_group_size": study_config.get("min_group_size")},
-        "model.": settings["model"] | {"revision": study_config["model"]["revision"]},
-        "training.": study_config["training"],
-        "stage1.": study_config["stage1"],
-        "search.": settings["search"] | {"space": None, "seeds": manifest["seeds"]},
-        "search.space.": searched_dimensions(manifest),
-        "confirm.": settings["confirm"] | {"seeds": manifest["confirm_seeds"]},
-        "resources.": settings["resources"],
-        "version.": manifest["versions"],
+        "data.": to_keys(spec.data),
+        "groups.": to_keys(spec.attributes),
+        "": {"min_group_size": spec.min_group_size},
+        "model.": to_keys(spec.model) | {"revision": spec.model.commit, "commit": None},
+        "training.": to_keys(spec.training),
+        "stage1.": to_keys(spec.stage1),
+        "search.": to_keys(spec.search) | {"space": None, "seeds": spec.seeds},
+        "search.space.": manifest.searched_dimensions(),
+        "confirm.": to_keys(spec.confirm) | {"seeds": spec.confirm_seeds},
+        "resources.": to_keys(spec.resources),
+        "version.": manifest.versions,
     }
     rows = [
         [

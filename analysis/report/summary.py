@@ -15,7 +15,6 @@ from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.declared import all_pairs
 from jttm.analysis.trade_off import trade_off
 from jttm.trainables.errors import Damaged
-from jttm.trainables.methods.traits import group_label_uses, method_traits
 from jttm.trainables.store.records import Activity, Manifest, MethodTraits, Trial
 from jttm.trainables.store.store import Store
 
@@ -25,7 +24,7 @@ MAX_DAMAGE_WARNINGS = 3
 def summarise(store: Store, selection: Selection, activity: Activity) -> dict[str, Any]:
     """Return what `jttm report --json` prints."""
     manifest = store.manifest()
-    methods = list(manifest["searches"])
+    methods = list(manifest.searches)
     trials = sorted(selection.trials, key=lambda trial: methods.index(trial["method"]))
     untested = why_untested(manifest, selection)
     compared: dict[str, Any] = {"comparisons": [], "scores": {}, "t_tests": []}
@@ -33,7 +32,7 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
         if untested is None:
             results = study_results(store, selection)
             pairs = declared_pairs(manifest, [result.method for result in results])
-            compared = compare(results, pairs, manifest["settings"]["confirm"]["metrics"])
+            compared = compare(results, pairs, manifest.spec.confirm.metrics)
     except Damaged as damage:
         untested = str(damage)
     recommendation = None
@@ -43,8 +42,8 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
         recommendation = recommend(store, selection, activity["state"])
         curves = trade_off(store, selection)
         reliance = _reliance(store, selection)
-    objective = manifest["recipe"].get("objective") or ["worst_group", "maximize"]
-    declared_tests = manifest["settings"]["data"].get("extra_tests", {})
+    search = manifest.spec.search
+    declared_tests = manifest.spec.data.extra_tests
 
     runs_by_stage, damaged = read_runs(store)
     damaged += [str(Damaged(file, "it is cut off")) for file in store.damaged_trials()]
@@ -54,28 +53,28 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
         *comparison_notes(compared["comparisons"]),
     ]
     used_cpu = any(run["device"] == "cpu" for run in runs_by_stage["stage2"])
-    if used_cpu and manifest["recipe"]["training"]["precision"] == "fp16":
+    if used_cpu and manifest.spec.training.precision == "fp16":
         warnings.append("training.precision is fp16, but runs on the CPU used fp32")
     slowdowns = {warning for runs in runs_by_stage.values() for run in runs for warning in run.get("warnings", ())}
     warnings += sorted(slowdowns.difference(activity["warnings"]))
     return {
-        "name": manifest["name"],
+        "name": manifest.spec.name,
         "state": activity["state"],
         "error": activity["error"],
         "recommendation": recommendation,
-        "warnings": warnings + manifest["warnings"] + activity["warnings"],
-        "labels": manifest["recipe"]["labels"],
-        "groups": manifest["splits"]["validation"]["groups"],
+        "warnings": warnings + manifest.warnings + activity["warnings"],
+        "labels": manifest.labels,
+        "groups": manifest.splits["validation"]["groups"],
         "guessing": guessing_level(manifest),
         "work": {f"{stage}_runs": sum("encoder" not in run for run in runs) for stage, runs in runs_by_stage.items()},
         "gpu_hours": gpu_hours(store),
         "trials": [_summarise_trial(trial) for trial in trials if trial["state"] != "running"],
         "front": [{"method": trial["method"], "number": trial["number"]} for trial in front(trials)],
-        "methods": {name: _summarise_method(name, method_traits(manifest, name), selection) for name in methods},
-        "objective": dict(zip(("metric", "direction"), objective, strict=True)),
+        "methods": {name: _summarise_method(name, manifest.methods[name], selection) for name in methods},
+        "objective": {"metric": search.objective, "direction": search.direction},
         "metrics": final_metrics(selection, "validation" if untested else "test"),
         "trade_off": curves,
-        "shortcuts": manifest.get("shortcuts"),
+        "shortcuts": manifest.shortcuts,
         "reliance": reliance,
         "extra_tests": {name: result for name, result in store.extra_tests().items() if name in declared_tests},
         "untested": untested,
@@ -85,7 +84,7 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
 
 def declared_pairs(manifest: Manifest, tested: list[str]) -> list[list[str]]:
     """Return the pairs of confirm.comparisons in which both methods are `tested`. By default, return all pairs."""
-    declared = manifest["settings"]["confirm"]["comparisons"]
+    declared = manifest.spec.confirm.comparisons
     return all_pairs(tested) if declared is None else [pair for pair in declared if set(pair) <= set(tested)]
 
 
@@ -97,11 +96,9 @@ def _reliance(store: Store, selection: Selection) -> dict[str, Any] | None:
     manifest = store.manifest()
     labels = store.split("validation").labels
     columns = (column.to_pylist() for column in store.texts("validation").columns)
-    texts = dict(zip(manifest["settings"]["data"]["text"], columns, strict=True))
+    texts = dict(zip(manifest.spec.data.text, columns, strict=True))
     is_correct = store.stage2(run.key).predicted("validation") == labels
-    return find_reliance(
-        CandidateSlices.read(store.discovery()), manifest["recipe"]["labels"], labels, is_correct, texts
-    )
+    return find_reliance(CandidateSlices.read(store.discovery()), manifest.labels, labels, is_correct, texts)
 
 
 def _summarise_trial(trial: Trial) -> dict[str, Any]:
@@ -133,6 +130,12 @@ def _summarise_method(name: str, traits: MethodTraits, selection: Selection) -> 
         "test": [{"seed": trial["seeds"][0], **trial["test"]} for trial in confirmed if trial["test"]],
         "race": _summarise_race(name, selection) if best and name in selection.races else None,
     }
+
+
+def group_label_uses(traits: MethodTraits) -> dict[str, str]:
+    """Return, by split, whether its groups shape the model (`fit`) or only choose between runs (`select`)."""
+    uses = {"train": "fit"} if traits["needs_training_groups"] else {}
+    return uses | {"validation": "fit" if traits["validation_folds"] else "select"}
 
 
 def _summarise_race(method: str, selection: Selection) -> dict[str, Any]:

@@ -14,17 +14,17 @@ _REUSED_TEST_SPLIT = "the verdicts do not correct for this reuse of the test spl
 
 def guessing_level(manifest: Manifest) -> float:
     """Return the accuracy of a uniform random guess, which is the same in every group."""
-    return 1 / len(manifest["recipe"]["labels"])
+    return 1 / len(manifest.labels)
 
 
 def study_warnings(manifest: Manifest, selection: Selection) -> Iterator[str]:
     """Yield every warning about a study's results."""
-    if manifest["late_changes"]:
-        changes = "; ".join(manifest["late_changes"])
+    if manifest.late_changes:
+        changes = "; ".join(manifest.late_changes)
         yield f"the study was changed after its test scores were seen ({changes}); {_REUSED_TEST_SPLIT}"
     elif selection.has_former_best_trials:
         yield f"a method's best trial changed after test scores were seen; {_REUSED_TEST_SPLIT}"
-    if "test" not in manifest["splits"] and any(selection.confirmations.values()):
+    if "test" not in manifest.splits and any(selection.confirmations.values()):
         yield (
             "there is no test split, so the fresh seeds are scored on the validation rows that selected the best "
             "trials and epochs; the scores are optimistic, most of all for the method with the most trials; "
@@ -50,7 +50,7 @@ def _limit_warnings(manifest: Manifest, selection: Selection) -> Iterator[str]:
         broken = [limit for limit in selection.limits if not qualifies(selection.best_trials["erm"], [limit])]
         if broken:
             yield f"erm does not have {' or '.join(map(_describe_limit, broken))}, as search.constraints asks"
-    elif depends_on_erm(manifest["settings"]["search"]) and selection.best_trials:
+    elif depends_on_erm(manifest.spec.search) and selection.best_trials:
         yield "search.max_average_drop and other limits measured from erm are not applied, as erm has no complete trial"
 
 

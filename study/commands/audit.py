@@ -48,7 +48,7 @@ def audit_study(
 def _unedited_row_test(audit: Audit) -> Callable[[Record], bool]:
     """Return a test of whether a row is from an earlier `--out` of this study, with its columns and label unchanged."""
     train = audit.store.split("train")
-    names = list(map(spreadsheet_text, audit.store.study_config().labels))
+    names = list(map(spreadsheet_text, audit.store.manifest().labels))
     label_of_row = {str(row): names[label] for row, label in zip(train.rows, train.labels, strict=True)}
     columns = list(map(spreadsheet_text, audit.columns))
 
@@ -66,18 +66,14 @@ def _check_arguments(
     store: Store, out: Path | None, sample: Path | None, review: Path | None, options: dict[str, Any]
 ) -> None:
     """Raise InputError if the arguments conflict, or if an output would overwrite an input or a sheet."""
-    data = store.manifest()["settings"]["data"]
+    data = store.manifest().spec.data
     if review and (sample or any(value is not None for value in options.values())):
         raise InputError(
             "--review takes its seed, epoch and threshold from the sheet; "
             "leave out --seed, --epoch, --threshold and --sample"
         )
     if out:
-        inputs = [
-            str(source)
-            for source in (review, data.get("corrections"), data["train"], data["validation"], data["test"])
-            if source
-        ]
+        inputs = [str(source) for source in (review, data.corrections, *data.sources().values()) if source]
         check_out(out, "--out", inputs)
     if sample:
         check_out(sample, "--sample", [])

@@ -53,7 +53,7 @@ def compare_sources(
 
     if len(sources) == 1 and (manifest := sources[0].manifest):
         pairs = pairs or declared_pairs(manifest, [result.method for result in results])
-        metrics = metrics or manifest["settings"]["confirm"]["metrics"]
+        metrics = metrics or manifest.spec.confirm.metrics
     pairs = pairs or _corrected_pairs(sources, names)
     if isinstance(metrics, str):
         metrics = [metrics]
@@ -68,7 +68,7 @@ def compare_sources(
 
 def _corrected_pairs(sources: Sequence[_Source], names: Sequence[str]) -> Pairs | None:
     """If two studies differ in data.corrections, pair each method of the second with the same one of the first."""
-    sheets = [source.manifest["settings"]["data"].get("corrections") for source in sources if source.manifest]
+    sheets = [source.manifest.spec.data.corrections for source in sources if source.manifest]
     if len(sources) != 2 or len(set(sheets)) != 2:
         return None
     first, second = ([result.method for result in source.results] for source in sources)
@@ -90,7 +90,7 @@ def _read_source(source: Any, number: int) -> _Source:
     manifest = store.manifest()
     selection = Selection.read(store)
     results = study_results(store, selection)
-    warnings = [*study_warnings(manifest, selection), *manifest["warnings"]]
+    warnings = [*study_warnings(manifest, selection), *manifest.warnings]
     return _Source(path, results, warnings, manifest)
 
 
@@ -112,7 +112,7 @@ def _choose_min_group_size(sources: Sequence[_Source], requested: int | None) ->
         if not isinstance(requested, int) or requested < 1:
             raise InputError(f"min_group_size must be a whole number of at least 1, not {requested!r}")
         return requested
-    sizes: set[int] = {source.manifest["recipe"].get("min_group_size", 1) for source in sources if source.manifest}
+    sizes = {source.manifest.spec.min_group_size for source in sources if source.manifest}
     if len(sizes) > 1:
         raise InputError(f"the studies differ in min_group_size, {sorted(sizes)}; choose one with --min-group-size")
     return max(sizes, default=1)

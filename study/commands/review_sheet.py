@@ -15,7 +15,8 @@ from jttm.study.io.columns import Columns, read_columns
 from jttm.study.io.writing import row_writer
 from jttm.trainables.errors import InputError
 from jttm.trainables.methods.outliers import THRESHOLD_RULES
-from jttm.trainables.spec import ThresholdScale, digest
+from jttm.trainables.spec import ThresholdScale
+from jttm.trainables.store.files import digest
 from jttm.trainables.store.store import Store
 
 ANSWERS = dict.fromkeys(("yes", "y", "true", "1", "1.0"), True) | dict.fromkeys(("no", "n", "false", "0", "0.0"), False)
@@ -92,7 +93,7 @@ def _rebuild_audit(store: Store, sheet: Columns) -> Audit:
         )
     seed, epoch, scale, threshold = match.groups()
     # AuditSettings.of validates a threshold on the study's scale, and the sheet may use another scale.
-    has_study_scale = scale == store.study_config().threshold_scale
+    has_study_scale = scale == store.manifest().spec.search.threshold_scale
     viewpoint = AuditSettings.of(store, int(seed), int(epoch), float(threshold) if has_study_scale else None)
     viewpoint = viewpoint._replace(threshold=float(threshold), threshold_scale=cast(ThresholdScale, scale))
     return Audit.of(store, viewpoint)
@@ -103,6 +104,6 @@ def _make_stamp(audit: Audit) -> str:
     seed, epoch, threshold, scale = audit.viewpoint
     errors = np.flatnonzero(audit.seen.errors).tolist()
     outliers = np.flatnonzero(audit.seen.outliers).tolist()
-    fingerprint = audit.store.study_config().fingerprints["train"]
+    fingerprint = audit.store.manifest().fingerprints["train"]
     sample_id = digest([fingerprint, [errors, outliers]])[:8]
     return f"seed {seed}, epoch {epoch}, {scale} {threshold!r}, id {sample_id}x"

@@ -29,8 +29,8 @@ def serve(store: Store, port: int | None, on_ready: Callable[[str], None]) -> No
     If the study logs to an MLflow server, only report that server's address.
     """
     manifest = store.manifest()
-    if server := manifest["settings"].get("tracking", {}).get("mlflow"):
-        on_ready(f"This study is on the MLflow server at {server}, in the experiment {printable(manifest['name'])}")
+    if server := manifest.spec.tracking.mlflow:
+        on_ready(f"This study is on the MLflow server at {server}, in the experiment {printable(manifest.spec.name)}")
         return
     if not (store.root / DATABASE).exists():
         raise InputError(f"{store} has no mlflow.db; `jttm run` on this folder writes it")
@@ -50,7 +50,7 @@ def _serve_folder(folder: Path, manifest: Manifest, port: int | None, on_ready: 
     database = folder / DATABASE
     port = _find_free_port(port)
     try:
-        experiment = experiment_id(folder, manifest["name"])
+        experiment = experiment_id(folder, manifest.spec.name)
     except sqlite3.Error as error:
         raise InputError(f"{database} is damaged ({error}); `jttm run` writes it again") from error
     with suppress(sqlite3.Error):  # a read-only copy can still be browsed
@@ -66,7 +66,7 @@ def _serve_folder(folder: Path, manifest: Manifest, port: int | None, on_ready: 
         while server.poll() is None and not _is_listening(port):
             time.sleep(0.2)
         if server.poll() is None:
-            on_ready(_ready_message(f"http://{HOST}:{port}", experiment, bool(manifest["confirm_seeds"])))
+            on_ready(_ready_message(f"http://{HOST}:{port}", experiment, bool(manifest.spec.confirm_seeds)))
         server.wait()
         log.seek(0)
         log_lines = log.read().decode(errors="replace").strip().splitlines()

@@ -21,7 +21,7 @@ MIN_TRIALS_FOR_IMPORTANCE = 4
 
 def write_report(store: Store, activity: Activity | None = None) -> dict[str, Any]:
     """Write the report's page and tables, and return its JSON. If they cannot be written, add a warning instead."""
-    searches = store.manifest()["searches"]
+    searches = store.manifest().searches
     selection = Selection.read(store)
     activity = activity or store.activity()
     report = summarise(store, selection, activity)
