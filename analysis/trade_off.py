@@ -1,7 +1,7 @@
 """The models between ordinary training and a method that refits the last layer. Only validation rows are used."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -24,29 +24,33 @@ class Point(NamedTuple):
     validation: Scores
 
 
-def trade_off(store: Store, selection: Selection) -> dict[str, list[dict[str, Any]]]:
+class TradeOffPoint(TypedDict):
+    """The validation scores of one mix of a method's refitted last layer and its old one."""
+
+    share: float  # of the refitted layer
+    worst_group: float
+    average: float
+    false_positive_rate: dict[str, float | None]  # by class
+
+
+def trade_off(store: Store, selection: Selection) -> dict[str, list[TradeOffPoint]]:
     """Return the report's `trade_off`: for each method with a refit, the points from share 0 to 1."""
     split = store.split("validation")
     labels = store.manifest().labels
-    curves = {}
-    for method, run in selection.exportable().items():
-        folder = store.stage2(run.key)
-        if not can_mix(folder):
-            continue
-        curves[method] = curve = list[dict[str, Any]]()
-        for share in SHARES:
-            predicted = mixed_probabilities(folder, "validation", share).argmax(axis=1)
-            scores = score(split, predicted)
-            rates = false_positive_rates(labels, split, predicted)
-            curve.append(
-                {
-                    "share": share,
-                    "worst_group": scores["worst_group"],
-                    "average": scores["average"],
-                    "false_positive_rate": rates,
-                }
-            )
-    return curves
+
+    def point(run: Trained, share: float) -> TradeOffPoint:
+        predicted = mixed_probabilities(store.stage2(run.key), "validation", share).argmax(axis=1)
+        scores = score(split, predicted)
+        rates = false_positive_rates(labels, split, predicted)
+        return TradeOffPoint(
+            share=share, worst_group=scores["worst_group"], average=scores["average"], false_positive_rate=rates
+        )
+
+    return {
+        method: [point(run, share) for share in SHARES]
+        for method, run in selection.exportable().items()
+        if can_mix(store.stage2(run.key))
+    }
 
 
 def best_point(store: Store, selection: Selection, method: str | None, max_average_drop: float) -> Point:

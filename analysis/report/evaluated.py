@@ -1,9 +1,9 @@
 """Build the sentences, tables and page that show the result of `jttm evaluate`."""
 
+from jttm.analysis.evaluation import AttributeMetrics, Evaluated, SecondModel
 from jttm.analysis.report.audited import shorten
 from jttm.analysis.report.discovered import reliance_examples, reliance_table
 from jttm.analysis.report.formats import Table
-from jttm.analysis.report.tables import Json
 from jttm.analysis.report.templates import render
 from jttm.analysis.report.wording import count_text, group_title, metric_title, p_text, percent, points
 from jttm.trainables.metrics.scores import accuracy
@@ -17,7 +17,7 @@ CLASS_METRICS = {
 }
 
 
-def evaluation_sentences(result: Json) -> list[str]:
+def evaluation_sentences(result: Evaluated) -> list[str]:
     name = result["worst_group_name"]
     metrics = result["metrics"]
     rows = count_text(result["groups"][name]["total"], "row")
@@ -36,7 +36,7 @@ def evaluation_sentences(result: Json) -> list[str]:
     return sentences
 
 
-def evaluation_tables(result: Json) -> list[Table]:
+def evaluation_tables(result: Evaluated) -> list[Table]:
     """Return every table but that of the mistakes, which quotes texts."""
     metrics = result["metrics"]
     by_class = [
@@ -58,7 +58,7 @@ def evaluation_tables(result: Json) -> list[Table]:
     ]
 
 
-def mistakes_table(result: Json) -> Table:
+def mistakes_table(result: Evaluated) -> Table:
     rows = [
         [
             str(row["row"]),
@@ -72,7 +72,7 @@ def mistakes_table(result: Json) -> Table:
     return Table(title, ["row", "text", "predicted", "probability (%)"], rows, text_columns=(1, 2))
 
 
-def evaluation_page(result: Json) -> str:
+def evaluation_page(result: Evaluated) -> str:
     tables = [table for table in evaluation_tables(result) if table.rows]
     examples = reliance_examples(result["reliance"])
     sentences = evaluation_sentences(result)
@@ -86,7 +86,7 @@ def evaluation_page(result: Json) -> str:
     )
 
 
-def _groups_table(result: Json) -> Table:
+def _groups_table(result: Evaluated) -> Table:
     intervals = result["intervals"]["groups"]
     rows = [
         [
@@ -100,7 +100,7 @@ def _groups_table(result: Json) -> Table:
     return Table("Accuracy (%) of each group, lowest first", ["group", "rows", "accuracy", "95% interval"], rows)
 
 
-def _comparison_table(against: Json) -> Table:
+def _comparison_table(against: SecondModel) -> Table:
     rows = [
         [
             metric_title(each["metric"]),
@@ -115,7 +115,7 @@ def _comparison_table(against: Json) -> Table:
     return Table(title, ["metric", "difference", "95% interval", "Holm p", "verdict"], rows, text_columns=(0, 4))
 
 
-def _error_rates_table(name: str, attribute: Json) -> Table:
+def _error_rates_table(name: str, attribute: AttributeMetrics) -> Table:
     rates = ("false_positive_rate", "false_negative_rate")
     rows = []
     for label, gaps in attribute["gaps"].items():

@@ -1,95 +1,65 @@
 """Write the README.md of an exported model."""
 
-import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
 
 from jttm.analysis.report.answer import changes_table, outcome_sentences
 from jttm.analysis.report.formats import Table, as_markdown, markdown_text
-from jttm.analysis.report.provenance import model_name
-from jttm.analysis.report.wording import MISSING, count_text, method_description, params_text, percent
-from jttm.trainables.methods.traits import method_traits
-from jttm.trainables.metrics.scores import accuracy, best_epoch
-from jttm.trainables.store.records import Manifest, Run, Scores, Trial
+from jttm.analysis.report.wording import MISSING, params_text, percent
+from jttm.analysis.results import AgainstErm
+from jttm.trainables.metrics.scores import accuracy
+from jttm.trainables.parameters import Params
+from jttm.trainables.spec import StudySpec
+from jttm.trainables.store.records import Scores
 
 
-def model_card(manifest: Manifest, trial: Trial, run: Run, figures: Mapping[str, Any] | None, share: float) -> str:
-    """Return the model card of one run of `trial`, as Markdown. `figures` compares its method with ERM."""
-    model = manifest["recipe"]["model"]
-    data = manifest["settings"]["data"]
-    epoch = best_epoch(run["evaluations"])
-    scores_by_split = {"validation": epoch["validation"]}
-    if run["test"]:
-        scores_by_split["test"] = run["test"]
+@dataclass(frozen=True)
+class ModelFacts:
+    """How a model was made, as its card and its jttm.json state it."""
 
-    front_matter = ["library_name: transformers", "pipeline_tag: text-classification", "tags: [jttm]"]
-    if not model["is_folder"]:
-        front_matter.append(f"base_model: {json.dumps(model['name'])}")
-    params = f" ({params_text(trial['params'])})" if trial["params"] else ""
-    summary = (
-        f"{model_name(manifest)} (revision {model['revision']}), fine-tuned with {trial['method']}{params}; "
-        f"seed {run['seed']}, epoch {epoch['epoch']}. Its input is {' and '.join(data['text'])}, truncated to "
-        f"{count_text(model['max_length'], 'token')}. Its labels are {', '.join(manifest['recipe']['labels'])}."
+    spec: StudySpec  # only its name, model, columns and groups are read, so it need not be that of a study
+    method: str
+    method_description: str
+    is_cross_fitted: bool  # whether each validation row was scored by a last layer that was fitted without it
+    trial: int
+    params: Params
+    seed: int
+    epoch: float
+    refit_share: float | None  # of the refitted layer in the last layer; None without a refit
+    against_erm: AgainstErm | None
+    version: str  # of the jttm that trained it
+    fingerprints: Mapping[str, str]  # by split
+
+
+def model_card(facts: ModelFacts, labels: Sequence[str], scores: Mapping[str, Scores]) -> str:
+    """Return the card as Markdown. `scores` has those of the validation split, and those of any test split."""
+    environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined, finalize=_escape)
+    environment.filters |= {"percent": percent, "table": lambda table: Markup(as_markdown(table).rstrip())}
+    environment.filters["paragraph"] = lambda text: " ".join(text.splitlines()) + "\n"
+    template = environment.from_string((files(__package__) / "model_card.md.jinja").read_text(encoding="utf-8"))
+    model = facts.spec.model
+    return template.render(
+        vars(facts),
+        base_model=Path(model.name).name if model.is_folder else model.name,  # a card is shared, so it has no path
+        params=params_text(facts.params),
+        labels=labels,
+        scores=scores,
+        scores_table=_scores_table(scores),
+        changes_table=changes_table(facts.against_erm),
+        outcome_sentences=outcome_sentences,
     )
-    method = f"{trial['method']}: {method_description(method_traits(manifest, trial['method']))}"
-    if share != 1:
-        method += (
-            f" To limit the loss in average accuracy, the last layer is {share:.0%} the refitted one and "
-            f"{1 - share:.0%} the one before the refit."
-        )
-    fingerprints = ", ".join(f"{name} {split['fingerprint']}" for name, split in manifest["splits"].items())
-    sections = [
-        "\n".join(["---", *front_matter, "---"]),
-        f"# {markdown_text(manifest['name'])}",
-        f"Model: {markdown_text(summary)}",
-        f"Method {markdown_text(method)}",
-        "## Use",
-        *_usage(len(data["text"]), model, data["clean"]),
-        "## Scores",
-        as_markdown(_scores_table(scores_by_split)).rstrip(),
-        _scores_note(manifest, trial, run),
-        *_comparison_with_erm(figures),
-        f"Trained with jttm {manifest['versions']['jttm']}. Data fingerprints: {fingerprints}.",
-    ]
-    return "\n\n".join(sections) + "\n"
 
 
-def _comparison_with_erm(figures: Mapping[str, Any] | None) -> list[str]:
-    table = changes_table(figures)
-    if figures is None or not table.rows:
-        return []
-    sentences = [f"These figures are means over the runs of {figures['method']}.", *outcome_sentences(figures)]
-    return ["## Against ordinary training (erm)", markdown_text(" ".join(sentences)), as_markdown(table).rstrip()]
+def _escape(value: object) -> str:
+    return value if isinstance(value, Markup) else markdown_text(str(value))
 
 
-def _usage(text_columns: int, model: Mapping[str, Any], clean: str | None) -> list[str]:
-    """Return two paragraphs: code that loads the model, and notes on that code."""
-    example = '{"text": "the first text", "text_pair": "the second text"}' if text_columns == 2 else '"a text"'
-    trust = ", trust_remote_code=True" if model["head"] == "relu" or model.get("trust_remote_code") else ""
-    code = [
-        "```python",
-        "from transformers import pipeline",
-        "",
-        f'classify = pipeline("text-classification", model="path/to/this/folder", truncation=True{trust})',
-        f"print(classify({example}))",
-        "```",
-    ]
-    notes = ["`truncation=True` truncates long texts as in training."]
-    if model.get("trust_remote_code"):
-        notes.append("The base model has custom code, which `trust_remote_code=True` runs.")
-    if model["head"] == "relu":
-        notes.append(
-            "transformers has no class with the ReLU head of Chen, Kruengkrai and Yamagishi, so this folder includes "
-            "`modeling_relu_head.py`. Loading it needs `trust_remote_code=True`."
-        )
-    if clean:
-        notes.append(
-            "Tokens such as `-LRB-` were replaced with punctuation in the training texts. `jttm predict` does the same."
-        )
-    return ["\n".join(code), " ".join(notes)]
-
-
-def _scores_table(by_split: dict[str, Scores]) -> Table:
+def _scores_table(by_split: Mapping[str, Scores]) -> Table:
     def cell(scores: Scores, group: str) -> str:
         count = scores["groups"].get(group)
         note = ", too small to count" if group in scores.get("too_small", ()) else ""
@@ -100,18 +70,3 @@ def _scores_table(by_split: dict[str, Scores]) -> Table:
     rows.append(["worst group", *(percent(scores["worst_group"]) for scores in by_split.values())])
     rows.append(["average", *(percent(scores["average"]) for scores in by_split.values())])
     return Table("Accuracy (%) of this model:", ["group", *by_split], rows)
-
-
-def _scores_note(manifest: Manifest, trial: Trial, run: Run) -> str:
-    sentences = ["This model was selected on the validation split, so its validation scores are optimistic."]
-    if method_traits(manifest, trial["method"])["validation_folds"]:
-        sentences.append(
-            "Its last layer is fitted on all validation rows, so each of those rows was scored by a separate last "
-            "layer that was fitted on the other folds."
-        )
-    if run["test"]:
-        sentences.append("The test split was not used to select it.")
-    else:
-        sentences.append("It has not been evaluated on a test split.")
-    sentences.append(f"Random guessing scores {percent(1 / len(manifest['recipe']['labels']))}% in every group.")
-    return " ".join(sentences)

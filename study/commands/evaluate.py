@@ -1,24 +1,22 @@
-"""Run the models on the table, and collect what `jttm evaluate --json` prints."""
+"""`jttm evaluate`: score a classifier on a labelled table, and compare it with a second one."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from jttm.analysis.discovery.forming import WordVectors
-from jttm.analysis.evaluation import ModelOutputs, compare_models, evaluate_model, worst_group_mistakes
+from jttm.analysis.evaluation import Evaluated, compare_models, evaluate_model, worst_group_mistakes
 from jttm.analysis.report.evaluated import evaluation_page
-from jttm.study.config.loading import Overrides, StudySource
-from jttm.study.data.label_matching import check_label_map, table_label_of_each
-from jttm.study.data.labelled_table import LabelledTable, read_table, table_settings
+from jttm.study.config.loading import Overrides, StudySource, table_spec
+from jttm.study.data.labelled_table import read_table
+from jttm.study.data.tables import Tables
 from jttm.study.discovery.suspects import table_reliance
 from jttm.study.discovery.table import Table, unused_columns
 from jttm.study.io.in_memory import Source
 from jttm.study.results.export_description import DESCRIPTION, Description, read_description
-from jttm.study.results.table_classifier import TableClassifier
-from jttm.trainables.data.split import Split
+from jttm.study.results.table_classifier import TableClassifier, run_models
 from jttm.trainables.errors import InputError
+from jttm.trainables.metrics.scores import score
 from jttm.trainables.store.files import published, user_path
 
 PAGE_TITLE = b": jttm evaluation</title>"
@@ -32,65 +30,55 @@ def evaluate_table(
     label_map: Mapping[str, str],
     out: Path | None,
     trust_remote_code: bool,
-) -> dict[str, Any]:
+) -> Evaluated:
     """Evaluate the first of `models`, and compare it with the second if there is one."""
     if out:
         _check_out(out)
     descriptions = [_description(model, trust_remote_code) for model in models]
-    settings = table_settings(study, descriptions[0], overrides)
-    table = read_table(source, settings)
-    names, split, outputs, warnings, vectors = run_models(models, descriptions, table, label_map, trust_remote_code)
-    result = {"model": _name(models[0]), "labels": names, **evaluate_model(names, split, outputs[0], table.by_value)}
-    texts = dict(zip(table.text_columns, table.rows.texts, strict=True))
-    result["mistakes"] = worst_group_mistakes(names, split, outputs[0], result["worst_group_name"], texts)
-    data = settings.data.model_copy(update={"train": source, "dataset": None})
-    searched = Table.of(data, table.rows, unused_columns(data, [table.rows]))
-    ignore = settings.discovery.ignore
-    result["reliance"] = table_reliance(searched, names, split.labels, outputs[0].predicted, vectors, ignore)
-    result["against"] = None
-    if len(models) > 1:
-        result["against"] = {"model": _name(models[1]), **compare_models(split, *outputs)}
-    result["warnings"] = warnings
+    spec = table_spec(_trained_keys(descriptions[0]) if study is None else study, overrides)
+    tables = Tables({} if isinstance(source, str) else {str(source): source})
+    spec = replace(spec, data=replace(spec.data, train=str(source), dataset=None))
+    table = read_table(spec.data.train, spec, tables)
+    split = table.split
+    if not split.groups.counted.any():
+        raise InputError(
+            f"min_group_size is {spec.min_group_size:,}, but the largest group of {table.rows.source} has "
+            f"{split.groups.sizes.max():,} rows; add --set min_group_size=1"
+        )
+
+    classifiers = [
+        TableClassifier(_location(model), description.max_length if description else None, trust_remote_code)
+        for model, description in zip(models, descriptions, strict=True)
+    ]
+    labels, (first, *others) = run_models(classifiers, table, label_map)
+    scores = evaluate_model(labels, split, first, table.by_value)
+    texts = dict(zip(spec.data.text, table.rows.texts, strict=True))
+    searched = Table.of(spec.data, table.rows, tables, unused_columns(spec.data, [table.rows]))
+    vectors = classifiers[0].word_vectors()
+    result: Evaluated = {
+        "model": _name(models[0]),
+        "labels": labels,
+        **scores,
+        "mistakes": worst_group_mistakes(labels, split, first, scores["worst_group_name"], texts),
+        "reliance": table_reliance(searched, labels, split.labels, first.predicted, vectors, spec.discovery.ignore),
+        "against": None,
+        "warnings": [*table.warnings, *(warning for each in classifiers for warning in each.warnings())],
+    }
+    if others:
+        comparisons = compare_models(split, first, others[0])
+        result["against"] = {"model": _name(models[1]), **score(split, others[0].predicted), "comparisons": comparisons}
     if out:
         with published(out) as draft:
             draft.write_text(evaluation_page(result), encoding="utf-8")
     return result
 
 
-def run_models(
-    models: Sequence[str],
-    descriptions: Sequence[Description | None],
-    table: LabelledTable,
-    label_map: Mapping[str, str],
-    trust_remote_code: bool,
-) -> tuple[list[str], Split, list[ModelOutputs], list[str], WordVectors]:
-    """Return the class names, the table as a split, each model's outputs, warnings, and the first's word vectors."""
-    classifiers = [
-        TableClassifier(_location(model), description.max_length if description else None, trust_remote_code)
-        for model, description in zip(models, descriptions, strict=True)
-    ]
-    check_label_map(label_map, [label for classifier in classifiers for label in classifier.labels], table.labels)
-    matched = [
-        table_label_of_each(model, classifier.labels, table.labels, label_map)
-        for model, classifier in zip(models, classifiers, strict=True)
-    ]
-    names = list(dict.fromkeys([*table.labels, *(name for of_model in matched for name in of_model)]))
-    outputs = [
-        _run(classifier, of_model, names, table) for classifier, of_model in zip(classifiers, matched, strict=True)
-    ]
-
-    coded = table.rows.parts[0]
-    labels = np.array(list(map(names.index, coded.values)))[coded.codes]
-    split = Split(table.rows.rows, labels, table.grouping.names, table.grouping.group_mask(), table.min_group_size)
-    warnings = [*table.warnings, *(warning for each in classifiers for warning in each.warnings())]
-    return names, split, outputs, warnings, classifiers[0].word_vectors()
-
-
-def _run(classifier: TableClassifier, matched: list[str], names: list[str], table: LabelledTable) -> ModelOutputs:
-    """Predict as the model does. Labels that map to one name then add up their probabilities."""
-    probabilities = classifier.probabilities(table.rows.texts)
-    index_of_name = np.array(list(map(names.index, matched)))
-    return ModelOutputs(index_of_name[probabilities.argmax(axis=1)], probabilities @ np.eye(len(names))[index_of_name])
+def _trained_keys(description: Description | None) -> dict[str, Any]:
+    """Return the study-file keys of the columns and groups that an exported model was trained with."""
+    if description is None:
+        return {}
+    columns = {"text": description.text, "clean": description.clean}
+    return description.table | {"data": description.table.get("data", {}) | columns}
 
 
 def _location(model: str) -> Path | str:
@@ -106,12 +94,8 @@ def _name(model: str) -> str:
 
 def _description(model: str, trust_remote_code: bool) -> Description | None:
     folder = _location(model)
-    if not isinstance(folder, Path) or not (folder / DESCRIPTION).exists():
-        return None
-    description = read_description(folder)
-    if description.trust_remote_code and not trust_remote_code:
-        raise InputError(f"the model in {folder} needs its own code to run; if you trust it, add --trust-remote-code")
-    return description
+    is_exported = isinstance(folder, Path) and (folder / DESCRIPTION).exists()
+    return read_description(Path(folder), trust_remote_code) if is_exported else None
 
 
 def _check_out(out: Path) -> None:

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from jttm.analysis.report.wording import printable
-from jttm.study.config.loading import load_settings
+from jttm.study.config.loading import table_spec
 from jttm.study.data.texts import cleaned, is_null, texts
 from jttm.study.io.chunks import ReadOptions, Record
 from jttm.study.io.columns import Columns, check_required
@@ -44,17 +44,15 @@ def predict_table(
     The table is read twice, so that a bad row raises InputError before any output is written. With `collected`, the
     rows are appended to it in place of being written.
     """
-    description = read_description(folder)
-    if description.trust_remote_code and not trust_remote_code:
-        raise InputError(f"the model in {folder} needs its own code to run; if you trust it, add --trust-remote-code")
+    description = read_description(folder, trust_remote_code)
     if out:
         check_out(out, "--out", [source] if isinstance(source, str) else [])
-    request = _make_request(description, columns, encoding)
-    scan = _scan_table(source, request, description.clean)
+    options = _read_options(description, columns, encoding)
+    scan = _scan_table(source, options, description.clean)
     if out and not overwrite:
         check_replaceable(out, [PREDICTION, PROBABILITY], lambda row: list(row)[-2:] == [PREDICTION, PROBABILITY])
     if progress:
-        _print_warnings([*request.warnings, *scan.warnings()])
+        _print_warnings([*options.warnings, *scan.warnings()])
 
     classifier = TableClassifier(folder, description.max_length, trust_remote_code)
     class_columns = [CLASS_PREFIX + label for label in classifier.labels] if probabilities else []
@@ -63,7 +61,7 @@ def predict_table(
     names = [*scan.column_names, *class_columns, PREDICTION, PROBABILITY]
     writer = row_writer(out, names) if collected is None else nullcontext(collected.append)
     with writer as write, _show_progress(scan.rows, progress) as advance:
-        for rows, _, text_columns in _read_texts(source, request, description.clean):
+        for rows, _, text_columns in _read_texts(source, options, description.clean):
             for row, values in zip(rows, classifier.probabilities(text_columns), strict=True):
                 by_class = {name: round(float(value), 6) for name, value in zip(class_columns, values, strict=False)}
                 best = values.argmax()
@@ -76,10 +74,10 @@ def predict_table(
     return scan.rows
 
 
-def _make_request(description: Description, columns: Sequence[str] | None, encoding: str | None) -> ReadOptions:
+def _read_options(description: Description, columns: Sequence[str] | None, encoding: str | None) -> ReadOptions:
     """Return the options for reading the table. They are validated as the study-file keys of the same names are."""
     names = columns if columns is None or isinstance(columns, str) else list(columns)
-    data = load_settings({"data": {"train": "unused", "columns": names, "encoding": encoding}}).data
+    data = table_spec({"data": {"columns": names, "encoding": encoding}}, ()).data
     return ReadOptions(
         description.text,
         encoding=data.encoding,
@@ -111,10 +109,10 @@ class _Scan:
             )
 
 
-def _scan_table(source: Source, request: ReadOptions, clean: str | None) -> _Scan:
+def _scan_table(source: Source, options: ReadOptions, clean: str | None) -> _Scan:
     """Validate every row and the column names."""
     scan = _Scan()
-    for rows, columns, text_columns in _read_texts(source, request, clean):
+    for rows, columns, text_columns in _read_texts(source, options, clean):
         scan.rows += len(rows)
         scan.column_names |= dict.fromkeys(name for row in rows for name in row)
         empty = [row for row, cells in enumerate(zip(*text_columns, strict=True)) if not all(map(str.strip, cells))]
@@ -128,12 +126,12 @@ def _scan_table(source: Source, request: ReadOptions, clean: str | None) -> _Sca
 
 
 def _read_texts(
-    source: Source, request: ReadOptions, clean: str | None
+    source: Source, options: ReadOptions, clean: str | None
 ) -> Iterator[tuple[list[Record], Columns, list[list[str]]]]:
     """Yield each chunk's rows, its text columns as read, and its cleaned texts by column. A null text is empty."""
-    required = dict.fromkeys(request.expected, "the model reads it")
+    required = dict.fromkeys(options.expected, "the model reads it")
     names_by_file: dict[str, dict[str, None]] = {}
-    for chunk in read_chunks(source, request):
+    for chunk in read_chunks(source, options):
         names_by_file.setdefault(chunk.source, {}).update(dict.fromkeys(chunk.names))
         # A chunk of JSON rows may lack a key that other chunks have.
         columns = Columns.of(chunk.source, [chunk], required if chunk.objects is None else {}, required)
@@ -141,7 +139,7 @@ def _read_texts(
         for name in required:
             cells = columns.values.get(name, [None] * len(columns))
             columns.values[name] = ["" if is_null(cell) else cell for cell in cells]
-        yield chunk.records(), columns, [cleaned(texts(columns, name, all_rows), clean) for name in request.expected]
+        yield chunk.records(), columns, [cleaned(texts(columns, name, all_rows), clean) for name in options.expected]
     for file, names in names_by_file.items():
         check_required(required, names, file)
 

@@ -1,81 +1,117 @@
-"""`jttm export`: write a study's best model as a transformers folder."""
+"""Write a model as a transformers folder with its card, and do so for a study's best model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from jttm.analysis.recommendation import against_erm
-from jttm.analysis.report.model_card import model_card
+from jttm.analysis.report.model_card import ModelFacts, model_card
+from jttm.analysis.report.wording import method_description
 from jttm.analysis.selection import Selection, Trained
 from jttm.analysis.trade_off import best_point
-from jttm.study.results.export_description import DESCRIPTION, EXPORT_FORMAT, table_keys
+from jttm.study.results.export_description import DESCRIPTION, EXPORT_FORMAT, Exported
 from jttm.trainables.errors import Damaged, InputError, unknown_name
 from jttm.trainables.metrics.scores import best_epoch, score
+from jttm.trainables.spec import to_keys
 from jttm.trainables.store.files import DRAFT_PREFIX, json_bytes, new_draft_path, published, remove
-from jttm.trainables.store.records import Run, Scores
+from jttm.trainables.store.records import Scores
 from jttm.trainables.store.run_folder import RUN
 from jttm.trainables.store.store import Store
-from jttm.trainables.store.trade_off import mix_weights, mixed_probabilities
+from jttm.trainables.store.trade_off import mix_last_layers, mixed_probabilities
+
+# A function that writes files to the folder it is given, such as `save_pretrained` or one that copies stored files.
+Save = Callable[[Path], object]
+LABEL_KEYS = ("label", "label_map", "label_threshold", "unlabelled")
 
 
-def export_model(
-    store: Store, target: Path, method: str | None, max_average_drop: float | None = None
-) -> dict[str, Any]:
-    """Export the best run of `method`, or the recommended one, to `target`. Return the contents of its jttm.json."""
+def write_export(
+    target: Path,
+    save_model: Save,
+    save_tokenizer: Save,
+    labels: Sequence[str],
+    scores: Mapping[str, Scores],
+    facts: ModelFacts,
+) -> Exported:
+    """Write a model, its tokenizer, its card and its jttm.json to a new or empty folder: all of them, or none.
+
+    `scores` has those of the validation split, and those of any test split.
+    """
+    if target.exists() and (not target.is_dir() or not _is_empty(target)):
+        raise InputError(f"{target} is not a new or empty folder, and export overwrites nothing; choose another folder")
+    spec = facts.spec
+    exported = Exported(
+        format=EXPORT_FORMAT,
+        study=spec.name,
+        method=facts.method,
+        trial=facts.trial,
+        params=facts.params,
+        seed=facts.seed,
+        refit_share=facts.refit_share,
+        text=spec.data.text,
+        clean=spec.data.clean,
+        table={
+            "data": {key: getattr(spec.data, key) for key in LABEL_KEYS},
+            "groups": to_keys(spec.attributes),
+            "min_group_size": spec.min_group_size,
+        },
+        max_length=spec.model.max_length,
+        trust_remote_code=spec.model.trust_remote_code,
+        validation=scores["validation"],
+        test=scores.get("test"),
+        against_erm=facts.against_erm,
+    )
+    with _filled(target) if target.exists() else published(target) as draft:
+        save_model(draft)
+        save_tokenizer(draft)
+        (draft / DESCRIPTION).write_bytes(json_bytes(exported))
+        (draft / "README.md").write_text(model_card(facts, labels, scores), encoding="utf-8")
+    return exported
+
+
+def export_model(store: Store, target: Path, method: str | None, max_average_drop: float | None = None) -> Exported:
+    """Export the best run of `method`, or the recommended one, to `target`."""
     manifest = store.manifest()
     selection = Selection.read(store)
     best = _find_best_run(store, selection, method)
     share = 1.0
     if max_average_drop is not None:
         best, share, _ = best_point(store, selection, method, max_average_drop)
-    if target.exists() and (not target.is_dir() or not _is_empty(target)):
-        raise InputError(f"{target} is not a new or empty folder, and export overwrites nothing; choose another folder")
+    method = best.trial["method"]
     weights = store.weights(best.key)
     if not weights.exists() or not store.tokenizer().exists():
-        raise InputError(f"the weights of {best.trial['method']} are not in {store}; `jttm run` restores them")
-    run = weights.run() if share == 1 else _mixed_run(store, best.key, share)
-    data = manifest["settings"]["data"]
+        raise InputError(f"the weights of {method} are not in {store}; `jttm run` restores them")
+
+    run = weights.run()
+    epoch = best_epoch(run["evaluations"])
+    scores = {"validation": epoch["validation"]} | ({"test": run["test"]} if run["test"] else {})
+    if share != 1:
+        for split in scores:
+            probabilities = mixed_probabilities(store.stage2(best.key), split, share)
+            scores[split] = score(store.split(split), probabilities.argmax(axis=1))
     figures = None
     with suppress(Damaged):  # another run's damaged predictions do not affect this model
-        figures = against_erm(store, selection, best.trial["method"], share)
-    description = {
-        "format": EXPORT_FORMAT,
-        "study": manifest["name"],
-        "method": best.trial["method"],
-        "trial": best.trial["number"],
-        "params": best.trial["params"],
-        "seed": best.seed,
-        "refit_share": share if "encoder" in run else None,
-        "text": data["text"],
-        "clean": data["clean"],
-        "table": table_keys(manifest["settings"]),
-        "max_length": manifest["recipe"]["model"]["max_length"],
-        "trust_remote_code": manifest["recipe"]["model"].get("trust_remote_code", False),
-        "validation": best_epoch(run["evaluations"])["validation"],
-        "test": run["test"],
-        "against_erm": figures,
-    }
-    with _filled(target) if target.exists() else published(target) as draft:
-        weights.fetch(draft)
-        (draft / RUN).unlink()
-        mix_weights(draft, share)
-        store.tokenizer().fetch(draft)
-        (draft / DESCRIPTION).write_bytes(json_bytes(description))
-        (draft / "README.md").write_text(model_card(manifest, best.trial, run, figures, share), encoding="utf-8")
-    return description
+        figures = against_erm(store, selection, method, share)
+    facts = ModelFacts(
+        spec=manifest.spec,
+        method=method,
+        method_description=method_description(manifest.methods[method]),
+        is_cross_fitted=manifest.methods[method]["validation_folds"] > 0,
+        trial=best.trial["number"],
+        params=best.trial["params"],
+        seed=best.seed,
+        epoch=epoch["epoch"],
+        refit_share=share if "encoder" in run else None,
+        against_erm=figures,
+        version=manifest.versions["jttm"],
+        fingerprints=manifest.fingerprints,
+    )
 
+    def save_model(folder: Path) -> None:
+        weights.fetch(folder)
+        (folder / RUN).unlink()
+        mix_last_layers(folder, share)
 
-def _mixed_run(store: Store, key: str, share: float) -> Run:
-    """Return a refitted run's record, with the scores of the mix in which the new last layer has this share."""
-    folder = store.stage2(key)
-    run = folder.run()
-
-    def scores(split: str) -> Scores:
-        return score(store.split(split), mixed_probabilities(folder, split, share).argmax(axis=1))
-
-    evaluation = run["evaluations"][0] | {"validation": scores("validation")}
-    return run | {"evaluations": [evaluation], "test": scores("test") if run["test"] else None}
+    return write_export(target, save_model, store.tokenizer().fetch, manifest.labels, scores, facts)
 
 
 def _is_empty(folder: Path) -> bool:
@@ -105,7 +141,7 @@ def _filled(folder: Path) -> Iterator[Path]:
 
 
 def _find_best_run(store: Store, selection: Selection, method: str | None) -> Trained:
-    methods = store.manifest()["searches"]
+    methods = store.manifest().searches
     if method is not None and method not in methods:
         raise InputError(f"--method: {unknown_name('method', method, methods)}")
     best = selection.recommended() if method is None else selection.exportable().get(method)

@@ -1,43 +1,65 @@
-"""Read jttm.json, the file from which `jttm predict` learns how an exported model reads texts."""
+"""jttm.json, the file from which `jttm predict` and `jttm evaluate` learn how an exported model reads a table."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import BaseModel, Field, ValidationError
 
-from jttm.study.config.schema import Attribute, Names
+from jttm.analysis.results import AgainstErm
 from jttm.trainables.errors import InputError
+from jttm.trainables.parameters import Params
+from jttm.trainables.spec import Name
 from jttm.trainables.store.files import read_json
+from jttm.trainables.store.records import Scores
 
 EXPORT_FORMAT = 1
 DESCRIPTION = "jttm.json"
 
 
+class Registered(TypedDict):
+    """A version of a model in MLflow's registry."""
+
+    name: str
+    version: int
+    uri: str  # what `mlflow.pyfunc.load_model` takes
+
+
+class Exported(TypedDict):
+    """The contents of an exported model's jttm.json, which `export` returns."""
+
+    format: int
+    study: str  # its name
+    method: str
+    trial: int
+    params: Params
+    seed: int
+    refit_share: float | None  # of the refitted layer in the last layer; None without a refit
+    text: list[str]  # the columns that the model reads
+    clean: str | None  # the study's `data.clean`
+    table: dict[str, Any]  # the study-file keys with which `evaluate` finds a table's labels and groups
+    max_length: int  # in tokens
+    trust_remote_code: bool  # whether loading the model runs its own code
+    validation: Scores
+    test: Scores | None  # None without a confirmation run on a test split
+    against_erm: AgainstErm | None
+    registered: NotRequired[Registered]  # returned with `register`, and not in the file
+
+
 class Description(BaseModel):
     """The keys of jttm.json that predicting and evaluating need. The others are ignored."""
 
-    text: Annotated[Names, Field(max_length=2)]
+    text: Annotated[list[Name], Field(min_length=1, max_length=2)]
     max_length: int = Field(ge=8)
-    clean: Literal["fever"] | None = None
-    trust_remote_code: bool = False
-    table: dict[str, Any] = {}  # study-file keys; earlier releases did not write it
+    clean: Literal["fever"] | None
+    trust_remote_code: bool
+    table: dict[str, Any]
 
 
-def table_keys(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the keys of a study's stored settings with which `jttm evaluate` finds a table's labels and groups."""
-    data = {key: settings["data"].get(key) for key in ("label", "label_map", "label_threshold", "unlabelled")}
-    groups = {
-        name: Attribute.model_validate(keys).model_dump(exclude_none=True) for name, keys in settings["groups"].items()
-    }
-    for keys in groups.values():
-        if "words" in keys:
-            keys.setdefault("rule", "paper")  # a study from a release without `rule` used the paper's
-    return {"data": data, "groups": groups, "min_group_size": settings.get("min_group_size", 1)}
+def read_description(folder: Path, trust_remote_code: bool) -> Description:
+    """Return an exported model's jttm.json.
 
-
-def read_description(folder: Path) -> Description:
-    """Return an exported model's jttm.json. Raise InputError if it is absent, invalid or of a newer format."""
+    Raise InputError if it is absent, invalid or of a newer format, or if the model has code that is not trusted.
+    """
     path = folder / DESCRIPTION
     content = read_json(path) if path.is_file() else None
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):
@@ -47,9 +69,13 @@ def read_description(folder: Path) -> Description:
             f"{folder} has format version {content['format']}, and this jttm reads up to {EXPORT_FORMAT}; upgrade jttm"
         )
     try:
-        return Description.model_validate(content)
+        # The exports of earlier releases lack these keys.
+        description = Description.model_validate({"clean": None, "trust_remote_code": False, "table": {}} | content)
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(
             f"{path}: {problem['loc'][0]}: {problem['msg'].lower()}; correct it, or export the model again"
         ) from error
+    if description.trust_remote_code and not trust_remote_code:
+        raise InputError(f"the model in {folder} needs its own code to run; if you trust it, add --trust-remote-code")
+    return description

@@ -1,9 +1,14 @@
-"""Load a saved transformers classifier, and apply it to a table's texts."""
+"""Load a saved transformers classifier, and run it on a table."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
+from jttm.analysis.evaluation import ModelOutputs
 from jttm.study.data.findings import count_unknown
+from jttm.study.data.label_matching import check_label_map, table_label_of_each
+from jttm.study.data.labelled_table import LabelledTable
 from jttm.study.data.warnings import MIN_UNKNOWN_SHARE
 from jttm.trainables.data.split import Floats
 from jttm.trainables.errors import InputError, summarise_error
@@ -23,6 +28,7 @@ class TableClassifier:
         from jttm.trainables.models.saving import load_saved
         from jttm.trainables.runtime import Runtime
 
+        self.location = model
         self._runtime = Runtime.choose("cuda" if torch.cuda.is_available() else "cpu", "fp32")
         try:
             self._model, self._tokenizer = load_saved(model, trust_remote_code)
@@ -59,3 +65,22 @@ class TableClassifier:
                 f"the model cannot read much of the text: the share of unknown tokens is {share:.0%}, so the "
                 "predictions mean little; train with a model.name that suits this language or script"
             )
+
+
+def run_models(
+    classifiers: Sequence[TableClassifier], table: LabelledTable, label_map: Mapping[str, str]
+) -> tuple[list[str], list[ModelOutputs]]:
+    """Return the class names and each model's outputs.
+
+    The classes are the table's labels, and then those that only a model has. A model predicts among its own labels,
+    and labels that map to one class then add up their probabilities.
+    """
+    check_label_map(label_map, [label for classifier in classifiers for label in classifier.labels], table.labels)
+    matched = [table_label_of_each(str(each.location), each.labels, table.labels, label_map) for each in classifiers]
+    names = list(dict.fromkeys([*table.labels, *(name for of_model in matched for name in of_model)]))
+    outputs = []
+    for classifier, of_model in zip(classifiers, matched, strict=True):
+        probabilities = classifier.probabilities(table.rows.texts)
+        classes = np.array(list(map(names.index, of_model)))
+        outputs.append(ModelOutputs(classes[probabilities.argmax(axis=1)], probabilities @ np.eye(len(names))[classes]))
+    return names, outputs

@@ -1,7 +1,8 @@
-"""A refitted run keeps what its model was before the refit, so that any mix of the two needs no training.
+"""The trade-off between a refitted run's old last layer and its refitted one.
 
-A mix with share t has t times the new last layer plus (1 - t) times the old. Logits are linear in the layer, so its
-probabilities follow from those of the two ends.
+The run stores both layers and both sets of probabilities, so a point between them needs no training. The point with
+share t has t times the refitted layer plus (1 - t) times the old. Logits are linear in the layer, so its probabilities
+follow from those of the two ends.
 """
 
 from pathlib import Path
@@ -18,15 +19,17 @@ WEIGHTS = "model.safetensors"
 
 
 def before_refit(split: str) -> str:
-    """Return the name under which a run stores the split's probabilities from before the refit."""
+    """Return the name under which a run stores the old layer's probabilities on a split."""
     return f"{split}-before-refit"
 
 
 def can_mix(run: RunFolder) -> bool:
+    """Return whether the run has a trade-off, which needs the old layer's probabilities."""
     return (run.location / f"{before_refit('validation')}.parquet").exists()
 
 
 def mixed_probabilities(run: RunFolder, split: str, share: float) -> Floats:
+    """Return a split's probabilities at the point where the refitted layer has this share."""
     if share == 1:
         return run.probabilities(split)
     tiny = np.finfo(np.float32).tiny
@@ -34,8 +37,8 @@ def mixed_probabilities(run: RunFolder, split: str, share: float) -> Floats:
     return np.asarray(softmax((1 - share) * old + share * new, axis=1))
 
 
-def mix_weights(folder: Path, share: float) -> None:
-    """Turn a copy of a run's weights into the mix, and remove the old layer's file."""
+def mix_last_layers(folder: Path, share: float) -> None:
+    """Turn a copy of a run's weights into those of the point with this share, and remove the old layer's file."""
     if share != 1:
         tensors = safetensors.numpy.load((folder / WEIGHTS).read_bytes())
         for name, old in safetensors.numpy.load_file(folder / OLD_LAYER).items():
