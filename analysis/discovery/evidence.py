@@ -12,7 +12,7 @@ from jttm.analysis.discovery.association import z_scores
 from jttm.analysis.discovery.forming import Features, FormedRule, WordVectors, unit_vectors
 from jttm.trainables.data.split import Flags, Floats, Ints
 
-Z_LIMIT = 4.0
+MAX_Z = 4.0
 MIN_WORDS = 20
 MAX_WORDS = 5000
 RIDGE = 2.0
@@ -35,7 +35,7 @@ def family_score(rule: FormedRule, features: Features, targets: Ints, vectors: W
         return 0.0
     indices = [*rule.indices, *map(int, others)]
     is_target = (targets == rule.target).astype(np.int64)
-    z = z_scores(features.matrix[:, indices], is_target, 2, np.zeros_like(is_target))[:, 1].clip(-Z_LIMIT, Z_LIMIT)
+    z = z_scores(features.matrix[:, indices], is_target, 2, np.zeros_like(is_target))[:, 1].clip(-MAX_Z, MAX_Z)
     z -= z.mean()
     inputs = vectors([str(features.all[index].value) for index in indices])
     inputs = unit_vectors(inputs, inputs.mean(axis=0))

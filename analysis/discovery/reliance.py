@@ -43,7 +43,11 @@ class CandidateSlices(NamedTuple):
 
 
 def find_reliance(
-    suspects: CandidateSlices, names: Sequence[str], labels: Ints, is_correct: Flags, texts: Mapping[str, Sequence[str]]
+    candidates: CandidateSlices,
+    names: Sequence[str],
+    labels: Ints,
+    is_correct: Flags,
+    texts: Mapping[str, Sequence[str]],
 ) -> dict[str, Any]:
     """Return the rules and the slices whose rows the model gets wrong more often than others of the same label.
 
@@ -53,11 +57,11 @@ def find_reliance(
     """
     against = [
         _rows_against(has_rule, labels == names.index(rule["label"]))
-        for rule, has_rule in zip(suspects.rules, suspects.has_rule, strict=True)
+        for rule, has_rule in zip(candidates.rules, candidates.has_rule, strict=True)
     ]
     p_values = [one_sided_p(rows, ~is_correct, labels) for rows in against]
     is_unexplained = np.ones(len(labels), bool)
-    for rows, has_rule, p_value in zip(against, suspects.has_rule, p_values, strict=True):
+    for rows, has_rule, p_value in zip(against, candidates.has_rule, p_values, strict=True):
         if p_value < ALPHA / len(p_values):
             is_unexplained &= ~(rows & has_rule)
 
@@ -79,7 +83,7 @@ def find_reliance(
         }
 
     found = []
-    for rule, has_rule, rows in zip(suspects.rules, suspects.has_rule, against, strict=True):
+    for rule, has_rule, rows in zip(candidates.rules, candidates.has_rule, against, strict=True):
         is_other = labels != names.index(rule["label"])
         sides = [
             {"has_rule": True} | figures(has_rule & is_other, ~has_rule & is_other),
@@ -89,8 +93,8 @@ def find_reliance(
         found.append({key: rule[key] for key in RULE_KEYS} | worse)
     for label, name in enumerate(names):
         among = is_unexplained & (labels == label)
-        for topic, words in enumerate(suspects.topic_words):
-            rows = among & (suspects.topics == topic)
+        for topic, words in enumerate(candidates.topic_words):
+            rows = among & (candidates.topics == topic)
             if MIN_SLICE_ROWS <= rows.sum() < among.sum():
                 p_values.append(one_sided_p(rows[among], ~is_correct[among], labels[among]))
                 found.append({"words": words, "label": name} | figures(rows, among & ~rows))

@@ -21,10 +21,11 @@ from jttm.study.data.groups import MAX_GROUPS, levels_of, zip_columns
 from jttm.study.data.numbers import NumberReader
 from jttm.study.data.texts import is_null, texts
 from jttm.study.data.value_lists import has_real_lists, read_lists
-from jttm.study.data.words import WordRule, spaced_words, unicode_words_of, words_of
+from jttm.study.data.words import spaced_words, unicode_words_of, words_of
 from jttm.study.io.columns import Columns
 from jttm.trainables.data.split import Flags
 from jttm.trainables.errors import InputError, list_names
+from jttm.trainables.spec import WordRule
 
 MISSING = "(missing)"
 MIN_MISSED_SHARE = 0.01  # the paper's rule gets a warning if it misses this share of the rows that have a word
@@ -156,7 +157,6 @@ class IdentityAttribute:
 
     name: str
     columns: list[str]
-    threshold: float
     numbers: NumberReader
     key = "columns"
 
@@ -165,7 +165,7 @@ class IdentityAttribute:
         flags = np.ones((len(rows), len(self.columns) + 1), bool)
         for index, name in enumerate(self.columns):
             scores = self.numbers.read(columns, name, rows)
-            flags[:, index] = scores >= self.threshold
+            flags[:, index] = scores >= self.numbers.threshold
             flags[:, -1] &= np.isnan(scores)
         return Categorical.of(map(bytes, flags)).mapped(self._decode_flags)
 

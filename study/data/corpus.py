@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jttm.study.config.schema import SPLITS, Data, Settings
 from jttm.study.data.attribute_settings import parse_attributes
 from jttm.study.data.corrections import apply_corrections
 from jttm.study.data.division import MAX_ENRICHED_SHARE, population_weights, stratified_sample, stratified_split
 from jttm.study.data.groups import Grouping, Levels
 from jttm.study.data.labels import label_names, require_known_labels
 from jttm.study.data.rows import RowReader, Rows
+from jttm.study.data.tables import Tables
 from jttm.trainables.data.split import Split
 from jttm.trainables.errors import InputError, list_names
+from jttm.trainables.spec import SPLITS, Data, Division, StudySpec
 from jttm.trainables.store.records import SplitSummary
 
-DEFAULT_SHARE = 0.15  # of the training rows, for a drawn validation or test split
 MAX_SIZE_RATIO = 1.5  # a drawn split that is this many times too large or too small gets a warning
 
 
@@ -46,20 +46,17 @@ class Corpus:
         split = self.splits[name]
         labels = split.rows.parts[0]
         label_ids = np.array([self.labels.index(label) for label in labels.values], np.int64)[labels.codes]
-        groups = split.grouping
-        return Split(
-            split.rows.rows, label_ids, groups.names, groups.group_mask(), self.min_group_size, split.rows.weights
-        )
+        return Split(split.rows.rows, label_ids, split.grouping.groups(self.min_group_size), split.rows.weights)
 
 
-def read_corpus(settings: Settings, known_attributes: int | None = None) -> Corpus:
-    """Read the data that `settings` describes. Raise InputError if a study cannot run on it.
+def read_corpus(spec: StudySpec, tables: Tables) -> Corpus:
+    """Read the data that `spec` describes. Raise InputError if a study cannot run on it.
 
-    Attributes after the first `known_attributes` were found in the training rows, so they must not change the splits.
+    Found groups come from the training rows, so only the groups that the user named stratify the splits.
     """
-    data = settings.data
-    attributes = parse_attributes(settings)
-    reader = RowReader(data, attributes)
+    data = spec.data
+    attributes = parse_attributes(spec)
+    reader = RowReader(data, attributes, tables)
     rows_by_split = reader.splits()
     warnings = list(reader.warnings())
 
@@ -67,27 +64,26 @@ def read_corpus(settings: Settings, known_attributes: int | None = None) -> Corp
     labels = label_names(train.parts[0], train.source, data.label)
     # A split's groups come from its rows alone, so that the test split cannot affect the search.
     levels: list[Levels] = [lambda seen: labels, *(attribute.levels for attribute in attributes)]
-    stratifying = levels if known_attributes is None else levels[: 1 + known_attributes]
-    if shares := _shares_to_draw(data, list(rows_by_split)):
+    stratifying = levels[: 1 + len(spec.groups)]
+    if shares := _shares_to_draw(data.split, list(rows_by_split)):
         rows_by_split |= _draw_splits(train, shares, stratifying, data, warnings)
 
     for name, rows in rows_by_split.items():
         require_known_labels(rows.parts[0], rows_by_split["train"].parts[0].values, rows.place)
-        limit = data.limit.get(name, len(rows))
-        if len(rows) > limit:
+        sample_size = data.limit.get(name, len(rows))
+        if len(rows) > sample_size:
             strata = Grouping.of(rows.parts[: len(stratifying)], stratifying).smallest_group()
-            rows_by_split[name] = rows.take(stratified_sample(strata, limit, data.seed))
-            warnings.append(f"{name}: data.limit keeps a sample of {limit:,} of the {len(rows):,} rows")
+            rows_by_split[name] = rows.take(stratified_sample(strata, sample_size, data.seed))
+            warnings.append(f"{name}: data.limit keeps a sample of {sample_size:,} of the {len(rows):,} rows")
         if "train" in data.limit:
             _require_every_label(rows_by_split["train"], labels, "data.limit", "raise data.limit")
     # Corrections come last, so that they change neither the drawn splits nor the sample.
     if data.corrections:
-        rows_by_split["train"] = apply_corrections(rows_by_split["train"], data, labels, warnings)
+        rows_by_split["train"] = apply_corrections(rows_by_split["train"], data, tables, labels, warnings)
         _require_every_label(rows_by_split["train"], labels, "data.corrections", "keep some of its rows")
 
     splits = {name: _group_rows(rows_by_split[name], levels) for name in SPLITS if name in rows_by_split}
-    _require_large_group(splits, settings.min_group_size)
-    return Corpus(labels, list(settings.groups), settings.min_group_size, splits, warnings)
+    return Corpus(labels, list(spec.attributes), spec.min_group_size, splits, warnings)
 
 
 def _require_every_label(train: Rows, labels: Sequence[str], key: str, advice: str) -> None:
@@ -95,49 +91,46 @@ def _require_every_label(train: Rows, labels: Sequence[str], key: str, advice: s
     kept = set(train.parts[0].values)
     if absent := [repr(label[:60]) for label in labels if label not in kept]:
         raise InputError(
-            f"{key} keeps only {len(train):,} of the training rows, and none has the label {list_names(absent)}; {advice}"
+            f"{key} keeps only {len(train):,} of the training rows, and none has the label {list_names(absent)}; {advice}",
+            key,
         )
 
 
-def _require_large_group(splits: dict[str, CorpusSplit], min_group_size: int) -> None:
+def require_large_group(corpus: Corpus) -> None:
     """Raise InputError if validation or test has no group that is large enough to be its worst group."""
-    for name, split in splits.items():
+    for name, split in corpus.splits.items():
         largest = max(split.summary["groups"].values())
-        if name != "train" and largest < min_group_size:
+        if name != "train" and largest < corpus.min_group_size:
             raise InputError(
-                f"min_group_size is {min_group_size:,}, but the size of the largest group of {name} is {largest:,}; "
-                f"lower min_group_size, or give {name} more rows"
+                f"min_group_size is {corpus.min_group_size:,}, but the size of the largest group of {name} is "
+                f"{largest:,}; lower min_group_size, or give {name} more rows",
+                "min_group_size",
             )
 
 
-def _shares_to_draw(data: Data, given: Sequence[str]) -> dict[str, float]:
+def _shares_to_draw(division: Division, given: Sequence[str]) -> dict[str, float]:
     """Return the share of the training rows for each split to draw. `given` names the splits that have rows."""
-    requested = {"validation": data.split.validation, "test": data.split.test}
+    shares = {name: share for name in ("validation", "test") if (share := getattr(division, name))}
     for name in given:
-        if requested.get(name):
+        if name in shares:
             raise InputError(
                 f"data.split.{name} draws a {name} split from the training rows, but the data already has one; "
-                f"remove data.split.{name}"
+                f"remove data.split.{name}",
+                f"data.split.{name}",
             )
-    defaults = {"validation": DEFAULT_SHARE, "test": 0 if "validation" in given else DEFAULT_SHARE}
-    shares = {}
-    for name, share in requested.items():
-        if share is None:
-            share = defaults[name]
-        if share and name not in given:
-            shares[name] = share
     total = sum(shares.values())
     if total >= 1:
         raise InputError(
             f"data.split.validation and data.split.test add up to {total:g} and leave no rows to train on; "
-            "make their sum less than 1"
+            "make their sum less than 1",
+            "data.split",
         )
-    for key in ("keep_together", "min_group_rows"):
-        if getattr(data.split, key) and not shares:
-            raise InputError(
-                f"data.split.{key} applies only to splits drawn from the training rows, and this study draws none; "
-                f"remove data.split.{key}"
-            )
+    if division.keep_together and not shares:
+        raise InputError(
+            "data.split.keep_together applies only to splits drawn from the training rows, and this study draws none; "
+            "remove data.split.keep_together",
+            "data.split.keep_together",
+        )
     return shares
 
 
@@ -147,7 +140,7 @@ def _draw_splits(
     """Divide `pool` into train and the splits in `shares`, stratified by group. Append to `warnings`."""
     shares = {"train": 1 - sum(shares.values())} | shares
     strata = Grouping.of(pool.parts[: len(levels)], levels).smallest_group()
-    min_rows = data.split.min_group_rows or 0
+    min_rows = data.split.min_group_rows
     split_of_row = stratified_split(strata, pool.keys, pool.ties, list(shares.values()), data.seed, min_rows)
     tied_rows = "duplicate texts"
     if pool.ties:

@@ -5,21 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from jttm.study.config.schema import Data
 from jttm.study.data.categories import Categorical, name_key, read_categories
 from jttm.study.data.rows import Rows
-from jttm.study.io.columns import Columns, read_columns
+from jttm.study.data.tables import Tables
+from jttm.study.io.chunks import ReadOptions
+from jttm.study.io.columns import Columns
 from jttm.trainables.errors import InputError, unknown_name
+from jttm.trainables.spec import Data
 
 REQUIRED_COLUMNS = dict.fromkeys(("row", "label"), "data.corrections is a sheet from `jttm audit --out`")
 LETTERS_COMPARED = 30
 
 
-def apply_corrections(train: Rows, data: Data, labels: Sequence[str], warnings: list[str]) -> Rows:
+def apply_corrections(train: Rows, data: Data, tables: Tables, labels: Sequence[str], warnings: list[str]) -> Rows:
     """Return the training rows with the sheet's labels, and without those whose label it leaves empty."""
     assert data.corrections
     text_columns = [name for name in data.text if name_key(name) not in REQUIRED_COLUMNS]
-    sheet = read_columns(data.corrections, REQUIRED_COLUMNS, text_columns, warnings)
+    chunks = tables.chunks(replace(data, dataset=None), data.corrections, ReadOptions(list(REQUIRED_COLUMNS), warnings))
+    sheet = Columns.of(data.corrections, chunks, REQUIRED_COLUMNS, text_columns)
     corrected = _read_labels(sheet, train, labels, data.text)
     old_labels = [train.parts[0].values[code] for code in train.parts[0].codes.tolist()]
     new_labels = Categorical.of(corrected.get(index, label) for index, label in enumerate(old_labels))

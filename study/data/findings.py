@@ -53,7 +53,9 @@ def association(labels: Categorical, attribute: Categorical) -> dict[str, Any] |
 
     Rows without a value are left out. Return None if fewer than two levels or two labels remain.
     """
-    counts_by_value = np.zeros((len(attribute.values), len(labels.values)))
+    from scipy.stats import contingency  # It takes a second to import.
+
+    counts_by_value = np.zeros((len(attribute.values), len(labels.values)), np.int64)
     np.add.at(counts_by_value, (attribute.codes, labels.codes), 1)
     counts_by_level: dict[str, Any] = {}
     for value, counts in zip(attribute.values, counts_by_value, strict=True):
@@ -63,22 +65,21 @@ def association(labels: Categorical, attribute: Categorical) -> dict[str, Any] |
     levels = sort_names(level for level, counts in counts_by_level.items() if level != MISSING and counts.any())
     if len(levels) < 2:
         return None
-    table = np.array([counts_by_level[level] for level in levels])
-    label_names = sort_names(name for name, count in zip(labels.values, table.sum(axis=0), strict=True) if count)
+    crosstab = np.array([counts_by_level[level] for level in levels])
+    label_names = sort_names(name for name, count in zip(labels.values, crosstab.sum(axis=0), strict=True) if count)
     if len(label_names) < 2:
         return None
-    table = table[:, [labels.values.index(name) for name in label_names]]
+    crosstab = crosstab[:, [labels.values.index(name) for name in label_names]]
 
-    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
-    residuals = (table - expected) / np.sqrt(expected)
-    chi_squared = (residuals**2).sum()
-    row, column = np.unravel_index(residuals.argmax(), table.shape)
+    expected = contingency.expected_freq(crosstab)
+    residuals = (crosstab - expected) / np.sqrt(expected)
+    row, column = np.unravel_index(residuals.argmax(), crosstab.shape)
     return {
-        "cramers_v": float(np.sqrt(chi_squared / table.sum() / (min(table.shape) - 1))),
+        "cramers_v": float(contingency.association(crosstab)),
         "value": levels[row],
         "label": label_names[column],
-        "share": float(table[row, column] / table[row].sum()),
-        "share_overall": float(table[:, column].sum() / table.sum()),
+        "share": float(crosstab[row, column] / crosstab[row].sum()),
+        "share_overall": float(crosstab[:, column].sum() / crosstab.sum()),
     }
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from jttm.study.data.categories import Categorical
-from jttm.trainables.data.split import Flags, Ints
+from jttm.trainables.data.split import GroupKey, Groups, Ints
 from jttm.trainables.errors import InputError
 
 MAX_GROUPS = 2000
@@ -27,6 +27,7 @@ class Grouping:
     stored for each kind and not for each row.
     """
 
+    keys: list[GroupKey]
     names: list[str]
     kinds: Categorical
     groups_by_kind: list[list[int]]  # indices into `names`
@@ -46,7 +47,7 @@ class Grouping:
         for kind in kinds.values:
             kind_groups = itertools.product(*map(levels_of, kind))
             groups_by_kind.append([index_of[group] for group in kind_groups])
-        return cls(list(group_names(groups).values()), kinds, groups_by_kind)
+        return cls([GroupKey(group[0], group[1:]) for group in groups], group_names(groups), kinds, groups_by_kind)
 
     def sizes(self) -> dict[str, int]:
         """Return the number of rows in each group."""
@@ -61,12 +62,12 @@ class Grouping:
         smallest_by_kind = [min(groups, key=sizes.__getitem__) for groups in self.groups_by_kind]
         return np.array(smallest_by_kind, np.int64)[self.kinds.codes]
 
-    def group_mask(self) -> Flags:
-        """Return a boolean matrix of shape (rows, groups)."""
+    def groups(self, min_size: int) -> Groups:
+        """Return the groups with a mask of their rows."""
         mask_by_kind = np.zeros((len(self.groups_by_kind), len(self.names)), bool)
         for kind, groups in enumerate(self.groups_by_kind):
             mask_by_kind[kind, groups] = True
-        return mask_by_kind[self.kinds.codes]
+        return Groups(self.keys, self.names, mask_by_kind[self.kinds.codes], min_size)
 
 
 def levels_of(value: str | tuple[str, ...]) -> tuple[str, ...]:
@@ -86,12 +87,12 @@ def all_groups(levels: Sequence[Sequence[str]]) -> list[Group]:
     return list(itertools.product(*levels))
 
 
-def group_names(groups: Sequence[Group]) -> dict[Group, str]:
+def group_names(groups: Sequence[Group]) -> list[str]:
     """Name each group by joining its levels with "/". Slashes in levels are escaped only if two names would clash."""
-    names = {group: "/".join(group) for group in groups}
-    if len(set(names.values())) == len(names):
+    names = list(map("/".join, groups))
+    if len(set(names)) == len(names):
         return names
-    return {group: "/".join(map(_escape_slashes, group)) for group in groups}
+    return ["/".join(map(_escape_slashes, group)) for group in groups]
 
 
 def _escape_slashes(level: str) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from jttm.study.config.schema import Data
 from jttm.study.data.categories import (
     Categorical,
     Spellings,
@@ -19,6 +18,7 @@ from jttm.study.data.multi_label import multi_label_warning, refuse_label_lists
 from jttm.study.data.numbers import NumberReader
 from jttm.study.io.columns import Columns
 from jttm.trainables.errors import InputError, list_names
+from jttm.trainables.spec import Data
 
 MAX_LABELS = 1000
 UNLABELLED = frozenset({"-1", "-", ""})  # the default for `data.unlabelled`
@@ -46,7 +46,7 @@ class LabelReader:
             self._map_keys_by_name_key.setdefault(name_key(key), []).append(key)
         self._used_map_keys: set[str] = set()
         self._label_counts: Counter[str | None] = Counter()
-        self._scores = None if data.label_threshold is None else NumberReader(data.label_threshold, data.decimal)
+        self._scores = None if data.label_threshold is None else NumberReader(data.label_threshold)
         self._unlabelled_markers: set[str] | None = None  # without data.unlabelled, the first `read` sets them
         if data.unlabelled is not None:
             self._unlabelled_markers = {name_key(str(spelling(marker))) for marker in data.unlabelled}

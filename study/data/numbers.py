@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from jttm.study.config.schema import DecimalMark
 from jttm.study.data.categories import name_key, read_values, spelling
 from jttm.study.io.columns import Columns
 from jttm.trainables.data.split import Floats
@@ -27,16 +26,15 @@ _WHOLE = re.compile(r"[-+]?[0-9]+")
 class NumberReader:
     """Reads numeric columns in each split, and settles what a mark before three digits means in each column."""
 
-    def __init__(self, threshold: float, decimal: DecimalMark | None) -> None:
+    def __init__(self, threshold: float) -> None:
         self.threshold = threshold
         self.warnings: list[str] = []
-        self._decimal = decimal
         self._decimal_by_column: dict[str, str] = {}
 
     def read(self, columns: Columns, name: str, rows: Sequence[int]) -> Floats:
         """Return a column's numbers, with NaN for empty cells. Raise InputError if one is invalid or ambiguous."""
         raw = read_values(columns, name, rows)
-        decimal = self._decimal or self._find_decimal_mark(columns, name)
+        decimal = columns.format.decimal or self._find_decimal_mark(columns, name)
         parsed = [as_number(value, decimal) for value in raw.values]
         if None in parsed:
             code = parsed.index(None)

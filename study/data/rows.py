@@ -2,30 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from jttm.study.config.schema import Data
 from jttm.study.data.attributes import MISSING, GroupAttribute
 from jttm.study.data.categories import Categorical, read_categories
-from jttm.study.data.hub import hub_split
 from jttm.study.data.labels import LabelReader
 from jttm.study.data.split_column import rows_by_split
+from jttm.study.data.tables import Tables
 from jttm.study.data.texts import Keys, cleaned, is_null, text_keys, texts
 from jttm.study.data.words import TOTAL_NAMES
 from jttm.study.io.chunks import column_key
-from jttm.study.io.columns import Columns, Places, read_columns
+from jttm.study.io.columns import Columns, Places
 from jttm.study.io.in_memory import Source
 from jttm.trainables.data.split import Floats, Ints
 from jttm.trainables.errors import InputError
+from jttm.trainables.spec import SPLITS, Data
 
 
 @dataclass(frozen=True)
 class Rows:
     """The labelled rows of one split."""
 
-    source: str
+    source: str  # as messages name it
+    origin: Source  # the path or the table in memory, from which `Tables` gives the other columns
     places: Places
     rows: Ints  # each row's index among the source's rows, from 0
     dropped: int  # how many rows had no label, or a null text
@@ -60,22 +60,21 @@ class Rows:
 class RowReader:
     """Read the sources that a study's `data` section names, and collect warnings about them."""
 
-    def __init__(self, data: Data, attributes: Sequence[GroupAttribute]) -> None:
+    def __init__(self, data: Data, attributes: Sequence[GroupAttribute], tables: Tables) -> None:
         self._data = data
+        self._tables = tables
         self._attributes = attributes
+        self._attribute_columns = [column for attribute in attributes for column in attribute.columns]
         self._labels = LabelReader(data)
         self._warnings: list[str] = []
 
     def splits(self) -> dict[str, Rows]:
         """Return the rows of each split that has a source or appears in the split column. No split is drawn here."""
         data = self._data
-        attribute_columns = [column for attribute in self._attributes for column in attribute.columns]
         splits: dict[str, Rows] = {}
         for name, source in data.sources().items():
-            if data.dataset:
-                source = hub_split(data, str(source))
             required = self._required_columns(name)
-            columns = read_columns(source, required, attribute_columns, self._warnings, **read_options(data))
+            columns = self._tables.columns(data, source, required, self._attribute_columns, self._warnings)
             if name == "train" and data.split.column:
                 splits |= self._read_by_split_column(columns)
             else:
@@ -86,10 +85,8 @@ class RowReader:
 
     def read_alone(self, source: Source, split: str) -> Rows:
         """Return the rows of a table that is no part of a study. An attribute whose columns it lacks is MISSING."""
-        data = self._data
-        required = dict.fromkeys(data.text, "data.text") | {data.label: "data.label"}
-        optional = [column for attribute in self._attributes for column in attribute.columns]
-        columns = read_columns(source, required, optional, self._warnings, **read_options(data))
+        data = replace(self._data, dataset=None)
+        columns = self._tables.columns(data, source, _text_and_label(data), self._attribute_columns, self._warnings)
         return self._read_rows(columns, range(len(columns)), split)
 
     def warnings(self) -> Iterator[str]:
@@ -102,7 +99,7 @@ class RowReader:
     def _required_columns(self, split: str) -> dict[str, str]:
         """Map each column that a split's source must have to the study-file key that names it."""
         data = self._data
-        required = dict.fromkeys(data.text, "data.text") | {data.label: "data.label"}
+        required = _text_and_label(data)
         if split == "train":
             required |= dict.fromkeys(data.split.keep_together, "data.split.keep_together")
             if data.split.column:
@@ -123,8 +120,7 @@ class RowReader:
                     f"both data.{split} and {data.split.column!r} in {columns.source} give {split} rows; "
                     "use only one of them"
                 )
-            split_columns = replace(columns, source=f"{columns.source} (its {split} rows)")
-            splits[split] = self._read_rows(split_columns, rows, split)
+            splits[split] = self._read_rows(replace(columns, split=split), rows, split)
         return splits
 
     def _read_rows(self, columns: Columns, rows: Sequence[int], split: str) -> Rows:
@@ -146,6 +142,7 @@ class RowReader:
         ties = [_tie_codes(columns, name, rows) for name in data.split.keep_together if split == "train"]
         return Rows(
             source=columns.source,
+            origin=columns.origin,
             places=columns.place,
             rows=np.array(rows, np.int64),
             dropped=row_count - len(rows),
@@ -182,14 +179,17 @@ class RowReader:
         )
 
 
-def read_options(data: Data) -> dict[str, Any]:
-    """Return the fields of a `ReadOptions` that the study file sets."""
-    return {
-        "encoding": data.encoding,
-        "column_names": data.columns,
-        "text_column": data.text[-1],
-        "extra_fields": data.extra_fields,
-    }
+def given_splits(data: Data, tables: Tables) -> list[str]:
+    """Return the splits that have a source or appear in the split column, and so are not drawn."""
+    given = set(data.sources())
+    if data.split.column:
+        required = _text_and_label(data) | {data.split.column: "data.split.column"}
+        given.update(rows_by_split(tables.columns(data, data.train, required, (), []), data.split))
+    return [name for name in SPLITS if name in given]
+
+
+def _text_and_label(data: Data) -> dict[str, str]:
+    return dict.fromkeys(data.text, "data.text") | {data.label: "data.label"}
 
 
 def _read_attribute(attribute: GroupAttribute, columns: Columns, rows: Sequence[int]) -> Categorical:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jttm.study.config.schema import SPLITS, Division
 from jttm.study.data.categories import name_key, read_categories, spelling
 from jttm.study.io.columns import Columns
 from jttm.trainables.errors import InputError
+from jttm.trainables.spec import SPLITS, Division
 
 # The column names that `jttm init` takes for a split column.
 COLUMN_NAMES = ("split", "set", "partition", "subset", "fold")

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
-from jttm.study.config.schema import TextFeature
 from jttm.study.data.words import words_of
+from jttm.trainables.spec import TextFeature
 
 _LETTERS = re.compile(r"[^\W\d_]{2,}")
 

@@ -28,8 +28,8 @@ def corpus_warnings(corpus: Corpus) -> Iterator[str]:
     if small := _between(validation_sizes, corpus.min_group_size, MIN_RELIABLE_GROUP_SIZE):
         yield (
             f"validation: groups with fewer than {MIN_RELIABLE_GROUP_SIZE} rows make worst-group accuracy noisy, so "
-            f"the search may pick a trial by chance: {list_names(small)}; add validation rows, or raise min_group_size to "
-            "leave these groups out"
+            f"the search may pick a trial by chance: {list_names(small)}; add validation rows, or raise "
+            "min_group_size to leave these groups out"
         )
 
 

@@ -4,9 +4,8 @@ import re
 import string
 import unicodedata
 from functools import cache
-from typing import Literal
 
-WordRule = Literal["unicode", "paper"]
+from jttm.trainables.spec import WordRule
 
 WORD_LISTS = {
     "negation": (

@@ -14,7 +14,7 @@ from jttm.study.data.groups import levels_of
 from jttm.study.data.numbers import NumberReader
 from jttm.study.data.text_features import TEXT_FEATURES, count_characters, count_words, word_overlap
 from jttm.study.data.words import split_at_breaks
-from jttm.study.discovery.table import Table, has_level
+from jttm.study.discovery.searched_rows import SearchedRows, has_level
 from jttm.study.discovery.terms import frequent_terms, is_unspaced, tokenise
 from jttm.trainables.data.split import Flags, Floats
 from jttm.trainables.errors import InputError
@@ -28,39 +28,39 @@ QUANTILES = (0.025, 0.05, 0.075, *(step / 20 for step in range(2, 19)), 0.925, 0
 Block = tuple[list[Feature], Any, int]  # features, their sparse matrix, and their tokens if they are terms, else 0
 
 
-def list_features(table: Table, is_first: Mapping[str, Flags], ignore: Sequence[str]) -> Features:
+def list_features(searched: SearchedRows, is_first: Mapping[str, Flags], ignore: Sequence[str]) -> Features:
     """Return the features that enough rows have. A text's features count only in the rows where it `is_first`."""
-    min_rows = max(MIN_ROWS, round(MIN_SHARE * len(table)))
+    min_rows = max(MIN_ROWS, round(MIN_SHARE * len(searched)))
     blocks: list[Block] = []
-    for name, texts in table.texts.items():
+    for name, texts in searched.texts.items():
         counted = sparse.diags_array(is_first[name].astype(float))
         blocks += [(listed, counted @ matrix, size) for listed, matrix, size in _of_text(name, texts, min_rows)]
-    if len(table.texts) == 2:
-        overlaps = np.array(list(map(word_overlap, zip(*table.texts.values(), strict=True))))
-        blocks.append(_bounds("overlap", tuple(table.texts), overlaps.round(2)))
-    for name in table.other_columns:
+    if len(searched.texts) == 2:
+        overlaps = np.array(list(map(word_overlap, zip(*searched.texts.values(), strict=True))))
+        blocks.append(_bounds("overlap", tuple(searched.texts), overlaps.round(2)))
+    for name in searched.other_columns:
         with suppress(InputError):  # it holds ids, free text or nested values
-            blocks.append(_of_column(table, name))
+            blocks.append(_of_column(searched, name))
 
     listed = [feature for block in blocks for feature in block[0]]
     matrix = sparse.hstack([block[1] for block in blocks], format="csc")
     tokens = np.repeat([block[2] for block in blocks], [len(block[0]) for block in blocks])
-    is_ignored = np.array(list(map(_ignoring(ignore, table), listed)), bool)
+    is_ignored = np.array(list(map(_ignoring(ignore, searched), listed)), bool)
     kept = np.flatnonzero((matrix.sum(axis=0) >= min_rows) & ~is_ignored)
     return Features([listed[index] for index in kept], matrix[:, kept], tokens[kept] > 0, tokens[kept] == 1)
 
 
-def column_keys(table: Table, name: str) -> dict[str, Any]:
+def column_keys(searched: SearchedRows, name: str) -> dict[str, Any]:
     """Return the attribute that reads a column as categories."""
-    written = [cell for cell in table.columns.values[name] if isinstance(cell, str) and cell.strip()]
+    written = [cell for cell in searched.columns.values[name] if isinstance(cell, str) and cell.strip()]
     are_lists = bool(written) and all(cell.lstrip().startswith("[") for cell in written)
     return {"column": name} | ({"several": True} if are_lists else {})
 
 
-def column_numbers(table: Table, name: str) -> Floats | None:
+def column_numbers(searched: SearchedRows, name: str) -> Floats | None:
     """Return a column's numbers, or None if it holds anything else, or only a few distinct ones."""
     try:
-        numbers = NumberReader(1.0, table.data.decimal).read(table.columns, name, range(len(table)))
+        numbers = NumberReader(1.0).read(searched.columns, name, range(len(searched)))
     except InputError:
         return None
     return numbers if len(np.unique(numbers[np.isfinite(numbers)])) >= MIN_DISTINCT_NUMBERS else None
@@ -84,14 +84,14 @@ def _of_text(name: str, texts: list[str], min_rows: int) -> Iterator[Block]:
     )
 
 
-def _of_column(table: Table, name: str) -> Block:
-    if (numbers := column_numbers(table, name)) is not None:
+def _of_column(searched: SearchedRows, name: str) -> Block:
+    if (numbers := column_numbers(searched, name)) is not None:
         return _bounds("ranges", (name,), numbers)
-    values = table.read(name, column_keys(table, name))
+    values = searched.read(name, column_keys(searched, name))
     levels = sorted({level for value in values.values for level in levels_of(value)} - {MISSING, f"no {name}"})
     if len(levels) > MAX_COLUMN_VALUES:
         levels = []
-    return _dense({Feature("column", (name,), level): has_level(values, level) for level in levels}, len(table))
+    return _dense({Feature("column", (name,), level): has_level(values, level) for level in levels}, len(searched))
 
 
 def _bounds(kind: str, columns: tuple[str, ...], numbers: Floats) -> Block:
@@ -108,7 +108,7 @@ def _dense(by_feature: Mapping[Feature, Any], rows: int) -> Block:
     return list(by_feature), sparse.csc_array(flags.T, dtype=float), 0
 
 
-def _ignoring(entries: Sequence[str], table: Table) -> Callable[[Feature], bool]:
+def _ignoring(entries: Sequence[str], searched: SearchedRows) -> Callable[[Feature], bool]:
     """Return a test of whether `discovery.ignore` names a feature's word, its value, its column or its kind."""
     names = set(map(name_key, entries))
     phrases = [f" {' '.join(words)} " for words in map(split_at_breaks, entries) if words]
@@ -120,7 +120,7 @@ def _ignoring(entries: Sequence[str], table: Table) -> Callable[[Feature], bool]
             return any(phrase in f" {value} " or f" {value} " in phrase for phrase in phrases)
         if feature.kind == "contains":
             return any(part in value or (value.isalpha() and value in part) for part in parts)
-        column = feature.columns[0] if feature.columns[0] in table.other_columns else feature.kind
+        column = feature.columns[0] if feature.columns[0] in searched.other_columns else feature.kind
         return name_key(value) in names or name_key(column) in names
 
     return is_ignored

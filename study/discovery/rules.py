@@ -7,7 +7,7 @@ import numpy as np
 
 from jttm.analysis.discovery.forming import Feature
 from jttm.study.discovery.features import column_keys
-from jttm.study.discovery.table import Table, has_level
+from jttm.study.discovery.searched_rows import SearchedRows, has_level
 from jttm.trainables.data.split import Flags
 
 MAX_WORDS_NAMED = 4
@@ -23,11 +23,11 @@ _PROPERTIES = {
 _UNITS = {"length": "words", "characters": "characters"}
 
 
-def describe_rule(features: Sequence[Feature], table: Table) -> dict[str, Any]:
+def describe_rule(features: Sequence[Feature], searched: SearchedRows) -> dict[str, Any]:
     """Return the rule's `name`, its `attribute`, the `key` to give that under `groups`, and its `value` there."""
     kind, columns, value, is_below = features[0]
     column = columns[0]
-    where = f" in {column}" if len(table.texts) == 2 else ""
+    where = f" in {column}" if len(searched.texts) == 2 else ""
     if kind in ("words", "contains"):
         terms = [str(feature.value) for feature in features]
         quoted = [f'"{term}"' for term in terms[:MAX_WORDS_NAMED]]
@@ -38,7 +38,7 @@ def describe_rule(features: Sequence[Feature], table: Table) -> dict[str, Any]:
         name, key = _PROPERTIES[str(value)]
         return _rule(name + where, {kind: value, "in": column}, key + where, key + where)
     if kind == "column":
-        return _rule(f'{column} is "{value}"', column_keys(table, column) | {"values": [value]}, column, str(value))
+        return _rule(f'{column} is "{value}"', column_keys(searched, column) | {"values": [value]}, column, str(value))
 
     bound = int(value) if float(value).is_integer() else float(value)
     side = f"under {bound:.12g}" if is_below else f"{bound:.12g} or more"
@@ -50,10 +50,10 @@ def describe_rule(features: Sequence[Feature], table: Table) -> dict[str, Any]:
     return _rule(f"{side} {_UNITS[kind]}{where}", {kind: [bound], "in": column}, key, f"{key} {side}")
 
 
-def rows_with(rule: Mapping[str, Any], table: Table) -> Flags:
-    if not len(table):
+def rows_with(rule: Mapping[str, Any], searched: SearchedRows) -> Flags:
+    if not len(searched):
         return np.zeros(0, bool)
-    return has_level(table.read(rule["key"], rule["attribute"]), rule["value"])
+    return has_level(searched.read(rule["key"], rule["attribute"]), rule["value"])
 
 
 def _rule(name: str, attribute: dict[str, Any], key: str, value: str) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from jttm.study.data.division import hash_keys
 from jttm.study.data.texts import text_keys
 from jttm.study.discovery.features import column_keys, column_numbers, list_features
 from jttm.study.discovery.rules import describe_rule, rows_with
-from jttm.study.discovery.table import Table
+from jttm.study.discovery.searched_rows import SearchedRows
 from jttm.trainables.data.split import Flags, Ints
+from jttm.trainables.store.records import Shortcut
 
 MAX_FORMING_ROWS = 60_000
 MAX_FORMING_CHARACTERS = 12_000_000
@@ -39,14 +40,14 @@ class HoldOut:
     is_first: dict[str, Flags]  # by text column
 
     @classmethod
-    def of(cls, table: Table) -> Self:
-        hashes = hash_keys(text_keys(list(table.texts.values())), table.data.seed + 1)
+    def of(cls, searched: SearchedRows) -> Self:
+        hashes = hash_keys(text_keys(list(searched.texts.values())), searched.data.seed + 1)
         order = np.argsort(hashes, kind="stable")
         is_first = {}
-        for name, texts in table.texts.items():
-            is_first[name] = np.zeros(len(table), bool)
+        for name, texts in searched.texts.items():
+            is_first[name] = np.zeros(len(searched), bool)
             is_first[name][order[np.unique(text_keys([texts])[order], return_index=True)[1]]] = True
-        characters = np.cumsum(sum(np.array(list(map(len, texts)))[order] for texts in table.texts.values()))
+        characters = np.cumsum(sum(np.array(list(map(len, texts)))[order] for texts in searched.texts.values()))
         size = min(len(order) // 2, MAX_FORMING_ROWS, np.searchsorted(characters, MAX_FORMING_CHARACTERS) + 1)
         return cls(order[:size], order[size:], is_first)
 
@@ -56,38 +57,38 @@ class RuleFinder:
 
     def __init__(
         self,
-        table: Table,
+        searched: SearchedRows,
         names: Sequence[str],
         targets: Ints,
         strata: Ints,
         vectors: WordVectors,
         ignore: Sequence[str] = (),
     ) -> None:
-        self.halves = HoldOut.of(table)
-        self._table = table
+        self.hold_out = HoldOut.of(searched)
+        self._searched = searched
         self._names = names
         self._targets = targets
         self._strata = strata
         self._vectors = vectors
-        rows = self.halves.forming
-        self._forming = table.take(rows)
+        rows = self.hold_out.forming
+        self._forming = searched.take(rows)
         self._formed: list[FormedRule] = []
         if len(rows):
-            is_first = {name: flags[rows] for name, flags in self.halves.is_first.items()}
+            is_first = {name: flags[rows] for name, flags in self.hold_out.is_first.items()}
             self._features: Features = list_features(self._forming, is_first, ignore)
             self._formed = list(form_rules(self._features, targets[rows], len(names), strata[rows], vectors))
         self.rules = list(map(self._describe, self._formed))
 
-    def shortcuts(self) -> list[dict[str, Any]]:
+    def shortcuts(self) -> list[Shortcut]:
         """Return the rules that hold on the testing half, as `jttm discover --json` lists them."""
-        has_rules = [rows_with(rule, self._table) for rule in self.rules]
+        has_rules = [rows_with(rule, self._searched) for rule in self.rules]
         p_values = []
         strengths = []
         strata = self._strata
         for formed, has_rule in zip(self._formed, has_rules, strict=True):
-            rows = self.halves.testing
-            for name in set(self._features.all[formed.indices[0]].columns) & self.halves.is_first.keys():
-                rows = rows[self.halves.is_first[name][rows]]
+            rows = self.hold_out.testing
+            for name in set(self._features.all[formed.indices[0]].columns) & self.hold_out.is_first.keys():
+                rows = rows[self.hold_out.is_first[name][rows]]
             is_target = self._targets == formed.target
             p_values.append(one_sided_p(has_rule[rows], is_target[rows], strata[rows]))
             strengths.append(z_score(has_rule, is_target, strata))
@@ -96,15 +97,15 @@ class RuleFinder:
         held = [index for index in range(len(adjusted)) if adjusted[index] < ALPHA]
         if not held:
             return []
-        targets = self._targets[self.halves.forming]
+        targets = self._targets[self.hold_out.forming]
         costs = evening_out_costs(self._features, targets, [self._formed[index] for index in held])
         shortcuts = []
         for index, cost in zip(held, costs, strict=True):
             figures = {"p_adjusted": adjusted[index], "z": strengths[index], "cost": cost.points}
             shortcuts.append(self.rules[index] | self._counts(self._formed[index], has_rules[index]) | figures)
-            if cost.share_of_skill > MAX_SHARE_OF_SKILL and len(self._table.texts) == 1 and self._is_term(index):
+            if cost.share_of_skill > MAX_SHARE_OF_SKILL and len(self._searched.texts) == 1 and self._is_term(index):
                 shortcuts[-1]["doubt"] = shortcuts[-1]["doubt"] or "little else in the text tells the label"
-        return sorted(shortcuts, key=lambda shortcut: -shortcut["z"])
+        return cast(list[Shortcut], sorted(shortcuts, key=lambda shortcut: -shortcut["z"]))
 
     def _is_term(self, index: int) -> bool:
         return bool(self._features.is_term[self._formed[index].indices[0]])
@@ -122,28 +123,28 @@ class RuleFinder:
             "share": float(is_target[has_rule].mean()),
             "share_without": float(is_target[~has_rule].mean()),
             "examples": [
-                example(self._table.texts, row, self._names[self._targets[row]]) for row in against[:EXAMPLES]
+                example(self._searched.texts, row, self._names[self._targets[row]]) for row in against[:EXAMPLES]
             ],
         }
 
     def _doubt(self, formed: FormedRule, rule: dict[str, Any]) -> str | None:
         """Return why the rule may be real evidence for its label, or None."""
         first = self._features.all[formed.indices[0]]
-        table = self._forming
-        targets = self._targets[self.halves.forming]
+        searched = self._forming
+        targets = self._targets[self.hold_out.forming]
         if first.kind == "overlap":
             return "how much two texts share is often real evidence"
         if first.kind in ("column", "ranges"):
-            is_label = guessing_error_ratio(_column_codes(table, first.columns[0]), targets) < MAX_ERROR_RATIO
+            is_label = guessing_error_ratio(_column_codes(searched, first.columns[0]), targets) < MAX_ERROR_RATIO
             return "the column nearly gives the label away, so it may be another label" if is_label else None
         if not self._features.is_term[formed.indices[0]]:
             return None
         # Where the label is a relation between two texts, a word of one text alone is a shortcut by definition.
-        for other in table.texts.keys() - first.columns:
+        for other in searched.texts.keys() - first.columns:
             in_other = rule | {"attribute": rule["attribute"] | {"in": other}}
-            strata = np.zeros(len(table), np.int64)
+            strata = np.zeros(len(searched), np.int64)
             own_z, other_z = (
-                z_score(rows_with(each, table), targets == formed.target, strata) for each in (rule, in_other)
+                z_score(rows_with(each, searched), targets == formed.target, strata) for each in (rule, in_other)
             )
             if other_z < MIN_Z_IN_OTHER_TEXT * own_z:
                 return None
@@ -154,8 +155,8 @@ class RuleFinder:
         return "words of similar meaning point to the same label, as real evidence does" if is_family else None
 
 
-def _column_codes(table: Table, name: str) -> Ints:
+def _column_codes(searched: SearchedRows, name: str) -> Ints:
     """Return a code for each row's value, or for the twentieth of the range that its number lies in."""
-    if (numbers := column_numbers(table, name)) is None:
-        return table.read(name, column_keys(table, name)).codes
+    if (numbers := column_numbers(searched, name)) is None:
+        return searched.read(name, column_keys(searched, name)).codes
     return np.searchsorted(np.nanquantile(numbers, np.arange(1, 20) / 20), numbers)

@@ -11,7 +11,7 @@ from pyarrow import compute, parquet
 
 from jttm.study.io import chunks
 from jttm.study.io.chunks import Chunk
-from jttm.study.io.limits import check_row_count, check_unpacked_size
+from jttm.study.io.limits import require_row_count, require_unpacked_size
 from jttm.trainables.errors import InputError, summarise_error
 
 PARQUET_SIGNATURE = b"PAR1"
@@ -22,9 +22,9 @@ def parquet_chunks(path: Path, source: str) -> Iterator[Chunk]:
     with path.open("rb") as file, _as_input_error(source):
         metadata = parquet.read_metadata(file)
         packed_size = path.stat().st_size
-        check_row_count(metadata.num_rows, source)
+        require_row_count(metadata.num_rows, source)
         row_groups = map(metadata.row_group, range(metadata.num_row_groups))
-        check_unpacked_size(sum(group.total_byte_size for group in row_groups), packed_size, source)
+        require_unpacked_size(sum(group.total_byte_size for group in row_groups), packed_size, source)
         # A text stored once can fill a million rows. Reading columns as dictionaries lets it be measured first.
         column_paths = [metadata.schema.column(index).path for index in range(metadata.num_columns)]
         table = parquet.ParquetFile(file, metadata=metadata, read_dictionary=column_paths, pre_buffer=False)
@@ -34,7 +34,7 @@ def parquet_chunks(path: Path, source: str) -> Iterator[Chunk]:
             for group in range(metadata.num_row_groups):  # a batch of nested dictionaries cannot span two row groups
                 for batch in table.iter_batches(chunks.ROWS_AT_A_TIME, [group], use_threads=False):
                     size += sum(map(_text_bytes, batch.columns))
-                    check_unpacked_size(size, packed_size, source)
+                    require_unpacked_size(size, packed_size, source)
                     yield batch
 
         yield from arrow_chunks(source, table.schema_arrow, batches())

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from jttm.study.io.chunks import Chunk, ReadOptions, Unit, cell_chunk
+from jttm.study.io.chunks import Chunk, ReadOptions, TableFormat, Unit, cell_chunk
 from jttm.study.io.header import Row, is_blank, last_filled_position
 from jttm.trainables.errors import InputError
 
@@ -16,7 +16,7 @@ class Body:
     source: str
     unit: Unit
     header: Row
-    request: ReadOptions
+    options: ReadOptions
     has_header: bool
     delimiter: str = ","
     keeps_blank_lines: bool = True  # False if a blank line follows every row
@@ -38,13 +38,13 @@ class Body:
         header_rest = self.header[1:]
         for number, row in rows:
             if not row or (is_blank(row[0]) and all(map(is_blank, row))):
-                if not self.request.keeps_everything:
+                if not self.options.keeps_everything:
                     continue
                 if row != [""] or len(self.header) > 1:
                     self._empty_rows.append((number, row))
                     continue
             else:
-                self._check_width(number, row)
+                self._require_width(number, row)
             if self._empty_rows:
                 yield from self._release_empty_rows()
             repeats_header = header_rest and row[1:] == header_rest and str(row[0]).lstrip("\ufeff") == self.header[0]
@@ -60,15 +60,15 @@ class Body:
             rows = [row + [""] * (width - len(row)) for row in rows]
         names = [*map(str, self.header), *[""] * width][:width]
         chunk = cell_chunk(self.source, self.unit, numbers, names, rows)
-        return replace(chunk, delimiter=self.delimiter, has_header=self.has_header)
+        return replace(chunk, format=TableFormat(delimiter=self.delimiter, header_row=0 if self.has_header else None))
 
-    def _check_width(self, number: int, row: Row) -> None:
+    def _require_width(self, number: int, row: Row) -> None:
         if self.unit == "row":  # a sheet's cells cannot shift
             return
         if len(row) < self.width:
             remedy = "complete the row, or remove it if it is a note"
         elif len(row) > len(self.header) and last_filled_position(row) > len(self.header):
-            if self.request.extra_fields == "join":
+            if self.options.extra_fields == "join":
                 return
             remedy = "put quotes around each text that contains the delimiter"
         else:
@@ -86,12 +86,12 @@ class Body:
         if self.width == 1:
             return [(number, row or [""]) for number, row in empty_rows if row or self.keeps_blank_lines]
         with_cells = [(number, row) for number, row in empty_rows if len(row) >= self.width]
-        if self.width <= len(self.request.expected):
+        if self.width <= len(self.options.expected):
             return with_cells
         if with_cells and not self._has_warned:
             self._has_warned = True
             first, _ = with_cells[0]
-            self.request.warnings.append(
+            self.options.warnings.append(
                 f"{Path(self.source).name}: rows in which every cell is empty were skipped, from {self.unit} {first}"
             )
         return []

@@ -1,4 +1,4 @@
-"""The chunk of rows that every reader yields, and the request that every reader takes."""
+"""The chunk of rows that every reader yields, its format, and the options that every reader takes."""
 
 import itertools
 import re
@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any, Literal
+
+from jttm.trainables.spec import DecimalMark
 
 ROWS_AT_A_TIME = 2048
 
@@ -26,7 +28,20 @@ class ReadOptions:
     column_names: Sequence[str] | None = None  # for a table without a header; empty to name its columns by position
     text_column: str | None = None  # the column that extra fields may belong to; None if they are of no concern
     extra_fields: Literal["join", "ignore"] | None = None  # None to warn of them
+    decimal: DecimalMark | None = None
     keeps_everything: bool = False  # whether empty texts and unused columns matter too, as they do for `predict`
+
+
+@dataclass(frozen=True)
+class TableFormat:
+    """How one file is written. It is detected before the file's rows are parsed."""
+
+    encoding: str | None = None  # None unless the file is text
+    delimiter: str = ","
+    header_row: int | None = 0  # the lines or rows above the header; None if the column names are not from the file
+    quoting: bool = True  # whether quotes wrap fields, rather than belong to the texts
+    decimal: DecimalMark | None = None  # None if each column's numbers decide
+    is_ambiguous: bool = False  # whether expecting other column names could select other rows
 
 
 @dataclass(frozen=True)
@@ -39,8 +54,11 @@ class Chunk:
     names: list[str]
     column: Callable[[int], list[Any]]  # reads a column by index, on demand, since most columns are not needed
     objects: Sequence[Mapping[str, Any]] | None = None  # the rows, if each can have different keys, as in JSON
-    delimiter: str = ","  # what stood between the fields
-    has_header: bool = True  # False if the names are not from the file
+    format: TableFormat = TableFormat()
+
+    @property
+    def has_header(self) -> bool:
+        return self.format.header_row is not None
 
     def records(self) -> list[Record]:
         """Return each row as a dict."""

@@ -18,16 +18,16 @@ def subfolders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.is_dir() and not is_hidden(path.name))
 
 
-def class_folder_chunks(folder: Path, request: ReadOptions) -> Iterator[Chunk]:
+def class_folder_chunks(folder: Path, options: ReadOptions) -> Iterator[Chunk]:
     """Yield rows with the columns `file`, `text` and `label`. Raise InputError for a folder with another layout."""
     guessed_encodings: list[str] = []
-    file_request = replace(request, warnings=guessed_encodings)
+    file_options = replace(options, warnings=guessed_encodings)
     for class_folder, paths in itertools.groupby(_list_files(folder), key=lambda path: path.parent):
         label = class_folder.name
-        rows = ([f"{label}/{path.name}", _read_text(path, file_request), label] for path in paths)
+        rows = ([f"{label}/{path.name}", _read_text(path, file_options), label] for path in paths)
         yield from cell_chunks(str(class_folder), "file", ["file", "text", "label"], enumerate(rows, start=1))
     if guessed_encodings:
-        request.warnings.append(
+        options.warnings.append(
             f"{folder.name}: {len(guessed_encodings):,} of the files are not UTF-8. {guessed_encodings[0]}"
         )
 
@@ -57,8 +57,8 @@ def _list_files(folder: Path) -> list[Path]:
     return sorted(paths, key=lambda path: (path.parent.name, natural_sort_key(path)))
 
 
-def _read_text(path: Path, request: ReadOptions) -> str:
-    with as_text_file(path, str(path), request).open() as file:
+def _read_text(path: Path, options: ReadOptions) -> str:
+    with as_text_file(path, str(path), options).open() as file:
         text = file.read(MAX_CHARACTERS + 1)
     if len(text) > MAX_CHARACTERS:
         raise too_long(str(path), "the text")

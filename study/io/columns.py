@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from jttm.study.io.chunks import Chunk, ReadOptions, column_key
+from jttm.study.io.chunks import Chunk, ReadOptions, TableFormat, column_key
 from jttm.study.io.header import positional_name
 from jttm.study.io.in_memory import Source
 from jttm.study.io.reading import read_chunks
@@ -45,14 +45,16 @@ class Places:
 class Columns:
     """The wanted columns of a whole table."""
 
-    source: str
+    origin: Source
     values: dict[str, list[Any]]  # the wanted columns that exist; None where a row lacks the value
     found: list[str]  # the names of all of the source's columns
     place: Places
+    format: TableFormat = field(default_factory=TableFormat)  # that of the last file
+    split: str | None = None  # the split whose rows are being read, if the table holds several
 
     @classmethod
     def of(
-        cls, source: str, chunks: Iterable[Chunk], required: Mapping[str, str], optional: Iterable[str] = ()
+        cls, source: Source, chunks: Iterable[Chunk], required: Mapping[str, str], optional: Iterable[str] = ()
     ) -> Self:
         """Collect columns from chunks. Raise InputError if any file of a glob lacks a required one.
 
@@ -61,21 +63,28 @@ class Columns:
         values: dict[str, list[Any]] = {name: [] for name in [*required, *optional]}
         found: dict[str, None] = {}
         places = Places()
+        table_format = TableFormat()
         for file, file_chunks in itertools.groupby(chunks, key=lambda chunk: chunk.source):
             names: dict[str, None] = {}
             for chunk in file_chunks:
                 names |= dict.fromkeys(chunk.names)
                 if chunk.objects is None:  # later rows cannot add a column, so fail before reading them
-                    check_required(required, names, file)
+                    require_columns(required, names, file)
                 places.add(chunk)
+                table_format = chunk.format
                 keys = list(map(column_key, chunk.names))
                 for name, column in values.items():
                     column += _read_column(chunk, keys, name)
-            check_required(required, names, file)
+            require_columns(required, names, file)
             found |= names
         found_keys = set(map(column_key, found))
         existing = {name: column for name, column in values.items() if column_key(name) in found_keys}
-        return cls(source, existing, list(found), places)
+        return cls(source, existing, list(found), places, table_format)
+
+    @property
+    def source(self) -> str:
+        """The table's name in messages."""
+        return f"{self.origin} (its {self.split} rows)" if self.split else str(self.origin)
 
     def cells(self, name: str, rows: Sequence[int]) -> list[Any]:
         """Return a column's values in the given rows."""
@@ -86,18 +95,14 @@ class Columns:
 
 
 def read_columns(
-    source: Source,
-    required: Mapping[str, str],
-    optional: Iterable[str],
-    warnings: list[str],
-    **options: Any,
+    source: Source, required: Mapping[str, str], optional: Iterable[str], warnings: list[str], **options: Any
 ) -> Columns:
     """Read a source's required and optional columns, and append any warnings. `options` are fields of `ReadOptions`."""
-    request = ReadOptions(list(required), warnings, **options)
-    return Columns.of(str(source), read_chunks(source, request), required, optional)
+    chunks = read_chunks(source, ReadOptions(list(required), warnings, **options))
+    return Columns.of(source, chunks, required, optional)
 
 
-def check_required(required: Mapping[str, str], found: Collection[str], source: str) -> None:
+def require_columns(required: Mapping[str, str], found: Collection[str], source: str) -> None:
     """Raise InputError if a required column is not among those found."""
     keys = set(map(column_key, found))
     for name, reason in required.items():

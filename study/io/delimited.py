@@ -13,31 +13,31 @@ from jttm.study.io.chunks import Chunk, ReadOptions, batches
 from jttm.study.io.header import Row, is_blank, warn_of_skipped_rows
 from jttm.study.io.labelled_lines import find_line_format, labelled_line_chunks
 from jttm.study.io.layout import NO_DELIMITER, Layout, find_layout
-from jttm.study.io.limits import MAX_CHARACTERS, check_column_count, too_long
+from jttm.study.io.limits import MAX_CHARACTERS, require_column_count, too_long
 from jttm.study.io.quoting import is_quoted
 from jttm.study.io.text_file import TextFile
 from jttm.trainables.errors import InputError
 
 
-def delimited_chunks(file: TextFile, request: ReadOptions) -> Iterator[Chunk]:
+def delimited_chunks(file: TextFile, options: ReadOptions) -> Iterator[Chunk]:
     """Find the file's delimiter, header and quoting, and yield its rows."""
     with _allow_long_fields():
-        layout = find_layout(file, request)
+        layout = find_layout(file, options)
     if layout is None:
         return
-    if line_format := find_line_format(layout, request):
-        yield from labelled_line_chunks(file, line_format, request)
+    if line_format := find_line_format(layout, options):
+        yield from labelled_line_chunks(file, line_format, options)
     else:
-        yield from _table_chunks(file, layout, request)
+        yield from _table_chunks(file, layout, options)
 
 
-def _table_chunks(file: TextFile, layout: Layout, request: ReadOptions) -> Iterator[Chunk]:
-    check_column_count(len(layout.names), file.source)
-    warn_of_skipped_rows(layout.header, layout.rows, file.name, request)
+def _table_chunks(file: TextFile, layout: Layout, options: ReadOptions) -> Iterator[Chunk]:
+    require_column_count(len(layout.names), file.source)
+    warn_of_skipped_rows(layout.header, layout.rows, file.name, options)
     delimiter = layout.delimiter if len(layout.names) > 1 else NO_DELIMITER
     has_header = layout.header.is_in_file
     is_plain_text = delimiter == NO_DELIMITER and not has_header
-    has_quoting = (delimiter != "\t" and not is_plain_text) or is_quoted(file, layout, request.warnings)
+    has_quoting = (delimiter != "\t" and not is_plain_text) or is_quoted(file, layout, options.warnings)
     quoting = csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE
     parser = _Parser(file, layout.lines_above, delimiter=delimiter, skipinitialspace=layout.is_spaced, quoting=quoting)
 
@@ -46,7 +46,7 @@ def _table_chunks(file: TextFile, layout: Layout, request: ReadOptions) -> Itera
         _, header = parser.parse_numbered_rows(parser.read_lines(1))[0]
     if layout.has_row_names:
         header = ["", *header]
-    body = Body(file.source, "line", header, request, has_header, delimiter, not layout.is_double_spaced)
+    body = Body(file.source, "line", header, options, has_header, delimiter, not layout.is_double_spaced)
     while lines := parser.read_lines(chunks.ROWS_AT_A_TIME):
         first_line = parser.lines_parsed + 1
         if not body.is_after_empty_rows and (rows := parser.parse_regular_rows(lines, header, body.width - 1)):

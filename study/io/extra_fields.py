@@ -32,7 +32,7 @@ class ExtraFields:
             self.filled += 1
             self.spaced += fields[0].startswith(" ")
             if not self.first:
-                content = chunk.delimiter.join(fields)[:60]
+                content = chunk.format.delimiter.join(fields)[:60]
                 self.first = f"{Path(chunk.source).name}, {chunk.unit} {chunk.numbers[row]} has {content!r}"
 
     @property
@@ -46,26 +46,26 @@ class ExtraFields:
         return self.look_like_text or (self.is_delimited and 0 < self.filled < self.rows)
 
 
-def handle_extra_fields(chunks: Iterable[Chunk], request: ReadOptions) -> Iterator[Chunk]:
-    """Yield the chunks, with extra fields joined to the text if the request says so. If it says nothing, warn."""
-    if request.text_column is None or request.extra_fields == "ignore":
+def handle_extra_fields(chunks: Iterable[Chunk], options: ReadOptions) -> Iterator[Chunk]:
+    """Yield the chunks, with extra fields joined to the text if the options say so. If they say nothing, warn."""
+    if options.text_column is None or options.extra_fields == "ignore":
         yield from chunks
         return
-    text_key = column_key(request.text_column)
+    text_key = column_key(options.text_column)
     counts = ExtraFields()
     for chunk in chunks:
         keys = list(map(column_key, chunk.names))
         if text_key not in keys:
             yield chunk
-        elif request.extra_fields == "join":
+        elif options.extra_fields == "join":
             yield _join_to_text(chunk, keys.index(text_key))
         else:
             counts.add(chunk, keys.index(text_key))
             yield chunk
     if counts.may_be_text:
-        request.warnings.append(
+        options.warnings.append(
             f"{counts.first} in unnamed columns, which {counts.filled:,} of {counts.rows:,} rows fill, so "
-            f"{request.text_column!r} may be cut at an unquoted delimiter; put quotes around those texts or, for a "
+            f"{options.text_column!r} may be cut at an unquoted delimiter; put quotes around those texts or, for a "
             "study's data, set data.extra_fields to join (or to ignore, if the cells are notes)"
         )
 
@@ -105,7 +105,7 @@ def _join_to_text(chunk: Chunk, position: int) -> Chunk:
     shifted = columns[position : unnamed.start]
     for row, fields in fields_by_row.items():
         cells = [column[row] for column in shifted] + fields
-        text = chunk.delimiter.join(map(_as_field, cells[: len(fields) + 1]))
+        text = chunk.format.delimiter.join(map(_as_field, cells[: len(fields) + 1]))
         for column, cell in zip(shifted, [text, *cells[len(fields) + 1 :]], strict=True):
             column[row] = cell
     return replace(chunk, names=[chunk.names[index] for index in kept], column=columns.__getitem__, objects=None)

@@ -40,7 +40,7 @@ def positional_name(position: int) -> str:
     return f"column {position}"
 
 
-def find_header(rows: Sequence[Row], request: ReadOptions) -> Header:
+def find_header(rows: Sequence[Row], options: ReadOptions) -> Header:
     """Return the header of a table that starts with `rows`, none of which may be blank.
 
     The header is the first row with the most expected names. One name of several is not enough, since a label or a
@@ -48,13 +48,13 @@ def find_header(rows: Sequence[Row], request: ReadOptions) -> Header:
     it resembles the rows below it.
     """
     start = _find_start_by_width(rows)
-    keys = set(map(column_key, request.expected))
+    keys = set(map(column_key, options.expected))
     matches = [len(keys.intersection(map(_cell_key, row[:MAX_COLUMNS]))) for row in rows]
     best = matches.index(max(matches))
     if matches[best] == len(keys) > 1:
         return Header(best, rows[best], matches[best])
-    if request.column_names is not None:
-        return _name_columns(rows, start, request.column_names)
+    if options.column_names is not None:
+        return _name_columns(rows, start, options.column_names)
     if keys and matches[best] >= min(2, len(keys)) and (best <= start or not _is_inside_table(rows, start, best)):
         return Header(best, rows[best], matches[best])
     if _is_first_data_row(rows[start], rows[start + 1 :], keys):
@@ -62,14 +62,14 @@ def find_header(rows: Sequence[Row], request: ReadOptions) -> Header:
     return Header(start, rows[start])
 
 
-def warn_of_skipped_rows(header: Header, rows: Sequence[Row], name: str, request: ReadOptions) -> None:
+def warn_of_skipped_rows(header: Header, rows: Sequence[Row], name: str, options: ReadOptions) -> None:
     """Warn if rows above the table were skipped that could be data."""
     skipped = rows[: header.index]
     if header.is_in_file:
         width = _filled_cells(header.cells)
         skipped = [row for row in skipped if header.matched_names == 1 and _filled_cells(row) >= width]
     if skipped:
-        request.warnings.append(skipped_title_warning(name, str(skipped[0][0])))
+        options.warnings.append(skipped_title_warning(name, str(skipped[0][0])))
 
 
 def skipped_title_warning(name: str, title: str) -> str:

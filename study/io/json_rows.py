@@ -25,14 +25,14 @@ def starts_as_json(file: TextFile) -> bool:
         return bool(_JSON_START.match(text.read(BLOCK)))
 
 
-def json_chunks(file: TextFile, request: ReadOptions) -> Iterator[Chunk]:
+def json_chunks(file: TextFile, options: ReadOptions) -> Iterator[Chunk]:
     """Yield the rows of JSON Lines, of a JSON array, or of a single object that holds a table."""
     with file.open() as text:
         rows = _Scanner(text, file.source).objects()
         first_rows = list(itertools.islice(rows, 2))
-        table = _unwrap_table(first_rows[0][1], request) if len(first_rows) == 1 else None
-        if first_rows and is_task(first_rows[0][1], request):
-            tasks = flatten_tasks(itertools.chain(first_rows, rows), file.name, request)
+        table = _unwrap_table(first_rows[0][1], options) if len(first_rows) == 1 else None
+        if first_rows and is_task(first_rows[0][1], options):
+            tasks = flatten_tasks(itertools.chain(first_rows, rows), file.name, options)
             yield from object_chunks(file.source, "line", tasks)
         elif table is not None:
             yield from object_chunks(file.source, "row", enumerate(table))
@@ -40,13 +40,13 @@ def json_chunks(file: TextFile, request: ReadOptions) -> Iterator[Chunk]:
             yield from object_chunks(file.source, "line", itertools.chain(first_rows, rows))
 
 
-def _unwrap_table(document: Record, request: ReadOptions) -> list[Record] | None:
+def _unwrap_table(document: Record, options: ReadOptions) -> list[Record] | None:
     """Return the rows of `{"data": [rows]}` or of pandas' `{column: {index: value}}`, or None for any other object."""
     values = list(document.values())
     if values and all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
         return [{name: column[index] for name, column in document.items()} for index in values[0]]
     tables = [value for value in values if _is_list_of_objects(value)]
-    has_expected_key = not set(map(column_key, document)).isdisjoint(map(column_key, request.expected))
+    has_expected_key = not set(map(column_key, document)).isdisjoint(map(column_key, options.expected))
     return tables[0] if len(tables) == 1 and not has_expected_key else None
 
 

@@ -10,18 +10,18 @@ ANNOTATION_KEYS = ("annotations", "completions")  # the second is from versions 
 ANSWER_KEYS = ("choices", "taxonomy", "rating")
 
 
-def is_task(row: Record, request: ReadOptions) -> bool:
+def is_task(row: Record, options: ReadOptions) -> bool:
     """Return whether a row is a Label Studio task. It is not if it has a wanted column at its top level."""
     has_task_keys = isinstance(row.get("data"), dict) and any(isinstance(row.get(key), list) for key in ANNOTATION_KEYS)
-    return has_task_keys and set(map(column_key, row)).isdisjoint(map(column_key, request.expected))
+    return has_task_keys and set(map(column_key, row)).isdisjoint(map(column_key, options.expected))
 
 
-def flatten_tasks(tasks: Iterable[tuple[int, Record]], name: str, request: ReadOptions) -> Iterator[tuple[int, Record]]:
+def flatten_tasks(tasks: Iterable[tuple[int, Record]], name: str, options: ReadOptions) -> Iterator[tuple[int, Record]]:
     """Yield each task's id and data, with a column for each question that holds its annotators' majority answer."""
     disagreements = 0
     for number, task in tasks:
         data = task.get("data")
-        row = {key: value for key, value in task.items() if key == "id" or (request.keeps_everything and key != "data")}
+        row = {key: value for key, value in task.items() if key == "id" or (options.keeps_everything and key != "data")}
         row |= data if isinstance(data, dict) else {}
         answers_by_question = _collect_answers(task)
         for question, answers in answers_by_question.items():
@@ -30,8 +30,8 @@ def flatten_tasks(tasks: Iterable[tuple[int, Record]], name: str, request: ReadO
             row[question] = _majority(answers)
         disagreements += any(len(set(answers)) > 1 for answers in answers_by_question.values())
         yield number, row
-    if disagreements and not request.keeps_everything:
-        request.warnings.append(
+    if disagreements and not options.keeps_everything:
+        options.warnings.append(
             f"{name}: annotators disagree in {disagreements:,} of the tasks; each has the majority's answer, or no "
             "label after a tie"
         )

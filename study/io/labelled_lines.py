@@ -56,9 +56,9 @@ FORMATS = (
 )
 
 
-def find_line_format(layout: Layout, request: ReadOptions) -> LineFormat | None:
+def find_line_format(layout: Layout, options: ReadOptions) -> LineFormat | None:
     """Return the format that a file's first lines fit, or None if they are better read as a delimited table."""
-    if layout.header.matched_names or request.column_names:
+    if layout.header.matched_names or options.column_names:
         return None
     lines = [line.strip() for line in layout.lines if not is_blank(line)]
     formats = list(FORMATS)
@@ -86,12 +86,12 @@ def _count_labels(line_format: LineFormat, lines: Sequence[str]) -> int:
     return len(set(labels))
 
 
-def labelled_line_chunks(file: TextFile, line_format: LineFormat, request: ReadOptions) -> Iterator[Chunk]:
+def labelled_line_chunks(file: TextFile, line_format: LineFormat, options: ReadOptions) -> Iterator[Chunk]:
     """Yield a row for each line. Raise InputError for a line that does not fit, unless it is a title."""
-    return cell_chunks(file.source, "line", list(line_format.names), _parse_lines(file, line_format, request))
+    return cell_chunks(file.source, "line", list(line_format.names), _parse_lines(file, line_format, options))
 
 
-def _parse_lines(file: TextFile, line_format: LineFormat, request: ReadOptions) -> Iterator[tuple[int, list[Any]]]:
+def _parse_lines(file: TextFile, line_format: LineFormat, options: ReadOptions) -> Iterator[tuple[int, list[Any]]]:
     has_started = False
     title = None
     for number, line in enumerate(file.lines(), start=1):
@@ -106,15 +106,15 @@ def _parse_lines(file: TextFile, line_format: LineFormat, request: ReadOptions) 
         if row is None:
             title = title or line.strip()
             continue
-        is_header = not has_started and _is_header(row, request)
+        is_header = not has_started and _is_header(row, options)
         if title and not has_started and not is_header:
-            request.warnings.append(skipped_title_warning(file.name, title))
+            options.warnings.append(skipped_title_warning(file.name, title))
         has_started = True
         if not is_header:
             yield number, row
 
 
-def _is_header(row: list[Any], request: ReadOptions) -> bool:
+def _is_header(row: list[Any], options: ReadOptions) -> bool:
     """Return whether a first line, such as `sentence@label`, names the columns."""
-    names = {"label", "sentiment", "class", *map(column_key, request.expected)}
+    names = {"label", "sentiment", "class", *map(column_key, options.expected)}
     return len(row[0].split()) == 1 and column_key(str(row[1])) in names

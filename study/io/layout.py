@@ -76,7 +76,7 @@ class Layout:
         return is_header_spaced and 2 * sum(spaced) > len(spaced)
 
 
-def find_layout(file: TextFile, request: ReadOptions) -> Layout | None:
+def find_layout(file: TextFile, options: ReadOptions) -> Layout | None:
     """Return the layout of the delimiter that fits best, or None if the file is empty."""
     lines, skipped = _read_first_lines(file)
     delimiters = DELIMITERS
@@ -85,11 +85,11 @@ def find_layout(file: TextFile, request: ReadOptions) -> Layout | None:
         delimiters = declared[1]
         lines = lines[1:]
         skipped += 1
-    if request.column_names is not None and len(request.column_names) == 1:
+    if options.column_names is not None and len(options.column_names) == 1:
         delimiters = NO_DELIMITER
     layouts = []
     for delimiter in delimiters:
-        layout = _try_delimiter(lines, skipped, delimiter, request)
+        layout = _try_delimiter(lines, skipped, delimiter, options)
         if layout is None:  # a file of bare delimiters is empty, though another delimiter would find one column in it
             return None
         layouts.append(layout)
@@ -112,7 +112,7 @@ def _read_first_lines(file: TextFile) -> tuple[list[str], int]:
     return lines, skipped
 
 
-def _try_delimiter(lines: list[str], skipped: int, delimiter: str, request: ReadOptions) -> Layout | None:
+def _try_delimiter(lines: list[str], skipped: int, delimiter: str, options: ReadOptions) -> Layout | None:
     """Return the layout that a delimiter gives, or None if every row is then blank."""
     reader = csv.reader(lines, delimiter=delimiter)
     rows = []
@@ -127,5 +127,5 @@ def _try_delimiter(lines: list[str], skipped: int, delimiter: str, request: Read
     if not rows:
         return None
     unquoted = [[cell.strip(' "') for cell in row] for row in rows]
-    header = find_header(unquoted, request)
+    header = find_header(unquoted, options)
     return Layout(delimiter, lines, skipped, rows, header, lines_above[header.index])

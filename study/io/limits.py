@@ -23,17 +23,17 @@ def too_deep(place: str) -> InputError:
     return InputError(f"{place} is nested too deeply: the limit is {MAX_NESTING} levels")
 
 
-def check_row_count(count: int, source: str) -> None:
+def require_row_count(count: int, source: str) -> None:
     if count > MAX_ROWS:
         raise InputError(f"{source} has more rows than the limit of {MAX_ROWS:,}")
 
 
-def check_column_count(count: int, source: str) -> None:
+def require_column_count(count: int, source: str) -> None:
     if count > MAX_COLUMNS:
         raise InputError(f"{source} has more columns than the limit of {MAX_COLUMNS:,}")
 
 
-def check_unpacked_size(size: int, packed_size: int, source: str) -> None:
+def require_unpacked_size(size: int, packed_size: int, source: str) -> None:
     """Raise InputError if compressed data unpacks to too many bytes, or to too many times its packed size."""
     allowed_by_ratio = max(RATIO_EXEMPT_BYTES, MAX_UNPACKED_RATIO * packed_size)
     if size > min(MAX_UNPACKED_BYTES, allowed_by_ratio):

@@ -73,14 +73,14 @@ class TextFile:
             yield from iter(partial(text.read, BLOCK), "")
 
 
-def as_text_file(path: Path, source: str, request: ReadOptions) -> TextFile:
-    """Return the file in the requested encoding, or else the detected one. Warn if a Windows code page is detected."""
-    if request.encoding is not None:
-        _check_byte_order_mark(path, source, request.encoding)
-        return TextFile(path, source, request.encoding)
+def as_text_file(path: Path, source: str, options: ReadOptions) -> TextFile:
+    """Return the file in the given encoding, or else the detected one. Warn if a Windows code page is detected."""
+    if options.encoding is not None:
+        _refuse_byte_order_mark(path, source, options.encoding)
+        return TextFile(path, source, options.encoding)
     file = TextFile(path, source, _detect_encoding(path, source))
     if codecs.lookup(file.encoding).name in WINDOWS_CODE_PAGES:
-        request.warnings.append(f"{file.name} was read as {file.encoding}, which is a guess; if it is wrong, {REMEDY}")
+        options.warnings.append(f"{file.name} was read as {file.encoding}, which is a guess; if it is wrong, {REMEDY}")
     return file
 
 
@@ -103,7 +103,7 @@ def _detect_encoding(path: Path, source: str) -> str:
     return result["encoding"]
 
 
-def _check_byte_order_mark(path: Path, source: str, encoding: str) -> None:
+def _refuse_byte_order_mark(path: Path, source: str, encoding: str) -> None:
     """Raise InputError if a Unicode file is to be read in a code page, which would garble its first column's name."""
     with path.open("rb") as file:
         has_mark = file.read(3).startswith(BYTE_ORDER_MARKS)

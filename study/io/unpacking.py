@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from jttm.study.io.limits import check_unpacked_size
+from jttm.study.io.limits import require_unpacked_size
 from jttm.trainables.errors import InputError, disk_trouble, list_names, summarise_error
 
 BLOCK_BYTES = 2**20
@@ -55,7 +55,7 @@ def unpacked(path: Path, source: str, part: str | None) -> Iterator[tuple[Path, 
                 path = Path(folder, "unpacked")
                 with stream, path.open("wb") as copy:
                     while block := stream.read(BLOCK_BYTES):
-                        check_unpacked_size(copy.tell() + len(block), file.tell(), source)
+                        require_unpacked_size(copy.tell() + len(block), file.tell(), source)
                         copy.write(block)
         except UNPACK_ERRORS as error:
             if isinstance(error, InputError) or disk_trouble(error):

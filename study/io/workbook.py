@@ -21,7 +21,7 @@ from jttm.study.io.header import (
     last_filled_position,
     warn_of_skipped_rows,
 )
-from jttm.study.io.limits import check_unpacked_size
+from jttm.study.io.limits import require_unpacked_size
 from jttm.trainables.errors import InputError, list_names, summarise_error
 
 MAX_SHEET_ROWS = 1_048_576  # Excel's limit
@@ -38,22 +38,22 @@ class _Table:
     score: tuple[int, bool, bool]  # expected names matched, has rows below the header, has several columns
 
 
-def workbook_chunks(path: Path, source: str, part: str | None, request: ReadOptions) -> Iterator[Chunk]:
-    """Yield the rows of the sheet named `part`, or of the one visible sheet that fits the request best."""
+def workbook_chunks(path: Path, source: str, part: str | None, options: ReadOptions) -> Iterator[Chunk]:
+    """Yield the rows of the sheet named `part`, or of the one visible sheet that fits the expected names best."""
     import openpyxl
 
     with path.open("rb") as file:
         with _as_input_error(source):
             size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
-            check_unpacked_size(size, path.stat().st_size, source)
+            require_unpacked_size(size, path.stat().st_size, source)
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         with closing(book):
-            table = _choose_table(book.worksheets, source, part, request)
+            table = _choose_table(book.worksheets, source, part, options)
             if table is None:
                 return
-            warn_of_skipped_rows(table.header, table.first_rows, Path(source).name, request)
+            warn_of_skipped_rows(table.header, table.first_rows, Path(source).name, options)
             header = table.header.cells[: last_filled_position(table.header.cells)]
-            body = Body(source, "row", header, request, table.header.is_in_file)
+            body = Body(source, "row", header, options, table.header.is_in_file)
             yield from itertools.starmap(body.chunk, batches(body.data_rows(_rows_below(table, len(header), source))))
 
 
@@ -67,7 +67,7 @@ def _rows_below(table: _Table, width: int, source: str) -> Iterator[tuple[int, R
             previous = number
 
 
-def _choose_table(sheets: list[Any], source: str, part: str | None, request: ReadOptions) -> _Table | None:
+def _choose_table(sheets: list[Any], source: str, part: str | None, options: ReadOptions) -> _Table | None:
     """Return the table with the best score, or None if the sheets are empty. Raise InputError for a tie."""
     if part is None:
         candidates = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
@@ -76,7 +76,7 @@ def _choose_table(sheets: list[Any], source: str, part: str | None, request: Rea
         if not candidates:
             titles = list_names([sheet.title for sheet in sheets], 30)
             raise InputError(f"{source}: there is no such sheet; the sheets are {titles}")
-    tables = [table for sheet in candidates if (table := _find_table(sheet, source, request))]
+    tables = [table for sheet in candidates if (table := _find_table(sheet, source, options))]
     if not tables:
         return None
     best_score = max(table.score for table in tables)
@@ -87,13 +87,13 @@ def _choose_table(sheets: list[Any], source: str, part: str | None, request: Rea
     return best[0]
 
 
-def _find_table(sheet: Any, source: str, request: ReadOptions) -> _Table | None:
+def _find_table(sheet: Any, source: str, options: ReadOptions) -> _Table | None:
     """Find a sheet's header. Return None if the sheet is empty."""
     first_rows = list(itertools.islice(_filled_rows(sheet, source), ROWS_SEARCHED))
     if not first_rows:
         return None
     rows = [row for _, row in first_rows]
-    header = find_header(rows, request)
+    header = find_header(rows, options)
     number, _ = first_rows[header.index]
     has_rows = len(rows) > header.index + 1
     has_several_columns = last_filled_position(header.cells) > 1

@@ -18,7 +18,7 @@ from jttm.trainables.store.files import published
 SUFFIXES = (".jsonl", ".json", ".csv")
 
 
-def check_out(out: Path, flag: str, sources: Iterable[str]) -> None:
+def require_output_path(out: Path, flag: str, sources: Iterable[str]) -> None:
     """Raise InputError if the output path has an unknown suffix, is a folder, or is one of the input files."""
     if out.is_dir() or out.suffix.lower() not in SUFFIXES:
         raise InputError(f"{flag} must name a .jsonl or a .csv file, not {out}")
@@ -30,7 +30,7 @@ def check_out(out: Path, flag: str, sources: Iterable[str]) -> None:
                 raise InputError(f"{flag} is the input file, {file}; choose another path")
 
 
-def check_replaceable(out: Path, names: list[str], is_earlier_output: Callable[[Record], bool]) -> None:
+def require_replaceable(out: Path, names: list[str], is_earlier_output: Callable[[Record], bool]) -> None:
     """Raise InputError if `out` has content, unless the same command wrote all of its rows.
 
     `names` are columns that such a file has.

@@ -1,36 +1,34 @@
 """The rows that shortcuts are looked for in: their texts, and the file's other columns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
-from jttm.study.config.schema import Attribute, Data
 from jttm.study.data.attribute_settings import parse_attribute
 from jttm.study.data.categories import Categorical
 from jttm.study.data.groups import levels_of
-from jttm.study.data.hub import hub_split
-from jttm.study.data.rows import Rows, read_options
+from jttm.study.data.rows import Rows
+from jttm.study.data.tables import Tables
 from jttm.study.io.chunks import column_key
-from jttm.study.io.columns import Columns, read_columns
+from jttm.study.io.columns import Columns
 from jttm.trainables.data.split import Flags, Ints
+from jttm.trainables.spec import Attribute, Data, from_keys
 
 
 @dataclass(frozen=True)
-class Table:
+class SearchedRows:
     data: Data
-    columns: Columns  # its cells are those of the rows alone
+    columns: Columns  # Its cells are those of these rows alone.
 
     @classmethod
-    def of(cls, data: Data, rows: Rows, other_columns: Sequence[str] = (), split: str = "train") -> Self:
-        """`other_columns` are read from the source of `split`, or from that of the training rows if it has none."""
-        values = dict(zip(data.text, rows.texts, strict=True))
-        if other_columns:
-            source = data.sources().get(split, data.train)
-            source = hub_split(data, str(source)) if data.dataset else source
-            required = dict.fromkeys([*data.text, data.label], "data")
-            read = read_columns(source, required, other_columns, [], **read_options(data))
-            values |= {name: read.cells(name, rows.rows.tolist()) for name in other_columns}
-        return cls(data, Columns(rows.source, values, list(values), rows.places))
+    def of(cls, data: Data, rows: Rows, tables: Tables, other_columns: Sequence[str] = ()) -> Self:
+        texts = dict(zip(data.text, rows.texts, strict=True))
+        if not other_columns:
+            return cls(data, Columns(rows.source, texts, list(texts), rows.places))
+        required = dict.fromkeys([*data.text, data.label], "data")
+        columns = tables.columns(replace(data, dataset=None), rows.origin, required, other_columns, [])
+        others = {name: columns.cells(name, rows.rows.tolist()) for name in other_columns}
+        return cls(data, replace(columns, values=texts | others))
 
     def __len__(self) -> int:
         return len(self.columns.values[self.data.text[0]])
@@ -47,9 +45,17 @@ class Table:
         values = {name: self.columns.cells(name, rows.tolist()) for name in self.columns.values}
         return replace(self, columns=replace(self.columns, values=values))
 
-    def read(self, name: str, keys: dict[str, object]) -> Categorical:
+    def read(self, name: str, keys: Mapping[str, Any]) -> Categorical:
         """Return each row's value of an attribute, exactly as a study would read it."""
-        return parse_attribute(name, Attribute.model_validate(keys), self.data).read(self.columns, range(len(self)))
+        return parse_attribute(name, as_attribute(keys), self.data.text).read(self.columns, range(len(self)))
+
+
+def as_attribute(keys: Mapping[str, Any]) -> Attribute:
+    """Return the attribute that a shortcut gives as the keys of a study file."""
+    attribute = from_keys(Attribute, keys)
+    if isinstance(keys.get("in"), str):
+        attribute = replace(attribute, within=[keys["in"]])
+    return replace(attribute, rule="unicode") if attribute.words else attribute
 
 
 def unused_columns(data: Data, splits: Sequence[Rows]) -> list[str]:
