@@ -1,20 +1,37 @@
-"""A dimension of a search space: a range, or a list of choices. A fixed value is a list of one."""
+"""The dimensions of a search space, as Optuna's distributions. A fixed value is a list of one choice."""
 
 import math
 import random
 from decimal import Decimal
 from typing import Any
 
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
 from jttm.trainables.errors import InputError, unknown_name
 from jttm.trainables.parameters import Number, Params, Rule, Value
+from jttm.trainables.store.records import SearchPlan
 
-# As stored in a study folder: {"low", "high", "log", "step"}, or a list.
-Dimension = dict[str, Any] | list[Value]
+Dimension = CategoricalDistribution | FloatDistribution | IntDistribution
 Space = dict[str, Dimension]
 
 RANGE_KEYS = ("low", "high", "log", "step")
+
+
+def space_of(plan: SearchPlan) -> Space:
+    return {name: _from_stored(stored) for name, stored in plan["space"].items()}
+
+
+def _from_stored(stored: Any) -> Dimension:
+    if isinstance(stored, list):
+        return CategoricalDistribution(stored)
+    return (IntDistribution if isinstance(stored["low"], int) else FloatDistribution)(**stored)
+
+
+def to_stored(dimension: Dimension) -> Any:
+    """Return the dimension as a SearchPlan holds it."""
+    if isinstance(dimension, CategoricalDistribution):
+        return list(dimension.choices)
+    return {key: getattr(dimension, key) for key in RANGE_KEYS}
 
 
 def parse_dimension(written: object, rule: Rule, where: str) -> Dimension:
@@ -24,7 +41,7 @@ def parse_dimension(written: object, rule: Rule, where: str) -> Dimension:
     values = written if isinstance(written, list) else [written]
     if not values:
         raise InputError(f"{where} is an empty list; give at least one value")
-    return list(dict.fromkeys(rule.check(value, where) for value in values))
+    return CategoricalDistribution(list(dict.fromkeys(rule.check(value, where) for value in values)))
 
 
 def _parse_range(written: dict[str, Any], rule: Rule, where: str) -> Dimension:
@@ -52,67 +69,48 @@ def _parse_range(written: dict[str, Any], rule: Rule, where: str) -> Dimension:
             raise InputError(f"{where}: steps of {step} from {low:g} do not end on {high:g}")
     elif rule.whole:
         step = 1
-    return [low] if low == high else {"low": low, "high": high, "log": log, "step": step}
-
-
-def is_fixed(dimension: Dimension) -> bool:
-    return isinstance(dimension, list) and len(dimension) == 1
-
-
-def largest(dimension: Dimension) -> Value:
-    return max(dimension) if isinstance(dimension, list) else dimension["high"]
-
-
-def distribution(dimension: Dimension) -> BaseDistribution:
-    if isinstance(dimension, list):
-        return CategoricalDistribution(dimension)
-    return (IntDistribution if isinstance(dimension["low"], int) else FloatDistribution)(**dimension)
+    return _from_stored([low] if low == high else {"low": low, "high": high, "log": log, "step": step})
 
 
 def grid_size(dimension: Dimension) -> int:
-    if isinstance(dimension, list):
-        return len(dimension)
-    return 3 if dimension["step"] is None else round((dimension["high"] - dimension["low"]) / dimension["step"]) + 1
+    if isinstance(dimension, CategoricalDistribution):
+        return len(dimension.choices)
+    return 3 if dimension.step is None else round((dimension.high - dimension.low) / dimension.step) + 1
 
 
-def grid_value(dimension: Dimension, index: int) -> Value:
+def grid_value(dimension: Dimension, index: int) -> Any:
     """Return the grid's value at `index`. A range without a step has three: its ends and its middle."""
-    if isinstance(dimension, list):
-        return dimension[index]
-    low = dimension["low"]
-    high = dimension["high"]
-    value: Value
-    if dimension["step"] is None:
-        middle = math.sqrt(low * high) if dimension["log"] else float((_exact(low) + _exact(high)) / 2)
-        value = (low, middle, high)[index]
-    else:
-        value = type(low)(_exact(low) + index * _exact(dimension["step"]))
-    return value
+    if isinstance(dimension, CategoricalDistribution):
+        return dimension.choices[index]
+    low, high = dimension.low, dimension.high
+    if dimension.step is None:
+        middle = math.sqrt(low * high) if dimension.log else float((_exact(low) + _exact(high)) / 2)
+        return (low, middle, high)[index]
+    return type(low)(_exact(low) + index * _exact(dimension.step))
 
 
-def nearest(dimension: Dimension, wanted: Any) -> Value:
+def nearest(dimension: Dimension, wanted: Any) -> Any:
     """Return the dimension's value that is closest to `wanted`."""
-    if isinstance(dimension, list):
+    if isinstance(dimension, CategoricalDistribution):
         if isinstance(wanted, str):
-            return wanted if wanted in dimension else dimension[0]
-        return min(dimension, key=lambda value: abs(value - wanted))
-    inside: Any = min(max(wanted, dimension["low"]), dimension["high"])
-    if dimension["step"] is None:
+            return wanted if wanted in dimension.choices else dimension.choices[0]
+        return min(dimension.choices, key=lambda value: abs(value - wanted))
+    inside = min(max(wanted, dimension.low), dimension.high)
+    if dimension.step is None:
         return float(inside)
-    return grid_value(dimension, round((inside - dimension["low"]) / dimension["step"]))
+    return grid_value(dimension, round((inside - dimension.low) / dimension.step))
 
 
 def random_settings(space: Space, count: int) -> list[Params]:
     """Return `count` settings that are spread over the space. They are the same every time."""
     generator = random.Random(0)
 
-    def draw(dimension: Dimension) -> Value:
-        if isinstance(dimension, list):
-            return generator.choice(dimension)
-        low = dimension["low"]
-        high = dimension["high"]
+    def draw(dimension: Dimension) -> Any:
+        if isinstance(dimension, CategoricalDistribution):
+            return generator.choice(dimension.choices)
+        low, high = dimension.low, dimension.high
         share = generator.random()
-        return nearest(dimension, low * (high / low) ** share if dimension["log"] else low + (high - low) * share)
+        return nearest(dimension, low * (high / low) ** share if dimension.log else low + (high - low) * share)
 
     return [{name: draw(dimension) for name, dimension in space.items()} for _ in range(count)]
 

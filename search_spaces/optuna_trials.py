@@ -7,7 +7,7 @@ import optuna
 from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from jttm.search_spaces.dimensions import Space, distribution
+from jttm.search_spaces.dimensions import Space
 from jttm.trainables.metrics.limits import Limits, excesses
 from jttm.trainables.metrics.scores import objective
 from jttm.trainables.store.records import IntermediateValue, Trial
@@ -32,7 +32,7 @@ def frozen(trial: Trial, space: Space, limits: Limits, winner: int | None = None
         state=STATES[trial["state"]],
         value=_objective_value(trial),
         params=trial["params"],
-        distributions={name: distribution(dimension) for name, dimension in space.items()},
+        distributions=dict(space),
         user_attrs=_user_attrs(trial),
         intermediate_values=intermediate_values(trial["checks"]),
         constraints=constraints,

@@ -1,20 +1,23 @@
 """Suggest the parameters of one method's trials, through Optuna's ask-and-tell interface."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import optuna
+from optuna.distributions import CategoricalDistribution
 from optuna.trial import TrialState
 
-from jttm.search_spaces.dimensions import Space, distribution, grid_size, grid_value, nearest
+from jttm.search_spaces.dimensions import Space, grid_size, grid_value, nearest, space_of
 from jttm.search_spaces.optuna_trials import tell
+from jttm.trainables.keys import first_name
 from jttm.trainables.metrics.limits import Limits
 from jttm.trainables.parameters import Params
-from jttm.trainables.spec import digest
+from jttm.trainables.store.files import digest
 from jttm.trainables.store.records import SearchPlan, Trial
 
-# With Optuna's default of 10, TPE would choose only 2 of a study's default 12 trials.
+# With Optuna's default of 10, TPE would choose only 2 of 12 trials.
 RANDOM_TRIALS_BEFORE_TPE = 5
 
 
@@ -26,12 +29,14 @@ class Searcher:
     """
 
     def __init__(self, method: str, plan: SearchPlan, sampler: str, seed: int) -> None:
-        self._method = method
-        self._plan = plan
+        self._method = first_name(method)
+        self._first = plan["first"]
+        self._space = space_of(plan)
         self._sampler = sampler
         self._seed = seed
-        self._distributions = {name: distribution(dimension) for name, dimension in plan["space"].items()}
-        self._grid = _build_grid(plan["space"], plan["first"], self._seed_for("grid")) if sampler == "grid" else []
+        # TPE's draws depend on the order of the names, so a renamed method's parameters keep their first names there.
+        self._names = {name: name if self._method == method else first_name(name) for name in self._space}
+        self._grid = _build_grid(self._space, self._first, self._seed_for("grid")) if sampler == "grid" else []
         self._storage = optuna.storages.InMemoryStorage()
         self._study = optuna.create_study(storage=self._storage, direction="maximize")
         self._trials_in_study = 0
@@ -51,10 +56,10 @@ class Searcher:
         number = len(earlier)
         if self._grid:
             return self._grid[number]
+        distributions = self._for_optuna(self._space)
         for trial in earlier[self._trials_in_study :]:
-            running = optuna.create_trial(
-                state=TrialState.RUNNING, params=trial["params"], distributions=self._distributions
-            )
+            params = self._for_optuna(trial["params"])
+            running = optuna.create_trial(state=TrialState.RUNNING, params=params, distributions=distributions)
             self._study.add_trial(running)
             self._mark_added(trial["number"])
 
@@ -74,10 +79,13 @@ class Searcher:
             self._study.sampler = optuna.samplers.RandomSampler(self._seed_for(number))
 
         if number == 0:
-            self._study.enqueue_trial(self._plan["first"])
-        sampled = self._study.ask(self._distributions).params
+            self._study.enqueue_trial(self._for_optuna(self._first))
+        sampled = self._study.ask(distributions).params
         self._mark_added(number)
-        return {name: nearest(dimension, sampled[name]) for name, dimension in self._plan["space"].items()}
+        return {name: nearest(dimension, sampled[self._names[name]]) for name, dimension in self._space.items()}
+
+    def _for_optuna(self, by_name: Mapping[str, Any]) -> dict[str, Any]:
+        return {self._names[name]: value for name, value in by_name.items()}
 
     def _mark_added(self, number: int) -> None:
         """Record that trial `number` is now in the Optuna study, without a result."""
@@ -96,6 +104,6 @@ def _build_grid(space: Space, first: Params, seed: int) -> list[Params]:
         for name, dimension in space.items()
     }
     cells = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    first_cell = {name: nearest(axis, first.get(name, axis[0])) for name, axis in axes.items()}
+    first_cell = {name: nearest(CategoricalDistribution(axis), first.get(name, axis[0])) for name, axis in axes.items()}
     shuffled = [cells[index] for index in np.random.default_rng(seed).permutation(len(cells))]
     return [first_cell, *(cell for cell in shuffled if cell != first_cell)]

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from optuna.distributions import CategoricalDistribution
 from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
@@ -108,13 +109,14 @@ def coordinates(space: Space, settings: Sequence[Params]) -> Floats:
 
 
 def _axes(dimension: Dimension, value: Any) -> list[float]:
-    if isinstance(dimension, dict):
-        transform = math.log if dimension["log"] else float
-        low = transform(dimension["low"])
-        return [(transform(value) - low) / (transform(dimension["high"]) - low)]
-    if all(isinstance(choice, int | float) for choice in dimension):
-        return [sorted(dimension).index(value) / max(1, len(dimension) - 1)]
-    return [(value == choice) / math.sqrt(2) for choice in dimension]  # any two choices are 1 apart
+    if not isinstance(dimension, CategoricalDistribution):
+        transform = math.log if dimension.log else float
+        low = transform(dimension.low)
+        return [(transform(value) - low) / (transform(dimension.high) - low)]
+    choices: Any = dimension.choices
+    if all(isinstance(choice, int | float) for choice in choices):
+        return [sorted(choices).index(value) / max(1, len(choices) - 1)]
+    return [(value == choice) / math.sqrt(2) for choice in choices]  # Any two choices are 1 apart.
 
 
 def _similarity(first: Floats, second: Floats, length: float) -> Floats:

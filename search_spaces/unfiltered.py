@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from jttm.search_spaces.dimensions import Space, is_fixed, nearest
+from jttm.search_spaces.dimensions import Space, nearest
 from jttm.search_spaces.race import Race
 from jttm.trainables.parameters import Params
 from jttm.trainables.spec import ThresholdScale
@@ -16,7 +16,7 @@ NO_FILTER = {"quantile": 1.0, "error_share": 0.0}  # by scale
 
 def no_filter(method: str, space: Space, scale: ThresholdScale) -> Params | None:
     """Return the parameter that turns the method's filter off, if its space holds that value among others."""
-    if method not in FILTERING_METHODS or scale not in NO_FILTER or is_fixed(space[THRESHOLD]):
+    if method not in FILTERING_METHODS or scale not in NO_FILTER or space[THRESHOLD].single():
         return None
     value = NO_FILTER[scale]
     return {THRESHOLD: value} if nearest(space[THRESHOLD], value) == value else None

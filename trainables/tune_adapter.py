@@ -17,8 +17,9 @@ from jttm.trainables.methods.study_methods import study_method
 from jttm.trainables.metrics.scores import accuracy, best_epoch
 from jttm.trainables.parameters import Number, check_values
 from jttm.trainables.pipeline.job import claim_device, do_job
+from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.pipeline.planning import RunSpec
 from jttm.trainables.pipeline.trial_log import TrialLog
-from jttm.trainables.store.node_cache import node_store
 from jttm.trainables.store.records import Evaluation, GpuUsage, IntermediateValue, Scores
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.callback import Callback
@@ -28,20 +29,21 @@ _jobs_run = itertools.count()  # by this process
 
 def run_job(address: str, cache_name: str | None, config: Mapping[str, Any]) -> None:
     """Run one of the driver's jobs. On a cluster, `cache_name` names the study's cache folder on each node."""
-    store = node_store(address, cache_name) if cache_name else Store(address)
+    store = Store.on_node(address, cache_name) if cache_name else Store(address)
+    spec = RunSpec(**config["run"])
     log = TrialLog(store, config["title"])
     callback = _ReportToDriver(config["report_seconds"], log)
     with log.capturing_output():
         device = _claim_resources()
-        log.note(f"{config['title']} starts on {socket.gethostname()} ({device}), as run {config['key']}")
-        log.note(f"seed {config['seed']}, parameters {json.dumps(config['params'])}")
+        log.note(f"{config['title']} starts on {socket.gethostname()} ({device}), as run {spec.key}")
+        log.note(f"seed {spec.seed}, parameters {json.dumps(spec.params)}")
         # The driver waits for a worker's first report, and counts GPU time from a job's.
         if next(_jobs_run) == 0 or ray.get_gpu_ids():
             callback.send("progress", None)
         if device == "cpu" and ray.get_gpu_ids():
             callback.send("warning", "trials were given a GPU that torch cannot use, so they trained on the CPU")
         try:
-            failure = do_job(store, config, device, callback)
+            failure = do_job(store, spec, device, callback)
         except SystemExit:  # how Tune ends a trial
             log.note("stopped early: the trial was pruned, or the study was interrupted")
             raise
@@ -56,23 +58,21 @@ def user_trainable(address: str) -> Callable[[dict[str, Any]], None]:
     """Return the function that `jttm.trainable` gives to a user's Tuner."""
 
     def jttm_trial(config: dict[str, Any]) -> None:
-        from jttm.trainables.pipeline.pipeline import Pipeline
-
         store = Store(address)
-        study_config = store.study_config()
+        manifest = store.manifest()
         params = dict(config)
         name = str(params.pop("method", "jtt-m"))
         method = study_method(store, name)
-        seed = Number(0, whole=True).check(params.pop("seed", store.manifest()["seeds"][0]), "config.seed")
+        seed = Number(0, whole=True).check(params.pop("seed", manifest.spec.seed), "config.seed")
 
         # As in a study file, the config may hold parameters of other methods, which are ignored.
-        scale = study_config.threshold_scale
-        listed = [study_method(store, other) for other in store.manifest()["searches"]]
+        scale = manifest.spec.search.threshold_scale
+        listed = [study_method(store, other) for other in manifest.searches]
         checked = check_values(params, parameter_rules(scale, *listed, method), "config")
         if missing := [parameter for parameter in method.parameters if parameter not in checked]:
             raise InputError(f"config: method {name} needs {', '.join(missing)}")
 
-        pipeline = Pipeline(store, study_config, _claim_resources(), _ReportToTuner(), locking=True)
+        pipeline = Pipeline(store, _claim_resources(), _ReportToTuner(), locking=True)
         run = pipeline.run(name, checked, int(seed))
         # Tune ranks trials by their last report, so the last one repeats the best epoch.
         tune.report(_epoch_metrics(best_epoch(run["evaluations"]), chosen=True))

@@ -4,7 +4,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from jttm.study.driver.environment import cluster_environment, local_environment
 from jttm.study.driver.messages import DriverConfig, received_outcome, send_go
 from jttm.study.driver.processes import python_child
 from jttm.trainables.errors import InputError, StudyFailed
+from jttm.trainables.spec import StudySpec
 from jttm.trainables.store.records import Activity, activity
 from jttm.trainables.store.store import LOGS, Store
 from jttm.trainables.training.hardware import gpu_problem
@@ -26,22 +27,13 @@ MAX_TEMPORARY_PATH_LENGTH = 20
 class Driver:
     """The driver process, as the command sees it. Call `start`, then `run`, and always `close`."""
 
-    def __init__(
-        self,
-        store: Store,
-        ray_address: str | None,
-        tracking: Mapping[str, str | None],
-        dashboard: bool = False,
-        wants_gpus: bool = True,
-    ) -> None:
+    def __init__(self, store: Store, ray_address: str | None, dashboard: bool = False) -> None:
         self._store = store
         self._ray_address = ray_address
-        self._tracking = dict(tracking)
         self._dashboard = dashboard
-        self._wants_gpus = wants_gpus
         self._held = ExitStack()
 
-    def start(self) -> None:
+    def start(self, spec: StudySpec) -> None:
         """Start the process, so that its imports overlap the caller's work. Until `run` it writes and joins nothing."""
         hold = self._held.enter_context
         base = tempfile.gettempdir() if len(tempfile.gettempdir()) <= MAX_TEMPORARY_PATH_LENGTH else "/tmp"
@@ -53,10 +45,10 @@ class Driver:
 
         import torch
 
-        if self._wants_gpus and not self._ray_address and (problem := gpu_problem()):
+        if spec.resources.gpus != 0 and not self._ray_address and (problem := gpu_problem()):
             raise InputError(f"this machine {problem}")
         gpus = torch.cuda.device_count()
-        DriverConfig(str(self._store), gpus, self._ray_address, self._tracking, self._dashboard).send(self._socket)
+        DriverConfig(str(self._store), gpus, self._ray_address, spec.tracking, self._dashboard).send(self._socket)
 
     def run(self, watch: Callable[[], None]) -> Activity:
         """Run the study in the store to its end, calling `watch` every second."""

@@ -39,7 +39,7 @@ def main() -> None:
 
         config = DriverConfig.receive(connection)
         may_go = threading.Event()
-        secrets += secrets_in(*config.tracking.values())
+        secrets += secrets_in(config.tracking.mlflow, config.tracking.optuna)
         threading.Thread(target=_listen_to_command, args=[connection, may_go, scratch], daemon=True).start()
         store = Store(config.store)
         if not config.ray_address and not may_go.wait(0.1):

@@ -2,9 +2,10 @@
 
 import json
 import socket
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Self
 
+from jttm.trainables.spec import Tracking, from_keys, to_keys
 from jttm.trainables.store.records import Activity
 
 
@@ -13,16 +14,16 @@ class DriverConfig:
     store: str
     gpus: int  # that torch can use on this machine
     ray_address: str | None
-    tracking: dict[str, str | None]  # the servers' URIs, with their secrets
+    tracking: Tracking  # Unlike those in the manifest, these URIs have their secrets.
     dashboard: bool = False
 
     def send(self, connection: socket.socket) -> None:
-        connection.sendall(json.dumps(asdict(self)).encode() + b"\n")
+        connection.sendall(json.dumps(to_keys(self)).encode() + b"\n")
 
     @classmethod
     def receive(cls, connection: socket.socket) -> Self:
         with connection.makefile("rb", buffering=0) as stream:
-            return cls(**json.loads(stream.readline()))
+            return from_keys(cls, json.loads(stream.readline()))
 
 
 def send_go(connection: socket.socket, log: int) -> None:

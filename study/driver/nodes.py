@@ -11,7 +11,7 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from jttm.study.driver import on_node
-from jttm.study.scheduler.slots import Resources, Slots
+from jttm.study.scheduler.slots import Node, Slots
 from jttm.trainables.errors import InputError, StudyFailed, list_names
 from jttm.trainables.store.store import Store
 
@@ -25,12 +25,12 @@ SECONDS_FOR_AN_AUTOSCALER_TO_REACT = 20.0
 MAX_MINUTES_FOR_AN_AUTOSCALER = 30
 
 
-def node_resources() -> list[Resources]:
+def node_resources() -> list[Node]:
     return [node["Resources"] for node in _alive()]
 
 
 def cache_name(store: Store) -> str:
-    return f"jttm-{store.manifest()['id']}"
+    return f"jttm-{store.manifest().id}"
 
 
 def require_a_slot(slots: Slots, on_waiting: Callable[[], None]) -> None:

@@ -64,11 +64,11 @@ def _find_method_problem(address: str, cache_name: str) -> str | None:
     from jttm.trainables.errors import InputError
     from jttm.trainables.methods.study_methods import study_method
     from jttm.trainables.metrics.study_metrics import validation_scorer
-    from jttm.trainables.store.node_cache import node_store
+    from jttm.trainables.store.store import Store
 
-    store = node_store(address, cache_name)
+    store = Store.on_node(address, cache_name)
     try:
-        for name, traits in store.manifest()["methods"].items():
+        for name, traits in store.manifest().methods.items():
             if (version := study_method(store, name).version) != traits["version"]:
                 return f"has version {version} of the method {name}, and the driver has version {traits['version']}"
         validation_scorer(store)

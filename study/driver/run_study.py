@@ -35,14 +35,14 @@ def drive(store: Store, config: DriverConfig, scratch: Path, log: Path) -> Activ
     planner = None
     try:
         warnings += remove_damaged(store)
-        warnings += artifact_warnings(config.tracking["mlflow"], store.manifest()["name"])
+        warnings += artifact_warnings(config.tracking.mlflow, store.manifest().spec.name)
         planner = Planner(store, loggers.trial_changed)
         loggers.open(planner.all_trials())
         planner.resume()
         if not planner.is_done():
             _train(planner, config, scratch, log, warnings, loggers.warnings)
         planner.require_result()
-        if planner.manifest["settings"]["data"]["extra_tests"]:
+        if planner.spec.data.extra_tests:
             from jttm.study.results.extra_tests import score_extra_tests
 
             store.write_activity(activity("running") | {"training": ["data.extra_tests"]})
@@ -88,7 +88,7 @@ def _train(
     store = planner.store
     address = config.ray_address
     with cluster_ray(address) if address else local_ray(scratch, config, keep_logs_in=log.parent):
-        slots = Slots.of(planner.manifest["settings"]["resources"], nodes.node_resources(), bool(address))
+        slots = Slots.of(planner.spec.resources, nodes.node_resources(), bool(address))
         nodes.require_a_slot(slots, lambda: _wait_for_autoscaler(planner))
         if address:
             nodes.require_usable_nodes(store, slots)

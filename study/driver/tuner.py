@@ -50,7 +50,7 @@ def tune_trial_name(config: Mapping[str, Any]) -> str:
     """Return a name such as "jtt-trial-3_erm_epochs=2,upweight=4.92"."""
     values = [
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in config["params"].items()
+        for name, value in config["run"]["params"].items()
     ]
     return "_".join(filter(None, [file_name(config["title"]), ",".join(values)]))
 

@@ -4,13 +4,13 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from jttm.study.scheduler.gpu_sharing import runs_per_gpu, speed_up
 from jttm.study.scheduler.jobs import Job
 from jttm.study.scheduler.planner import Planner
-from jttm.study.scheduler.slots import Resources, Slots
+from jttm.study.scheduler.slots import Node, Slots
 from jttm.trainables.errors import StudyFailed
 from jttm.trainables.store.records import Failure, GpuUsage, activity
 
@@ -29,7 +29,7 @@ class Dispatcher:
         self,
         planner: Planner,
         slots: Slots,
-        nodes: Callable[[], Sequence[Resources]],
+        nodes: Callable[[], Sequence[Node]],
         warnings: Callable[[], list[str]],
         dashboard: str | None = None,
     ) -> None:
@@ -39,7 +39,7 @@ class Dispatcher:
         self._other_warnings = warnings
         self._dashboard = dashboard
         self._slot_count = slots.count(nodes())
-        self._is_pruning = planner.manifest["settings"]["search"]["pruner"] != "none"
+        self._is_pruning = planner.spec.search.pruner != "none"
         self._keys: dict[str, str | None] = {}  # each attempt's job, or None once that job has ended
         self._gpus: dict[str, float] = {}  # each attempt's share of a GPU
         self._last_reports: dict[str, float] = {}  # by attempt
@@ -57,7 +57,9 @@ class Dispatcher:
             self._tick()
             if len(self._keys) < self._slots.asked(self._slot_count):
                 # Pruning depends on which trial ends first, so such a search is not reproducible anyway.
-                window = None if self._is_pruning else self._slots.window(self._slot_count, len(self._planner.seeds))
+                window = (
+                    None if self._is_pruning else self._slots.window(self._slot_count, self._planner.spec.search.seeds)
+                )
                 job = self._planner.next_job(window, self._slot_count)
         if self.error:
             raise self.error
@@ -67,7 +69,9 @@ class Dispatcher:
         report_seconds = max(SECONDS_BETWEEN_REPORTS, self._slot_count / MAX_REPORTS_PER_SECOND)
         slots = replace(self._slots, gpus=1) if job.needs_whole_gpu else self._slots
         self._gpus[attempt] = slots.gpus
-        return job.config() | {"report_seconds": report_seconds, "resources": slots.request}
+        # The spec goes as plain data, because a node that lacks jttm must be able to read it and say so.
+        run = asdict(job.spec)
+        return {"run": run, "title": job.title, "report_seconds": report_seconds, "resources": slots.request}
 
     def is_done(self) -> bool:
         return self._planner.is_done()

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from jttm.study.scheduler.trial_manager import TrialManager
-from jttm.trainables.methods.traits import method_traits
 from jttm.trainables.parameters import Params
-from jttm.trainables.spec import digest
+from jttm.trainables.store.files import digest
 from jttm.trainables.store.records import Trial
 
 # A search over training settings makes an encoder for each trial, and must not fill the disk.
@@ -17,23 +16,23 @@ class EncoderReserve:
 
     def __init__(self, manager: TrialManager) -> None:
         self._manager = manager
-        self._manifest = manager.store.manifest()
-        self._settings: dict[str, dict[str, Params]] = {method: {} for method in self._manifest["searches"]}
+        self._manifest = manager.manifest
+        self._settings: dict[str, dict[str, Params]] = {method: {} for method in self._manifest.searches}
         self._keys: dict[tuple[str, str, int], str] = {}  # by method, digest of the settings, and seed
 
     def keys(self, method: str, trials: Sequence[Trial]) -> set[str]:
         """Return the keys of the runs to keep for the method."""
-        traits = method_traits(self._manifest, method)
+        traits = self._manifest.methods[method]
         if not traits["has_refit"]:
             return set()
         reserved = self._settings[method]
-        for params in [self._manifest["searches"][method]["first"], *(trial["params"] for trial in trials)]:
+        for params in [self._manifest.searches[method]["first"], *(trial["params"] for trial in trials)]:
             if len(reserved) < MAX_ENCODER_SETTINGS:
                 encoder_params = {name: params[name] for name in params if name not in traits["refit_parameters"]}
                 reserved.setdefault(digest(encoder_params), params)
 
-        confirm_seeds = self._manifest["confirm_seeds"]
-        for seed in [*self._manifest["seeds"], *confirm_seeds]:
+        confirm_seeds = self._manifest.spec.confirm_seeds
+        for seed in [*self._manifest.spec.seeds, *confirm_seeds]:
             if traits["needs_stage1"] and not self._manager.has_stage1(seed):
                 continue  # its key depends on stage 1, and no such encoder exists yet
             for name, params in reserved.items():

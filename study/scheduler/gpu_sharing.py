@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
-from jttm.study.scheduler.slots import Resources, Slots
+from jttm.study.scheduler.slots import Node, Slots
 from jttm.trainables.store.records import GpuUsage
 
 MAX_RUNS_PER_GPU = 4  # more runs at once would leave TPE too few results to learn from
@@ -30,7 +30,7 @@ def speed_up(usages: Sequence[GpuUsage], runs: int) -> float:
 
 
 def runs_per_gpu(
-    usages: Sequence[GpuUsage], slots: Slots, nodes: Sequence[Resources], runs_left: int, seconds_left: float
+    usages: Sequence[GpuUsage], slots: Slots, nodes: Sequence[Node], runs_left: int, seconds_left: float
 ) -> int:
     """Return the fewest runs that keep a GPU busy, as far as they fit and the time saved repays starting them."""
     gpu_nodes = [node for node in nodes if node.get("GPU")]

@@ -3,15 +3,12 @@
 from typing import NamedTuple
 
 from jttm.search_spaces.searcher import Searcher
-from jttm.trainables.methods.builtin import METHODS_AND_ALIASES
 from jttm.trainables.store.records import Manifest, Trial, new_trial
 from jttm.trainables.store.store import Store
 
 
 def create_searcher(manifest: Manifest, method: str) -> Searcher:
-    # The name seeds the sampler, and a renamed method must suggest the same trials under both names.
-    name = METHODS_AND_ALIASES[method]._key_name if method in METHODS_AND_ALIASES else method
-    return Searcher(name, manifest["searches"][method], manifest["settings"]["search"]["sampler"], manifest["seeds"][0])
+    return Searcher(method, manifest.searches[method], manifest.spec.search.sampler, manifest.spec.seed)
 
 
 def reopened(trial: Trial) -> Trial:
@@ -46,25 +43,25 @@ def stored_trials(store: Store, manifest: Manifest) -> History:
     confirmations = []
     for trial in store.trials("confirm"):
         # A removed one runs again if its trial is still the best.
-        if is_final(trial) and (trial["failure"] or bool(trial["test"]) == ("test" in manifest["splits"])):
+        if is_final(trial) and (trial["failure"] or bool(trial["test"]) == ("test" in manifest.splits)):
             confirmations.append(trial)
         else:
             store.remove_trial(trial)
 
     # A trial whose file was lost gets its parameters from its later runs, or else from a new suggestion.
     known = {
-        (trial["method"], trial["number"]): reopened(trial | {"phase": "search", "seeds": manifest["seeds"]})
+        (trial["method"], trial["number"]): reopened(trial | {"phase": "search", "seeds": manifest.spec.seeds})
         for trial in race_runs + confirmations
     }
     known |= {
         (trial["method"], trial["number"]): trial if is_final(trial) else reopened(trial) for trial in store.trials()
     }
-    searched: dict[str, list[Trial]] = {method: [] for method in manifest["searches"]}
+    searched: dict[str, list[Trial]] = {method: [] for method in manifest.searches}
     for (method, number), trial in sorted(known.items()):
         earlier = searched[method]
         while len(earlier) < number:
             params = create_searcher(manifest, method).suggest(earlier, None)
             assert params is not None
-            earlier.append(new_trial("search", method, len(earlier), params, manifest["seeds"]))
+            earlier.append(new_trial("search", method, len(earlier), params, manifest.spec.seeds))
         earlier.append(trial)
     return History(searched, race_runs, confirmations)

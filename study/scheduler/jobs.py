@@ -1,42 +1,32 @@
 """The queue of jobs, and the estimate of their time."""
 
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from jttm.trainables.parameters import Params
+from jttm.trainables.pipeline.planning import RunSpec
 from jttm.trainables.store.records import Evaluation, IntermediateValue
 
 
 @dataclass(eq=False)
 class Job:
-    """One run for a worker to do: stage 1, stage 2, or a refit of a last layer."""
+    """A run for a worker to do, and how far it has got."""
 
-    key: str
+    spec: RunSpec
     title: str
-    method: str | None  # None for stage 1
-    params: Params
-    seed: int
-    rows: float  # the number of rows to train on, over all epochs
-    confirm: bool = False
-    check_at: Sequence[float] = ()
-    for_weights: bool = False  # its trial has ended, and only the weights are missing
-    encoder_only: bool = False  # it trains the encoder of its method, and leaves the last layer to others
-    encoder: str | None = None  # the key of the run that it refits, and so waits for
-    keep_weights_from: float = 0.0  # the worst-group validation accuracy from which its weights are stored
-    needs_whole_gpu: bool = False  # it ran out of memory on a shared one
+    rows: float  # The rows to train on are counted over all epochs.
+    for_weights: bool = False  # Its trial has ended, and only the weights are missing.
+    encoder: str | None = None  # A refit waits for the run with this key.
+    needs_whole_gpu: bool = False  # It ran out of memory on a shared GPU.
     fraction: float = 0.0
     seconds: float = 0.0
     evaluations: list[Evaluation] = field(default_factory=list)
     checks: list[IntermediateValue] = field(default_factory=list)
-    crashes: int = 0  # worker crashes since it last got further than `furthest`
+    crashes: int = 0  # Only the crashes since it last got further than `furthest` count.
     furthest: float = 0.0
 
-    def config(self) -> dict[str, Any]:
-        """Return the config of the job's Tune trial."""
-        names = ("key", "title", "method", "params", "seed", "confirm", "check_at", "encoder_only", "keep_weights_from")
-        return {name: getattr(self, name) for name in names}
+    @property
+    def key(self) -> str:
+        return self.spec.key
 
 
 class Jobs:

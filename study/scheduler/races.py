@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from jttm.analysis.selection import race_winner
+from jttm.search_spaces.dimensions import space_of
 from jttm.search_spaces.race import Race, round_sizes
 from jttm.search_spaces.unfiltered import UNFILTERED_METHOD, as_unfiltered, filter_gain, no_filter
 from jttm.study.scheduler.trial_manager import TrialManager
 from jttm.trainables.metrics.limits import Limits
 from jttm.trainables.parameters import Params
-from jttm.trainables.spec import digest
+from jttm.trainables.store.files import digest
 from jttm.trainables.store.records import RaceResult, Trial, has_stopped_early, new_trial
 
 # The search may stop early after this many trials, and again each time that their number has grown by half.
@@ -20,13 +21,13 @@ class Races:
 
     def __init__(self, manager: TrialManager, trials: Mapping[str, Sequence[Trial]], runs: list[Trial]) -> None:
         self._manager = manager
-        self._manifest = manager.store.manifest()
-        self._searches = self._manifest["searches"]
+        self._search = manager.manifest.spec.search
+        self._searches = manager.manifest.searches
+        self._spaces = {method: space_of(plan) for method, plan in self._searches.items()}
         self._trials = trials
         self.runs = runs
-        self.seeds = self._manifest.get("race_seeds", [])
         self.results = manager.store.race_results()  # a result stands until a new race replaces it
-        raced = [method for method, plan in self._searches.items() if plan.get("race")]
+        raced = [method for method, plan in self._searches.items() if plan["race"]]
         # JTT comes first, because JTT-m's race uses its runs.
         self.undecided = sorted(raced, key=lambda method: method != UNFILTERED_METHOD)
         self.stopped = {
@@ -54,7 +55,7 @@ class Races:
                 continue
             if any(trial["state"] == "running" for trial in trials[:count]):
                 return False if window is None else None
-            if Race(self._searches[method]["space"], trials[:count], limits=limits).is_search_settled():
+            if Race(self._spaces[method], trials[:count], limits=limits).is_search_settled():
                 return True
             self._unsettled.add((method, count))
         return False
@@ -83,7 +84,7 @@ class Races:
             best = None if number is None else self._trials[UNFILTERED_METHOD][number]
         if best is None:
             return None
-        params = {name: {**best["params"], **filter_off}[name] for name in self._searches[method]["space"]}
+        params = {name: {**best["params"], **filter_off}[name] for name in self._spaces[method]}
         return None if any(trial["params"] == params for trial in trials) else params
 
     def advance(self, method: str, limits: Limits) -> None:
@@ -123,8 +124,8 @@ class Races:
         related = []
         if (filter_off := self._filter_off(method)) and UNFILTERED_METHOD in self._searches:
             related = as_unfiltered([*self._trials[UNFILTERED_METHOD], *self._runs_of(UNFILTERED_METHOD)], filter_off)
-        space = self._searches[method]["space"]
-        return Race(space, self._trials[method], self._runs_of(method), self.seeds, limits, related)
+        seeds = self._manager.manifest.race_seeds
+        return Race(self._spaces[method], self._trials[method], self._runs_of(method), seeds, limits, related)
 
     def _runs_of(self, method: str) -> list[Trial]:
         runs = [run for run in self.runs if run["method"] == method]
@@ -135,7 +136,7 @@ class Races:
         return digest([limits, [[trial[key] for key in ("number", "seeds", "validation")] for trial in records]])
 
     def _filter_off(self, method: str) -> Params | None:
-        return no_filter(method, self._searches[method]["space"], self._manager.study_config.threshold_scale)
+        return no_filter(method, self._spaces[method], self._search.threshold_scale)
 
     def _waits_for_jtt(self) -> bool:
         trials = self._trials[UNFILTERED_METHOD]
@@ -143,12 +144,12 @@ class Races:
 
     def _is_unfiltered_next(self, method: str) -> bool:
         is_last = len(self._trials[method]) == self._searches[method]["trials"] - 1
-        is_grid = self._manifest["settings"]["search"]["sampler"] == "grid"  # every cell must be tried
+        is_grid = self._search.sampler == "grid"  # every cell must be tried
         return is_last and not is_grid and method in self.undecided and bool(self._filter_off(method))
 
     def _stopping_points(self, method: str, up_to: int) -> Iterator[int]:
         """Yield the numbers of trials after which the search may stop. An extended one counts from its last race."""
-        if self._manifest["settings"]["search"]["sampler"] == "grid":
+        if self._search.sampler == "grid":
             return
         start = self.results[method]["trials"] if method in self.results else 0
         count = TRIALS_BEFORE_STOPPING

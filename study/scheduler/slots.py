@@ -3,9 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
-Resources = Mapping[str, float]  # of one node, by Ray's names
+from jttm.trainables.spec import Resources
+
+Node = Mapping[str, float]  # A node's resources have Ray's names, such as "CPU".
 
 
 @dataclass(frozen=True)
@@ -19,20 +21,20 @@ class Slots:
     may_share_gpus: bool = False  # `resources.tuned` is on, and the user left `resources.gpus` to jttm
 
     @classmethod
-    def of(cls, wanted: Mapping[str, Any], nodes: Sequence[Resources], is_cluster: bool) -> Self:
-        gpus = min(1, max(node.get("GPU", 0) for node in nodes)) if wanted["gpus"] is None else wanted["gpus"]
-        may_share_gpus = wanted["gpus"] is None and wanted.get("tuned", False)
-        return cls(wanted["cpus"], gpus, wanted["slots"], is_cluster, may_share_gpus)
+    def of(cls, resources: Resources, nodes: Sequence[Node], is_cluster: bool) -> Self:
+        gpus = min(1, max(node.get("GPU", 0) for node in nodes)) if resources.gpus is None else resources.gpus
+        may_share_gpus = resources.gpus is None and resources.tuned
+        return cls(resources.cpus, gpus, resources.slots, is_cluster, may_share_gpus)
 
     @property
     def request(self) -> dict[str, float]:
         return {"CPU": self.cpus} | ({"GPU": self.gpus} if self.gpus else {})
 
-    def on(self, node: Resources) -> int:
+    def on(self, node: Node) -> int:
         count = _floor(node.get("CPU", 0) / self.cpus)
         return min(count, _floor(node.get("GPU", 0)) * _floor(1 / self.gpus)) if self.gpus else count
 
-    def count(self, nodes: Sequence[Resources]) -> int:
+    def count(self, nodes: Sequence[Node]) -> int:
         """Return the number of slots. It is at least 1, so that a cluster without workers is still asked for one."""
         fitting = max(1, sum(map(self.on, nodes)))
         return min(fitting, self.limit or fitting)
@@ -49,7 +51,7 @@ class Slots:
         """
         return None if self.gpus or self.is_cluster else math.ceil((2 * count - 1) / seeds)
 
-    def refusal(self, nodes: Sequence[Resources]) -> str:
+    def refusal(self, nodes: Sequence[Node]) -> str:
         """Return the error message for when no node can take a run. Ray would leave it pending for ever."""
         if self.is_cluster:
             kinds = {_amounts(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes}

@@ -30,7 +30,7 @@ class Stage1Cache:
                 cached.fetch(draft.path)
                 draft.write_run(cached.run() | {"borrowed": True})
         except (OSError, InputError) as error:
-            self.warnings["read"] = f"stage1_cache could not be read ({summarise_error(error)})"
+            self.warnings["read"] = f"stage1_cache could not be read ({_cause(error)})"
             return False
         return True
 
@@ -42,8 +42,13 @@ class Stage1Cache:
                 with self._cached(key, len(stored.run()["evaluations"])).drafted() as draft:
                     stored.fetch(draft)
         except (OSError, InputError) as error:
-            self.warnings["write"] = f"stage1_cache could not be written ({summarise_error(error)})"
+            self.warnings["write"] = f"stage1_cache could not be written ({_cause(error)})"
 
     def _cached(self, key: str, epochs: int) -> RunFolder:
         assert self.address
         return stage1_in(storage_path(self.address) / FOLDER, key, epochs)
+
+
+def _cause(error: Exception) -> str:
+    """Leave out the file's name. A draft's is random, and the warning must be the same when the study resumes."""
+    return error.strerror if isinstance(error, OSError) and error.strerror else summarise_error(error)

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Literal
 
 from jttm.study.scheduler.history import reopened
@@ -11,10 +12,10 @@ from jttm.study.scheduler.jobs import Job, Jobs
 from jttm.study.scheduler.stage1_cache import Stage1Cache
 from jttm.study.scheduler.trial_metrics import TrialMetrics
 from jttm.trainables.data.split import Flags
-from jttm.trainables.methods.traits import method_traits
+from jttm.trainables.keys import stage1_key
 from jttm.trainables.metrics.scores import best_epoch, mean_scores
 from jttm.trainables.parameters import Params
-from jttm.trainables.pipeline.planning import Stage2Plan, plan_stage2
+from jttm.trainables.pipeline.planning import RunSpec, Stage2Plan, plan_stage2
 from jttm.trainables.store.records import Evaluation, Failure, IntermediateValue, RowCounts, Trial, trial_name
 from jttm.trainables.store.store import Store
 
@@ -27,58 +28,54 @@ class TrialManager:
     """Queues a job only once its inputs exist, so that no job waits on a GPU. No run is queued twice."""
 
     def __init__(self, store: Store, on_trial: TrialCallback, should_prune: ShouldPrune) -> None:
-        manifest = store.manifest()
-        settings = manifest["settings"]
         self.store = store
         self.on_trial = on_trial
-        self.study_config = store.study_config()
-        self.two_stage_methods = {
-            name for name in manifest["searches"] if method_traits(manifest, name)["needs_stage1"]
-        }
+        self.manifest = store.manifest()
+        spec = self.manifest.spec
+        self.two_stage_methods = {name for name, traits in self.manifest.methods.items() if traits["needs_stage1"]}
         self.train = store.split("train")
         self.jobs = Jobs()
         self.metrics = TrialMetrics(store)
-        self.cache = Stage1Cache(store, settings["stage1_cache"])
+        self.cache = Stage1Cache(store, spec.stage1_cache)
         self.waiting: list[Trial] = []  # for stage 1
         self.training: list[Trial] = []
         self.planned_rows: dict[str, list[float]] = defaultdict(list)  # by method, the rows of each planned run
         self._should_prune = should_prune
-        self._check_at = sorted(settings["search"]["prune_at"]) if settings["search"]["pruner"] != "none" else []
+        self._check_at = sorted(spec.search.prune_at) if spec.search.pruner != "none" else []
+        self._stage1_key = cache(partial(stage1_key, self.manifest))
         self._failures: dict[str, Failure] = {}
         self._stored_stage1: set[str] = set()
         self._pruned_checks: dict[str, list[IntermediateValue]] = {}
 
     def need_stage1(self, seeds: Sequence[int]) -> None:
         """Queue stage 1 for each of these seeds that has none in the study folder or the cache."""
-        epochs = self.study_config.stage1.epochs
-        for seed in seeds:
-            key = self.study_config.stage1_key(seed)
-            if not self._is_new(key) or key in self._stored_stage1:
-                continue
+        epochs = self.manifest.spec.stage1.epochs
+        for seed in filter(self.lacks_stage1, seeds):
+            key = self._stage1_key(seed)
             if self.store.stage1(key, epochs).exists() or self.cache.borrow(key, epochs):
                 self._stage1_is_stored(key)
             else:
-                self.jobs.add(Job(key, f"stage 1 seed {seed}", None, {}, seed, epochs * len(self.train)))
+                self.jobs.add(Job(RunSpec("stage1", seed, key), f"stage 1 seed {seed}", epochs * len(self.train)))
 
     def has_stage1(self, seed: int) -> bool:
-        return self.study_config.stage1_key(seed) in self._stored_stage1
+        return self._stage1_key(seed) in self._stored_stage1
 
     def lacks_stage1(self, seed: int) -> bool:
         """Return whether the seed's stage 1 is neither stored, queued nor failed."""
-        key = self.study_config.stage1_key(seed)
-        return self._is_new(key) and key not in self._stored_stage1
+        return self._is_new(self._stage1_key(seed)) and not self.has_stage1(seed)
 
     def has_input(self, method: str, seeds: Sequence[int]) -> bool:
-        keys = map(self.study_config.stage1_key, seeds)
+        keys = map(self._stage1_key, seeds)
         return method not in self.two_stage_methods or not any(key in self.jobs.open for key in keys)
 
     def waits_for_encoder(self, method: str) -> bool:
         """Return whether several of its trials wait for one encoder. One more trial would only wait too."""
-        awaited = [job.encoder for job in self.jobs.waiting() if job.method == method and job.encoder in self.jobs.open]
+        waiting = [job for job in self.jobs.waiting() if job.spec.method == method]
+        awaited = [job.encoder for job in waiting if job.encoder in self.jobs.open]
         return len(set(awaited)) < len(awaited)
 
     def stage1_failure(self, seeds: Sequence[int]) -> Failure | None:
-        failure = self._first_failure([self.study_config.stage1_key(seed) for seed in seeds])
+        failure = self._first_failure([self._stage1_key(seed) for seed in seeds])
         return Failure(message=f"stage 1 failed: {failure['message']}", repeatable=False) if failure else None
 
     def open(self, trial: Trial) -> None:
@@ -88,7 +85,7 @@ class TrialManager:
         self._plan_what_is_ready()
 
     def plan_run(self, method: str, params: Params, seed: int, confirm: bool) -> Stage2Plan:
-        return plan_stage2(self.store, self.study_config, self.train, method, params, seed, confirm)
+        return plan_stage2(self.store, self.manifest, self.train, method, params, seed, confirm)
 
     def need_weights(self, trial: Trial, seed: int) -> None:
         """Train a run again if its weights were deleted while it was not the best of any method."""
@@ -108,7 +105,7 @@ class TrialManager:
         job.fraction = fraction
         job.seconds = seconds
         for trial in self.trials_of(key):
-            if not trial.get("left_queue"):
+            if not trial["left_queue"]:
                 self._notify(trial)
 
     def evaluated(self, key: str, evaluation: Evaluation) -> None:
@@ -137,7 +134,7 @@ class TrialManager:
     def is_wanted(self, key: str) -> bool:
         """Return whether the job should go on. A run that several trials share does, until all of them are pruned."""
         job = self.jobs.open[key]
-        return job.method is None or job.for_weights or bool(self.trials_of(key) or self.jobs.refits_of(key))
+        return job.spec.kind == "stage1" or job.for_weights or bool(self.trials_of(key) or self.jobs.refits_of(key))
 
     def ended(self, key: str, failure: Failure | None) -> None:
         job = self.jobs.end(key)
@@ -147,7 +144,7 @@ class TrialManager:
                 self.store.checkpoints(key).remove()
             for refit in self.jobs.refits_of(key):
                 self.ended(refit.key, failure)
-        elif job.method is None:
+        elif job.spec.kind == "stage1":
             self._stage1_is_stored(key)
         for trial in self.trials_of(key):
             self._end_if_finished(trial)
@@ -160,7 +157,7 @@ class TrialManager:
 
     def _stage1_is_stored(self, key: str) -> None:
         self._stored_stage1.add(key)
-        self.cache.lend(key, self.study_config.stage1.epochs)
+        self.cache.lend(key, self.manifest.spec.stage1.epochs)
 
     def trials_of(self, key: str) -> list[Trial]:
         return [trial for trial in self.training if key in trial["runs"]]
@@ -186,8 +183,8 @@ class TrialManager:
     def _plan(self, trial: Trial) -> None:
         plans = [self._stage2_plan(trial, seed) for seed in trial["seeds"]]
         trial["runs"] = [plan.key for plan in plans]
-        trial["errors"] = self._tally([plan.sample_weights.errors for plan in plans])
-        trial["outliers"] = self._tally([plan.sample_weights.outliers for plan in plans])
+        trial["errors"] = self._count_rows([plan.sample_weights.errors for plan in plans])
+        trial["outliers"] = self._count_rows([plan.sample_weights.outliers for plan in plans])
         self.training.append(trial)
         self.planned_rows[trial["method"]] += [(self._lacking_encoder(plan) or plan).rows for plan in plans]
         checks = self._pruned_checks.get(plans[0].key, [])
@@ -205,22 +202,19 @@ class TrialManager:
         self._end_if_finished(trial)
 
     def _queue(self, trial: Trial, plan: Stage2Plan, check_at: Sequence[float] = (), for_weights: bool = False) -> None:
-        title = trial_name(trial) + (f" seed {plan.seed}" if len(trial["seeds"]) > 1 else "")
-        confirm = trial["phase"] == "confirm"
-        job = Job(plan.key, title, trial["method"], trial["params"], plan.seed, plan.rows, confirm)
-        if plan.encoder and (failure := self._failures.get(plan.encoder.key)):
-            self._failures[plan.key] = failure
+        title = trial_name(trial) + (f" seed {plan.spec.seed}" if len(trial["seeds"]) > 1 else "")
+        encoder_key = plan.encoder.key if plan.encoder else None
+        if encoder_key in self._failures:
+            self._failures[plan.key] = self._failures[encoder_key]
             return
         if encoder := self._lacking_encoder(plan):
-            self.jobs.add(replace(job, key=encoder.key, rows=encoder.rows, encoder_only=True))
-        encoder_key = plan.encoder.key if plan.encoder else None
-        self.jobs.add(replace(job, check_at=check_at, for_weights=for_weights, encoder=encoder_key))
+            self.jobs.add(Job(encoder.spec, title, encoder.rows))
+        self.jobs.add(Job(replace(plan.spec, check_at=check_at), title, plan.rows, for_weights, encoder_key))
 
     def _lacking_encoder(self, plan: Stage2Plan) -> Stage2Plan | None:
         encoder = plan.encoder
-        return (
-            encoder if encoder and self._is_new(encoder.key) and not self.store.weights(encoder.key).exists() else None
-        )
+        is_lacking = encoder and self._is_new(encoder.key) and not self.store.weights(encoder.key).exists()
+        return encoder if is_lacking else None
 
     def _end_if_finished(self, trial: Trial) -> None:
         """End the trial if all of its runs have ended."""
@@ -238,7 +232,7 @@ class TrialManager:
         trial["test"] = runs[0]["test"]
         trial["checks"] = runs[0]["checks"]
         trial["metrics"] = self.metrics.of(trial)
-        self._mark_begun(trial, max(run["seconds"] for run in runs))
+        self._mark_left_queue(trial, max(run["seconds"] for run in runs))
         self._end(trial, "complete")
 
     def _prune(self, trial: Trial) -> None:
@@ -260,16 +254,16 @@ class TrialManager:
     def _notify(self, trial: Trial) -> None:
         jobs = [self.jobs.open[key] for key in trial["runs"] if key in self.jobs.open]
         if started := [job.seconds for job in jobs if job.fraction or job.evaluations]:
-            self._mark_begun(trial, max(started))
+            self._mark_left_queue(trial, max(started))
         self.on_trial(trial, {job.key: job.evaluations for job in jobs})
 
-    def _mark_begun(self, trial: Trial, seconds_ago: float) -> None:
-        trial["left_queue"] = trial.get("left_queue") or max(trial["started"], time.time() - seconds_ago)
+    def _mark_left_queue(self, trial: Trial, seconds_ago: float) -> None:
+        trial["left_queue"] = trial["left_queue"] or max(trial["started"], time.time() - seconds_ago)
 
-    def _tally(self, by_seed: Sequence[Flags | None]) -> RowCounts | None:
+    def _count_rows(self, by_seed: Sequence[Flags | None]) -> RowCounts | None:
         flagged = [flags for flags in by_seed if flags is not None]
         if not flagged:
             return None
-        counts = [self.train.count_by_group(flags) for flags in flagged]
-        groups = {name: sum(count[name] for count in counts) for name in self.train.groups}
+        counts = [self.train.groups.count_rows(flags) for flags in flagged]
+        groups = {name: sum(count[name] for count in counts) for name in self.train.groups.names}
         return RowCounts(total=sum(int(flags.sum()) for flags in flagged), groups=groups)

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from functools import cache
 
 from jttm.trainables.methods.loading import ClassPath
-from jttm.trainables.metrics.limits import constrained_metrics
 from jttm.trainables.metrics.named import Values
 from jttm.trainables.metrics.scores import mean_values
 from jttm.trainables.metrics.study_metrics import split_metrics
@@ -16,13 +15,13 @@ class TrialMetrics:
     """Only confirmation runs get the metrics of each attribute value, because there can be thousands."""
 
     def __init__(self, store: Store) -> None:
-        settings = store.manifest()["settings"]
+        spec = store.manifest().spec
         self._store = store
         # A split is read when it is first needed, so that the search reads no test rows.
         self._metrics_of = cache(lambda split: split_metrics(store, store.split(split)))
-        objective = (store.study_config().objective or [])[:1]
-        user_metrics = [path.class_name for path in map(ClassPath.parse, settings.get("metrics", [])) if path]
-        self._required = [*objective, *constrained_metrics(settings["search"]), *user_metrics]
+        objective = [] if spec.search.maximises_worst_group else [spec.search.objective]
+        user_metrics = [path.class_name for path in map(ClassPath.parse, spec.metrics) if path]
+        self._required = [*objective, *spec.search.constraints, *user_metrics]
 
     def of(self, trial: Trial) -> dict[str, Values]:
         """Return, by split, the means over the seeds of a trial whose runs are stored."""
@@ -41,7 +40,7 @@ class TrialMetrics:
     def fill_in(self, trials: Iterable[Trial]) -> None:
         """Update the complete trials that lack a metric, as they do after the study file has gained one."""
         for trial in trials:
-            stored = trial.get("metrics", {}).get("validation", {})
+            stored = trial["metrics"].get("validation", {})
             if trial["state"] == "complete" and not stored.keys() >= {"accuracy", *self._required}:
                 trial["metrics"] = self.of(trial)
                 self._store.write_trial(trial)

@@ -9,6 +9,7 @@ from jttm.study.tracking.mlflow_logger import MlflowLogger
 from jttm.study.tracking.optuna_logger import OPTUNA_DATABASE, OptunaLogger
 from jttm.trainables.errors import summarise_error
 from jttm.trainables.secrets import public_address, redacted, secrets_in
+from jttm.trainables.spec import Tracking
 from jttm.trainables.store.records import StudyState, Trial
 from jttm.trainables.store.storage.path import LocalPath
 from jttm.trainables.store.store import Store
@@ -21,11 +22,11 @@ HURRIED_CLOSE_TIMEOUT_SECONDS = 6.0
 class Loggers:
     """A study's two loggers. `tracking` holds the URI of each server, or None for a database in the study folder."""
 
-    def __init__(self, store: Store, tracking: Mapping[str, str | None]) -> None:
+    def __init__(self, store: Store, tracking: Tracking) -> None:
         self._store = store
-        self._mlflow = tracking["mlflow"]
-        self._optuna = tracking["optuna"]
-        self._secrets = secrets_in(*tracking.values())
+        self._mlflow = tracking.mlflow
+        self._optuna = tracking.optuna
+        self._secrets = secrets_in(tracking.mlflow, tracking.optuna)
         self._loggers: dict[str, BackgroundLogger] = {}
 
     def open(self, trials: Sequence[Trial]) -> None:

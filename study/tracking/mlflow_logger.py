@@ -18,8 +18,9 @@ from jttm.study.tracking.mlflow_report import outcome_tags, outcome_values
 from jttm.study.tracking.mlflow_settings import STUDY_RUN, study_params, study_tags, trial_params, trial_tags
 from jttm.study.tracking.mlflow_views import view_tags
 from jttm.study.tracking.sqlite import ensure_database
-from jttm.trainables.methods.traits import method_traits
+from jttm.trainables.keys import stage1_key
 from jttm.trainables.metrics.pooling import complete_runs_by_trial, pooled
+from jttm.trainables.store.migrations import RENAMED, RENAMED_METHODS
 from jttm.trainables.store.records import Evaluation, StudyState, Trial, trial_name
 from jttm.trainables.store.store import PAGE, TABLES, Store
 
@@ -41,6 +42,7 @@ class _ChildRun:
     id: str
     has_ended: bool = False
     is_best: bool = False
+    has_params: bool = False
     race_runs: int = 0  # how many of them its validation scores include
     logged: set[tuple[str, int]] | None = None  # metric names and steps; None if they must be read from MLflow
 
@@ -51,7 +53,6 @@ class MlflowLogger:
     def __init__(self, store: Store, uri: str | None) -> None:
         self._store = store
         self._manifest = store.manifest()
-        self._study_config = store.study_config()
         self._is_shared = bool(uri)
         if uri is None:
             uri = ensure_database(store.folder / DATABASE, lambda url: MlflowClient(url).search_experiments())
@@ -63,7 +64,7 @@ class MlflowLogger:
 
     def reconcile(self, trials: Sequence[Trial]) -> None:
         self._experiment = self._find_experiment()
-        searched = dict.fromkeys(name for plan in self._manifest["searches"].values() for name in plan["space"])
+        searched = dict.fromkeys(name for plan in self._manifest.searches.values() for name in plan["space"])
         for key, value in view_tags(searched).items():
             self._client.set_experiment_tag(self._experiment, key, value)
         self._open_parent()
@@ -72,7 +73,7 @@ class MlflowLogger:
         self._children = {}
         to_delete = []
         race_runs = self._race_runs()
-        for run in self._search_runs(parents=False):
+        for run in map(self._follow_rename, list(self._search_runs(parents=False))):
             tags = run.data.tags
             name = tags["jttm.run"]
             count = int(tags.get("race_runs", 0))
@@ -80,7 +81,8 @@ class MlflowLogger:
             if name in self._children or trial is None or not _can_update_to(run, trial):
                 to_delete.append(run.info.run_id)
                 continue
-            child = _ChildRun(run.info.run_id, _ended_state(run) is not None, tags.get("winner") == "true", count)
+            is_best = tags.get("winner") == "true"
+            child = _ChildRun(run.info.run_id, _ended_state(run) is not None, is_best, bool(run.data.params), count)
             self._children[name] = known[name] if name in known and known[name].id == child.id else child
             if tags["mlflow.parentRunId"] != self._parent:
                 self._client.set_tag(child.id, "mlflow.parentRunId", self._parent)
@@ -91,24 +93,25 @@ class MlflowLogger:
         name = trial_name(trial)
         self._trials[name] = trial
         if name not in self._children:
-            began = trial.get("left_queue", trial["started"]) or trial["ended"]
-            if began is None:  # it is queued, and a run's start time cannot be changed later
+            started = trial["left_queue"] or trial["ended"]
+            if started is None:  # it is queued, and a run's start time cannot be changed later
                 return
-            tags = trial_tags(self._manifest, self._study_config, trial) | {"mlflow.parentRunId": self._parent}
-            run = self._client.create_run(self._experiment, _milliseconds(began), tags, name)
+            tags = trial_tags(self._manifest, trial) | {"mlflow.parentRunId": self._parent}
+            run = self._client.create_run(self._experiment, _milliseconds(started), tags, name)
             self._children[name] = _ChildRun(run.info.run_id, logged=set())
         child = self._children[name]
         if child.has_ended:
             return
         if child.logged is None:
             child.logged = self._reopen(child.id)
-        params = [] if child.logged else _params(trial_params(self._study_config, trial))
+        params = [] if child.has_params else _params(trial_params(self._manifest.spec, trial))
         points = self._points(trial, live_evaluations)
         new_points = [point for point in points if (point.name, point.step) not in child.logged]
         tags = {"state": trial["state"]}
         if trial["failure"]:
             tags["failure"] = trial["failure"]["message"]
         self._client.log_batch(child.id, _metrics(new_points), params, _tags(tags))
+        child.has_params = True
         child.logged.update((point.name, point.step) for point in new_points)
         if trial["ended"] is not None:
             self._client.set_terminated(child.id, STATUS[trial["state"]], _milliseconds(trial["ended"]))
@@ -126,6 +129,17 @@ class MlflowLogger:
             self._tag_best_trials(report)
             self._log_outcome(report)
 
+    def _follow_rename(self, run: Run) -> Run:
+        """Give a renamed method's run its new names. Its old parameters stay too, as MLflow cannot change one."""
+        old = run.data.tags["method"]
+        if old not in RENAMED_METHODS:
+            return run
+        name = RENAMED[old] + run.data.tags["jttm.run"].removeprefix(old)
+        params = {RENAMED[key]: value for key, value in run.data.params.items() if key in RENAMED}
+        self._client.update_run(run.info.run_id, name=name)
+        self._client.log_batch(run.info.run_id, [], _params(params), _tags({"jttm.run": name, "method": RENAMED[old]}))
+        return self._client.get_run(run.info.run_id)
+
     def _race_runs(self) -> dict[str, list[Trial]]:
         """Return the complete race runs by the name of their trial. Every other name has an empty list."""
         by_trial = complete_runs_by_trial(trial for trial in self._trials.values() if trial["phase"] == "race")
@@ -139,9 +153,7 @@ class MlflowLogger:
         for name, runs in self._race_runs().items():
             child = self._children.get(name)
             if child and child.has_ended and len(runs) > child.race_runs:
-                points = final_points(
-                    pooled(self._trials[name], runs), self._manifest["splits"], time.time(), len(runs)
-                )
+                points = final_points(pooled(self._trials[name], runs), self._manifest.splits, time.time(), len(runs))
                 self._client.log_batch(child.id, _metrics(points), tags=_tags({"race_runs": str(len(runs))}))
                 child.race_runs = len(runs)
 
@@ -180,7 +192,7 @@ class MlflowLogger:
 
     def _find_experiment(self) -> str:
         """Return the id of the study's experiment, which is created or restored if necessary."""
-        name = self._manifest["name"]
+        name = self._manifest.spec.name
         experiment = self._client.get_experiment_by_name(name)
         if experiment is None:
             artifacts = None if self._is_shared else (self._store.folder / ARTIFACTS).as_uri()
@@ -194,7 +206,7 @@ class MlflowLogger:
         relation = "=" if parents else "!="
         query = f"tags.`jttm.run` {relation} '{STUDY_RUN}'"
         if self._is_shared:  # other studies may use the same experiment
-            query += f" AND tags.`jttm.study` = '{self._manifest['id']}'"
+            query += f" AND tags.`jttm.study` = '{self._manifest.id}'"
         token = None
         while True:
             page = self._client.search_runs([self._experiment], query, max_results=RUNS_PER_PAGE, page_token=token)
@@ -205,25 +217,25 @@ class MlflowLogger:
 
     def _open_parent(self) -> None:
         """Find or create the parent run, delete any duplicates of it, and mark it as running."""
-        tags = study_tags(self._manifest, self._study_config)
+        tags = study_tags(self._manifest)
         parents = list(self._search_runs(parents=True))
         if not parents:
-            parents = [self._client.create_run(self._experiment, None, tags, self._manifest["name"])]
+            parents = [self._client.create_run(self._experiment, None, tags, self._manifest.spec.name)]
         *duplicates, parent = parents
         for run in duplicates:
             self._client.delete_run(run.info.run_id)
         self._parent: str = parent.info.run_id
         self._client.update_run(self._parent, status="RUNNING")
-        self._client.log_batch(self._parent, [], _params(study_params(self._manifest, self._study_config)), _tags(tags))
+        self._client.log_batch(self._parent, [], _params(study_params(self._manifest)), _tags(tags))
 
     def _points(self, trial: Trial, live_evaluations: LiveEvaluations) -> Iterator[Point]:
         """Yield all of the trial's metric values so far."""
-        sizes = self._manifest["splits"]["validation"]["groups"]
+        sizes = self._manifest.splits["validation"]["groups"]
         seeds = trial["seeds"]
-        yield from result_points(trial, self._manifest["splits"])
+        yield from result_points(trial, self._manifest.splits)
         if not trial["runs"]:
             return
-        traits = method_traits(self._manifest, trial["method"])
+        traits = self._manifest.methods[trial["method"]]
         if traits["needs_stage1"]:
             epochs = int(trial["params"]["erm_epochs"])
             yield from history_points("stage1", {seed: self._stage1_history(seed)[:epochs] for seed in seeds}, sizes)
@@ -242,7 +254,7 @@ class MlflowLogger:
 
     def _stage1_history(self, seed: int) -> list[Evaluation]:
         if seed not in self._stage1:
-            folder = self._store.stage1(self._study_config.stage1_key(seed), self._study_config.stage1.epochs)
+            folder = self._store.stage1(stage1_key(self._manifest, seed), self._manifest.spec.stage1.epochs)
             self._stage1[seed] = folder.run()["evaluations"]
         return self._stage1[seed]
 

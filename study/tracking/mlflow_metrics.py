@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from jttm.trainables.metrics.scores import accuracy, mean_scores
-from jttm.trainables.spec import digest
+from jttm.trainables.store.files import digest
 from jttm.trainables.store.records import Evaluation, Scores, SplitSummary, Trial
 
 MAX_GROUP_KEY_LENGTH = 160
@@ -66,10 +66,10 @@ def result_points(trial: Trial, splits: Mapping[str, SplitSummary]) -> Iterator[
 
     The final scores are separate metrics, because the UI shows a curve's last value, which may not be the best epoch's.
     """
-    for kind, tally in (("errors", trial["errors"]), ("outliers", trial["outliers"])):
-        if tally:
-            yield Point(kind, tally["total"], trial["started"], 0)
-            for name, count in tally["groups"].items():
+    for kind, counts in (("errors", trial["errors"]), ("outliers", trial["outliers"])):
+        if counts:
+            yield Point(kind, counts["total"], trial["started"], 0)
+            for name, count in counts["groups"].items():
                 yield Point(f"{kind}/{group_key(name)}", count, trial["started"], 0)
     for check in trial["checks"]:
         for name, value in score_values("check", check["validation"], splits["validation"]["groups"]):
@@ -83,7 +83,7 @@ def final_points(trial: Trial, splits: Mapping[str, SplitSummary], time: float, 
     for split, scores in (("validation", trial["validation"]), ("test", trial["test"])):
         if scores:
             values += score_values(split, scores, splits[split]["groups"])
-    for split, metrics in trial.get("metrics", {}).items():
+    for split, metrics in trial["metrics"].items():
         values += [
             (f"{split}/metrics/{group_key(name)}", value) for name, value in metrics.items() if value is not None
         ]

@@ -1,15 +1,18 @@
 """Log a study's search to Optuna, with one Optuna study for each method."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from jttm.analysis.selection import race_winner, study_limits
+from jttm.search_spaces.dimensions import space_of
 from jttm.search_spaces.optuna_trials import frozen, tell
 from jttm.study.tracking.background_logger import LiveEvaluations
 from jttm.study.tracking.sqlite import ensure_database
+from jttm.trainables.keys import first_name
 from jttm.trainables.metrics.limits import Limits
 from jttm.trainables.metrics.pooling import RunsByTrial, complete_runs_by_trial, pooled
 from jttm.trainables.store.records import Manifest, StudyState, Trial
@@ -22,7 +25,7 @@ POSTGRES_TIMEOUTS = {"connect_timeout": 15, "keepalives_idle": 15, "keepalives_i
 
 def shared_study_name(manifest: Manifest, method: str) -> str:
     """Return the name of a method's Optuna study on a server, which other studies may use too."""
-    return f"{manifest['name']}-{manifest['id'][:8]}/{method}"
+    return f"{manifest.spec.name}-{manifest.id[:8]}/{method}"
 
 
 class OptunaLogger:
@@ -30,10 +33,9 @@ class OptunaLogger:
 
     def __init__(self, store: Store, uri: str | None) -> None:
         self._store = store
-        manifest = store.manifest()
-        self._searches = manifest["searches"]
-        self._manifest = manifest
-        self._names = {method: shared_study_name(manifest, method) if uri else method for method in self._searches}
+        self._manifest = store.manifest()
+        self._spaces = {method: space_of(plan) for method, plan in self._manifest.searches.items()}
+        self._is_shared = bool(uri)
         url = uri or ensure_database(store.folder / OPTUNA_DATABASE, optuna.storages.RDBStorage)
         options = {"connect_args": POSTGRES_TIMEOUTS, "pool_pre_ping": True} if url.startswith("postgresql") else {}
         self._storage = optuna.storages.RDBStorage(url, engine_kwargs=options)
@@ -49,7 +51,7 @@ class OptunaLogger:
         self._erm = {trial["number"]: trial for trial in searched if trial["method"] == "erm"}
         self._race_runs = complete_runs_by_trial(trial for trial in trials if trial["phase"] == "race")
         self._winners = {method: race_winner(result) for method, result in self._store.race_results().items()}
-        for method in self._searches:
+        for method in self._spaces:
             wanted = {trial["number"]: trial for trial in searched if trial["method"] == method}
             study = self._open_study(method)
             study_id = self._storage.get_study_id_from_name(study.study_name)
@@ -81,16 +83,22 @@ class OptunaLogger:
 
     def close(self, state: StudyState, report: Mapping[str, Any] | None) -> None:
         """Mark unfinished trials as waiting, until the study is resumed."""
-        for name in self._names.values():
-            study_id = self._storage.get_study_id_from_name(name)
+        for method in self._spaces:
+            if first_name(method) != method:  # Optuna cannot rename a study, and the new one now has all its trials.
+                with suppress(KeyError):
+                    optuna.delete_study(study_name=self._study_name(first_name(method)), storage=self._storage)
+            study_id = self._storage.get_study_id_from_name(self._study_name(method))
             for running in self._storage.get_all_trials(study_id, deepcopy=False, states=[TrialState.RUNNING]):
                 trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, running.number)
                 self._storage.set_trial_state_values(trial_id, TrialState.WAITING)
 
+    def _study_name(self, method: str) -> str:
+        return shared_study_name(self._manifest, method) if self._is_shared else method
+
     def _open_study(self, method: str) -> optuna.Study:
         return optuna.create_study(
             storage=self._storage,
-            study_name=self._names[method],
+            study_name=self._study_name(method),
             direction="maximize",
             sampler=optuna.samplers.RandomSampler(),  # never used to suggest; the default would fit a model
             load_if_exists=True,
@@ -102,7 +110,7 @@ class OptunaLogger:
     def _frozen(self, trial: Trial) -> FrozenTrial:
         method = trial["method"]
         with_runs = pooled(trial, self._race_runs.get((method, trial["number"]), []))
-        return frozen(with_runs, self._searches[method]["space"], self._limits(trial), self._winners.get(method))
+        return frozen(with_runs, self._spaces[method], self._limits(trial), self._winners.get(method))
 
 
 def _can_update_to(logged: FrozenTrial, wanted: FrozenTrial) -> bool:

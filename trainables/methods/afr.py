@@ -5,14 +5,14 @@ from scipy.special import softmax
 
 from jttm.trainables.data.split import Floats
 from jttm.trainables.errors import InputError
-from jttm.trainables.methods.base import BuiltInRefit, MethodContext, StudyData
+from jttm.trainables.methods.base import Method, MethodContext, StudyData
 from jttm.trainables.methods.last_layer import Embedded, LastLayer, logistic_regression, stratified_folds
 from jttm.trainables.parameters import Float, Parameter, Params
 
 FOLDS = 5  # one of them is held out
 
 
-class AFR(BuiltInRefit):
+class AFR(Method):
     """Automatic feature reweighting: refit the last layer on held-out rows, upweighting those that the model doubts.
 
     Qiu et al. 2023. The encoder is trained on four fifths of the training rows, and the layer on the other fifth.
@@ -27,7 +27,7 @@ class AFR(BuiltInRefit):
 
     def check_data(self, data: StudyData) -> None:
         if len(data.train) < FOLDS:
-            raise InputError(f"afr holds out one training row in {FOLDS}, so it needs at least {FOLDS} training rows")
+            raise InputError(f"it holds out one training row in {FOLDS}, so it needs at least {FOLDS} training rows")
 
     def sample_weights(self, params: Params, context: MethodContext) -> Floats:
         folds = stratified_folds(context.labels, FOLDS, context.rng("held out"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,8 @@ from jttm.trainables.data.split import Flags, Floats, Ints, Split
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.methods.last_layer import Embedded, LastLayer
 from jttm.trainables.parameters import Parameter, Params
-from jttm.trainables.spec import ThresholdScale, digest
+from jttm.trainables.spec import ThresholdScale
+from jttm.trainables.store.files import digest
 
 if TYPE_CHECKING:  # the driver uses methods without importing torch
     from torch import Tensor
@@ -61,13 +62,30 @@ class CustomLoss(NamedTuple):
 
 
 @dataclass(frozen=True)
+class SplitData:
+    """One split, with the attributes that docs/custom-methods.md promises."""
+
+    labels: Ints
+    groups: list[str]
+    group_mask: Flags  # [rows, groups]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+@dataclass(frozen=True)
 class StudyData:
     """What `check_data` receives."""
 
     label_names: list[str]
-    train: Split
-    validation: Split
+    train: SplitData
+    validation: SplitData
     embedding_width: int
+
+    @classmethod
+    def of(cls, labels: list[str], train: Split, validation: Split, width: int) -> Self:
+        views = [SplitData(split.labels, split.groups.names, split.groups.mask) for split in (train, validation)]
+        return cls(list(labels), views[0], views[1], width)
 
 
 class Method:
@@ -140,11 +158,6 @@ class Method:
 
     # The hooks below are for the built-in methods, and are not public.
 
-    @property
-    def _key_name(self) -> str:
-        """The name in run keys and search seeds. A renamed method keeps its first name here."""
-        return self.name
-
     def _parameters_for(self, scale: ThresholdScale) -> Mapping[str, Parameter]:
         """Return the parameters under this `search.threshold_scale`."""
         return self.parameters
@@ -153,26 +166,8 @@ class Method:
         """Return the factor by which the method's runs are longer than `training.epochs`."""
         return 1
 
-    def _loss_identity(self, params: Params) -> dict[str, Any]:
-        """Return what a run key needs to tell this method's loss from every other."""
-        read_by_loss = {name: params[name] for name in self.parameters if name not in self.refit_parameters}
-        return {"loss": [self._key_name, self.version, read_by_loss]}
 
-    def _refit_identity(self, params: Params) -> list[Any]:
-        """Return what a run key needs to tell this method's refit from every other on the same encoder."""
-        return [self._key_name, self.version, {name: params[name] for name in self.parameters}]
-
-
-class BuiltInRefit(Method):
-    """A built-in method that refits the last layer. Its run keys are those of released study folders."""
-
-    def _refit_identity(self, params: Params) -> list[Any]:
-        if not type(self).__module__.startswith("jttm."):  # a user's subclass
-            return super()._refit_identity(params)
-        return [self._key_name, {name: params[name] for name in self.refit_parameters}]
-
-
-class BatchedRefit(BuiltInRefit):
+class BatchedRefit(Method):
     """A built-in method that fits the layers of all folds in one call, on the trial's device."""
 
     def refit_last_layer(self, params: Params, rows: Embedded, layer: LastLayer, rng: np.random.Generator) -> LastLayer:
@@ -183,6 +178,11 @@ class BatchedRefit(BuiltInRefit):
     ) -> list[LastLayer]:
         """Return a layer for each mask in `parts`, fitted on those rows alone."""
         raise NotImplementedError
+
+
+def is_built_in(method: Method) -> bool:
+    """Return whether the method is one of jttm's. A user's subclass of one is not."""
+    return type(method).__module__.startswith(f"{__package__}.")
 
 
 def has_custom_loss(method: Method) -> bool:

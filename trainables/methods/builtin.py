@@ -5,19 +5,17 @@ from jttm.trainables.methods.base import Method
 from jttm.trainables.methods.dfr import DFR
 from jttm.trainables.methods.erm import ERM
 from jttm.trainables.methods.group_dro import GroupDRO
-from jttm.trainables.methods.group_refit import GroupRefit, JTTmPlus
+from jttm.trainables.methods.group_refit import GroupRefit
 from jttm.trainables.methods.jtt import JTT
 from jttm.trainables.methods.jtt_m import JTTm
 from jttm.trainables.methods.jtt_random import JTTRandom
 from jttm.trainables.methods.rwg import RWG
 from jttm.trainables.parameters import Rule
-from jttm.trainables.spec import TRAINING_RULES, ThresholdScale
+from jttm.trainables.spec import ThresholdScale, TrainingConfig
 
 METHODS: dict[str, Method] = {
     method.name: method for method in (ERM(), JTT(), JTTm(), GroupRefit(), JTTRandom(), RWG(), GroupDRO(), DFR(), AFR())
 }
-# Earlier names keep working, and a study that uses one reports under it.
-METHODS_AND_ALIASES: dict[str, Method] = {**METHODS, JTTmPlus.name: JTTmPlus()}
 
 
 def parameter_rules(scale: ThresholdScale, *methods: Method) -> dict[str, Rule]:
@@ -31,4 +29,4 @@ def parameter_rules(scale: ThresholdScale, *methods: Method) -> dict[str, Rule]:
         for method in [*METHODS.values(), *methods]
         for name, parameter in method._parameters_for(scale).items()
     }
-    return rules | TRAINING_RULES
+    return rules | TrainingConfig.rules()

@@ -6,14 +6,15 @@ from collections.abc import Mapping
 
 from jttm.trainables.errors import InputError
 from jttm.trainables.methods.base import Method, has_refit
-from jttm.trainables.methods.builtin import METHODS_AND_ALIASES
+from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.parameters import Int, Number, Parameter
-from jttm.trainables.spec import TRAINING_RULES
+from jttm.trainables.spec import TrainingConfig
+from jttm.trainables.store.migrations import RENAMED_METHODS
 
 # Names become folder names and MLflow keys.
 METHOD_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,49}")
 PARAMETER_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,49}")
-RESERVED_PARAMETERS = {"method", "seed", "seeds", "min_group_size", "threshold_scale", *TRAINING_RULES}
+RESERVED_PARAMETERS = {"method", "seed", "seeds", "min_group_size", "threshold_scale", *TrainingConfig.rules()}
 PUBLIC_ATTRIBUTES = [name for name in vars(Method) if not name.startswith("_")]
 
 
@@ -32,7 +33,7 @@ def _check_name(method: Method) -> None:
     name = getattr(method, "name", None)
     if not isinstance(name, str) or not METHOD_NAME.fullmatch(name):
         raise InputError(f"`name` must be 1 to 50 letters, digits, '-', '_' or '.', as in 'my-method', not {name!r}")
-    if name.lower() in METHODS_AND_ALIASES:
+    if name.lower() in METHODS or name in RENAMED_METHODS:
         raise InputError(f"its name {name!r} belongs to a built-in method; choose another")
     if type(method.version) is not int:
         raise InputError(f"`version` must be a whole number, not {method.version!r}")

@@ -1,5 +1,5 @@
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from jttm.trainables.methods.base import LossBatch
 from jttm.trainables.methods.rwg import RWG
@@ -26,8 +26,3 @@ class GroupDRO(RWG):
         log_weights = batch.group_state
         log_weights.copy_((log_weights + float(params["dro_step"]) * group_losses.detach()).log_softmax(0))
         return group_losses @ log_weights.exp()
-
-    def _loss_identity(self, params: Params) -> dict[str, Any]:
-        if self.name != GroupDRO.name:
-            return super()._loss_identity(params)
-        return {"dro_step": float(params["dro_step"])}  # as in the keys of released study folders

@@ -8,7 +8,6 @@ from jttm.trainables.methods.base import BatchedRefit
 from jttm.trainables.methods.last_layer import Embedded, LastLayer
 from jttm.trainables.parameters import Float, Int, Parameter, Params
 
-FIRST_NAME = "jtt-m-plus"
 ROUNDS = 14
 FIRST_STEP = 1.5
 
@@ -16,34 +15,24 @@ FIRST_STEP = 1.5
 class GroupRefit(BatchedRefit):
     """Train as usual, then refit the last layer on validation rows until the groups score about equally.
 
-    `plus_length` multiplies the epochs of the training, and `plus_penalty` is the refit's L2 penalty.
+    `epoch_multiplier` multiplies the epochs of the training, and `refit_penalty` is the refit's L2 penalty.
     """
 
     name = "group-refit"
     parameters: Mapping[str, Parameter] = {
-        "plus_length": Int(1, 2, default=2, minimum=1, maximum=100),
-        "plus_penalty": Float(0.01, 0.5, log=True, default=0.1, minimum=1e-6, maximum=1e6),
+        "epoch_multiplier": Int(1, 2, default=2, minimum=1, maximum=100),
+        "refit_penalty": Float(0.01, 0.5, log=True, default=0.1, minimum=1e-6, maximum=1e6),
     }
-    refit_parameters = ("plus_penalty",)
+    refit_parameters = ("refit_penalty",)
     validation_folds = 5
 
     def _fit_parts(
         self, params: Params, rows: Embedded, parts: list[Flags], classes: int, rng: np.random.Generator, device: str
     ) -> list[LastLayer]:
-        return equalise(rows, parts, classes, float(params["plus_penalty"]), device)
-
-    @property
-    def _key_name(self) -> str:
-        return FIRST_NAME if self.name == GroupRefit.name else self.name
+        return equalise(rows, parts, classes, float(params["refit_penalty"]), device)
 
     def _epoch_multiplier(self, params: Params) -> int:
-        return int(params["plus_length"])
-
-
-class JTTmPlus(GroupRefit):
-    """The earlier name of group-refit: train as usual, then refit the last layer to even out the groups."""
-
-    name = FIRST_NAME
+        return int(params["epoch_multiplier"])
 
 
 def equalise(

@@ -20,6 +20,7 @@ from jttm.trainables.methods.base import (
     SampleWeights,
     StudyData,
     has_refit,
+    seeded_rng,
 )
 from jttm.trainables.methods.last_layer import Embedded, LastLayer
 from jttm.trainables.parameters import Params
@@ -84,6 +85,23 @@ def compute_loss(method: Method, params: Params, batch: LossBatch) -> "Tensor":
     return loss
 
 
+def refit(
+    embedded: Embedded,
+    method: Method,
+    params: Params,
+    layer: LastLayer | None = None,
+    rng: np.random.Generator | None = None,
+    device: str = "cpu",
+) -> LastLayer:
+    """Return the last layer that the method fits on these rows.
+
+    `layer` is the trained one. group-refit and dfr read only its shape, so they can do without it.
+    """
+    layer = layer or LastLayer.zeros(int(embedded.labels.max()) + 1, embedded.embeddings.shape[1])
+    all_rows = np.ones(len(embedded.labels), bool)
+    return refit_on_parts(method, params, embedded, [all_rows], layer, rng or seeded_rng(0, "refit"), device)[0]
+
+
 def refit_on_parts(
     method: Method,
     params: Params,
@@ -129,11 +147,9 @@ def _naming_errors(method: Method, hook: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if method.name in str(error):
-            raise
-        raise InputError(f"the method {method.name}: {error}") from error
+        raise InputError(f"the method {method.name}: {error}", error.key) from error
     except (Exception, SystemExit) as error:
-        if is_out_of_memory(error):  # that fails one trial, not the study
+        if is_out_of_memory(error):  # A lack of memory fails one trial, not the study.
             raise
         raise InputError(f"{_hook_title(method, hook)} raised {describe_error(error)}") from error
 

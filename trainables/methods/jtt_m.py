@@ -26,7 +26,8 @@ class JTTm(JTT):
     """
 
     name = "jtt-m"
-    parameters: Mapping[str, Parameter] = {**JTT.parameters, "mahalanobis_threshold": THRESHOLDS["quantile"]}
+    # The threshold's rule and range depend on `search.threshold_scale`, so searches call `_parameters_for`.
+    parameters: Mapping[str, Parameter] = {**JTT.parameters, "mahalanobis_threshold": THRESHOLDS["error_share"]}
 
     def check_data(self, data: StudyData) -> Iterator[str]:
         sizes = np.bincount(data.train.labels, minlength=len(data.label_names))

@@ -15,9 +15,10 @@ from typing import NamedTuple
 
 from jttm.trainables.errors import InputError, unknown_name
 from jttm.trainables.methods.base import Method
-from jttm.trainables.methods.builtin import METHODS, METHODS_AND_ALIASES
+from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.methods.declaration import check_declaration
 from jttm.trainables.methods.hooks import describe_error
+from jttm.trainables.store.migrations import RENAMED_METHODS
 
 ENTRY_POINT_GROUP = "jttm.methods"
 
@@ -78,8 +79,8 @@ def locate_source(entry: str, folders: Sequence[Path], key: str) -> str:
 
 def load_method(source: str) -> Method:
     """Return the method, and import its code on the first call. Raise InputError if that fails."""
-    if source in METHODS_AND_ALIASES:
-        return METHODS_AND_ALIASES[source]
+    if source in METHODS:
+        return METHODS[source]
     if source not in _loaded_methods:
         _loaded_methods[source] = _import_method(ClassPath.parse(source) or _find_entry_point(source))
     return _loaded_methods[source]
@@ -108,6 +109,8 @@ def _is_from_added_folder(name: str, module: ModuleType) -> bool:
 def _find_entry_point(name: str) -> ClassPath:
     registered = entry_points(group=ENTRY_POINT_GROUP)
     found = {ClassPath(None, point.module, point.attr or "") for point in registered.select(name=name)}
+    if name in RENAMED_METHODS:
+        raise InputError(f"methods: {name} is now called {RENAMED_METHODS[name]}; write that name")
     if not found:
         known = [*METHODS, *sorted(registered.names)]
         raise InputError(f"methods: {unknown_name('method', name, known)}. For your own method, write module:Class")

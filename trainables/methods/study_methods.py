@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jttm.trainables.errors import InputError, unknown_name
 from jttm.trainables.methods.base import Method
-from jttm.trainables.methods.builtin import METHODS, METHODS_AND_ALIASES
+from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.methods.loading import ClassPath, load_method
 from jttm.trainables.store.records import Manifest
 from jttm.trainables.store.store import Store
@@ -17,9 +17,9 @@ ARCHIVE = "methods.zip"
 
 def study_method(store: Store, name: str) -> Method:
     """Return the built-in method or the study's own method of that name."""
-    if name in METHODS_AND_ALIASES:
-        return METHODS_AND_ALIASES[name]
-    listed = store.manifest().get("methods", {})
+    if name in METHODS:
+        return METHODS[name]
+    listed = store.manifest().methods
     if name not in listed:
         raise InputError(unknown_name("method", name, dict.fromkeys([*listed, *METHODS])))
     return load_method(source_for(store, listed[name]["source"]))
@@ -39,7 +39,7 @@ def copy_method_files(store: Store, manifest: Manifest) -> None:
     Workers import that copy, so the nodes of a cluster need not see the user's folder.
     """
     files: dict[str, Path] = {}
-    sources = [*(traits["source"] for traits in manifest["methods"].values()), *manifest["settings"]["metrics"]]
+    sources = [*(traits["source"] for traits in manifest.methods.values()), *manifest.spec.metrics]
     for path in map(ClassPath.parse, sources):
         if path and path.folder:
             for file in _imported_files(path.module, Path(path.folder)):

@@ -69,12 +69,12 @@ def error_rate_gaps(
 ) -> dict[str, dict[str, float | None]]:
     """Return, for each class and error rate, the highest rate minus the lowest among the rows of `by_value`.
 
-    A rate from fewer than `split.min_group_size` rows is left out.
+    A rate from fewer than `split.groups.min_size` rows is left out.
     """
 
     def gap(is_error: Flags, among: Flags) -> float | None:
         parts = [among & rows for rows in by_value.values()]
-        rates = [_share(is_error, rows, split.weights) for rows in parts if rows.sum() >= split.min_group_size]
+        rates = [_share(is_error, rows, split.weights) for rows in parts if rows.sum() >= split.groups.min_size]
         return float(np.ptp(rates)) if len(rates) > 1 else None
 
     return {

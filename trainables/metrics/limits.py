@@ -1,8 +1,9 @@
 """The bounds that `search.constraints` and `search.max_average_drop` set on a method's best trial."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
+from jttm.trainables.spec import Search
 from jttm.trainables.store.records import Trial
 
 
@@ -16,23 +17,17 @@ class Limit(NamedTuple):
 Limits = Sequence[Limit]
 
 
-def constrained_metrics(search: Mapping[str, Any]) -> list[str]:
-    return list(search.get("constraints", {}))
+def depends_on_erm(search: Search) -> bool:
+    """Return whether any limit is measured from ERM's best trial."""
+    relative = [bound for each in search.constraints.values() for bound in (each.max_below_erm, each.max_above_erm)]
+    return any(bound is not None for bound in [search.max_average_drop, *relative])
 
 
-def depends_on_erm(search: Mapping[str, Any]) -> bool:
-    """Return whether any limit is measured from ERM's best trial. `search` is that section of the settings."""
-    relative = [
-        each[key] for each in search.get("constraints", {}).values() for key in ("max_below_erm", "max_above_erm")
-    ]
-    return any(value is not None for value in [search["max_average_drop"], *relative])
-
-
-def limits_of(search: Mapping[str, Any], erm: Trial | None) -> list[Limit]:
+def limits_of(search: Search, erm: Trial | None) -> list[Limit]:
     """Return the limits. Those measured from ERM are left out if its best trial, `erm`, lacks the metric."""
-    bounds = [("max_average_drop", "average", "max_below_erm", search["max_average_drop"])]
-    for metric, constraint in search.get("constraints", {}).items():
-        bounds += [(f"constraints.{metric}.{key}", metric, key, value) for key, value in constraint.items()]
+    bounds = [("max_average_drop", "average", "max_below_erm", search.max_average_drop)]
+    for metric, constraint in search.constraints.items():
+        bounds += [(f"constraints.{metric}.{key}", metric, key, value) for key, value in vars(constraint).items()]
     limits = []
     for name, metric, kind, value in bounds:
         base = 0.0 if kind in ("min", "max") else erm and metric_of(erm, metric)
@@ -46,7 +41,7 @@ def metric_of(trial: Trial, metric: str) -> float | None:
     """Return a complete trial's mean of a metric on the validation split."""
     if metric in ("worst_group", "average") and (scores := trial["validation"]):
         return scores["worst_group"] if metric == "worst_group" else scores["average"]
-    return trial.get("metrics", {}).get("validation", {}).get(metric)
+    return trial["metrics"].get("validation", {}).get(metric)
 
 
 def excesses(trial: Trial, limits: Limits) -> dict[str, float]:

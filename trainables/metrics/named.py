@@ -33,12 +33,12 @@ class SplitMetrics:
         self._labels = labels
         self._split = split
         self._user_metrics = user_metrics
-        self._by_value = split.rows_by_value(labels)
+        self._by_value = split.groups.rows_by_value()
 
     def values(self, probabilities: Floats, by_value: bool, required: Iterable[str] = ()) -> Values:
         """Return every metric of all rows, with `by_value` those of each attribute value too, and any `required`."""
         values = self._of_all_rows(probabilities)
-        if by_value and len(self._split.groups) <= MAX_GROUPS_BY_VALUE:
+        if by_value and len(self._split.groups.keys) <= MAX_GROUPS_BY_VALUE:
             for value, rows in self._by_value.items():
                 values |= {f"{name} in {value}": each for name, each in self._of_rows(probabilities, rows).items()}
         return values | {name: self.value(name, probabilities) for name in required if name not in values}

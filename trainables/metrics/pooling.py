@@ -30,7 +30,7 @@ def pooled(trial: Trial, race_runs: Sequence[Trial]) -> Trial:
         return trial
     parts = [trial, *race_runs]
     by_seed = [scores for part in parts for scores in part["by_seed"]]
-    metrics = [part.get("metrics", {}).get("validation", {}) for part in parts for _ in part["seeds"]]
+    metrics = [part["metrics"].get("validation", {}) for part in parts for _ in part["seeds"]]
     return trial | {
         "metrics": {"validation": mean_values(metrics)},
         "seeds": [seed for part in parts for seed in part["seeds"]],
@@ -43,9 +43,9 @@ def pooled(trial: Trial, race_runs: Sequence[Trial]) -> Trial:
     }
 
 
-def _sum_row_counts(tallies: Sequence[RowCounts | None]) -> RowCounts | None:
-    counted = [tally for tally in tallies if tally]
+def _sum_row_counts(parts: Sequence[RowCounts | None]) -> RowCounts | None:
+    counted = [counts for counts in parts if counts]
     if not counted:
         return None
-    groups = {name: sum(tally["groups"][name] for tally in counted) for name in counted[0]["groups"]}
-    return RowCounts(total=sum(tally["total"] for tally in counted), groups=groups)
+    groups = {name: sum(counts["groups"][name] for counts in counted) for name in counted[0]["groups"]}
+    return RowCounts(total=sum(counts["total"] for counts in counted), groups=groups)

@@ -13,15 +13,15 @@ def score(split: Split, predicted: Ints) -> Scores:
     """Return the worst-group accuracy, average accuracy and counts per group of the classes `predicted` on `split`.
 
     The average is over rows, with the split's weights. Empty groups are left out. Groups with fewer than
-    `split.min_group_size` rows are listed under "too_small", and do not count for worst-group accuracy.
+    `split.groups.min_size` rows are listed under "too_small", and do not count for worst-group accuracy.
     """
     is_correct = predicted == split.labels
-    correct = split.count_by_group(is_correct)
-    totals = split.count_by_group()
+    correct = split.groups.count_rows(is_correct)
+    totals = split.groups.count_rows()
     groups = {name: Count(correct=correct[name], total=total) for name, total in totals.items() if total}
-    worst = min(accuracy(count) for count in groups.values() if count["total"] >= split.min_group_size)
+    worst = min(accuracy(count) for count in groups.values() if count["total"] >= split.groups.min_size)
     scores = Scores(worst_group=worst, average=float(np.average(is_correct, weights=split.weights)), groups=groups)
-    too_small = [name for name, count in groups.items() if count["total"] < split.min_group_size]
+    too_small = [name for name, count in groups.items() if count["total"] < split.groups.min_size]
     if too_small:
         scores["too_small"] = too_small
     return scores

@@ -47,11 +47,13 @@ def load_metrics(sources: Sequence[str]) -> dict[str, UserMetric]:
 
 def split_metrics(store: Store, split: Split) -> SplitMetrics:
     manifest = store.manifest()
-    sources = [source_for(store, source) for source in manifest["settings"].get("metrics", [])]
-    return SplitMetrics(manifest["recipe"]["labels"], split, load_metrics(sources))
+    sources = [source_for(store, source) for source in manifest.spec.metrics]
+    return SplitMetrics(manifest.labels, split, load_metrics(sources))
 
 
 def validation_scorer(store: Store) -> Scorer:
     split = store.split("validation")
-    objective = store.study_config().objective
-    return Scorer(split, Objective(split_metrics(store, split), *objective) if objective else None)
+    search = store.manifest().spec.search
+    if search.maximises_worst_group:
+        return Scorer(split)
+    return Scorer(split, Objective(split_metrics(store, split), search.objective, search.direction))

@@ -3,14 +3,13 @@
 import gc
 import socket
 import traceback
-from collections.abc import Mapping
-from typing import Any
 
 import torch
 
 from jttm.trainables.errors import Diverged, InputError, Unreachable, disk_trouble, summarise_error
 from jttm.trainables.methods.hooks import is_out_of_memory
 from jttm.trainables.pipeline.pipeline import Pipeline
+from jttm.trainables.pipeline.planning import RunSpec
 from jttm.trainables.store.records import Failure
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.callback import Callback
@@ -27,24 +26,15 @@ def claim_device(cpus: float, has_gpu: bool) -> str:
     return "cuda" if has_gpu and torch.cuda.is_available() else "cpu"
 
 
-def do_job(
-    store: Store, config: Mapping[str, Any], device: str = "cpu", callback: Callback | None = None
-) -> Failure | None:
-    """Run the job that `config` describes, and store its results.
+def do_job(store: Store, spec: RunSpec, device: str = "cpu", callback: Callback | None = None) -> Failure | None:
+    """Do the run, and store its results.
 
     An error is returned, not raised, so that the driver can tell it from a worker crash.
     """
     try:
-        pipeline = Pipeline(store, store.study_config(), device, callback)
-        trial = config["method"], config["params"], config["seed"], config["confirm"]
+        pipeline = Pipeline(store, device, callback)
         with GpuMeter(device) as meter:
-            if config["method"] is None:
-                pipeline.stage1(config["seed"], pipeline.study_config.stage1.epochs)
-            elif config["encoder_only"]:
-                pipeline.encoder(*trial, expected_key=config["key"])
-            else:
-                options = {name: config[name] for name in ("keep_weights_from", "check_at")}
-                pipeline.run(*trial, **options, expected_key=config["key"])
+            pipeline.do(spec)
         if usage := meter.usage():
             pipeline.callback.gpu_usage(usage)
     except Diverged as error:

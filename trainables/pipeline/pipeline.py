@@ -10,6 +10,7 @@ import torch
 from jttm.trainables.data.split import Floats
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.errors import InputError
+from jttm.trainables.keys import stage1_key
 from jttm.trainables.methods.base import CustomLoss
 from jttm.trainables.methods.distances import mahalanobis
 from jttm.trainables.methods.study_methods import study_method
@@ -19,10 +20,10 @@ from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.loading import load_classifier
 from jttm.trainables.models.saving import save_classifier, save_old_layer
 from jttm.trainables.parameters import Params
-from jttm.trainables.pipeline.planning import Stage2Plan, plan_stage2
+from jttm.trainables.pipeline.planning import RunSpec, Stage2Plan, plan_stage2
 from jttm.trainables.pipeline.refitting import Fitted, run_refit
 from jttm.trainables.runtime import Runtime
-from jttm.trainables.spec import ModelSpec, StudyConfig, TrainingConfig
+from jttm.trainables.spec import ModelSpec, TrainingConfig
 from jttm.trainables.store.records import Evaluation, Run
 from jttm.trainables.store.store import Store
 from jttm.trainables.store.trade_off import before_refit
@@ -39,16 +40,11 @@ class Pipeline:
     """Train a study's runs on one device, and store their results."""
 
     def __init__(
-        self,
-        store: Store,
-        study_config: StudyConfig,
-        device: str = "cpu",
-        callback: Callback | None = None,
-        locking: bool = False,
+        self, store: Store, device: str = "cpu", callback: Callback | None = None, locking: bool = False
     ) -> None:
         """Set `locking` if two processes may ask for the same run at once. A study's driver never does that."""
         self.store = store
-        self.study_config = study_config
+        self.manifest = store.manifest()
         self.device = device
         self.callback = callback or Callback()
         self.train = store.split("train")
@@ -56,9 +52,6 @@ class Pipeline:
         self._scorer = validation_scorer(store)
         self.validation = Validation(self._scorer, store.tokens("validation"))
         self._locking = locking
-        settings = store.manifest()["settings"]
-        self._seconds_between_checkpoints = 60 * settings["checkpoint_minutes"]
-        self._allows_tuning = settings.get("resources", {}).get("tuned", False)
 
     def run(
         self,
@@ -68,60 +61,59 @@ class Pipeline:
         confirm: bool = False,
         keep_weights_from: float | None = None,
         check_at: Sequence[float] = (),
-        expected_key: str | None = None,
     ) -> Run:
         """Run one trial on one seed: stage 1 if the method needs it, stage 2, and the method's refit if it has one.
 
-        The test split is read only with `confirm`. The weights are stored if the search's objective is at least
-        `keep_weights_from`. `check_at` lists the fractions of stage 2 at which it is scored for a pruner.
-        `expected_key` is the run key that the driver computed.
+        RunSpec describes the arguments.
         """
         plan = self._plan(method, params, seed, confirm)
-        _require_key(method, plan, expected_key)
-        with self._lock(plan.key):
-            if self._is_stored(plan, with_weights=keep_weights_from == 0):
-                for evaluation in self.store.stage2(plan.key).run()["evaluations"]:
-                    self.callback.evaluation(2, evaluation)
-            elif plan.encoder:
-                self._ensure_encoder(plan.encoder)
-                refitted = run_refit(
-                    self.store, plan, study_method(self.store, method), params, self.device, self._scorer
-                )
-                self._store_run(plan, refitted, keep_weights_from)
-            else:
-                self._train_stage2(plan, keep_weights_from, check_at)
+        spec = replace(plan.spec, keep_weights_from=keep_weights_from, check_at=check_at)
+        self._run_stage2(replace(plan, spec=spec))
         return self.store.stage2(plan.key).run()
 
-    def encoder(
-        self, method: str, params: Params, seed: int, confirm: bool = False, expected_key: str | None = None
-    ) -> None:
-        """Train the run whose last layer the method refits, unless it is stored with its weights."""
-        plan = self._plan(method, params, seed, confirm).encoder
-        assert plan
-        _require_key(method, plan, expected_key)
-        self._ensure_encoder(plan)
+    def do(self, spec: RunSpec) -> None:
+        """Do a run that the driver planned. Stop before training if the driver would look for it under another key."""
+        if spec.kind == "stage1":
+            self.stage1(spec.seed, self.manifest.spec.stage1.epochs)
+            return
+        plan = self._plan(spec.method, spec.params, spec.seed, spec.confirm)
+        if spec.kind == "encoder" and plan.encoder:
+            plan = plan.encoder
+        if plan.key != spec.key:
+            raise InputError(
+                f"the method {spec.method} gave the driver and a worker different sample weights for the same trial. "
+                "Draw random numbers from context.rng(), round weights that may differ between processors, and do not "
+                "edit the method while the study runs"
+            )
+        self._run_stage2(replace(plan, spec=spec))
 
     def stage1(self, seed: int, epochs: int) -> Run:
         """Train stage 1 for this seed, unless a run of at least `epochs` is stored."""
-        key = self.study_config.stage1_key(seed)
+        key = stage1_key(self.manifest, seed)
         with self._lock(key):
             if not self.store.stage1(key, epochs).exists():
-                settings = self.study_config.stage1
+                settings = self.manifest.spec.stage1
                 self._train_stage1(key, replace(settings, epochs=max(epochs, settings.epochs)), seed)
         return self.store.stage1(key, epochs).run()
 
     def _plan(self, method: str, params: Params, seed: int, confirm: bool) -> Stage2Plan:
         if study_method(self.store, method).needs_stage1:
             self.stage1(seed, int(params["erm_epochs"]))
-        return plan_stage2(self.store, self.study_config, self.train, method, params, seed, confirm)
+        return plan_stage2(self.store, self.manifest, self.train, method, params, seed, confirm)
 
-    def _ensure_encoder(self, plan: Stage2Plan) -> None:
+    def _run_stage2(self, plan: Stage2Plan) -> None:
+        folder = self.store.stage2(plan.key)
         with self._lock(plan.key):
-            if not self._is_stored(plan, with_weights=True):
-                self._train_stage2(plan, keep_weights_from=0, check_at=())
-
-    def _is_stored(self, plan: Stage2Plan, with_weights: bool) -> bool:
-        return self.store.stage2(plan.key).exists() and (not with_weights or self.store.weights(plan.key).exists())
+            lacks_weights = plan.spec.keep_weights_from == 0 and not self.store.weights(plan.key).exists()
+            if folder.exists() and not lacks_weights:
+                if plan.spec.kind != "encoder":
+                    for evaluation in folder.run()["evaluations"]:
+                        self.callback.evaluation(2, evaluation)
+            elif plan.encoder:
+                self._run_stage2(plan.encoder)
+                self._store_run(plan, run_refit(self.store, plan, self.device, self._scorer))
+            else:
+                self._train_stage2(plan)
 
     def _lock(self, key: str) -> AbstractContextManager[object]:
         return self.store.lock(key) if self._locking else nullcontext()
@@ -149,11 +141,11 @@ class Pipeline:
             draft.write_run(fit.record())
         checkpoints.remove()
 
-    def _train_stage2(self, plan: Stage2Plan, keep_weights_from: float | None, check_at: Sequence[float]) -> None:
+    def _train_stage2(self, plan: Stage2Plan) -> None:
         checkpoints = self._checkpoints(plan.key)
-        trainer = self._create_trainer(plan.training, plan.seed, plan.sample_weights.weights, plan.custom_loss)
+        trainer = self._create_trainer(plan.training, plan.spec.seed, plan.sample_weights.weights, plan.custom_loss)
         model = trainer.model
-        fit = Fit(trainer, 2, self.validation, checkpoints, self.callback, check_at)
+        fit = Fit(trainer, 2, self.validation, checkpoints, self.callback, plan.spec.check_at)
 
         def keep_if_best(evaluation: Evaluation, probabilities: Floats) -> None:
             if plan.keeps_last_epoch or evaluation is best_epoch(fit.evaluations):
@@ -163,10 +155,10 @@ class Pipeline:
         fit.run(keep_if_best)
         model.load_state_dict(fit.kept["chosen"])
         probabilities = {"validation": fit.kept["probabilities"]["validation"].numpy()}
-        self._store_run(plan, Fitted(model, fit.record(), probabilities), keep_weights_from)
+        self._store_run(plan, Fitted(model, fit.record(), probabilities))
         checkpoints.remove()
 
-    def _store_run(self, plan: Stage2Plan, fitted: Fitted, keep_weights_from: float | None) -> None:
+    def _store_run(self, plan: Stage2Plan, fitted: Fitted) -> None:
         """Evaluate the model on the test split if the plan says so, and store its results."""
         model, run, probabilities, old_layer = fitted
         if plan.evaluate_on_test:
@@ -180,7 +172,8 @@ class Pipeline:
 
         weights = self.store.weights(plan.key)
         best = objective(best_epoch(run["evaluations"])["validation"])
-        if keep_weights_from is not None and best >= keep_weights_from and not weights.exists():
+        keep_from = plan.spec.keep_weights_from
+        if keep_from is not None and best >= keep_from and not weights.exists():
             # A GPU does not repeat a run exactly, so embeddings from an earlier copy of these weights are stale.
             for split in ("train", "validation"):
                 self.store.embeddings(plan.key, split).remove()
@@ -197,21 +190,20 @@ class Pipeline:
                 draft.write_run(run)
 
     def _checkpoints(self, name: str) -> Checkpoints:
-        return Checkpoints(self.store.checkpoints(name), self._seconds_between_checkpoints)
+        return Checkpoints(self.store.checkpoints(name), 60 * self.manifest.spec.checkpoint_minutes)
 
     def _create_trainer(
         self, settings: TrainingConfig, seed: int, weights: Floats, custom_loss: CustomLoss | None = None
     ) -> Trainer:
-        runtime = Runtime.choose(self.device, settings.precision, self._allows_tuning)
-        model = load_classifier(self._pretrained_model(), self.study_config.labels, seed).to(runtime.device)
+        runtime = Runtime.choose(self.device, settings.precision, self.manifest.spec.resources.tuned)
+        model = load_classifier(self._pretrained_model(), self.manifest.labels, seed).to(runtime.device)
         return Trainer(model, self.train_tokens, self.train.labels, weights, settings, seed, runtime, custom_loss)
 
     def _pretrained_model(self) -> ModelSpec:
         """Prefer the study folder's copy. A cluster's nodes may see neither the hub nor the user's model folder."""
         copy = self.store.pretrained()
-        if copy.exists():
-            return replace(self.study_config.model, name=str(copy.source), is_folder=True)
-        return self.study_config.model
+        model = self.manifest.spec.model
+        return replace(model, name=str(copy.source)) if copy.exists() else model
 
 
 def _copy_weights(model: Classifier) -> Tensors:
@@ -221,13 +213,3 @@ def _copy_weights(model: Classifier) -> Tensors:
     size = sum(tensor.nbytes for tensor in weights.values())
     has_room = device.type == "cuda" and torch.cuda.mem_get_info(device)[0] > ROOM_FOR_A_COPY * size
     return {name: tensor.to(device if has_room else "cpu", copy=True) for name, tensor in weights.items()}
-
-
-def _require_key(method: str, plan: Stage2Plan, expected_key: str | None) -> None:
-    """Stop before training if the driver would look for this run under another key."""
-    if expected_key not in (None, plan.key):
-        raise InputError(
-            f"the method {method} gave the driver and a worker different sample weights for the same trial. "
-            "Draw random numbers from context.rng(), round weights that may differ between processors, and do not "
-            "edit the method while the study runs"
-        )

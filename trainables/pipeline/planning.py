@@ -1,34 +1,65 @@
 """Turn a method and its parameters into the run that they describe. It needs no torch, so the driver can plan too."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
+from jttm.trainables import keys
 from jttm.trainables.data.split import Split
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.errors import InputError
-from jttm.trainables.methods.base import CustomLoss, Method, MethodContext, SampleWeights, has_custom_loss, has_refit
+from jttm.trainables.methods.base import (
+    CustomLoss,
+    Method,
+    MethodContext,
+    SampleWeights,
+    has_custom_loss,
+    has_refit,
+    is_built_in,
+)
 from jttm.trainables.methods.hooks import compute_loss, compute_sample_weights
 from jttm.trainables.methods.study_methods import study_method
 from jttm.trainables.parameters import Params
-from jttm.trainables.spec import StudyConfig, TrainingConfig, digest
+from jttm.trainables.spec import ThresholdScale, TrainingConfig
+from jttm.trainables.store.records import Manifest
 from jttm.trainables.store.store import Store
 
 
 @dataclass(frozen=True)
-class Stage2Plan:
-    """One stage-2 run, or one refit of a last layer."""
+class RunSpec:
+    """One run, as the driver plans it and a worker receives it.
 
-    key: str
+    An "encoder" is the stage-2 run of a method whose "refit" then replaces the last layer.
+    """
+
+    kind: Literal["stage1", "stage2", "encoder", "refit"]
     seed: int
+    key: str
+    method: str = ""  # Stage 1 has none, because all methods share it.
+    params: Params = field(default_factory=dict)
+    confirm: bool = False  # Only a confirmation run reads the test split.
+    check_at: Sequence[float] = ()  # The pruner gets a score at each of these fractions of the steps.
+    keep_weights_from: float | None = 0.0  # The weights are stored if the objective reaches this. None stores none.
+
+
+@dataclass(frozen=True)
+class Stage2Plan:
+    """A run after stage 1, with what the driver and a worker each work out from the study folder."""
+
+    spec: RunSpec
     training: TrainingConfig
     sample_weights: SampleWeights
     evaluate_on_test: bool
     custom_loss: CustomLoss | None = None
-    keeps_last_epoch: bool = False  # otherwise the epoch that is best on validation is kept
-    encoder: "Stage2Plan | None" = None  # for a refit, the run whose last layer it replaces
+    keeps_last_epoch: bool = False  # Otherwise the epoch that is best on validation is kept.
+    encoder: "Stage2Plan | None" = None  # A refit replaces the last layer of this run.
+
+    @property
+    def key(self) -> str:
+        return self.spec.key
 
     @property
     def rows(self) -> float:
@@ -37,48 +68,46 @@ class Stage2Plan:
 
 
 def plan_stage2(
-    store: Store, study_config: StudyConfig, train: Split, name: str, params: Params, seed: int, confirm: bool = False
+    store: Store, manifest: Manifest, train: Split, name: str, params: Params, seed: int, confirm: bool = False
 ) -> Stage2Plan:
     """Plan the run of method `name`. If the method needs stage 1, that seed's stage 1 must be in the store."""
     method = study_method(store, name)
-    stage1_key = study_config.stage1_key(seed)
 
     def read_stage1(epoch: int) -> Stage1Rows:
-        return store.stage1(stage1_key, epoch).stage1_rows(epoch)
+        return store.stage1(keys.stage1_key(manifest, seed), epoch).stage1_rows(epoch)
 
-    context = method_context(method, params, study_config, train, seed, read_stage1)
+    context = method_context(method, params, manifest.spec.search.threshold_scale, train, seed, read_stage1)
     sample_weights = compute_sample_weights(method, params, context)
-    training = study_config.training.updated(params)
+    training = manifest.spec.training.updated(params)
     training = replace(training, epochs=training.epochs * method._epoch_multiplier(params))
 
-    key_extras = {}
     custom_loss = None
     if has_custom_loss(method):
-        key_extras = method._loss_identity(params)
         group_mask = np.zeros((len(train), 0), bool) if context.group_mask is None else context.group_mask
-        is_built_in = type(method).loss.__module__.startswith("jttm.")
-        custom_loss = CustomLoss(partial(compute_loss, method, dict(params)), group_mask, is_capturable=is_built_in)
+        custom_loss = CustomLoss(partial(compute_loss, method, dict(params)), group_mask, is_built_in(method))
     keeps_last_epoch = has_refit(method) and not method.refits_best_epoch
     if keeps_last_epoch:
-        key_extras["epoch"] = "last"
         training = replace(training, evaluations_per_epoch=1)
 
-    evaluate_on_test = confirm and "test" in study_config.fingerprints
+    evaluate_on_test = confirm and "test" in manifest.splits
     # A run that keeps its last epoch serves only as an encoder, so only its refit is evaluated on the test split.
-    run_is_tested = evaluate_on_test and not keeps_last_epoch
-    key = study_config.stage2_key(seed, training, sample_weights.weights.tobytes(), run_is_tested, key_extras)
-    run = Stage2Plan(key, seed, training, sample_weights, run_is_tested, custom_loss, keeps_last_epoch)
+    is_tested = evaluate_on_test and not keeps_last_epoch
+    weights = sample_weights.weights.tobytes()
+    key = keys.stage2_key(
+        manifest, method, params, seed, training, weights, keeps_last_epoch=keeps_last_epoch, is_tested=is_tested
+    )
+    spec = RunSpec("encoder" if has_refit(method) else "stage2", seed, key, name, params, confirm)
+    plan = Stage2Plan(spec, training, sample_weights, is_tested, custom_loss, keeps_last_epoch)
     if not has_refit(method):
-        return run
-    test_fingerprint = study_config.fingerprints["test"] if evaluate_on_test else None
-    refit_key = digest([key, *method._refit_identity(params), test_fingerprint])
-    return Stage2Plan(refit_key, seed, training, sample_weights, evaluate_on_test, encoder=run)
+        return plan
+    refit = replace(spec, kind="refit", key=keys.refit_key(manifest, method, params, key, is_tested=evaluate_on_test))
+    return Stage2Plan(refit, training, sample_weights, evaluate_on_test, encoder=plan)
 
 
 def method_context(
     method: Method,
     params: Params,
-    study_config: StudyConfig,
+    scale: ThresholdScale,
     train: Split,
     seed: int,
     read_stage1: Callable[[int], Stage1Rows],
@@ -96,5 +125,5 @@ def method_context(
 
     labels = train.labels.view()
     labels.flags.writeable = False
-    group_mask = train.group_mask[:, train.group_mask.any(axis=0)] if method.needs_training_groups else None
-    return MethodContext(labels, stage1, study_config.threshold_scale, seed, group_mask)
+    group_mask = train.groups.mask[:, train.groups.sizes > 0] if method.needs_training_groups else None
+    return MethodContext(labels, stage1, scale, seed, group_mask)

@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,15 +11,15 @@ import safetensors.numpy
 import torch
 from scipy.special import softmax
 
-from jttm.trainables.data.split import Flags, Floats
-from jttm.trainables.methods.base import Method, seeded_rng
-from jttm.trainables.methods.hooks import refit_on_parts
+from jttm.trainables.data.split import Floats
+from jttm.trainables.methods.base import seeded_rng
+from jttm.trainables.methods.hooks import refit, refit_on_parts
 from jttm.trainables.methods.last_layer import Embedded, LastLayer, cross_fitted_logits
+from jttm.trainables.methods.study_methods import study_method
 from jttm.trainables.metrics.scores import best_epoch
 from jttm.trainables.metrics.study_metrics import Scorer
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.saving import load_saved_classifier
-from jttm.trainables.parameters import Params
 from jttm.trainables.pipeline.planning import Stage2Plan
 from jttm.trainables.runtime import Runtime
 from jttm.trainables.store.records import Run
@@ -38,7 +39,7 @@ class Fitted(NamedTuple):
     old_layer: LastLayer | None = None  # for a refit
 
 
-def run_refit(store: Store, plan: Stage2Plan, method: Method, params: Params, device: str, scorer: Scorer) -> Fitted:
+def run_refit(store: Store, plan: Stage2Plan, device: str, scorer: Scorer) -> Fitted:
     """Return the refitted model, with its record and its class probabilities on validation.
 
     Each row's probabilities come from a layer that was not fitted on that row.
@@ -51,21 +52,19 @@ def run_refit(store: Store, plan: Stage2Plan, method: Method, params: Params, de
     old_layer = LastLayer(*(part.detach().cpu().double().numpy() for part in (linear.weight, linear.bias)))
     validation = scorer.split
     embeddings = _embed(store, plan.encoder, "validation", model, runtime)
-    rng = seeded_rng(plan.seed, "refit")
-
-    def fit(parts: list[Flags]) -> list[LastLayer]:
-        return refit_on_parts(method, params, rows, parts, old_layer, rng, device)
-
+    method = study_method(store, plan.spec.method)
+    params = plan.spec.params
+    rng = seeded_rng(plan.spec.seed, "refit")
     if method.validation_folds:
-        is_large_enough = validation.group_mask.sum(axis=0) >= validation.min_group_size
-        rows = Embedded(embeddings, validation.labels, validation.group_mask[:, is_large_enough])
-        [new_layer] = fit([np.ones(len(validation), bool)])
+        rows = Embedded(embeddings, validation.labels, validation.groups.mask[:, validation.groups.counted])
+        new_layer = refit(rows, method, params, old_layer, rng, device)
+        fit = partial(refit_on_parts, method, params, rows, layer=old_layer, rng=rng, device=device)
         logits = cross_fitted_logits(rows, method.validation_folds, rng, fit)
     else:
         labels = store.split("train").labels[plan.sample_weights.weights == 0]
         held_out = _embed(store, plan.encoder, "train", model, runtime)
         rows = Embedded(held_out, labels, np.zeros((len(labels), 0), bool))
-        [new_layer] = fit([np.ones(len(labels), bool)])
+        new_layer = refit(rows, method, params, old_layer, rng, device)
         logits = new_layer.logits(embeddings)
     linear.load_state_dict({name: torch.tensor(values.copy()) for name, values in new_layer._asdict().items()})
 
@@ -91,7 +90,7 @@ def run_refit(store: Store, plan: Stage2Plan, method: Method, params: Params, de
 def _load_model(store: Store, key: str) -> Classifier:
     with tempfile.TemporaryDirectory(prefix="jttm-") as folder:
         store.weights(key).fetch(Path(folder))
-        return load_saved_classifier(Path(folder), store.study_config().model.trust_remote_code)
+        return load_saved_classifier(Path(folder), store.manifest().spec.model.trust_remote_code)
 
 
 def _embed(store: Store, encoder: Stage2Plan, split: str, model: Classifier, runtime: Runtime) -> Floats:

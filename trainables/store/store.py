@@ -5,13 +5,14 @@ docs/study-folder.md describes the files.
 
 import json
 import os
+import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -69,6 +70,15 @@ class Store:
         self.root = storage_path(address)
         self._node_cache = node_cache
         self._trial_cache: dict[Phase, dict[str, tuple[Stamp, Trial | None]]] = defaultdict(dict)
+
+    @classmethod
+    def on_node(cls, address: str, cache_name: str) -> Self:
+        """Open the folder on a cluster's node, with a cache among the node's temporary files."""
+        folder = Path(tempfile.gettempdir(), cache_name)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if folder.lstat().st_uid != os.getuid():
+            raise PermissionError(f"{folder} belongs to another user")
+        return cls(address, folder)
 
     def __str__(self) -> str:
         return str(self.root)

@@ -13,7 +13,7 @@ from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import InputError
 from jttm.trainables.models.loading import load_classifier
 from jttm.trainables.runtime import Runtime
-from jttm.trainables.spec import StudyConfig
+from jttm.trainables.store.records import Manifest
 from jttm.trainables.training.prediction import predict
 from jttm.trainables.training.trainer import Trainer
 
@@ -36,17 +36,18 @@ class _StopTiming(Exception):
     """Raised from the trainer's step callback once enough steps have been timed."""
 
 
-def measure(study_config: StudyConfig, tokens: Tokens, device: str, threads: int) -> Speed:
+def measure(manifest: Manifest, tokens: Tokens, device: str, threads: int) -> Speed:
     """Time loading, training and prediction, on the device and with the threads that one trial would get."""
-    runtime = Runtime.choose(device, study_config.training.precision)
-    epochs = math.ceil(MAX_STEPS * study_config.training.batch_size / len(tokens))
+    spec = manifest.spec
+    runtime = Runtime.choose(device, spec.training.precision)
+    epochs = math.ceil(MAX_STEPS * spec.training.batch_size / len(tokens))
     # The learning rate does not affect the speed. A tiny one cannot diverge and end the timing.
-    settings = replace(study_config.training, epochs=epochs, learning_rate=1e-6)
+    settings = replace(spec.training, epochs=epochs, learning_rate=1e-6)
     with _trial_conditions(runtime, threads, settings.batch_size):
         started = time.perf_counter()
-        model = load_classifier(study_config.model, study_config.labels, seed=0).to(runtime.device)
+        model = load_classifier(spec.model, manifest.labels, seed=0).to(runtime.device)
         loading_seconds = time.perf_counter() - started
-        labels = np.arange(len(tokens)) % len(study_config.labels)
+        labels = np.arange(len(tokens)) % len(manifest.labels)
         trainer = Trainer(model, tokens, labels, np.ones(len(tokens)), settings, 0, runtime)
         rows_per_step = len(tokens) * settings.epochs / trainer.steps
         training_rate = rows_per_step / _seconds_per_step(trainer)

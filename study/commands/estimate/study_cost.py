@@ -1,6 +1,7 @@
 """Estimate a study's time and disk space on this machine, from its workload and a measured speed."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +12,6 @@ from jttm.study.data.findings import sampled_texts
 from jttm.study.prepare.validation import Prepared
 from jttm.study.scheduler.slots import Slots
 from jttm.trainables.data.tokens import Tokens
-from jttm.trainables.spec import StudyConfig
 from jttm.trainables.store.records import Manifest
 from jttm.trainables.training.hardware import allotted_cpus
 
@@ -37,29 +37,29 @@ class _Phases(NamedTuple):
 def estimate_study(prepared: Prepared) -> dict[str, Any]:
     """Return the "estimate" entry of `jttm check --json`. Each time is a low and a high estimate."""
     manifest = prepared.manifest
-    study_config = StudyConfig.from_json(manifest["recipe"])
+    max_length = manifest.spec.model.max_length
     cpus = allotted_cpus()
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     nodes = [{"CPU": float(cpus), "GPU": float(gpus)}]
-    resources = manifest["settings"]["resources"]
-    slots = Slots.of(resources if gpus else resources | {"gpus": 0}, nodes, is_cluster=False)
+    resources = manifest.spec.resources
+    slots = Slots.of(resources if gpus else replace(resources, gpus=0), nodes, is_cluster=False)
     slot_count = slots.count(nodes)
 
-    texts = sampled_texts(prepared.corpus.splits["train"].rows, study_config.model.max_length)
-    tokens = Tokens.from_texts(prepared.tokenizer, texts, study_config.model.max_length)
+    texts = sampled_texts(prepared.corpus.splits["train"].rows, max_length)
+    tokens = Tokens.from_texts(prepared.encoder.tokenizer, texts, max_length)
     threads = min(cpus, max(1, int(slots.cpus)))
-    speed = measure(study_config, tokens, "cuda" if slots.gpus else "cpu", threads)
+    speed = measure(manifest, tokens, "cuda" if slots.gpus else "cpu", threads)
 
     # Stage 1's errors are upweighted, and their share is not known yet. At worst, it is that of random guessing.
     low = _plan_phases(manifest, MIN_ERROR_SHARE)
-    high = _plan_phases(manifest, 1 - 1 / len(study_config.labels))
+    high = _plan_phases(manifest, 1 - 1 / len(manifest.labels))
     run_count = sum(map(_count_runs, low))
-    kept_bytes = _result_bytes(prepared, tokens, low) + speed.weight_bytes * len(manifest["searches"])
+    kept_bytes = _result_bytes(prepared, tokens, low) + speed.weight_bytes * len(manifest.searches)
     # Each run has up to two checkpoints, because the old one is deleted only after the new one is written.
     checkpoint_bytes = min(slot_count, run_count) * 2 * WEIGHT_COPIES_PER_CHECKPOINT * speed.weight_bytes
     return {
         "device": speed.device,
-        "lacks_gpu": bool(resources["gpus"] and not slots.gpus),
+        "lacks_gpu": bool(resources.gpus and not slots.gpus),
         "slots": slot_count,
         "trainings": run_count,
         "rows_a_second": speed.trained_rows_per_second,
@@ -71,12 +71,11 @@ def estimate_study(prepared: Prepared) -> dict[str, Any]:
 
 
 def _plan_phases(manifest: Manifest, error_share: float) -> _Phases:
-    seeds = [*manifest["seeds"], *manifest["race_seeds"], *manifest["confirm_seeds"]]
     return _Phases(
-        stage1=[stage1_runs(manifest, len(seeds))],
-        search=[stage2_runs(manifest, method, error_share, "search") for method in manifest["searches"]],
-        race=[stage2_runs(manifest, method, error_share, "race") for method in manifest["searches"]],
-        confirmation=[stage2_runs(manifest, method, error_share, "confirm") for method in manifest["searches"]],
+        stage1=[stage1_runs(manifest)],
+        search=[stage2_runs(manifest, method, error_share, "search") for method in manifest.searches],
+        race=[stage2_runs(manifest, method, error_share, "race") for method in manifest.searches],
+        confirmation=[stage2_runs(manifest, method, error_share, "confirm") for method in manifest.searches],
     )
 
 

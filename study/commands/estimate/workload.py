@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 from statistics import fmean
 
-from jttm.search_spaces.dimensions import Space, grid_size, grid_value
+from optuna.distributions import FloatDistribution
+
+from jttm.search_spaces.dimensions import Space, grid_size, grid_value, space_of
 from jttm.search_spaces.race import round_sizes
-from jttm.trainables.methods.traits import method_traits, needs_stage1
 from jttm.trainables.store.records import Manifest, Phase
 
 
@@ -19,11 +20,12 @@ class Runs:
     predicted_rows: float
 
 
-def stage1_runs(manifest: Manifest, seeds: int) -> Runs:
+def stage1_runs(manifest: Manifest) -> Runs:
     """Return the stage-1 runs: one for each seed, or none if no method needs stage 1."""
     rows = _split_sizes(manifest)
-    epochs = manifest["recipe"]["stage1"]["epochs"]
-    count = seeds if needs_stage1(manifest) else 0
+    spec = manifest.spec
+    epochs = spec.stage1.epochs
+    count = spec.search.seeds + len(manifest.race_seeds) + spec.confirm.seeds if manifest.needs_stage1 else 0
     return Runs(count, epochs * rows["train"], epochs * (rows["train"] + rows["validation"]))
 
 
@@ -34,23 +36,25 @@ def stage2_runs(manifest: Manifest, method: str, error_share: float, phase: Phas
     A method without that parameter is assumed to train on as many rows per epoch as the training split has.
     """
     rows = _split_sizes(manifest)
-    plan = manifest["searches"][method]
-    traits = method_traits(manifest, method)
-    space = plan["space"]
-    epochs = _mean_value(space, "epochs", default=manifest["recipe"]["training"]["epochs"])
-    epochs *= _mean_value(space, "plus_length", default=1)
+    spec = manifest.spec
+    plan = manifest.searches[method]
+    traits = manifest.methods[method]
+    space = space_of(plan)
+    epochs = _mean_value(space, "epochs", default=spec.training.epochs)
+    if traits["is_built_in"]:
+        epochs *= _mean_value(space, "epoch_multiplier", default=1)
     repeats = 1 + error_share * (_mean_value(space, "upweight", default=1) - 1)
     runs_per_seed = plan["trials"]
     if traits["has_refit"]:  # trials that differ only in their last layer share one run
         dimensions = [dimension for name, dimension in space.items() if name not in traits["refit_parameters"]]
-        if all(isinstance(dimension, list) or dimension["step"] for dimension in dimensions):
+        if all(not isinstance(dimension, FloatDistribution) or dimension.step for dimension in dimensions):
             runs_per_seed = min(runs_per_seed, math.prod(map(grid_size, dimensions)))
     counts = {
-        "search": runs_per_seed * len(manifest["seeds"]),
-        "race": sum(round_sizes(plan["trials"])) if plan.get("race") else 0,
-        "confirm": len(manifest["confirm_seeds"]),
+        "search": runs_per_seed * spec.search.seeds,
+        "race": sum(round_sizes(plan["trials"])) if plan["race"] else 0,
+        "confirm": spec.confirm.seeds,
     }
-    evaluations = _mean_value(space, "evaluations_per_epoch", manifest["recipe"]["training"]["evaluations_per_epoch"])
+    evaluations = _mean_value(space, "evaluations_per_epoch", spec.training.evaluations_per_epoch)
     if traits["has_refit"] and not traits["refits_best_epoch"]:
         evaluations = 1
     predicted_rows = epochs * evaluations * rows["validation"] + (rows.get("test", 0) if phase == "confirm" else 0)
@@ -58,7 +62,7 @@ def stage2_runs(manifest: Manifest, method: str, error_share: float, phase: Phas
 
 
 def _split_sizes(manifest: Manifest) -> dict[str, int]:
-    return {name: split["rows"] for name, split in manifest["splits"].items()}
+    return {name: split["rows"] for name, split in manifest.splits.items()}
 
 
 def _mean_value(space: Space, name: str, default: float) -> float:
