@@ -1,7 +1,6 @@
 """`jttm evaluate`: score a classifier on a labelled table, and compare it with a second one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,7 @@ from jttm.analysis.report.evaluated import evaluation_page
 from jttm.study.config.loading import Overrides, StudySource, table_spec
 from jttm.study.data.labelled_table import read_table
 from jttm.study.data.tables import Tables
-from jttm.study.discovery.suspects import table_reliance
-from jttm.study.discovery.table import Table, unused_columns
+from jttm.study.discovery.slices import table_reliance
 from jttm.study.io.in_memory import Source
 from jttm.study.results.export_description import DESCRIPTION, Description, read_description
 from jttm.study.results.table_classifier import TableClassifier, run_models
@@ -36,9 +34,8 @@ def evaluate_table(
         _check_out(out)
     descriptions = [_description(model, trust_remote_code) for model in models]
     spec = table_spec(_trained_keys(descriptions[0]) if study is None else study, overrides)
-    tables = Tables({} if isinstance(source, str) else {str(source): source})
-    spec = replace(spec, data=replace(spec.data, train=str(source), dataset=None))
-    table = read_table(spec.data.train, spec, tables)
+    tables = Tables()
+    table = read_table(source, spec, tables)
     split = table.split
     if not split.groups.counted.any():
         raise InputError(
@@ -53,14 +50,13 @@ def evaluate_table(
     labels, (first, *others) = run_models(classifiers, table, label_map)
     scores = evaluate_model(labels, split, first, table.by_value)
     texts = dict(zip(spec.data.text, table.rows.texts, strict=True))
-    searched = Table.of(spec.data, table.rows, tables, unused_columns(spec.data, [table.rows]))
     vectors = classifiers[0].word_vectors()
     result: Evaluated = {
         "model": _name(models[0]),
         "labels": labels,
         **scores,
         "mistakes": worst_group_mistakes(labels, split, first, scores["worst_group_name"], texts),
-        "reliance": table_reliance(searched, labels, split.labels, first.predicted, vectors, spec.discovery.ignore),
+        "reliance": table_reliance(spec, table.rows, tables, labels, split.labels, first.predicted, vectors),
         "against": None,
         "warnings": [*table.warnings, *(warning for each in classifiers for warning in each.warnings())],
     }

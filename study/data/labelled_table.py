@@ -12,6 +12,7 @@ from jttm.study.data.groups import Grouping, levels_of
 from jttm.study.data.label_matching import check_label_map, table_label_of_each
 from jttm.study.data.rows import RowReader, Rows
 from jttm.study.data.tables import Tables
+from jttm.study.io.in_memory import Source
 from jttm.trainables.data.split import Flags, Split
 from jttm.trainables.errors import InputError
 from jttm.trainables.spec import StudySpec
@@ -27,7 +28,7 @@ class LabelledTable:
     warnings: list[str]
 
 
-def read_table(source: str, spec: StudySpec, tables: Tables) -> LabelledTable:
+def read_table(source: Source, spec: StudySpec, tables: Tables) -> LabelledTable:
     """Read a table with the columns and groups of `spec`. It may have no group that is large enough to count."""
     attributes = parse_attributes(spec)
     reader = RowReader(spec.data, attributes, tables)
@@ -60,11 +61,11 @@ def read_extra_test(spec: StudySpec, name: str, labels: Sequence[str]) -> Labell
     """Read an entry of `data.extra_tests`. Raise InputError if a model with these labels cannot be scored on it."""
     extra = spec.data.extra_tests[name]
     # These keys describe the study's own files. The form of this one is detected.
-    data = replace(spec.data, dataset=None, encoding=None, columns=None, extra_fields=None, decimal=None)
+    data = replace(spec.data, encoding=None, columns=None, extra_fields=None, decimal=None)
     groups = spec.attributes if extra.groups is None else extra.groups
     spec = replace(spec, data=data, groups=groups, discovery=replace(spec.discovery, found_groups={}))
     try:
-        table = read_table(extra.file, spec, Tables({}))
+        table = read_table(extra.file, spec, Tables())
         check_label_map(extra.labels, labels, table.labels)
         advice = f"Map them in data.extra_tests.{name}.labels, as in {{MODEL_LABEL: TABLE_LABEL}}"
         table_label_of_each("the study's model", labels, table.labels, extra.labels, advice)
