@@ -1,7 +1,6 @@
-"""Compare group-refit with its alternatives: `python -m benchmarks.ablations SET [--seeds 4]`.
+"""Compare ways to fit the last layer after ordinary training: `python -m benchmarks.ablations SET [--seeds 4]`.
 
-Each way to train the encoder is combined with each way to fit the last layer. Only validation rows are scored, and a
-layer that is fitted on them is cross-fitted.
+Only validation rows are scored, and a layer that is fitted on them is cross-fitted.
 """
 
 import argparse
@@ -17,39 +16,20 @@ from tabulate import tabulate
 
 from benchmarks.data import SETS
 from benchmarks.studies import prepared, study_on
-from jttm.trainables.data.split import Flags, Floats, Ints
-from jttm.trainables.data.stage1_rows import Stage1Rows
+from jttm.trainables.data.split import Flags
 from jttm.trainables.methods.dfr import DFR
 from jttm.trainables.methods.group_refit import equalise
 from jttm.trainables.methods.last_layer import Embedded, LastLayer, cross_fitted_logits
-from jttm.trainables.methods.outliers import is_outlier
 from jttm.trainables.metrics.scores import score
 from jttm.trainables.models.loading import load_classifier
-from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.runtime import Runtime
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.trainer import Trainer
 
-UPWEIGHT = 4
+EPOCHS = (2, 4)
 PENALTY = 0.1
 DFR_C = 3
 FOLDS = 5
-
-
-def encoder_variants(stage1: Stage1Rows, labels: Ints) -> dict[str, tuple[Floats, int]]:
-    """Return each variant's sample weights and epochs. All but the first train on the same number of rows."""
-    errors = stage1.predicted != labels
-    jtt_m = np.where(errors & ~is_outlier(stage1, labels, 0.95, "quantile"), UPWEIGHT, 1.0)
-    is_plausible = stage1.probability > np.quantile(stage1.probability[errors], 0.2)
-    weights = {
-        "plain, 4 epochs": np.ones(len(labels)),
-        "JTT-m's weights": jtt_m,
-        "the same, class shares kept": jtt_m * (np.bincount(labels) / np.bincount(labels, jtt_m))[labels],
-        "errors twice, but the least probable fifth": np.where(errors & is_plausible, 2.0, 1.0),
-    }
-    return {"plain, 2 epochs": (np.ones(len(labels)), 2)} | {
-        name: (row_weights / row_weights.mean(), 4) for name, row_weights in weights.items()
-    }
 
 
 def with_offsets(old: LastLayer, rows: Embedded) -> LastLayer:
@@ -80,32 +60,31 @@ def fit_each(fit: Callable[[Embedded], LastLayer], rows: Embedded, parts: list[F
     return [fit(rows.take(part)) for part in parts]
 
 
-def measure(folder: str, seed: int) -> dict[str, dict[str, tuple[float, float]]]:
-    """Return worst-group and average accuracy in percent, by encoder variant and last-layer variant."""
+def measure(folder: str, seed: int) -> dict[int, dict[str, tuple[float, float]]]:
+    """Return worst-group and average accuracy in percent, by the encoder's epochs and the kind of last layer."""
     torch.set_num_threads(1)
     store = Store(folder)
-    study_config = store.study_config()
+    manifest = store.manifest()
     train = store.split("train")
     validation = store.split("validation")
-    Pipeline(store, study_config).stage1(seed, 2)
-    results = {}
-    stage1 = store.stage1(study_config.stage1_key(seed), 2).stage1_rows(2)
-    for name, (weights, epochs) in encoder_variants(stage1, train.labels).items():
-        model = load_classifier(study_config.model, study_config.labels, seed)
-        settings = replace(study_config.training, epochs=epochs)
+    weights = np.ones(len(train))
+    results: dict[int, dict[str, tuple[float, float]]] = {}
+    for epochs in EPOCHS:
+        model = load_classifier(manifest.spec.model, manifest.labels, seed)
+        settings = replace(manifest.spec.training, epochs=epochs)
         trainer = Trainer(
             model, store.tokens("train"), train.labels, weights, settings, seed, Runtime.choose("cpu", "fp32")
         )
         list(trainer.epochs())
         embeddings = trainer.predict(store.tokens("validation"), embeddings=True).embeddings.astype(float)
-        rows = Embedded(embeddings, validation.labels, validation.group_mask)
+        rows = Embedded(embeddings, validation.labels, validation.groups.mask)
         old = LastLayer(*(part.detach().double().numpy() for part in model.last_layer.parameters()))
-        results[name] = {}
+        results[epochs] = {}
         for layer, fit in last_layer_variants(old).items():
             logits = cross_fitted_logits(rows, FOLDS, np.random.default_rng(seed), partial(fit_each, fit, rows))
             scores = score(validation, logits.argmax(axis=1))
-            results[name][layer] = 100 * scores["worst_group"], 100 * scores["average"]
-        print(seed, name, {layer: np.round(pair, 1).tolist() for layer, pair in results[name].items()}, flush=True)
+            results[epochs][layer] = 100 * scores["worst_group"], 100 * scores["average"]
+        print(seed, epochs, {layer: np.round(pair, 1).tolist() for layer, pair in results[epochs].items()}, flush=True)
     return results
 
 
@@ -119,15 +98,15 @@ def main() -> None:
         seeds = pool.map(partial(measure, folder), range(arguments.seeds), chunksize=1)
     table = [
         [
-            name,
+            epochs,
             *(
-                "{:.1f} / {:.1f}".format(*np.mean([result[name][layer] for result in seeds], axis=0))
+                "{:.1f} / {:.1f}".format(*np.mean([result[epochs][layer] for result in seeds], axis=0))
                 for layer in scores
             ),
         ]
-        for name, scores in seeds[0].items()
+        for epochs, scores in seeds[0].items()
     ]
-    print(tabulate(table, ["encoder", *next(iter(seeds[0].values()))], "github"))
+    print(tabulate(table, ["epochs", *next(iter(seeds[0].values()))], "github"))
 
 
 if __name__ == "__main__":

@@ -31,15 +31,15 @@ FOLDS = 5
 
 def out_of_fold(store: Store, seed: int) -> Floats:
     """Return each row's probabilities from a model that was not trained on it, as cleanlab requires."""
-    study_config = store.study_config()
+    manifest = store.manifest()
     labels = store.split("train").labels
     tokens = store.tokens("train")
     fold = stratified_folds(labels, FOLDS, np.random.default_rng(seed))
-    probabilities = np.empty((len(labels), len(study_config.labels)))
+    probabilities = np.empty((len(labels), len(manifest.labels)))
     for held_out in range(FOLDS):
-        model = load_classifier(study_config.model, study_config.labels, seed)
+        model = load_classifier(manifest.spec.model, manifest.labels, seed)
         runtime = Runtime.choose("cpu", "fp32")
-        trainer = Trainer(model, tokens, labels, (fold != held_out) * 1.0, study_config.training, seed, runtime)
+        trainer = Trainer(model, tokens, labels, (fold != held_out) * 1.0, manifest.spec.training, seed, runtime)
         list(trainer.epochs())
         probabilities[fold == held_out] = trainer.predict(tokens.take(fold == held_out)).probabilities
     return probabilities
@@ -50,10 +50,8 @@ def measure(name: str, seed: int) -> dict[str, tuple[float, float]]:
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         store, flipped = study_with_flips(name, seed, Path(folder))
-        study_config = store.study_config()
         train = store.split("train")
-        last = study_config.stage1.epochs
-        Pipeline(store, study_config).stage1(seed, last)
+        Pipeline(store).stage1(seed, store.manifest().spec.stage1.epochs)
         audit = Audit.of(store, AuditSettings.of(store))
         errors = np.flatnonzero(audit.seen.errors)
         rankings = {

@@ -20,14 +20,13 @@ def measure(name: str, seed: int) -> dict[str, list[float]]:
     """Return each ranking's AUC, and the shares of flipped labels and of small groups' true labels among its first."""
     with tempfile.TemporaryDirectory() as folder:
         store, flipped = study_with_flips(name, seed, Path(folder))
-        study_config = store.study_config()
-        Pipeline(store, study_config).stage1(seed, study_config.stage1.epochs)
+        Pipeline(store).stage1(seed, store.manifest().spec.stage1.epochs)
         audit = Audit.of(store, AuditSettings.of(store))
         train = store.split("train")
         errors = np.flatnonzero(audit.seen.errors)
         plain = score_labels(audit.probability, list(audit.texts.values()), train.labels, errors)
         rankings = {"`jttm audit`": audit.scores[errors], "without the adjustment": plain}
-    is_small = (shortcut_odds(train, study_config.labels) < SMALL_GROUP_ODDS)[errors]
+    is_small = (shortcut_odds(train) < SMALL_GROUP_ODDS)[errors]
     flipped = flipped[errors]
     firsts = {name: np.argsort(scores)[:TOP] for name, scores in rankings.items()}
     return {

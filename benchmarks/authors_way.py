@@ -24,16 +24,15 @@ def authors_trial(folder: Path, seed: int, params: Params) -> tuple[float, int, 
     """Run one trial. Return its seconds, the rows that it trained on, and its peak memory in GB."""
     torch.set_num_threads(1)
     store = Store(folder)
-    study_config = store.study_config()
+    manifest = store.manifest()
+    spec = manifest.spec
     labels = store.split("train").labels
     validation = store.split("validation").labels
     rows = examples(store.tokens("train"), labels, AUTHORS_LENGTH)
     on_validation = examples(store.tokens("validation"), validation, AUTHORS_LENGTH)
     started = now()
-    stage1_config = replace(study_config.stage1, epochs=int(params["erm_epochs"]))
-    trainer = stock_trainer(
-        load_classifier(study_config.model, study_config.labels, seed).network, stage1_config, rows, seed
-    )
+    stage1_config = replace(spec.stage1, epochs=int(params["erm_epochs"]))
+    trainer = stock_trainer(load_classifier(spec.model, manifest.labels, seed).network, stage1_config, rows, seed)
     trainer.train()
     logits, embeddings = logits_and_embeddings(trainer, rows)
     is_upweighted = logits.argmax(axis=1) != labels
@@ -44,14 +43,12 @@ def authors_trial(folder: Path, seed: int, params: Params) -> tuple[float, int, 
     repeated = [
         rows[row] for row in epoch_rows(np.where(is_upweighted, params["upweight"], 1), np.random.default_rng(seed))
     ]
-    trainer = stock_trainer(
-        load_classifier(study_config.model, study_config.labels, seed).network, study_config.training, repeated, seed
-    )
+    trainer = stock_trainer(load_classifier(spec.model, manifest.labels, seed).network, spec.training, repeated, seed)
     trainer.train()
     trainer.predict(on_validation)
     return (
         now() - started,
-        stage1_config.epochs * len(rows) + study_config.training.epochs * len(repeated),
+        stage1_config.epochs * len(rows) + spec.training.epochs * len(repeated),
         peak_gigabytes(),
     )
 
@@ -66,7 +63,7 @@ def authors_way(folder: Path, seed: int, timed: list[int]) -> dict[str, float]:
         seconds, trained, peaks = np.transpose(list(workers.map(partial(authors_trial, folder, seed), chosen)))
     all_rows = sum(
         trial["params"]["erm_epochs"] * rows
-        + store.study_config().training.epochs
+        + store.manifest().spec.training.epochs
         * (rows + (trial["errors"]["total"] - trial["outliers"]["total"]) * (trial["params"]["upweight"] - 1))
         for trial in trials
     )

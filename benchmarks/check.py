@@ -19,6 +19,9 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import parquet
 
+from benchmarks.data import DRAWN_SPLITS
+from benchmarks.studies import as_measured
+
 COLUMNS = ("premise", "hypothesis", "label", "genre")
 FORMATS = ("csv", "jsonl.gz", "parquet")
 SIZES = (100, 100_000, 1_000_000)  # the first measures start-up
@@ -50,11 +53,11 @@ def write(rows: Iterator[dict[str, str]], path: Path) -> None:
 def measure(data: Path) -> tuple[float, float]:
     """Return the seconds and peak GB of the whole command, which also splits the rows."""
     study = {
-        "data": {"train": data.name, "text": COLUMNS[:2], "split": {"keep_together": "premise"}},
+        "data": {"train": data.name, "text": COLUMNS[:2], "split": DRAWN_SPLITS | {"keep_together": "premise"}},
         "groups": {"genre": {"column": "genre"}, "negation": {"words": "negation", "in": "hypothesis"}},
     }
     file = data.with_name("study.yaml")
-    file.write_text(json.dumps(study))
+    file.write_text(json.dumps(as_measured(study)))
     started = time.perf_counter()
     command = subprocess.Popen([sys.executable, "-m", "jttm", "check", file], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(command.pid, 0)

@@ -24,7 +24,7 @@ def measure(rows: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         store = prepared(study, folder)
         started = now()
-        Pipeline(store, store.study_config(), best_runtime().device.type).run("jtt-m", PARAMS, seed=0)
+        Pipeline(store, best_runtime().device.type).run("jtt-m", PARAMS, seed=0)
         return now() - started, peak_gigabytes()
 
 

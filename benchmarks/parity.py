@@ -27,16 +27,16 @@ SPLITS = ("validation", "test")  # nothing is selected on either, so both are sc
 
 
 def train_and_predict(store: Store, side: str, seed: int) -> list[Ints]:
-    study_config = store.study_config()
+    manifest = store.manifest()
     labels = store.split("train").labels
     runtime = best_runtime()
-    model = load_classifier(study_config.model, study_config.labels, seed).to(runtime.device)
+    model = load_classifier(manifest.spec.model, manifest.labels, seed).to(runtime.device)
     tokens = store.tokens("train")
     if side == "jttm":
-        trainer = Trainer(model, tokens, labels, np.ones(len(labels)), study_config.training, seed, runtime)
+        trainer = Trainer(model, tokens, labels, np.ones(len(labels)), manifest.spec.training, seed, runtime)
         list(trainer.epochs())
         return [trainer.predict(store.tokens(split)).labels for split in SPLITS]
-    stock = stock_trainer(model.network, study_config.training, examples(tokens, labels, None), seed)
+    stock = stock_trainer(model.network, manifest.spec.training, examples(tokens, labels, None), seed)
     stock.train()
     held_out = (examples(store.tokens(split), store.split(split).labels, None) for split in SPLITS)
     return [stock.predict(rows).predictions.argmax(axis=1) for rows in held_out]
@@ -50,9 +50,15 @@ def results(folder: str, seed: int) -> list[dict[str, Any]]:
         for name, labels in zip(SPLITS, train_and_predict(store, side, seed), strict=True):
             split = store.split(name)
             records += [
-                {"method": side, "seed": seed, "row": f"{name} {row}", "group": split.groups[group], "correct": right}
+                {
+                    "method": side,
+                    "seed": seed,
+                    "row": f"{name} {row}",
+                    "group": split.groups.names[group],
+                    "correct": right,
+                }
                 for row, (group, right) in enumerate(
-                    zip(split.group_mask.argmax(axis=1), (labels == split.labels).tolist(), strict=True)
+                    zip(split.groups.mask.argmax(axis=1), (labels == split.labels).tolist(), strict=True)
                 )
             ]
     return records

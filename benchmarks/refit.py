@@ -1,23 +1,21 @@
-"""Time one trial's last-layer fits on generated embeddings: `python -m benchmarks.refit [--baseline]`.
+"""Time one trial's last-layer fits on generated embeddings: `python -m benchmarks.refit`.
 
 It uses one thread, and a GPU if there is one.
 """
 
 import argparse
-from itertools import product
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import best_runtime, hardware, now
-from jttm.trainables.methods import dfr
 from jttm.trainables.methods.base import Method
 from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.methods.hooks import refit_on_parts
 from jttm.trainables.methods.last_layer import Embedded, LastLayer, cross_fitted_logits
 
-PARAMS = {"plus_penalty": 0.1, "dfr_c": 3.0}
+PARAMS = {"refit_penalty": 0.1, "dfr_c": 3.0}
 FRESH_ROWS = 50_000
 
 
@@ -59,15 +57,7 @@ def main() -> None:
     parser.add_argument("--width", type=int, default=768)
     parser.add_argument("--classes", type=int, nargs="+", default=[3, 77])
     parser.add_argument("--methods", nargs="+", default=["group-refit", "dfr"])
-    parser.add_argument("--subsamples", type=int, default=dfr.SUBSAMPLES, help="of dfr, to shorten the baseline")
-    parser.add_argument("--baseline", action="store_true", help="also time the solvers of commit 77d2e8e, on the CPU")
     arguments = parser.parse_args()
-    dfr.SUBSAMPLES = arguments.subsamples
-    sides = {"jttm": METHODS}
-    if arguments.baseline:
-        from benchmarks.refit_baseline import DFRBaseline, GroupRefitBaseline
-
-        sides["baseline"] = {"group-refit": GroupRefitBaseline(), "dfr": DFRBaseline()}
     torch.set_num_threads(1)
     threadpool_limits(1)
     device = best_runtime().device.type
@@ -76,11 +66,11 @@ def main() -> None:
     for classes in arguments.classes:
         rows = generate_rows(arguments.rows, arguments.width, classes)
         fresh = generate_rows(min(FRESH_ROWS, 5 * arguments.rows), arguments.width, classes, seed=1)
-        for name, side in product(arguments.methods, sides):
+        for name in arguments.methods:
             started = now()
-            layer, logits = run_trial(sides[side][name], rows, device)
+            layer, logits = run_trial(METHODS[name], rows, device)
             print(
-                f"{name}, {classes} classes, {side}: {now() - started:.1f} s; "
+                f"{name}, {classes} classes: {now() - started:.1f} s; "
                 f"worst group {worst_group(logits, rows):.1%} cross-fitted, "
                 f"and {worst_group(layer.logits(fresh.embeddings), fresh):.1%} on fresh rows",
                 flush=True,

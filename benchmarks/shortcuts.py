@@ -1,14 +1,14 @@
-"""Measure what pruning and fixed-length epochs save and lose: `python -m benchmarks.shortcuts SET --out DIR`.
+"""Measure what pruning saves and loses: `python -m benchmarks.shortcuts SET --out DIR`.
 
-Random JTT-m trials are trained to the end on each seed, with both kinds of epoch. Searches are then simulated from
-those results. Each search's best trial is scored on the other seeds, on validation rows only. DIR keeps the runs.
+Random JTT-m trials are trained to the end on each seed. Searches are then simulated from those results. Each search's
+best trial is scored on the other seeds, on validation rows only. DIR keeps the runs.
 """
 
 import argparse
 import itertools
 import multiprocessing
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
@@ -21,9 +21,6 @@ from benchmarks.data import SETS
 from benchmarks.studies import prepared, study_on
 from jttm.search_spaces.pruner import Pruner
 from jttm.study.scheduler.history import create_searcher
-from jttm.trainables.methods.base import MethodContext, SampleWeights
-from jttm.trainables.methods.builtin import METHODS_AND_ALIASES
-from jttm.trainables.methods.jtt_m import JTTm
 from jttm.trainables.metrics.scores import best_epoch, rank_key
 from jttm.trainables.parameters import Params
 from jttm.trainables.pipeline.pipeline import Pipeline
@@ -43,17 +40,6 @@ class Trained:
     rows: float
 
 
-class FixedEpochs(JTTm):
-    """JTT-m in which errors keep their share of an epoch, but the epoch is as long as ERM's."""
-
-    def sample_weights(self, params: Params, context: MethodContext) -> SampleWeights:
-        growing = super().sample_weights(params, context)
-        return replace(growing, weights=growing.weights / growing.weights.mean())
-
-
-EPOCHS = {"growing": JTTm(), "fixed": FixedEpochs()}
-
-
 def suggest_params(manifest: Manifest) -> list[Params]:
     searcher = create_searcher(manifest, "jtt-m")
     trials = []
@@ -62,15 +48,14 @@ def suggest_params(manifest: Manifest) -> list[Params]:
     return [trial["params"] for trial in trials]
 
 
-def train(folder: str, epochs: str, seed: int, numbered: tuple[int, Params]) -> Trained:
+def train(folder: str, seed: int, numbered: tuple[int, Params]) -> Trained:
     torch.set_num_threads(1)
-    METHODS_AND_ALIASES["jtt-m"] = EPOCHS[epochs]
     store = Store(folder)
     number, params = numbered
-    pipeline = Pipeline(store, store.study_config(), locking=True)
+    pipeline = Pipeline(store, locking=True)
     run = pipeline.run("jtt-m", params, seed, check_at=FRACTIONS)
     scores = {"checks": run["checks"], "validation": best_epoch(run["evaluations"])["validation"]}
-    rows = plan_stage2(store, pipeline.study_config, pipeline.train, "jtt-m", params, seed).rows
+    rows = plan_stage2(store, pipeline.manifest, pipeline.train, "jtt-m", params, seed).rows
     return Trained(new_trial("search", "jtt-m", number, params, [seed]) | scores, rows)
 
 
@@ -118,16 +103,9 @@ def main() -> None:
     numbered = list(enumerate(suggest_params(store.manifest())))
     seeds = range(arguments.seeds)
     with multiprocessing.get_context("spawn").Pool() as pool:
-        trained = {
-            kind: [pool.map(partial(train, arguments.out, kind, seed), numbered, 1) for seed in seeds]
-            for kind in EPOCHS
-        }
-    all_rows = fmean(sum(result.rows for result in of_seed) for of_seed in trained["growing"])
-    table = [
-        {"epochs": kind, "pruner": pruner} | simulate_searches(by_seed, prune_at, all_rows)
-        for kind, by_seed in trained.items()
-        for pruner, prune_at in PRUNERS.items()
-    ]
+        by_seed = [pool.map(partial(train, arguments.out, seed), numbered, 1) for seed in seeds]
+    all_rows = fmean(sum(result.rows for result in of_seed) for of_seed in by_seed)
+    table = [{"pruner": name} | simulate_searches(by_seed, prune_at, all_rows) for name, prune_at in PRUNERS.items()]
     print(tabulate(table, "keys", "github", floatfmt=".1f"))
 
 

@@ -31,7 +31,7 @@ FRESH_SEEDS = 5
 PRUNERS = {"unpruned": "none", "pruned": "median"}
 
 
-def timed_run(study: dict[str, Any], folder: Path, checkout: Path | None = None) -> dict[str, float]:
+def timed_run(study: dict[str, Any], folder: Path) -> dict[str, float]:
     """Measure the whole `jttm run` command. Memory covers all its processes, with shared pages counted once."""
     file = folder.with_suffix(".yaml")
     file.write_text(json.dumps(study))
@@ -39,7 +39,7 @@ def timed_run(study: dict[str, Any], folder: Path, checkout: Path | None = None)
     quiet = subprocess.DEVNULL
     started = time.time()
     peak = 0
-    command = psutil.Popen([sys.executable, *arguments], stdout=quiet, stderr=quiet, cwd=checkout)
+    command = psutil.Popen([sys.executable, *arguments], stdout=quiet, stderr=quiet)
     while psutil.wait_procs([command], timeout=5)[1]:
         with suppress(psutil.Error):  # one of them has just ended
             peak = max(

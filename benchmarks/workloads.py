@@ -1,6 +1,6 @@
 """Real rows and a model of a known size, for timing. These need only the numerical core."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,11 +11,11 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 from benchmarks.data import read_rows
 from benchmarks.measuring import best_runtime
 from benchmarks.stock import AUTHORS_LENGTH
+from jttm.study.config import defaults
 from jttm.trainables.data.split import Ints
 from jttm.trainables.data.tokens import Tokens
-from jttm.trainables.spec import TrainingConfig
 
-SETTINGS = TrainingConfig(epochs=1, learning_rate=2e-5)
+SETTINGS = replace(defaults.TRAINING, epochs=1, learning_rate=2e-5, evaluations_per_epoch=1)
 
 
 class Shape(NamedTuple):

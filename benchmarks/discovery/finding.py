@@ -5,30 +5,36 @@ python -m benchmarks.discovery.finding multinli reviews.csv
 
 import argparse
 from collections import Counter
+from dataclasses import replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 
+from benchmarks.data import BERT_TINY
 from benchmarks.discovery.planting import KINDS, Rows, plant, real_rows
+from jttm.analysis.discovery.forming import WordVectors
+from jttm.study.config.defaults import DEFAULTS
 from jttm.study.config.encoder import open_encoder
-from jttm.study.config.loading import load_settings
-from jttm.study.config.schema import Model
 from jttm.study.data.corpus import read_corpus
+from jttm.study.data.tables import Tables
 from jttm.study.discovery.auto_groups import find_shortcuts
 from jttm.study.discovery.rules import rows_with
-from jttm.study.discovery.table import Table
+from jttm.study.discovery.searched_rows import SearchedRows
+from jttm.trainables.data.split import Flags
+from jttm.trainables.store.records import Shortcut
 
 SHARES = (0.05, 0.15, 0.3)
 MIN_JACCARD = 0.6
 
 
-def discover(rows: Rows, text: list[str], vectors: Any) -> list[tuple[dict[str, Any], Any]]:
+def discover(rows: Rows, text: list[str], vectors: WordVectors) -> list[tuple[Shortcut, Flags]]:
     """Return each shortcut, with a mask of its rows."""
-    settings = load_settings({"data": {"train": rows, "validation": rows[:100], "text": text}})
-    corpus = read_corpus(settings)
-    table = Table.of(settings.data, corpus.splits["train"].rows, sorted({"source"} & rows[0].keys()))
-    return [(shortcut, rows_with(shortcut, table)) for shortcut in find_shortcuts(settings, corpus, vectors)]
+    tables = Tables({"train": rows, "validation": rows[:100]})
+    data = replace(DEFAULTS.data, train="train", validation="validation", text=text)
+    spec = replace(DEFAULTS, data=data, min_group_size=1)
+    corpus = read_corpus(spec, tables)
+    searched = SearchedRows.of(data, corpus.splits["train"].rows, tables, sorted({"source"} & rows[0].keys()))
+    return [(shortcut, rows_with(shortcut, searched)) for shortcut in find_shortcuts(spec, corpus, tables, vectors)]
 
 
 def main() -> None:
@@ -38,7 +44,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--shuffles", type=int, default=50)
     arguments = parser.parse_args()
-    vectors = open_encoder(Model(), ["a", "b"], 1).word_vectors
+    vectors = open_encoder(replace(DEFAULTS.model, name=BERT_TINY), ["a", "b"], 1).word_vectors
     for name in arguments.sets:
         found, used = Counter[str](), Counter[str]()
         for seed in arguments.seeds:

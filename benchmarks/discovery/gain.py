@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from benchmarks.discovery.planting import plant, real_rows
-from benchmarks.studies import prepared, study_on
+from benchmarks.studies import as_measured, prepared, study_on
 from jttm.trainables.metrics.scores import best_epoch, rank_key, score
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.pipeline.planning import plan_stage2
@@ -41,10 +41,8 @@ def studies(name: str, seed: int) -> dict[str, dict[str, Any]]:
 
     def study(rows: list[dict[str, Any]], groups: Any) -> dict[str, Any]:
         size = int(HELD_OUT_SHARE * len(rows))
-        return {
-            "data": {"validation": rows[:size], "test": rows[size : 2 * size], "train": rows[2 * size :]},
-            "groups": groups,
-        }
+        data = {"validation": rows[:size], "test": rows[size : 2 * size], "train": rows[2 * size :]}
+        return as_measured({"data": data, "groups": groups})
 
     marked = [row | {"mark": str(mark)} for row, mark in zip(rows, marks, strict=True)]
     known = study(marked, {"mark": {"column": "mark"}})
@@ -52,7 +50,7 @@ def studies(name: str, seed: int) -> dict[str, dict[str, Any]]:
 
 
 def run_key(store: Store, method: str, params: dict[str, Any], seed: int, confirm: bool, encoder: bool = False) -> str:
-    plan = plan_stage2(store, store.study_config(), store.split("train"), method, params, seed, confirm)
+    plan = plan_stage2(store, store.manifest(), store.split("train"), method, params, seed, confirm)
     return plan.encoder.key if encoder and plan.encoder else plan.key
 
 
@@ -61,8 +59,8 @@ def measure(name: str, seed: int, folder: Path, with_jtt: bool) -> dict[str, lis
     stores = {title: prepared(study, folder / title) for title, study in studies(name, seed).items()}
     test = stores["true groups"].split("test")
     classes = stores["classes"]
-    pipeline = Pipeline(classes, classes.study_config())
-    first = {"plus_length": 1, "plus_penalty": PENALTIES[0]}
+    pipeline = Pipeline(classes)
+    first = {"epoch_multiplier": 1, "refit_penalty": PENALTIES[0]}
     pipeline.run("group-refit", first, seed, confirm=True)
     encoder = run_key(classes, "group-refit", first, seed, False, encoder=True)
     probabilities = {
@@ -72,8 +70,8 @@ def measure(name: str, seed: int, folder: Path, with_jtt: bool) -> dict[str, lis
         for part in ("weights", "stage2") if store is not classes else ():
             key = run_key(store, "group-refit", first, seed, False, encoder=True)
             shutil.copytree(classes.folder / part / encoder, store.folder / part / key)
-        refits = Pipeline(store, store.study_config())
-        settings = [first | {"plus_penalty": penalty} for penalty in PENALTIES]
+        refits = Pipeline(store)
+        settings = [first | {"refit_penalty": penalty} for penalty in PENALTIES]
         best = max(
             settings,
             key=lambda each: rank_key(best_epoch(refits.run("group-refit", each, seed)["evaluations"])["validation"]),
@@ -87,7 +85,7 @@ def measure(name: str, seed: int, folder: Path, with_jtt: bool) -> dict[str, lis
         probabilities["JTT by worst class"] = classes.stage2(run_key(classes, "jtt", JTT, seed, True)).probabilities(
             "test"
         )
-    used = [each["name"] for each in stores["found groups"].manifest()["shortcuts"] or () if each["used"]]
+    used = [each["name"] for each in stores["found groups"].manifest().shortcuts or () if each["used"]]
     print(f"{name}, seed {seed}: found groups {used}", flush=True)
     scores = {title: score(test, each.argmax(axis=1)) for title, each in probabilities.items()}
     return {title: [each["worst_group"], each["average"]] for title, each in scores.items()}

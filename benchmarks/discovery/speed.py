@@ -11,7 +11,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.data import DRAWN_SPLITS
 from benchmarks.discovery.planting import real_rows
+from benchmarks.studies import as_measured
 
 
 def main() -> None:
@@ -23,7 +25,8 @@ def main() -> None:
                     row = rows[index % len(rows)]
                     print(json.dumps(row | {name: f"{row[name]} {index}" for name in text}), file=file)
             study = Path(folder, "study.yaml")
-            study.write_text(json.dumps({"data": {"train": "train.jsonl", "text": text}}))
+            data = {"train": "train.jsonl", "text": text, "split": DRAWN_SPLITS}
+            study.write_text(json.dumps(as_measured({"data": data})))
             started = time.monotonic()
             subprocess.run([sys.executable, "-m", "jttm", "discover", study], check=True, capture_output=True)
             peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6

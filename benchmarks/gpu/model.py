@@ -1,12 +1,14 @@
 """Find the model that the GPU benchmark trains, without a network."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from huggingface_hub import try_to_load_from_cache
 
 from benchmarks.data import BERT_TINY, read_rows
+from jttm.study.config import defaults
 from jttm.trainables.spec import ModelSpec
 
 MAX_LENGTH = 128
@@ -32,7 +34,7 @@ def find_model(name: str | None, scratch: Path) -> str:
 
 
 def model_spec(folder: str) -> ModelSpec:
-    return ModelSpec(folder, revision="", is_folder=True, max_length=MAX_LENGTH)
+    return replace(defaults.DEFAULTS.model, name=str(Path(folder).absolute()), max_length=MAX_LENGTH)
 
 
 def _save_stand_in(folder: Path) -> None:

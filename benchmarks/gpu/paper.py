@@ -12,11 +12,13 @@ from benchmarks.gpu.folder import write_study_folder
 from benchmarks.gpu.model import model_spec
 from benchmarks.gpu.trial import describe, read_split
 from benchmarks.measuring import best_runtime, hardware, now
+from jttm.study.config import defaults
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.pipeline.planning import plan_stage2
-from jttm.trainables.spec import TrainingConfig
 
-TRAINING = TrainingConfig(epochs=2, batch_size=32, learning_rate=2e-5, precision="fp16")
+TRAINING = replace(
+    defaults.TRAINING, epochs=2, batch_size=32, learning_rate=2e-5, precision="fp16", evaluations_per_epoch=1
+)
 STAGE1 = replace(TRAINING, optimizer="sgd", schedule="constant", max_grad_norm=0)
 PARAMS = {"erm_epochs": 2, "upweight": 4.0, "mahalanobis_threshold": 5.0}
 
@@ -32,12 +34,12 @@ def main() -> None:
     model = replace(model_spec(arguments.model), head="relu")
     with tempfile.TemporaryDirectory() as folder:
         store = write_study_folder(Path(folder), splits, model, TRAINING, stage1=STAGE1, threshold_scale="paper")
-        pipeline = Pipeline(store, store.study_config(), best_runtime().device.type)
+        pipeline = Pipeline(store, best_runtime().device.type)
         for seed in arguments.seeds:
             for method in ("erm", "jtt", "jtt-m"):
                 started = now()
                 run = pipeline.run(method, PARAMS, seed, confirm=True)
-                rows = plan_stage2(store, pipeline.study_config, pipeline.train, method, PARAMS, seed).sample_weights
+                rows = plan_stage2(store, pipeline.manifest, pipeline.train, method, PARAMS, seed).sample_weights
                 counts = [0 if flags is None else int(flags.sum()) for flags in (rows.errors, rows.outliers)]
                 print(
                     f"seed {seed}, {method}: {describe(run['test'])}; {counts[0]:,} errors, {counts[1]:,} outliers; "

@@ -7,6 +7,7 @@ import argparse
 import copy
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,12 @@ import torch
 from benchmarks.data import read_rows
 from benchmarks.gpu.model import MAX_LENGTH, model_spec
 from benchmarks.measuring import best_runtime
+from jttm.study.config import defaults
 from jttm.trainables.data.split import Floats
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.models.loading import load_classifier, load_tokenizer
 from jttm.trainables.runtime import Runtime
-from jttm.trainables.spec import TrainingConfig, default_learning_rate
+from jttm.trainables.spec import TrainingConfig
 from jttm.trainables.training.trainer import Trainer
 
 ROWS = 32
@@ -61,8 +63,8 @@ def main() -> int:
             module.p = 0.0
 
     # One batch holds every row, so each epoch is one step, and the order of the rows has no effect.
-    rate = default_learning_rate(model.last_layer.in_features)
-    settings = TrainingConfig(epochs=STEPS, batch_size=ROWS, learning_rate=rate, schedule="constant")
+    rate = defaults.learning_rate(model.last_layer.in_features)
+    settings = replace(defaults.TRAINING, epochs=STEPS, batch_size=ROWS, learning_rate=rate, schedule="constant")
     padded = tokenizer(*texts, truncation=True, max_length=MAX_LENGTH, padding="max_length", return_tensors="pt")
     targets = torch.from_numpy(labels).to(device)
     expected_probabilities, expected_losses = reference(

@@ -2,6 +2,7 @@
 
 import argparse
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from transformers import AutoConfig
@@ -10,8 +11,8 @@ from benchmarks.data import read_rows
 from benchmarks.gpu.folder import LabelledTexts, write_study_folder
 from benchmarks.gpu.model import model_spec
 from benchmarks.measuring import best_runtime, now, peak_gigabytes
+from jttm.study.config import defaults
 from jttm.trainables.pipeline.pipeline import Pipeline
-from jttm.trainables.spec import TrainingConfig, default_learning_rate
 from jttm.trainables.store.records import Evaluation, Scores
 from jttm.trainables.training.callback import Callback
 
@@ -42,10 +43,10 @@ def main() -> None:
     arguments = parser.parse_args()
     splits = {name: read_split("fever-small", name, arguments.rows) for name in ("train", "validation", "test")}
     width = AutoConfig.from_pretrained(arguments.model).hidden_size
-    training = TrainingConfig(learning_rate=default_learning_rate(width))
+    training = replace(defaults.TRAINING, learning_rate=defaults.learning_rate(width), evaluations_per_epoch=1)
     with tempfile.TemporaryDirectory() as folder:
         store = write_study_folder(Path(folder), splits, model_spec(arguments.model), training)
-        pipeline = Pipeline(store, store.study_config(), best_runtime().device.type, PrintEpochs())
+        pipeline = Pipeline(store, best_runtime().device.type, PrintEpochs())
         started = now()
         run = pipeline.run("jtt-m", PARAMS, seed=0, confirm=True, keep_weights_from=0)
         seconds = now() - started

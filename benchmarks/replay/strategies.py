@@ -5,15 +5,16 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from benchmarks.replay.table import Table, nearest_setting
-from jttm.search_spaces.dimensions import Space
-from jttm.search_spaces.plans import parse_spaces, plan_search
+from jttm.search_spaces.dimensions import space_of
+from jttm.search_spaces.plans import plan_searches
 from jttm.search_spaces.race import Race
 from jttm.search_spaces.searcher import Searcher
 from jttm.search_spaces.unfiltered import NO_FILTER, THRESHOLD, as_unfiltered
-from jttm.trainables.methods.builtin import METHODS
+from jttm.study.config.defaults import DEFAULTS
+from jttm.trainables.methods.builtin import METHODS, parameter_rules
 from jttm.trainables.parameters import Params
-from jttm.trainables.spec import ThresholdScale, TrainingConfig
-from jttm.trainables.store.records import Scores, Trial, new_trial
+from jttm.trainables.spec import ThresholdScale
+from jttm.trainables.store.records import Scores, SearchPlan, Trial, new_trial
 
 TRIALS = 12
 WINDOW = 3  # as with two slots
@@ -65,12 +66,12 @@ class Replay:
     def race(self, with_jtt: bool = False, rounds: bool = True) -> tuple[Params, float]:
         """Search as `strategy: race` does. Return its pick, and that trial's mean score."""
         filter_off = self._filter_off()
-        space = self._space("jtt-m")
+        space = space_of(self._plan("jtt-m"))
         race_seeds = self.seeds[1:] if rounds else []
         related = []
         if with_jtt:
             jtt_trials = self._search("jtt", "tpe", lambda count: count < TRIALS)
-            jtt = run_race(Race(self._space("jtt"), jtt_trials, [], race_seeds), self._train)
+            jtt = run_race(Race(space_of(self._plan("jtt")), jtt_trials, [], race_seeds), self._train)
             related = as_unfiltered([*jtt.trials, *jtt.runs], filter_off)
             self.trained.clear()  # the study trains JTT anyway
         trials = self._search("jtt-m", "tpe", lambda count: count < TRIALS - 1)
@@ -92,12 +93,12 @@ class Replay:
     def _filter_off(self) -> Params:
         return {THRESHOLD: NO_FILTER[self.scale]}
 
-    def _space(self, method: str) -> Space:
-        return parse_spaces({}, [METHODS[method]], self.scale)[method]
+    def _plan(self, method: str) -> SearchPlan:
+        search = replace(DEFAULTS.search, strategy="single", trials=TRIALS, threshold_scale=self.scale)
+        return plan_searches(replace(DEFAULTS, search=search), [METHODS[method]], parameter_rules(self.scale))[method]
 
     def _search(self, method: str, sampler: str, goes_on: Callable[[int], bool]) -> list[Trial]:
-        plan = plan_search(METHODS[method], self._space(method), self.scale, TrainingConfig(), sampler, TRIALS)
-        searcher = Searcher(method, plan, sampler, self.sampler_seed)
+        searcher = Searcher(method, self._plan(method), sampler, self.sampler_seed)
         trials: list[Trial] = []
         while goes_on(len(trials)):
             params = searcher.suggest(trials, WINDOW)

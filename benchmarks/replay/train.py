@@ -32,16 +32,17 @@ def train(folder: str, cell: tuple[int, Setting]) -> None:
     seed, setting = cell
     torch.set_num_threads(1)
     store = Store(folder)
-    config = replace(store.study_config(), threshold_scale=setting.scale)
-    pipeline = Pipeline(store, config, locking=True)
+    manifest = store.manifest()
+    spec = replace(manifest.spec, search=replace(manifest.spec.search, threshold_scale=setting.scale))
+    pipeline = Pipeline(store, locking=True)
     pipeline.stage1(seed, setting.erm_epochs)
     params = {
         "erm_epochs": setting.erm_epochs,
         "upweight": setting.upweight,
         "mahalanobis_threshold": setting.threshold,
     }
-    plan = plan_stage2(store, config, pipeline.train, "jtt-m", params, seed)
-    model = load_classifier(config.model, config.labels, seed)
+    plan = plan_stage2(store, replace(manifest, spec=spec), pipeline.train, "jtt-m", params, seed)
+    model = load_classifier(spec.model, manifest.labels, seed)
     weights = plan.sample_weights.weights
     runtime = Runtime.choose("cpu", "fp32")
     trainer = Trainer(model, pipeline.train_tokens, pipeline.train.labels, weights, plan.training, seed, runtime)
@@ -60,8 +61,9 @@ def train(folder: str, cell: tuple[int, Setting]) -> None:
 
 def collect(folder: str, seeds: int) -> Table:
     validation = Store(folder).split("validation")
-    in_first_half = (validation.group_mask.cumsum(axis=0) % 2 * validation.group_mask).any(axis=1)
-    masks = np.array([validation.group_mask & half[:, None] for half in (in_first_half, ~in_first_half)], dtype=int)
+    mask = validation.groups.mask
+    in_first_half = (mask.cumsum(axis=0) % 2 * mask).any(axis=1)
+    masks = np.array([mask & half[:, None] for half in (in_first_half, ~in_first_half)], dtype=int)
     runs = [[dict(np.load(run_file(folder, seed, setting))) for seed in range(seeds)] for setting in SETTINGS]
     is_right = np.array([[run["probabilities"].argmax(axis=2) == validation.labels for run in row] for row in runs])
     correct = np.einsum("abpr,hrg->abphg", is_right.astype(int), masks)

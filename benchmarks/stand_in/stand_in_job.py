@@ -2,14 +2,14 @@
 
 import os
 import time
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from jttm.trainables.data.stage1_rows import Stage1Rows
+from jttm.trainables.keys import stage1_key
 from jttm.trainables.metrics.scores import best_epoch, score
-from jttm.trainables.pipeline.planning import plan_stage2
+from jttm.trainables.pipeline.planning import RunSpec, plan_stage2
 from jttm.trainables.store.records import Evaluation, GpuUsage, IntermediateValue, Run
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.callback import Callback
@@ -21,27 +21,28 @@ def claim_device(cpus: float, has_gpu: bool) -> str:
     return "cpu"
 
 
-def do_job(store: Store, config: Mapping[str, Any], device: str, callback: Callback) -> None:
-    study_config = store.study_config()
+def do_job(store: Store, spec: RunSpec, device: str, callback: Callback) -> None:
+    manifest = store.manifest()
     train = store.split("train")
-    seed = config["seed"]
-    if config["method"] is None:
-        generator = np.random.default_rng(seed)
+    if spec.kind == "stage1":
+        generator = np.random.default_rng(spec.seed)
         rows = len(train)
-        with store.stage1(study_config.stage1_key(seed), study_config.stage1.epochs).draft() as draft:
-            for epoch in range(1, study_config.stage1.epochs + 1):
+        epochs = manifest.spec.stage1.epochs
+        with store.stage1(stage1_key(manifest, spec.seed), epochs).draft() as draft:
+            for epoch in range(1, epochs + 1):
                 predicted = np.where(generator.random(rows) < 0.3, 1 - train.labels, train.labels)
                 draft.write_stage1_rows(epoch, Stage1Rows(predicted, *generator.random((3, rows))))
-            draft.write_run(_sleep(store, config, study_config.stage1.epochs, generator, callback))
+            draft.write_run(_sleep(store, spec, epochs, generator, callback))
         return
-    plan = plan_stage2(store, study_config, train, config["method"], config["params"], seed, config["confirm"])
+    plan = plan_stage2(store, manifest, train, spec.method, spec.params, spec.seed, spec.confirm)
     generator = np.random.default_rng(int(plan.key, 16))
-    run = _sleep(store, config, plan.training.epochs, generator, callback)
+    run = _sleep(store, spec, plan.training.epochs, generator, callback)
     splits = {name: store.split(name) for name in ["validation", *["test"] * plan.evaluate_on_test]}
     probabilities = {name: generator.dirichlet([1, 1], len(split)) for name, split in splits.items()}
     if plan.evaluate_on_test:
         run["test"] = score(splits["test"], probabilities["test"].argmax(axis=1))
-    if best_epoch(run["evaluations"])["validation"]["worst_group"] >= config["keep_weights_from"]:
+    best = best_epoch(run["evaluations"])["validation"]["worst_group"]
+    if spec.keep_weights_from is not None and best >= spec.keep_weights_from:
         with store.weights(plan.key).draft() as draft:
             draft.write_run(run)
     with store.stage2(plan.key).draft() as draft:
@@ -50,11 +51,11 @@ def do_job(store: Store, config: Mapping[str, Any], device: str, callback: Callb
         draft.write_run(run)
 
 
-def _sleep(store: Store, config: Mapping[str, Any], epochs: int, generator: Any, callback: Callback) -> Run:
+def _sleep(store: Store, spec: RunSpec, epochs: int, generator: Any, callback: Callback) -> Run:
     validation = store.split("validation")
     seconds = float(os.environ["STAND_IN_SECONDS"])
-    skill = 0.9 - 0.2 * abs(np.log(config["params"].get("upweight", 1) / 3))
-    evaluations = []
+    skill = 0.9 - 0.2 * abs(np.log(float(spec.params.get("upweight", 1)) / 3))
+    evaluations: list[Evaluation] = []
     checks = []
     for step in range(1, STEPS + 1):
         time.sleep(seconds / STEPS)
@@ -62,7 +63,7 @@ def _sleep(store: Store, config: Mapping[str, Any], epochs: int, generator: Any,
         is_right = generator.random(len(validation)) < skill
         callback.progress(fraction, fraction * seconds)
         scores = score(validation, np.where(is_right, validation.labels, 1 - validation.labels))
-        if fraction in config["check_at"]:
+        if fraction in spec.check_at:
             checks.append(
                 IntermediateValue(fraction=fraction, validation=scores, seconds=fraction * seconds, time=time.time())
             )
@@ -73,7 +74,7 @@ def _sleep(store: Store, config: Mapping[str, Any], epochs: int, generator: Any,
     if "STAND_IN_GPU_BUSY" in os.environ:
         callback.gpu_usage(GpuUsage(busy=float(os.environ["STAND_IN_GPU_BUSY"]), peak_bytes=1, available_bytes=2**36))
     return Run(
-        seed=config["seed"],
+        seed=spec.seed,
         evaluations=evaluations,
         checks=checks,
         test=None,
@@ -81,4 +82,5 @@ def _sleep(store: Store, config: Mapping[str, Any], epochs: int, generator: Any,
         device="stand-in",
         precision="fp32",
         borrowed=False,
+        path="plain",
     )
