@@ -1,11 +1,13 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 import jttm
 from benchmarks.gpu.folder import LabelledTexts, write_study_folder
+from jttm.study.config.defaults import DEFAULTS, TRAINING
 from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.pipeline.pipeline import Pipeline
-from jttm.trainables.spec import ModelSpec, TrainingConfig
 from jttm.trainables.training import fit
 from jttm.trainables.training.callback import Callback
 from tests.support.data import generated_rows
@@ -14,8 +16,8 @@ PARAMS = {
     "erm_epochs": 2,
     "upweight": 2.5,
     "mahalanobis_threshold": 0.9,
-    "plus_length": 1,
-    "plus_penalty": 0.1,
+    "epoch_multiplier": 1,
+    "refit_penalty": 0.1,
     "dro_step": 0.01,
     "dfr_c": 3.0,
     "afr_gamma": 1.0,
@@ -30,8 +32,10 @@ def study_folder(folder, model, precision="auto", checkpoint_minutes=10):
         rows = generated_rows(size, seed=size, noise=0)
         texts = [[row[column] for row in rows] for column in ("claim", "evidence")]
         splits[name] = LabelledTexts(texts, [row["label"] for row in rows])
-    spec = ModelSpec(str(model), "", is_folder=True, max_length=32)
-    training = TrainingConfig(epochs=3, batch_size=16, learning_rate=3e-3, precision=precision)
+    spec = replace(DEFAULTS.model, name=str(model), max_length=32)
+    training = replace(
+        TRAINING, epochs=3, batch_size=16, learning_rate=3e-3, precision=precision, evaluations_per_epoch=1
+    )
     return write_study_folder(folder, splits, spec, training, checkpoint_minutes)
 
 
@@ -39,7 +43,7 @@ def study_folder(folder, model, precision="auto", checkpoint_minutes=10):
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_trains_and_is_scored_on_the_gpu(tiny_bert, tmp_path, method):
     store = study_folder(tmp_path, tiny_bert)
-    run = Pipeline(store, store.study_config(), "cuda").run(method, PARAMS, seed=0, confirm=True)
+    run = Pipeline(store, "cuda").run(method, PARAMS, seed=0, confirm=True)
     assert run["device"] == torch.cuda.get_device_name()
     assert sum(count["total"] for count in run["test"]["groups"].values()) == 60
 
@@ -69,7 +73,7 @@ def test_mixed_precision_resumes_from_a_checkpoint(tiny_bert, tmp_path, monkeypa
         stops = 0
         while True:
             try:
-                run = Pipeline(store, store.study_config(), device, callback).run("group-dro", PARAMS, seed=0)
+                run = Pipeline(store, device, callback).run("group-dro", PARAMS, seed=0)
                 return [evaluation["loss"] for evaluation in run["evaluations"]], stops
             except Stopped:
                 stops += 1

@@ -9,6 +9,7 @@ from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.methods.distances import mahalanobis
 from jttm.trainables.methods.hooks import refit_on_parts
 from jttm.trainables.methods.last_layer import Embedded, LastLayer
+from tests.support.refit_baseline import DFRBaseline, GroupRefitBaseline
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -22,14 +23,13 @@ def fit(method, rows, parts, device, classes=5, **params):
 @pytest.mark.parametrize(
     ("name", "params"),
     [
-        ("group-refit", {"plus_penalty": 0.01}),
-        ("group-refit", {"plus_penalty": 0.5}),
+        ("group-refit", {"refit_penalty": 0.01}),
+        ("group-refit", {"refit_penalty": 0.5}),
         ("dfr", {"dfr_c": 0.1}),
         ("dfr", {}),
     ],
 )
 def test_each_folds_layer_is_that_of_the_plain_solver(monkeypatch, device, name, params):
-    baseline = pytest.importorskip("benchmarks.refit_baseline")
     monkeypatch.setattr(dfr, "SUBSAMPLES", 4)
     monkeypatch.setattr(l1_regression, "MAX_LOGITS_AT_ONCE", 6000)
     rows = generate_rows(900, 24, 5)
@@ -38,7 +38,7 @@ def test_each_folds_layer_is_that_of_the_plain_solver(monkeypatch, device, name,
     rows.group_mask[:30] = False
     rows.group_mask[30:90, 0] = True
     parts = [np.arange(900) % 2 == 1, np.arange(900) < 700, ~rows.group_mask[:, 3]]
-    plain = baseline.DFRBaseline() if name == "dfr" else baseline.GroupRefitBaseline()
+    plain = DFRBaseline() if name == "dfr" else GroupRefitBaseline()
     layers = fit(METHODS[name], rows, parts, device, **params)
     for layer, expected, part in zip(layers, fit(plain, rows, parts, "cpu", **params), parts, strict=True):
         ours, wanted = (each.logits(rows.embeddings[part]) for each in (layer, expected))

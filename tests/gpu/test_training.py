@@ -1,11 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
+from jttm.study.config.defaults import TRAINING
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.packed import PackedClassifier
 from jttm.trainables.runtime import Runtime
-from jttm.trainables.spec import TrainingConfig
 from jttm.trainables.training.trainer import Trainer
 from tests.support.models import COLUMNS, CPU, load, outputs_and_gradients, save_tiny_model, with_random_biases
 
@@ -49,7 +51,7 @@ def test_mixed_precision_stays_close_to_full(tiny_bert, device, precision):
 )
 def test_mixed_precision_learns(tiny_bert, device, precision):
     model, _, tokens = load(tiny_bert)
-    settings = TrainingConfig(epochs=40, batch_size=12, learning_rate=1e-2)
+    settings = replace(TRAINING, epochs=40, batch_size=12, learning_rate=1e-2)
     runtime = Runtime(torch.device(device), precision)
     losses = list(Trainer(model.to(device), tokens, LABELS, np.ones(12), settings, 0, runtime).epochs())
     assert losses[-1] < losses[0] / 2
@@ -59,7 +61,7 @@ def test_mixed_precision_learns(tiny_bert, device, precision):
 def test_a_step_does_not_wait_for_the_gpu(tiny_bert, precision):
     model, _, tokens = load(tiny_bert)
     runtime = Runtime(torch.device("cuda"), precision)
-    trainer = Trainer(model.cuda(), tokens, LABELS, np.ones(12), TrainingConfig(epochs=1, batch_size=2), 0, runtime)
+    trainer = Trainer(model.cuda(), tokens, LABELS, np.ones(12), replace(TRAINING, epochs=1, batch_size=2), 0, runtime)
     assert trainer.path == "tuned"
 
     def raise_on_sync_in_later_steps():

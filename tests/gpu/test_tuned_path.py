@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from jttm.study.config.defaults import TRAINING
 from jttm.trainables.data.batch import TOKEN_MULTIPLE, Batcher
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.methods.base import CustomLoss
@@ -15,7 +16,6 @@ from jttm.trainables.models import tuned
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.tuned import TunedOperations
 from jttm.trainables.runtime import Runtime
-from jttm.trainables.spec import TrainingConfig
 from jttm.trainables.training import paths, prediction
 from jttm.trainables.training.step import Step
 from jttm.trainables.training.trainer import Trainer
@@ -64,7 +64,7 @@ def assert_equals_transformers(model, tokens, runtime, is_tuned=True):
 
 def create_trainer(name, runtime, dropout=False, custom_loss=None, **settings):
     model = load(name)[0].to(runtime.device)
-    settings = TrainingConfig(**{"epochs": 3, "batch_size": 10, "learning_rate": 3e-3, "warmup": 0.2} | settings)
+    settings = replace(TRAINING, **{"epochs": 3, "batch_size": 10, "learning_rate": 3e-3, "warmup": 0.2} | settings)
     model = model if dropout else without_dropout(model)
     return Trainer(model, TOKENS, LABELS, np.ones(ROWS), settings, 0, runtime, custom_loss)
 
@@ -233,7 +233,7 @@ def test_training_and_prediction_go_on_under_a_real_memory_limit(tmp_path):
     sizes = {"hidden_size": 64, "intermediate_size": 8192, "max_position_embeddings": 128}
     model = load(save_tiny_model(tmp_path, **sizes))[0].cuda()
     tokens = random_tokens([120] * 256)
-    settings = TrainingConfig(epochs=1, batch_size=64)
+    settings = replace(TRAINING, epochs=1, batch_size=64)
     runtime = Runtime(torch.device("cuda"), "bf16")
     trainer = Trainer(model, tokens, np.arange(256) % 3, np.ones(256), settings, 0, runtime)
     torch.cuda.empty_cache()

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from optuna.distributions import FloatDistribution
 
 from benchmarks.replay.strategies import complete_trial, run_race
 from jttm.search_spaces.race import Race, round_sizes
 from jttm.trainables.metrics.limits import Limit
 
-LINE = {"x": {"low": 0.0, "high": 1.0, "log": False, "step": None}}
+LINE = {"x": FloatDistribution(0, 1)}
 SEEDS = [1, 2, 3]
 
 

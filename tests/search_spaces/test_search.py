@@ -1,22 +1,25 @@
 import itertools
 import math
 import random
+from dataclasses import replace
 from statistics import fmean
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jttm.search_spaces.plans import parse_spaces, plan_search
+from jttm.search_spaces.plans import plan_searches
 from jttm.search_spaces.searcher import Searcher
-from jttm.trainables.methods.builtin import METHODS
+from jttm.study.config.defaults import DEFAULTS
+from jttm.trainables.errors import InputError
+from jttm.trainables.methods.builtin import METHODS, parameter_rules
 from jttm.trainables.metrics.limits import Limit
-from jttm.trainables.spec import TrainingConfig
 from jttm.trainables.store.records import new_trial
 
 
-def plan(method="jtt-m", sampler="tpe", trials=None, **space):
-    parsed = parse_spaces(space, [METHODS[method]], "quantile")[method]
-    return plan_search(METHODS[method], parsed, "quantile", TrainingConfig(), sampler, trials)
+def plan(method="jtt-m", sampler="tpe", trials=12, **space):
+    search = replace(DEFAULTS.search, sampler=sampler, trials=trials, threshold_scale="quantile", space=space)
+    return plan_searches(replace(DEFAULTS, search=search), [METHODS[method]], parameter_rules("quantile"))[method]
 
 
 def objective(params):
@@ -117,3 +120,19 @@ def test_without_a_window_tpe_never_waits():
     for number in range(12):
         trials.append({"number": number, "params": searcher.suggest(trials, None), "state": "running"})
     assert all(trial["params"] for trial in trials)
+
+
+def test_group_refit_samples_the_trials_that_it_did_under_its_first_names():
+    """The expected values are those of commit 323cbeb."""
+    own_plan = plan("group-refit", learning_rate={"low": 1e-5, "high": 1e-3, "log": True})
+    searcher, trials = Searcher("group-refit", own_plan, "tpe", 0), []
+    for number in range(7):
+        trial = new_trial("search", "group-refit", number, searcher.suggest(trials, 1), [0])
+        trials.append(trial | {"state": "complete", "validation": {"worst_group": number % 3 / 3, "average": 0.5}})
+    assert list(trials[1]["params"].values()) == pytest.approx([1, 0.13321545, 2.0738370e-05])
+    assert list(trials[6]["params"].values()) == pytest.approx([2, 0.49240092, 4.2459732e-05])
+
+
+def test_a_parameters_earlier_name_is_refused_with_the_new_one():
+    with pytest.raises(InputError, match="plus_penalty is now called refit_penalty"):
+        plan("group-refit", plus_penalty=0.1)

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from scipy.stats import multivariate_normal
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 
 from jttm.search_spaces.surrogate import Observation, Prior, coordinates, fit_posterior
 
-LINE = {"x": {"low": 0.0, "high": 1.0, "log": False, "step": None}}
+LINE = {"x": FloatDistribution(0, 1)}
 
 
 def at(values):
@@ -48,6 +49,10 @@ def test_a_seed_that_is_good_for_every_setting_favours_none():
 
 
 def test_coordinates_follow_each_kind_of_dimension():
-    space = {"rate": {"low": 1, "high": 100, "log": True, "step": None}, "size": [64, 8, 16], "kind": ["a", "b"]}
+    space = {
+        "rate": IntDistribution(1, 100, log=True),
+        "size": CategoricalDistribution([64, 8, 16]),
+        "kind": CategoricalDistribution(["a", "b"]),
+    }
     first, second = coordinates(space, [{"rate": 10, "size": 16, "kind": kind} for kind in "ab"])
     assert first[:2] == pytest.approx([0.5, 0.5]) and np.linalg.norm(first - second) == pytest.approx(1)

@@ -1,15 +1,16 @@
 """Tiny models with random weights. This module needs only the numerical core."""
 
 import string
+from dataclasses import replace
 
 import numpy as np
 import torch
 
+from jttm.study.config.defaults import DEFAULTS
 from jttm.trainables.data.batch import Batcher
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.models.loading import load_classifier, load_tokenizer
 from jttm.trainables.runtime import Runtime
-from jttm.trainables.spec import ModelSpec
 from tests.support.data import WORDS, generated_rows
 
 CPU = Runtime.choose("cpu", "fp32")
@@ -18,7 +19,7 @@ COLUMNS = [[row["claim"] for row in ROWS], [row["evidence"] for row in ROWS]]
 
 
 def load(name, head="stock", columns=COLUMNS):
-    spec = ModelSpec(str(name), "", is_folder=True, max_length=14, head=head)
+    spec = replace(DEFAULTS.model, name=str(name), max_length=14, head=head)
     tokenizer = load_tokenizer(spec)
     return load_classifier(spec, ["a", "b", "c"], seed=0).eval(), tokenizer, Tokens.from_texts(tokenizer, columns, 14)
 

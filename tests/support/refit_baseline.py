@@ -24,7 +24,9 @@ class GroupRefitBaseline(group_refit.GroupRefit):
             layers = [LastLayer.zeros(*layer.weight.shape)]
             for index in range(group_refit.ROUNDS):
                 weights = weight_in_group @ softmax(log_group_weights) + weight_if_ungrouped
-                layers.append(_l2_regression(features, rows.labels, weights, float(params["plus_penalty"]), layers[-1]))
+                layers.append(
+                    _l2_regression(features, rows.labels, weights, float(params["refit_penalty"]), layers[-1])
+                )
                 accuracies = (layers[-1].logits(features).argmax(axis=1) == rows.labels) @ weight_in_group
                 log_group_weights -= group_refit.FIRST_STEP / np.sqrt(1 + index / 3) * accuracies
             return LastLayer.mean_of(layers[1 + group_refit.ROUNDS // 2 :])

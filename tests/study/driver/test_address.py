@@ -3,14 +3,6 @@ import socket
 import pytest
 
 import jttm
-from jttm.study.tracking import background_logger as feed
-
-
-@pytest.fixture(autouse=True)
-def quick(monkeypatch):
-    monkeypatch.setenv("STAND_IN_SECONDS", "0")
-    monkeypatch.setattr(feed, "FIRST_PAUSE_SECONDS", 0.01)
-    monkeypatch.setattr(feed, "MAX_PAUSE_SECONDS", 0.01)
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_databricks_is_accepted_with_a_workspace_path(toy, tmp_path):
     with pytest.raises(jttm.InputError, match="workspace path"):
         jttm.check(toy, overrides={"tracking.mlflow": "databricks://profile"})
     store, _ = prepare_folder(toy, tmp_path / "out", {"tracking.mlflow": "databricks", "name": "/Shared/mine"})
-    assert store.manifest()["settings"]["tracking"]["mlflow"] == "databricks"
+    assert store.manifest().spec.tracking.mlflow == "databricks"
 
 
 def test_the_slurm_script_ends_if_the_head_does_not_start(tmp_path):

@@ -28,7 +28,9 @@ def kept(store):
 def test_best_trials_are_frozen_then_evaluated_on_the_test_split_with_the_same_fresh_seeds(toy, tmp_path):
     store, jobs = run_study(toy, tmp_path / "out", SMALL, slots=3)
     report = summary(store)
-    assert [job.confirm for job in jobs if job.method] == sorted(job.confirm for job in jobs if job.method)
+    assert [job.spec.confirm for job in jobs if job.spec.method] == sorted(
+        job.spec.confirm for job in jobs if job.spec.method
+    )
     assert report["work"]["stage1_runs"] == 3
     assert {run.run()["seed"] for run in store.runs("stage2") if run.run()["test"]} == {1000, 1001}
     assert {run.run()["seed"] for run in store.runs("stage2") if not run.run()["test"]} == {0}
@@ -38,7 +40,7 @@ def test_best_trials_are_frozen_then_evaluated_on_the_test_split_with_the_same_f
             == [run["seed"] for run in method["fresh_validation"]]
             == [1000, 1001]
         )
-        assert all(job.params == method["params"] for job in jobs if job.confirm and job.method == name)
+        assert all(job.spec.params == method["params"] for job in jobs if job.spec.confirm and job.spec.method == name)
     assert len(report["comparisons"]) == 6
 
     predictions = jttm.predictions(store.folder).to_pandas()
@@ -128,7 +130,7 @@ def test_the_best_trial_respects_max_average_drop(toy, tmp_path):
     allowed = [score["worst_group"] for score in scores if score["average"] >= floor]
     assert 0 < len(allowed) < len(scores)
     assert report["methods"]["jtt"]["validation"]["worst_group"] == max(allowed)
-    assert [job.method for job in jobs[:2]] == [None, "erm"]
+    assert [job.spec.method for job in jobs[:2]] == ["", "erm"]
 
 
 def test_a_limit_without_erms_result_is_pointed_out(toy, tmp_path):

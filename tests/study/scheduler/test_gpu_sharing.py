@@ -6,6 +6,7 @@ from jttm.study.scheduler.gpu_sharing import runs_per_gpu
 from jttm.study.scheduler.slots import Slots
 from jttm.trainables.pipeline import pipeline
 from jttm.trainables.pipeline.job import do_job
+from jttm.trainables.pipeline.planning import RunSpec
 from tests.support.studies import dispatcher_for, prepare_folder, summary
 
 NODE = {"CPU": 16, "GPU": 1, "memory": 100e9}
@@ -66,14 +67,14 @@ def test_a_run_that_is_out_of_memory_on_a_shared_gpu_gets_a_whole_one(toy, tmp_p
     _, dispatcher = dispatcher_for(store, [NODE])
 
     def fail(attempt, config):
-        dispatcher.on_report(attempt, "ended", do_job(store, config), 0.0, 0.0)
+        dispatcher.on_report(attempt, "ended", do_job(store, RunSpec(**config["run"])), 0.0, 0.0)
         dispatcher.release(attempt, "replaced")
         return [trial["state"] for trial in store.trials()]
 
     first = start_all(dispatcher, "a")["a0"]
     assert fail("a0", first) == ["running", "running"]
     again = dispatcher.next_config("b")
-    assert (again["key"], again["resources"]["GPU"]) == (first["key"], 1)
+    assert (again["run"]["key"], again["resources"]["GPU"]) == (first["run"]["key"], 1)
     assert fail("b", again) == ["failed", "running"]
     assert dispatcher.next_config("c")["resources"]["GPU"] == 0.5
 

@@ -43,9 +43,9 @@ def test_the_objective_chooses_epochs_and_trials_and_all_metrics_are_logged(toy,
     assert max(objectives) == pytest.approx(1 - min(rates))
 
     [run] = selection.confirmed("jtt")
-    logged = {point.name: point.value for point in final_points(run, store.manifest()["splits"], 0, 0)}
+    logged = {point.name: point.value for point in final_points(run, store.manifest().splits, 0, 0)}
     test = store.split("test")
-    has_negation = test.group_mask[:, [1, 3]].any(axis=1)
+    has_negation = test.groups.mask[:, [1, 3]].any(axis=1)
     by_value = [false_positives(store, run, "test", rows) for rows in (has_negation, ~has_negation)]
     assert logged[f"test/metrics/{RATE} in negation"] == pytest.approx(by_value[0])
     assert logged["test/metrics/false_positive_gap/good"] == pytest.approx(np.ptp(by_value))

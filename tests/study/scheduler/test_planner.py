@@ -8,6 +8,7 @@ import pytest
 import jttm
 from jttm.study.scheduler.jobs import Job, Jobs
 from jttm.study.scheduler.planner import Planner
+from jttm.trainables.pipeline.planning import RunSpec
 from tests.support.data import generated_rows, write_jsonl
 from tests.support.studies import prepare_folder, summary, work_through
 
@@ -24,7 +25,7 @@ def study_in(folder, study, overrides, **options):
 
 def test_stage_1_comes_first_and_equal_suggestions_share_one_run(toy, tmp_path):
     jobs, report = study_in(tmp_path / "out", toy, {"search": GRID | {"seeds": 2}}, slots=5)
-    assert [job.method for job in jobs[:4]] == [None, None, "erm", "erm"]
+    assert [job.spec.method for job in jobs[:4]] == ["", "", "erm", "erm"]
     assert len(jobs) == len({job.key for job in jobs}) == 8
     assert report["work"] == {"stage1_runs": 2, "stage2_runs": 6}
     assert [trial["state"] for trial in report["trials"]] == ["complete"] * 7
@@ -114,7 +115,7 @@ def test_only_a_failure_that_may_be_temporary_is_retried(toy, tmp_path):
 
 def test_time_left_follows_the_measured_rate():
     jobs = Jobs()
-    jobs.add(Job("key", "title", "erm", {}, 0, rows=1000))
+    jobs.add(Job(RunSpec("stage2", 0, "key"), "title", rows=1000))
     assert jobs.seconds_left(unplanned_rows=3500, slots=2) is None
     job = jobs.take()
     job.fraction = 0.5

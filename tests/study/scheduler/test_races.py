@@ -136,11 +136,11 @@ def test_max_average_drop_holds_for_the_winner_and_can_be_relaxed(toy, tmp_path)
 def test_a_failed_race_run_loses_with_a_warning(toy, tmp_path):
     failed = []
 
-    def work(store, config, *others):
-        if "race" in config["title"] and not failed:
-            failed.append(config["title"])
+    def work(store, spec, *others):
+        if spec.kind == "stage2" and spec.seed == 500 and not failed:
+            failed.append(spec)
             return {"message": "the loss became NaN", "repeatable": True}
-        return stand_in_job.do_job(store, config, *others)
+        return stand_in_job.do_job(store, spec, *others)
 
     store, _ = simulate(toy, tmp_path / "out", {"methods": "jtt", "search.trials": 4}, work=work)
     [loser] = [run for run in store.trials("race") if run["failure"]]
@@ -174,14 +174,14 @@ def test_the_strategy_cannot_change_unless_only_the_preset_did(toy, tmp_path):
     prepare_folder("fever", tmp_path / "earlier", local | {"search.strategy": "single"})
     for folder, strategy in (("earlier", "single"), ("new", "race")):
         store, _ = prepare_folder("fever", tmp_path / folder, local)
-        assert store.manifest()["settings"]["search"]["strategy"] == strategy
+        assert store.manifest().spec.search.strategy == strategy
 
 
 def test_a_users_tuner_keeps_the_quantile_scale_except_in_the_folder_of_a_race(toy, tmp_path):
     prepare_folder(toy, tmp_path / "raced", RACE)
     for folder, scale in (("tuner", "quantile"), ("tuner", "quantile"), ("raced", "error_share")):
         jttm.trainable(toy, tmp_path / folder, overrides=RACE)
-        assert Store(tmp_path / folder).study_config().threshold_scale == scale
+        assert Store(tmp_path / folder).manifest().spec.search.threshold_scale == scale
 
 
 def test_the_audit_of_a_race_has_outliers_and_reads_its_review_sheet_back(toy, tmp_path, monkeypatch):

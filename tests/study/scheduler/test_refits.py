@@ -34,8 +34,8 @@ def test_last_layers_share_their_encoders_and_resume(toy, tmp_path):
 
 
 def test_an_encoder_that_fails_takes_its_last_layers_with_it(toy, tmp_path):
-    def failing(store, config, device, callback):
-        return Failure(message="no luck", repeatable=True) if config["encoder_only"] else do_job(store, config)
+    def failing(store, spec, device, callback):
+        return Failure(message="no luck", repeatable=True) if spec.kind == "encoder" else do_job(store, spec)
 
     store, _ = prepare_folder(toy | {"methods": ["erm", "afr"], "search": {"trials": 3}}, tmp_path / "out")
     assert len(work_through(store, work=failing, stop_after=9)) == 2
@@ -47,6 +47,6 @@ def test_memorised_validation_rows_do_not_raise_the_validation_score(toy, tmp_pa
     rows = generated_rows(24, seed=3, noise=0.5)
     write_jsonl(Path(toy["data"]["validation"]), rows)
     same = write_jsonl(tmp_path / "test.jsonl", rows)
-    pipe = Pipeline(*prepare_folder(toy, tmp_path / "out", {"data.test": same, "groups": {}}))
-    run = pipe.run(name, {"dfr_c": 1e4, "plus_length": 1, "plus_penalty": 1e-6}, 0, confirm=True)
+    pipe = Pipeline(prepare_folder(toy, tmp_path / "out", {"data.test": same, "groups": {}})[0])
+    run = pipe.run(name, {"dfr_c": 1e4, "epoch_multiplier": 1, "refit_penalty": 1e-6}, 0, confirm=True)
     assert run["test"]["average"] > 0.9 and run["evaluations"][0]["validation"]["average"] < 0.75

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from jttm.study.scheduler.slots import Slots
+from jttm.trainables.spec import Resources
 
 
 @pytest.mark.parametrize(
@@ -14,7 +17,7 @@ from jttm.study.scheduler.slots import Slots
     ],
 )
 def test_slots_use_the_gpus_that_are_found(wanted, available, slots):
-    found = Slots.of(wanted | {"slots": None}, [available], is_cluster=False)
+    found = Slots.of(Resources(**wanted, slots=None, tuned=False), [available], is_cluster=False)
     assert (found.count([available]), found.cpus, found.gpus) == slots
 
 
@@ -34,7 +37,10 @@ def test_a_request_that_cannot_be_met_is_refused(wanted, cause):
     ],
 )
 def test_slots_are_counted_node_by_node(wanted, nodes, count):
-    assert Slots.of({"cpus": 1, "gpus": 0, "slots": None} | wanted, nodes, True).count(nodes) == count
+    assert (
+        Slots.of(replace(Resources(cpus=1, gpus=0, slots=None, tuned=False), **wanted), nodes, True).count(nodes)
+        == count
+    )
 
 
 def test_a_request_that_only_nodes_together_meet_fits_none():

@@ -1,5 +1,6 @@
 """Pruning, the time budget, the shared stage-1 cache, idle slots, and what stops a study."""
 
+import errno
 import random
 import sys
 
@@ -11,6 +12,9 @@ from jttm.analysis.report.provenance import compute_table
 from jttm.study.scheduler import budget
 from jttm.study.scheduler.planner import Planner
 from jttm.trainables.pipeline import pipeline
+from jttm.trainables.pipeline.planning import RunSpec
+from jttm.trainables.store.storage.artifact import Artifact
+from jttm.trainables.store.store import Store
 from tests.support.studies import dispatcher_for, prepare_folder, summary, work_through
 
 pytestmark = pytest.mark.slow
@@ -49,7 +53,7 @@ def test_a_shared_run_continues_for_the_trial_that_is_not_pruned(toy, tmp_path, 
     assert planner.next_job(None) is None
     planner.manager.checked(job.key, checks(0.1)[0])
     assert planner.manager.is_wanted(job.key)
-    planner.ended(job.key, stand_in(store, job.config(), "cpu", pipeline.Callback()))
+    planner.ended(job.key, stand_in(store, job.spec, "cpu", pipeline.Callback()))
     assert [trial["state"] for trial in store.trials()] == ["pruned", "complete"]
 
 
@@ -74,8 +78,8 @@ class Clock:
     def monotonic(self):
         return self.now
 
-    def work(self, store, config, device, callback):
-        stand_in_job.do_job(store, config, device, callback)
+    def work(self, store, spec, device, callback):
+        stand_in_job.do_job(store, spec, device, callback)
         self.now += callback.job.rows / 100
         callback.progress(1.0, callback.job.rows / 100)
 
@@ -121,9 +125,9 @@ def test_no_slot_of_a_cluster_idles_while_any_run_could_start(toy, tmp_path, sta
     attempts = iter(range(sys.maxsize))
     while not planner.is_done():
         while config := dispatcher.next_config(attempt := next(attempts)):
-            running[attempt] = config
+            running[attempt] = RunSpec(**config["run"])
         if not store.runs("stage1"):  # beside the search's stage 1: ERM's trials, and the fresh seeds' stage 1
-            assert sum(config["method"] is None for config in running.values()) == 5
+            assert sum(spec.kind == "stage1" for spec in running.values()) == 5
         elif planner.manager.has_input("jtt", [0]) and len(store.trials()) < 60:
             assert len(running) == 25
         attempt = generator.choice(list(running))
@@ -161,7 +165,7 @@ def test_a_run_fails_only_if_its_worker_keeps_crashing_without_progress(toy, tmp
     store, _ = prepare_folder(toy, tmp_path / "out", {"methods": "erm"})
     _, dispatcher = dispatcher_for(store, [{"CPU": 1}])
     for attempt, fraction in enumerate(fractions):
-        assert dispatcher.next_config(attempt)["method"] == "erm"
+        assert dispatcher.next_config(attempt)["run"]["method"] == "erm"
         dispatcher.on_report(attempt, "progress", None, fraction, 1.0)
         dispatcher.release(attempt, cause)
     [trial] = store.trials()
@@ -173,7 +177,7 @@ def test_studies_share_stage_1_through_a_cache_and_stay_whole_without_it(toy, tm
     def stage1_runs(name, overrides=()):
         settings = {"methods": "jtt", "search.trials": 1, "stage1_cache": tmp_path / "cache"} | dict(overrides)
         store, _ = prepare_folder(toy, tmp_path / name, settings)
-        trained = sum(job.method is None for job in work_through(store))
+        trained = sum(job.spec.kind == "stage1" for job in work_through(store))
         assert (summary(store)["work"]["stage1_runs"], len(store.runs("stage1"))) == (trained, 1)
         return trained, summary(store)["trials"]
 
@@ -185,11 +189,19 @@ def test_studies_share_stage_1_through_a_cache_and_stay_whole_without_it(toy, tm
     assert stage1_runs("other seed", {"seed": 1})[0] == 1
     (tmp_path / "file").touch()
     assert stage1_runs("unusable", {"stage1_cache": tmp_path / "file"}) == (1, trials)
-    planner = Planner(
-        prepare_folder(
-            toy, tmp_path / "unusable", {"methods": "jtt", "search.trials": 1, "stage1_cache": tmp_path / "file"}
-        )[0],
-        None,
-    )
+    planner = Planner(Store(tmp_path / "unusable"), None)
     planner.resume()
     assert planner.warnings()[0].startswith("stage1_cache could not be written")
+
+
+def test_the_warning_about_a_full_cache_is_the_same_at_every_start(toy, tmp_path, stand_in, monkeypatch):
+    def fill(artifact, draft):
+        raise OSError(errno.ENOSPC, "No space left on device", str(draft))
+
+    monkeypatch.setattr(Artifact, "fetch", fill)
+    overrides = {"methods": "jtt", "search.trials": 1, "stage1_cache": tmp_path / "cache"}
+    store, _ = prepare_folder(toy, tmp_path / "out", overrides)
+    work_through(store, work=stand_in)
+    planner = Planner(store, None)
+    planner.resume()
+    assert planner.warnings() == ["stage1_cache could not be written (No space left on device)"]

@@ -12,9 +12,9 @@ def test_only_weights_that_may_be_exported_are_stored(toy, tmp_path, stand_in, s
     store, _ = prepare_folder(toy, tmp_path / "out", {"search.trials": 10, "search.sampler": "random"} | changes)
     stored = []
 
-    def work(store, config, *others):
-        stand_in(store, config, *others)
-        stored.extend([store.weights(config["key"]).exists()] if config["method"] else [])
+    def work(store, spec, *others):
+        stand_in(store, spec, *others)
+        stored.extend([store.weights(spec.key).exists()] if spec.method else [])
 
     jobs = work_through(store, slots, work=work)
     assert not any(job.for_weights for job in jobs)

@@ -16,6 +16,7 @@ from jttm.study.tracking import background_logger
 from jttm.study.tracking import loggers as loggers_module
 from jttm.study.tracking.loggers import Loggers
 from jttm.study.tracking.sqlite import sqlite_url
+from jttm.trainables.spec import Tracking
 from jttm.trainables.store.records import activity
 from tests.support.commands import wait_until
 from tests.support.studies import prepare_folder, work_through
@@ -24,7 +25,7 @@ from tests.support.tracking import assert_stores_agree, mlflow_runs
 pytestmark = pytest.mark.slow
 
 STUDY = {"methods": ["erm", "jtt-m"], "search": {"trials": 10, "pruner": "median"}, "confirm.seeds": 1}
-LOCAL = {"mlflow": None, "optuna": None}
+LOCAL = Tracking(mlflow=None, optuna=None)
 
 
 @pytest.fixture(autouse=True)
@@ -108,7 +109,7 @@ def test_a_hanging_mlflow_holds_up_neither_the_study_nor_optuna(toy, tmp_path, m
         tracking = {"mlflow": f"http://me:hush@{server}", "optuna": shared}
         store, _ = prepare_folder(toy, tmp_path / "out", STUDY | {"tracking": tracking})
         started = time.monotonic()
-        warnings = run_with_loggers(store, tracking)
+        warnings = run_with_loggers(store, Tracking(**tracking))
     assert time.monotonic() - started < 100  # one request alone would wait 120 s
     assert warnings == [
         f"MLflow at http://{server} is incomplete (no answer within 8 seconds); run the study again to fill it in"

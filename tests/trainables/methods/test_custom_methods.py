@@ -12,7 +12,7 @@ from jttm.trainables.methods.study_methods import copy_method_files, study_metho
 from jttm.trainables.store.store import Store
 from tests.support.data import write_study
 from tests.support.methods import copy_example, register, write_method
-from tests.support.studies import prepare_folder, summary, work_through
+from tests.support.studies import prepare_folder, work_through
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +54,7 @@ def test_an_installed_package_registers_a_short_name(toy, tmp_path, monkeypatch)
     register(tmp_path / "site", "short", "my_module:MyMethod")
     monkeypatch.syspath_prepend(tmp_path / "site")
     store = prepare(toy, tmp_path, "short", search={"space": {"boost": [2, 3]}, "sampler": "grid"})
-    assert store.manifest()["searches"]["my-method"]["trials"] == 4
+    assert store.manifest().searches["my-method"]["trials"] == 4
     assert type(study_method(store, "my-method")).__name__ == "MyMethod"
 
     register(tmp_path / "site", "short", "other:Method", package="other")
@@ -90,7 +90,7 @@ def test_a_loss_and_a_refit_are_used_and_have_their_own_runs(toy, tmp_path):
     """
     store = prepare(toy, tmp_path, "erm", write_method(tmp_path, body), search={"sampler": "grid"})
     jobs = work_through(store)
-    assert sum(job.encoder_only for job in jobs) == 1
+    assert sum(job.spec.kind == "encoder" for job in jobs) == 1
     runs = [store.stage2(trial["runs"][0]) for trial in store.trials() if trial["method"] == "mine"]
     assert [set(run.predicted("validation")) for run in runs] == [{1}, {0}]
     assert [run.run()["evaluations"][0]["loss"] for run in runs] == [0, 0]
@@ -104,14 +104,15 @@ def test_a_new_version_of_a_method_is_not_mixed_with_the_old_one(toy, tmp_path):
         prepare(toy, tmp_path, write_method(tmp_path, "version = 2"))
 
 
-def test_the_old_name_of_group_refit_gives_the_same_trials_under_that_name(toy, tmp_path):
-    store = prepare(toy, tmp_path, "jtt-m-plus", "group-refit", search={"trials": 2})
-    work_through(store)
-    new, old = (
-        [trial["runs"] for trial in store.trials() if trial["method"] == name] for name in ("group-refit", "jtt-m-plus")
-    )
-    assert new == old and len(old) == 2
-    assert list(summary(store)["methods"]) == ["jtt-m-plus", "group-refit"]
+def test_check_data_gets_the_documented_attributes(toy, tmp_path):
+    body = """
+        def check_data(self, data):
+            for split in (data.train, data.validation):
+                sizes = f"{split.group_mask.shape} {len(split.labels)}"
+                yield f"{data.label_names} {data.embedding_width} {split.groups[0]} {sizes}"
+    """
+    warnings = prepare(toy, tmp_path, write_method(tmp_path, body)).manifest().warnings
+    assert warnings[-2:] == [f"['bad', 'good'] 16 bad/no negation ({rows}, 4) {rows}" for rows in (160, 80)]
 
 
 WEIGHTS = "def sample_weights(self, params, context):\n    return "
@@ -123,6 +124,7 @@ WEIGHTS = "def sample_weights(self, params, context):\n    return "
         ("import absent_package", r"cannot import the method mine:Mine: .*'absent_package' \(mine.py, line 7\)"),
         ("def broken(:", "cannot import the method mine:Mine: SyntaxError"),
         ("name = 'ERM'", "mine:Mine: its name 'ERM' belongs to a built-in method"),
+        ("name = 'jtt-m-plus'", "belongs to a built-in method"),
         ("name = '../up'", "mine:Mine: `name` must be"),
         ("def sample_weight(self): pass", "did you mean `sample_weights`"),
         ("needs_stage1 = True", "`parameters` must have 'erm_epochs'"),
@@ -136,6 +138,7 @@ WEIGHTS = "def sample_weights(self, params, context):\n    return "
         (WEIGHTS + "params['absent']", r"Mine.sample_weights raised KeyError: 'absent' \(mine.py, line 8\)"),
         (WEIGHTS + "context.stage1(1)", "the method mine: it calls context.stage1, so it must set needs_stage1"),
         ("def check_data(self, data): raise jttm.InputError('too few rows')", "the method mine: too few rows"),
+        ("def check_data(self, data): raise jttm.InputError('examine it')", "the method mine: examine it"),
     ],
 )
 def test_a_faulty_method_is_refused_before_training_with_its_name_and_the_cause(toy, tmp_path, body, message):
@@ -151,6 +154,7 @@ def test_a_faulty_method_is_refused_before_training_with_its_name_and_the_cause(
         ("mine:Other", "mine has no class 'Other'; it defines Mine"),
         ("mine:np", "must be a subclass of jttm.Method"),
         ("mine", "For your own method, write module:Class"),
+        ("jtt-m-plus", "is now called group-refit"),
         ("mine:Mine()", "is not of the form module:Class"),
     ],
 )

@@ -13,12 +13,14 @@ from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.methods import afr, dfr, group_refit
 from jttm.trainables.methods.base import LossBatch, MethodContext, SampleWeights
 from jttm.trainables.methods.builtin import METHODS
+from jttm.trainables.methods.hooks import refit
 from jttm.trainables.methods.last_layer import (
     Embedded,
     LastLayer,
     cross_fitted_logits,
     logistic_regression,
 )
+from tests.support.refit_baseline import DFRBaseline, GroupRefitBaseline
 
 
 def members(groups):
@@ -104,10 +106,10 @@ def test_group_refit_moves_the_boundary_until_the_groups_score_alike():
     groups = np.repeat(np.arange(3), 3000)
     points = np.array([0.0, 2, 3])[groups] + np.random.default_rng(0).normal(size=len(groups))
     rows = Embedded(points[:, None], groups // 2, members(groups))
-    layer = METHODS["group-refit"].refit_last_layer({"plus_penalty": 0.01}, rows, LastLayer.zeros(2, 1), None)
+    layer = METHODS["group-refit"].refit_last_layer({"refit_penalty": 0.01}, rows, LastLayer.zeros(2, 1), None)
     assert -np.diff(layer.bias)[0] / np.diff(layer.weight[:, 0])[0] == pytest.approx(2.5, abs=0.04)
     assert group_accuracies(layer, rows).min() == pytest.approx(0.69, abs=0.02)
-    assert METHODS["group-refit"]._epoch_multiplier({"plus_length": 2}) == 2
+    assert METHODS["group-refit"]._epoch_multiplier({"epoch_multiplier": 2}) == 2
 
 
 def test_the_group_refits_second_round_leans_on_the_groups_that_the_first_got_wrong():
@@ -123,6 +125,14 @@ def test_the_group_refits_second_round_leans_on_the_groups_that_the_first_got_wr
     second = by_scikit_learn(np.exp(-1.5 * np.array([right[group].mean() for group in rows.group_mask.T])))
     [ours] = group_refit.equalise(rows, [np.ones(len(units), bool)], 2, penalty=0.1, rounds=2)
     assert np.diff(ours.logits(rows.embeddings)).ravel() == pytest.approx(second.decision_function(units), abs=0.01)
+
+
+@pytest.mark.parametrize(("name", "baseline"), [("group-refit", GroupRefitBaseline()), ("dfr", DFRBaseline())])
+def test_a_refit_of_arrays_alone_equals_that_of_scipy_and_scikit_learn(name, baseline):
+    rows = shortcut_rows([400, 60, 80, 400])
+    params = {"refit_penalty": 0.05, "dfr_c": 1.0}
+    ours, wanted = (refit(rows, method, params).logits(rows.embeddings) for method in (METHODS[name], baseline))
+    assert np.linalg.norm(ours - wanted) < 0.02 * np.linalg.norm(wanted)
 
 
 def test_the_anchored_regression_is_a_minimum_by_autograd():

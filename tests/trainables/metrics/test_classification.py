@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jttm.trainables.data.split import Split
+from jttm.trainables.data.split import Groups, Split
 from jttm.trainables.metrics.classification import classification_metrics, error_rate_gaps
 
 
@@ -58,7 +58,7 @@ def test_a_gap_leaves_out_rates_from_too_few_rows():
     by_value = {value: np.array(list("xxxxxyyyz")) == value for value in "xyz"}
 
     def gaps(min_rows):
-        return error_rate_gaps("ab", Split(labels, labels, [], None, min_rows), predicted, by_value)["b"]
+        return error_rate_gaps("ab", Split(labels, labels, Groups([], [], None, min_rows)), predicted, by_value)["b"]
 
     assert gaps(2) == {"false_positive_rate": 0.75, "false_negative_rate": None}
     assert gaps(1) == {"false_positive_rate": 1.0, "false_negative_rate": 1.0}

@@ -2,15 +2,11 @@ import numpy as np
 import pytest
 
 from jttm.analysis.selection import best_trial
-from jttm.trainables.data.split import Split
+from jttm.trainables.data.split import Groups, Split
 from jttm.trainables.metrics.scores import best_epoch, mean_scores, score
 
-SPLIT = Split(
-    rows=np.arange(5),
-    labels=np.array([0, 0, 1, 1, 1]),
-    groups=["a", "b", "overlap", "empty"],
-    group_mask=np.array([[1, 0, 0, 0], [1, 0, 1, 0], [0, 1, 1, 0], [0, 1, 1, 0], [0, 1, 0, 0]], bool),
-)
+MASK = np.array([[1, 0, 0, 0], [1, 0, 1, 0], [0, 1, 1, 0], [0, 1, 1, 0], [0, 1, 0, 0]], bool)
+SPLIT = Split(np.arange(5), np.array([0, 0, 1, 1, 1]), Groups([], ["a", "b", "overlap", "empty"], MASK, min_size=1))
 
 
 def test_rows_count_once_in_the_average_and_an_empty_group_is_missing():

@@ -8,6 +8,7 @@ import pytest
 
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.errors import Diverged
+from jttm.trainables.keys import stage1_key
 from jttm.trainables.pipeline import pipeline
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.pipeline.planning import plan_stage2
@@ -22,11 +23,11 @@ POINT = {"erm_epochs": 2, "upweight": 4.0, "mahalanobis_threshold": 0.8}
 
 @pytest.fixture
 def toy_pipeline(toy, tmp_path):
-    return Pipeline(*prepare_folder(toy, tmp_path / "out"))
+    return Pipeline(prepare_folder(toy, tmp_path / "out")[0])
 
 
 def plan(pipe, method, seed=0, **params):
-    return plan_stage2(pipe.store, pipe.study_config, pipe.train, method, POINT | params, seed)
+    return plan_stage2(pipe.store, pipe.manifest, pipe.train, method, POINT | params, seed)
 
 
 def results(run):
@@ -36,9 +37,9 @@ def results(run):
 def six_row_pipeline(toy, tmp_path, predicted):
     """Labels alternate. Row 2 is the farthest of class 0, and row 5 of class 1."""
     write_jsonl(Path(toy["data"]["train"]), generated_rows(6, seed=0))
-    pipe = Pipeline(*prepare_folder(toy, tmp_path / "out", {"training.batch_size": 4}))
+    pipe = Pipeline(prepare_folder(toy, tmp_path / "out", {"training.batch_size": 4})[0])
     distance = np.array([1.0, 1.0, 9.0, 2.0, 2.0, 3.0])
-    with pipe.store.stage1(pipe.study_config.stage1_key(0), 2).draft() as stage1:
+    with pipe.store.stage1(stage1_key(pipe.manifest, 0), 2).draft() as stage1:
         stage1.write_stage1_rows(2, Stage1Rows(np.array(predicted), np.zeros(6), distance, distance))
         stage1.write_run({})
     return pipe
@@ -80,9 +81,9 @@ def test_threshold_1_is_jtt_and_upweight_1_is_erm(toy_pipeline):
 
 def test_epoch_k_of_stage_1_is_a_k_epoch_run(toy, tmp_path):
     def stage1(epochs):
-        store, study_config = prepare_folder(toy, tmp_path / str(epochs), {"search.space.erm_epochs": epochs})
-        Pipeline(store, study_config).stage1(0, epochs)
-        return store.stage1(study_config.stage1_key(0), epochs)
+        store, manifest = prepare_folder(toy, tmp_path / str(epochs), {"search.space.erm_epochs": epochs})
+        Pipeline(store).stage1(0, epochs)
+        return store.stage1(stage1_key(manifest, 0), epochs)
 
     longest = stage1(3)
     for epochs in (1, 2):
@@ -99,7 +100,7 @@ def test_stage_1_stores_what_its_model_says_in_eval_mode(toy, toy_pipeline, monk
     models, load = [], pipeline.load_classifier
     monkeypatch.setattr(pipeline, "load_classifier", lambda *given: models.append(load(*given)) or models[-1])
     toy_pipeline.stage1(0, 2)
-    stored = toy_pipeline.store.stage1(toy_pipeline.study_config.stage1_key(0), 2).stage1_rows(2)
+    stored = toy_pipeline.store.stage1(stage1_key(toy_pipeline.manifest, 0), 2).stage1_rows(2)
 
     rows = [json.loads(line) for line in Path(toy["data"]["train"]).read_text().splitlines()]
     labels = np.array([row["label"] == "good" for row in rows], int)
@@ -124,8 +125,8 @@ def test_a_changed_row_seed_model_or_setting_misses_the_cache(toy, toy_pipeline,
     toy_pipeline.stage1(0, 2)
 
     def is_cached(name, overrides, seed=0):
-        _, study_config = prepare_folder(toy, tmp_path / name, overrides)
-        return toy_pipeline.store.stage1(study_config.stage1_key(seed), 2).exists()
+        _, manifest = prepare_folder(toy, tmp_path / name, overrides)
+        return toy_pipeline.store.stage1(stage1_key(manifest, seed), 2).exists()
 
     rows = generated_rows(160, 160)
     assert is_cached("same rows", {"data.train": write_jsonl(tmp_path / "same.jsonl", rows)})
@@ -144,7 +145,7 @@ def test_a_changed_row_seed_model_or_setting_misses_the_cache(toy, toy_pipeline,
 
 def test_the_same_seed_gives_the_same_result(toy, tmp_path):
     def run(name, seed):
-        pipe = Pipeline(*prepare_folder(toy, tmp_path / name))
+        pipe = Pipeline(prepare_folder(toy, tmp_path / name)[0])
         return results(pipe.run("jtt-m", POINT | {"upweight": 2.5}, seed))
 
     assert run("a", 0) == run("b", 0) != run("c", 1)
@@ -156,8 +157,8 @@ def test_the_stored_predictions_are_the_chosen_epochs(toy_pipeline):
     best = max(scores, key=lambda own: (own["worst_group"], own["average"]))
     predicted = toy_pipeline.store.stage2(plan(toy_pipeline, "erm", epochs=5).key).predicted("validation")
     split = toy_pipeline.store.split("validation")
-    for column, name in enumerate(split.groups):
-        members = split.group_mask[:, column]
+    for column, name in enumerate(split.groups.names):
+        members = split.groups.mask[:, column]
         assert best["groups"][name] == {"correct": (predicted == split.labels)[members].sum(), "total": members.sum()}
 
 
@@ -170,7 +171,7 @@ def test_a_nan_loss_is_named_and_leaves_nothing(toy_pipeline):
 def test_searched_training_settings_apply_to_stage_2_alone(toy_pipeline):
     toy_pipeline.run("jtt", POINT | {"learning_rate": 1e-5, "epochs": 1}, 0)
     searched = plan(toy_pipeline, "jtt", learning_rate=1e-5, epochs=1)
-    assert searched.training == replace(toy_pipeline.study_config.training, learning_rate=1e-5, epochs=1)
+    assert searched.training == replace(toy_pipeline.manifest.spec.training, learning_rate=1e-5, epochs=1)
     assert len(toy_pipeline.store.stage2(searched.key).run()["evaluations"]) == 1
     toy_pipeline.run("jtt", POINT, 0)
     assert len(toy_pipeline.store.runs("stage1")) == 1

@@ -37,7 +37,7 @@ def test_of_two_writers_the_first_to_finish_is_kept(tmp_path):
 
 @pytest.mark.parametrize("weights", ["safetensors", "pickle"])
 def test_a_node_fetches_data_and_model_once_and_needs_no_other_source(toy, tiny_bert, tmp_path, monkeypatch, weights):
-    expected = Pipeline(*prepare_folder(toy, tmp_path / "plain")).run("erm", {}, 0)["evaluations"]
+    expected = Pipeline(prepare_folder(toy, tmp_path / "plain")[0]).run("erm", {}, 0)["evaluations"]
     model = shutil.copytree(tiny_bert, tmp_path / "model")
     if weights == "pickle":
         torch.save(load_file(model / "model.safetensors"), model / "pytorch_model.bin")
@@ -56,7 +56,7 @@ def test_a_node_fetches_data_and_model_once_and_needs_no_other_source(toy, tiny_
     monkeypatch.setattr(Artifact, "fetch", record_and_fetch)
     for seed in (1, 0):
         store = Store(tmp_path / "out", node_cache=tmp_path / "node")
-        run = Pipeline(store, store.study_config()).run("erm", {}, seed)
+        run = Pipeline(store).run("erm", {}, seed)
     assert sorted(fetched) == ["pretrained", "train", "validation"]
     assert [epoch["loss"] for epoch in run["evaluations"]] == [epoch["loss"] for epoch in expected]
 

@@ -52,11 +52,11 @@ def steps_taken(monkeypatch):
     return taken
 
 
-def train(store, study_config, callback=None, device="cpu", check_at=(0.3, 0.6)):
+def train(store, callback=None, device="cpu", check_at=(0.3, 0.6)):
     """Finish a run, resuming it whenever `callback` stops it."""
     while True:
         try:
-            return Pipeline(store, study_config, device, callback).run("jtt-m", PARAMS, 0, True, 0, check_at)
+            return Pipeline(store, device, callback).run("jtt-m", PARAMS, 0, True, 0, check_at)
         except Stopped:
             assert len(list(store.folder.glob("checkpoints/*/*"))) == 1
 
@@ -79,30 +79,30 @@ def results(store):
     ids=str,
 )
 def test_stopping_after_any_step_changes_no_bit_and_repeats_no_step(toy, tmp_path, steps_taken, overrides):
-    plain, stopped = (prepare_folder(toy, tmp_path / name, EVERY_STEP | overrides) for name in ("plain", "stopped"))
-    expected = train(*plain)
+    plain, stopped = (prepare_folder(toy, tmp_path / name, EVERY_STEP | overrides)[0] for name in ("plain", "stopped"))
+    expected = train(plain)
     once = steps_taken.copy()
     steps_taken.clear()
-    run = train(*stopped, StopEvery(1))
+    run = train(stopped, StopEvery(1))
     assert steps_taken == once
-    assert results(stopped[0]) == results(plain[0])
+    assert results(stopped) == results(plain)
     assert [check["validation"] for check in run["checks"]] == [check["validation"] for check in expected["checks"]]
     assert [check["fraction"] for check in run["checks"]] == [0.3, 0.6]
-    assert stopped[0].root.stamps().keys() == plain[0].root.stamps().keys()
-    assert not list(stopped[0].folder.glob("checkpoints/*"))
+    assert stopped.root.stamps().keys() == plain.root.stamps().keys()
+    assert not list(stopped.folder.glob("checkpoints/*"))
 
 
 def test_intermediate_values_do_not_change_the_run(toy, tmp_path):
-    plain, checked = (prepare_folder(toy, tmp_path / name) for name in ("plain", "checked"))
-    train(*plain, check_at=())
-    train(*checked)
-    assert results(checked[0]) == results(plain[0])
+    plain, checked = (prepare_folder(toy, tmp_path / name)[0] for name in ("plain", "checked"))
+    train(plain, check_at=())
+    train(checked)
+    assert results(checked) == results(plain)
 
 
 def test_evaluations_within_epochs_leave_training_unchanged_and_the_best_ones_weights_are_kept(toy, tmp_path):
-    whole = train(*prepare_folder(toy, tmp_path / "whole"))["evaluations"]
-    store, study_config = prepare_folder(toy, tmp_path / "parts", {"training.evaluations_per_epoch": 4})
-    evaluations = train(store, study_config)["evaluations"]
+    whole = train(prepare_folder(toy, tmp_path / "whole")[0])["evaluations"]
+    store, _ = prepare_folder(toy, tmp_path / "parts", {"training.evaluations_per_epoch": 4})
+    evaluations = train(store)["evaluations"]
     assert [evaluation["epoch"] for evaluation in evaluations] == [0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2]
     assert [evaluation["loss"] for evaluation in evaluations[3::4]] == [evaluation["loss"] for evaluation in whole]
     assert evaluations[0]["loss"] == pytest.approx(math.log(2), abs=0.1)  # a mean over the rows so far
@@ -117,10 +117,10 @@ def test_evaluations_within_epochs_leave_training_unchanged_and_the_best_ones_we
 
 
 def test_a_cut_off_checkpoint_does_not_change_the_results(toy, tmp_path, steps_taken):
-    plain, damaged = (prepare_folder(toy, tmp_path / name, EVERY_STEP) for name in ("plain", "damaged"))
-    train(*plain)
+    plain, damaged = (prepare_folder(toy, tmp_path / name, EVERY_STEP)[0] for name in ("plain", "damaged"))
+    train(plain)
     with pytest.raises(Stopped):
-        Pipeline(*damaged, callback=StopEvery(3)).stage1(0, 2)
-    os.truncate(next(damaged[0].folder.glob("checkpoints/*/3/optimizer.safetensors")), 100)
-    train(*damaged)
-    assert results(damaged[0]) == results(plain[0])
+        Pipeline(damaged, callback=StopEvery(3)).stage1(0, 2)
+    os.truncate(next(damaged.folder.glob("checkpoints/*/3/optimizer.safetensors")), 100)
+    train(damaged)
+    assert results(damaged) == results(plain)

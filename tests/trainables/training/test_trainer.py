@@ -1,11 +1,12 @@
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from transformers import get_linear_schedule_with_warmup
 
-from jttm.trainables.spec import TrainingConfig
+from jttm.study.config.defaults import TRAINING
 from jttm.trainables.training.trainer import Trainer
 from tests.support.models import COLUMNS, CPU, load, without_dropout
 
@@ -15,8 +16,8 @@ LABELS = np.arange(12) % 3
 @pytest.mark.parametrize(
     "settings",
     [
-        TrainingConfig(epochs=6, batch_size=12, learning_rate=1e-3, weight_decay=0.5, warmup=0.3, max_grad_norm=0.5),
-        TrainingConfig(epochs=6, batch_size=12, learning_rate=1e-2, optimizer="sgd", max_grad_norm=0),
+        replace(TRAINING, epochs=6, batch_size=12, learning_rate=1e-3, weight_decay=0.5, warmup=0.3, max_grad_norm=0.5),
+        replace(TRAINING, epochs=6, batch_size=12, learning_rate=1e-2, optimizer="sgd", max_grad_norm=0),
     ],
 )
 def test_the_loop_equals_a_textbook_loop_on_padded_text(tiny_bert, settings):

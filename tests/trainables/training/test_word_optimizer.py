@@ -1,11 +1,12 @@
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
+from jttm.study.config.defaults import TRAINING
 from jttm.trainables.models.classifier import Classifier
-from jttm.trainables.spec import TrainingConfig
 from jttm.trainables.training.trainer import Trainer
 from jttm.trainables.training.word_optimizer import WordOptimizer
 from tests.support.models import CPU, load, without_dropout
@@ -42,7 +43,7 @@ def test_a_run_resumes_across_dense_and_lazy_adamw(tiny_bert, first_is_packed):
     def create_trainer(is_packed):
         model, _, tokens = load(tiny_bert)
         without_dropout(model)
-        settings = TrainingConfig(epochs=2, batch_size=2, learning_rate=1e-3)
+        settings = replace(TRAINING, epochs=2, batch_size=2, learning_rate=1e-3)
         return Trainer(model if is_packed else Classifier(model.network), tokens, LABELS, np.ones(12), settings, 0, CPU)
 
     first = create_trainer(first_is_packed)
