@@ -64,9 +64,10 @@ def parse_attribute(name: str, entry: Attribute, text_columns: list[str]) -> Gro
     if entry.each is not None:
         if not entry.each:
             raise InputError(f"{key}.each needs at least one attribute", f"{key}.each")
-        return EachAttribute(name, [parse_attribute(*part, text_columns) for part in entry.each.items()])
+        parts = [parse_attribute(*part, text_columns) for part in entry.each.items()]
+        return EachAttribute(name, list(dict.fromkeys(column for part in parts for column in part.columns)), parts)
     if entry.column is not None and entry.ranges:
-        return RangeAttribute(name, [entry.column], entry.ranges, NumberReader(entry.ranges[-1]))
+        return RangeAttribute(name, [entry.column], entry.ranges, NumberReader(entry.ranges[-1]), "column")
     if entry.column is not None:
         kept = entry.values and [str(spelling(value)) for value in entry.values]
         return ColumnAttribute(name, [entry.column], bool(entry.several), kept)

@@ -1,15 +1,6 @@
-"""The attributes under `groups` in a study file. A group is a label and one level of every attribute.
+"""Read the attributes under `groups` in a study file. A group is a label and one level of every attribute."""
 
-Each attribute class has the same members:
-
-- `columns`: the columns that it reads.
-- `key`: the study file key that names those columns, for error messages.
-- `read(columns, rows)`: each row's value, which is MISSING where the row has none.
-- `levels(seen)`: the levels that get groups, in order, given the levels that occur in a split.
-- `warnings()`: the warnings about the rows read so far.
-"""
-
-from collections import Counter
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -31,83 +22,92 @@ MISSING = "(missing)"
 MIN_MISSED_SHARE = 0.01  # the paper's rule gets a warning if it misses this share of the rows that have a word
 
 
-@dataclass(frozen=True)
-class WordAttribute:
-    """Whether a row's text contains any word or phrase of a list. The levels are "no NAME" and "NAME"."""
+@dataclass
+class GroupAttribute(ABC):
+    """Reads one entry of `groups` in each split."""
 
     name: str
-    columns: list[str]
-    words: frozenset[str]
-    phrases: frozenset[str]  # their words, with a space before and after each
-    rule: WordRule
-    row_counts: Counter[str] = field(default_factory=Counter)  # of rows with a word: "found", and "missed" by the rule
-    key = "in"
+    columns: list[str]  # the columns that it reads
+    key = "in"  # the entry's key that names those columns, for error messages
 
+    @abstractmethod
     def read(self, columns: Columns, rows: Sequence[int]) -> Categorical:
-        has_text, by_row = _read_texts(columns, self.columns, rows)
-        joined = list(map(" ".join, by_row))
-        has_word = ~np.fromiter(map(self.words.isdisjoint, map(unicode_words_of, joined)), bool)
-        if self.rule == "paper":  # it finds no word that the other rule does not find
-            missed = [row for row in np.flatnonzero(has_word).tolist() if self.words.isdisjoint(words_of(joined[row]))]
-            self.row_counts.update(found=int(has_word.sum()), missed=len(missed))
-            has_word[missed] = False
-        if self.phrases:
-            has_word |= np.fromiter((any(map(self._has_phrase, row)) for row in by_row), bool)
-
-        codes = np.full(len(has_text), 2)
-        codes[has_text] = np.where(has_word, 1, 0)
-        return Categorical([f"no {self.name}", self.name, MISSING], codes)
-
-    def _has_phrase(self, text: str) -> bool:
-        spaced = spaced_words(text, self.rule)
-        return any(phrase in spaced for phrase in self.phrases)
+        """Return each row's value, which is MISSING where the row has none."""
 
     def levels(self, seen: Collection[str]) -> list[str]:
-        return _add_missing_level([f"no {self.name}", self.name], seen)
+        """Return the levels that get groups, in order, given the levels that occur in a split."""
+        if set(seen) == {MISSING}:
+            return [MISSING]
+        return [*self._own_levels(seen), MISSING] if MISSING in seen else self._own_levels(seen)
+
+    def _own_levels(self, seen: Collection[str]) -> list[str]:
+        return [f"no {self.name}", self.name]
 
     def warnings(self) -> Iterator[str]:
-        missed = self.row_counts["missed"]
-        found = self.row_counts["found"]
-        if missed and missed >= MIN_MISSED_SHARE * found:
-            yield (
-                f"groups.{self.name}: the paper's rule misses {missed:,} of the {found:,} rows that have one of the "
-                "words, for example after a line break or in curly quotes; to count them, set "
-                f"groups.{self.name}.rule to unicode and use a new study folder"
-            )
+        """Yield the warnings about the rows read so far."""
+        yield from ()
 
 
-@dataclass(frozen=True)
-class TextAttribute:
+@dataclass
+class TextAttribute(GroupAttribute):
     """Whether any of a row's texts passes a test. The levels are "no NAME" and "NAME"."""
 
-    name: str
-    columns: list[str]
     test: Callable[[str], object]
-    key = "in"
 
     def read(self, columns: Columns, rows: Sequence[int]) -> Categorical:
         has_text, by_row = _read_texts(columns, self.columns, rows)
         codes = np.full(len(has_text), 2)
         codes[has_text] = [any(map(self.test, row)) for row in by_row]
-        return Categorical([f"no {self.name}", self.name, MISSING], codes)
-
-    def levels(self, seen: Collection[str]) -> list[str]:
-        return _add_missing_level([f"no {self.name}", self.name], seen)
-
-    def warnings(self) -> Iterator[str]:
-        yield from ()
+        return Categorical([*self.levels(()), MISSING], codes)
 
 
 @dataclass
-class ColumnAttribute:
+class WordAttribute(GroupAttribute):
+    """Whether a row's text contains any word or phrase of a list. The levels are "no NAME" and "NAME"."""
+
+    words: frozenset[str]
+    phrases: frozenset[str]  # their words, with a space before and after each
+    word_rule: WordRule
+    rows_with_word: int = 0
+    rows_missed: int = 0  # those among them that the paper's rule does not find
+
+    def read(self, columns: Columns, rows: Sequence[int]) -> Categorical:
+        has_text, by_row = _read_texts(columns, self.columns, rows)
+        joined = list(map(" ".join, by_row))
+        has_word = ~np.fromiter(map(self.words.isdisjoint, map(unicode_words_of, joined)), bool)
+        if self.word_rule == "paper":  # It finds no word that the other rule does not find.
+            missed = [row for row in np.flatnonzero(has_word).tolist() if self.words.isdisjoint(words_of(joined[row]))]
+            self.rows_with_word += int(has_word.sum())
+            self.rows_missed += len(missed)
+            has_word[missed] = False
+        if self.phrases:
+            has_word |= np.fromiter((any(map(self._has_phrase, row)) for row in by_row), bool)
+
+        codes = np.full(len(has_text), 2)
+        codes[has_text] = has_word
+        return Categorical([*self.levels(()), MISSING], codes)
+
+    def _has_phrase(self, text: str) -> bool:
+        spaced = spaced_words(text, self.word_rule)
+        return any(phrase in spaced for phrase in self.phrases)
+
+    def warnings(self) -> Iterator[str]:
+        if self.rows_missed and self.rows_missed >= MIN_MISSED_SHARE * self.rows_with_word:
+            yield (
+                f"groups.{self.name}: the paper's rule misses {self.rows_missed:,} of the {self.rows_with_word:,} rows "
+                "that have one of the words, for example after a line break or in curly quotes; to count them, set "
+                f"groups.{self.name}.rule to unicode and use a new study folder"
+            )
+
+
+@dataclass
+class ColumnAttribute(GroupAttribute):
     """The value of one categorical column. The levels are the values that occur.
 
     In a column of lists, a row's value is the tuple of its names, so it can be in several groups, or "no NAME".
     With `kept`, every other value becomes "other NAME".
     """
 
-    name: str
-    columns: list[str]
     holds_lists: bool  # it becomes true with the first split that has a list of several values
     kept: Sequence[str] | None = None
     seen: set[str] = field(default_factory=set)  # the `name_key` of every value so far
@@ -148,15 +148,13 @@ class ColumnAttribute:
             yield f"groups.{self.name}.values: no row has {list_names(unused)}; check the spelling"
 
 
-@dataclass(frozen=True)
-class IdentityAttribute:
+@dataclass
+class IdentityAttribute(GroupAttribute):
     """Which of several numeric columns reach a threshold. The levels are the column names and "no NAME".
 
     A row's value is the tuple of every column that reaches the threshold, so a row can be in several groups.
     """
 
-    name: str
-    columns: list[str]
     numbers: NumberReader
     key = "columns"
 
@@ -175,25 +173,20 @@ class IdentityAttribute:
         identities = tuple(name for name, flag in zip(self.columns, flags, strict=False) if flag)
         return identities or f"no {self.name}"
 
-    def levels(self, seen: Collection[str]) -> list[str]:
-        return _add_missing_level([*self.columns, f"no {self.name}"], seen)
+    def _own_levels(self, seen: Collection[str]) -> list[str]:
+        return [*self.columns, f"no {self.name}"]
 
     def warnings(self) -> Iterator[str]:
         yield from self.numbers.warnings
 
 
-@dataclass(frozen=True)
-class RangeAttribute:
+@dataclass
+class RangeAttribute(GroupAttribute):
     """The range in which a number lies. `numbers` reads it from a column, or computes it from a row's texts."""
 
-    name: str
-    columns: list[str]
     bounds: list[float]
     numbers: NumberReader | Callable[[Sequence[str]], float]
-
-    @property
-    def key(self) -> str:
-        return "column" if isinstance(self.numbers, NumberReader) else "in"
+    key: str = "in"
 
     def read(self, columns: Columns, rows: Sequence[int]) -> Categorical:
         if isinstance(self.numbers, NumberReader):
@@ -203,9 +196,9 @@ class RangeAttribute:
             values = np.full(len(rows), np.nan)
             values[has_text] = list(map(self.numbers, by_row))
         codes = np.where(np.isnan(values), len(self.bounds) + 1, np.searchsorted(self.bounds, values, side="right"))
-        return Categorical([*self._ranges(), MISSING], codes)
+        return Categorical([*self.levels(()), MISSING], codes)
 
-    def _ranges(self) -> list[str]:
+    def _own_levels(self, seen: Collection[str]) -> list[str]:
         bounds = [f"{bound:.12g}" for bound in self.bounds]
         ranges = [
             f"under {bounds[0]}",
@@ -214,41 +207,29 @@ class RangeAttribute:
         ]
         return [f"{self.name} {text}" for text in ranges]
 
-    def levels(self, seen: Collection[str]) -> list[str]:
-        return _add_missing_level(self._ranges(), seen)
-
     def warnings(self) -> Iterator[str]:
         yield from self.numbers.warnings if isinstance(self.numbers, NumberReader) else ()
 
 
-@dataclass(frozen=True)
-class EachAttribute:
+@dataclass
+class EachAttribute(GroupAttribute):
     """Several attributes whose groups overlap. Their numbers of groups add up, where separate attributes' multiply."""
 
-    name: str
-    parts: list["GroupAttribute"]
+    parts: list[GroupAttribute]
     key = "each"
-
-    @property
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys(column for part in self.parts for column in part.columns))
 
     def read(self, columns: Columns, rows: Sequence[int]) -> Categorical:
         values = zip_columns([part.read(columns, rows) for part in self.parts])
         return values.mapped(lambda row: tuple(dict.fromkeys(level for value in row for level in levels_of(value))))
 
-    def levels(self, seen: Collection[str]) -> list[str]:
+    def _own_levels(self, seen: Collection[str]) -> list[str]:
         present = set(seen) - {MISSING}
         fixed = [part.levels(()) for part in self.parts if not isinstance(part, ColumnAttribute)]
-        ordered = dict.fromkeys([*(level for levels in fixed for level in levels), *sort_names(present)])
-        return _add_missing_level(list(ordered), seen)
+        return list(dict.fromkeys([*(level for levels in fixed for level in levels), *sort_names(present)]))
 
     def warnings(self) -> Iterator[str]:
         for part in self.parts:
             yield from part.warnings()
-
-
-GroupAttribute = WordAttribute | TextAttribute | ColumnAttribute | IdentityAttribute | RangeAttribute | EachAttribute
 
 
 def _read_texts(columns: Columns, names: Sequence[str], rows: Sequence[int]) -> tuple[Flags, list[tuple[str, ...]]]:
@@ -259,10 +240,3 @@ def _read_texts(columns: Columns, names: Sequence[str], rows: Sequence[int]) -> 
     if not has_text.all():
         rows = np.array(rows)[has_text].tolist()
     return has_text, list(zip(*(texts(columns, name, rows) for name in names), strict=True))
-
-
-def _add_missing_level(levels: list[str], seen: Collection[str]) -> list[str]:
-    """Append MISSING if some row has no value. If no row has one, return MISSING alone."""
-    if set(seen) == {MISSING}:
-        return [MISSING]
-    return [*levels, MISSING] if MISSING in seen else levels

@@ -91,7 +91,8 @@ def _require_every_label(train: Rows, labels: Sequence[str], key: str, advice: s
     kept = set(train.parts[0].values)
     if absent := [repr(label[:60]) for label in labels if label not in kept]:
         raise InputError(
-            f"{key} keeps only {len(train):,} of the training rows, and none has the label {list_names(absent)}; {advice}",
+            f"{key} keeps only {len(train):,} of the training rows, and none has the label {list_names(absent)}; "
+            f"{advice}",
             key,
         )
 

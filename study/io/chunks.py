@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from operator import itemgetter
 from typing import Any, Literal
 
@@ -44,6 +45,9 @@ class TableFormat:
     is_ambiguous: bool = False  # whether expecting other column names could select other rows
 
 
+PLAIN_FORMAT = TableFormat()
+
+
 @dataclass(frozen=True)
 class Chunk:
     """Consecutive rows of a table, with their values unconverted."""
@@ -54,7 +58,7 @@ class Chunk:
     names: list[str]
     column: Callable[[int], list[Any]]  # reads a column by index, on demand, since most columns are not needed
     objects: Sequence[Mapping[str, Any]] | None = None  # the rows, if each can have different keys, as in JSON
-    format: TableFormat = TableFormat()
+    format: TableFormat = PLAIN_FORMAT
 
     @property
     def has_header(self) -> bool:
@@ -74,27 +78,30 @@ def column_key(name: str) -> str:
     return _WORD_SEPARATORS.sub(" ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
-def cell_chunks(source: str, unit: Unit, names: list[str], rows: Iterable[tuple[int, Any]]) -> Iterator[Chunk]:
+def cell_chunks(
+    source: str, unit: Unit, names: list[str], rows: Iterable[tuple[int, Any]], table_format: TableFormat = PLAIN_FORMAT
+) -> Iterator[Chunk]:
     """Yield chunks from (number, cells) pairs, with one cell for each name."""
     for numbers, cells in batches(rows):
-        yield cell_chunk(source, unit, numbers, names, cells)
+        yield Chunk(source, unit, numbers, names, partial(cell_column, cells), format=table_format)
 
 
-def object_chunks(source: str, unit: Unit, rows: Iterable[tuple[int, Any]]) -> Iterator[Chunk]:
+def object_chunks(
+    source: str, unit: Unit, rows: Iterable[tuple[int, Any]], table_format: TableFormat = PLAIN_FORMAT
+) -> Iterator[Chunk]:
     """Yield chunks from (number, mapping) pairs."""
     for numbers, objects in batches(rows):
-        yield _object_chunk(source, unit, numbers, objects)
+        keys = list(dict.fromkeys(itertools.chain.from_iterable(objects)))
+        read_column = partial(_object_column, objects, keys)
+        yield Chunk(source, unit, numbers, list(map(str, keys)), read_column, objects, table_format)
 
 
-def cell_chunk(source: str, unit: Unit, numbers: Sequence[int], names: list[str], cells: Sequence[Any]) -> Chunk:
-    """Return one chunk from rows that are lists of cells."""
-    return Chunk(source, unit, numbers, names, lambda index: list(map(itemgetter(index), cells)))
+def cell_column(rows: Sequence[Any], index: int) -> list[Any]:
+    return list(map(itemgetter(index), rows))
 
 
-def _object_chunk(source: str, unit: Unit, numbers: Sequence[int], objects: Sequence[Any]) -> Chunk:
-    keys = list(dict.fromkeys(itertools.chain.from_iterable(objects)))
-    names = list(map(str, keys))
-    return Chunk(source, unit, numbers, names, lambda index: [row.get(keys[index]) for row in objects], objects)
+def _object_column(objects: Sequence[Any], keys: Sequence[Any], index: int) -> list[Any]:
+    return [row.get(keys[index]) for row in objects]
 
 
 def batches(rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[Sequence[int], Sequence[Any]]]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from jttm.study.io.chunks import Chunk, ReadOptions, TableFormat, column_key
+from jttm.study.io.chunks import PLAIN_FORMAT, Chunk, ReadOptions, TableFormat, column_key
 from jttm.study.io.header import positional_name
 from jttm.study.io.in_memory import Source
 from jttm.study.io.reading import read_chunks
@@ -49,7 +49,7 @@ class Columns:
     values: dict[str, list[Any]]  # the wanted columns that exist; None where a row lacks the value
     found: list[str]  # the names of all of the source's columns
     place: Places
-    format: TableFormat = field(default_factory=TableFormat)  # that of the last file
+    format: TableFormat = PLAIN_FORMAT  # that of the last file
     split: str | None = None  # the split whose rows are being read, if the table holds several
 
     @classmethod
@@ -63,7 +63,7 @@ class Columns:
         values: dict[str, list[Any]] = {name: [] for name in [*required, *optional]}
         found: dict[str, None] = {}
         places = Places()
-        table_format = TableFormat()
+        table_format = PLAIN_FORMAT
         for file, file_chunks in itertools.groupby(chunks, key=lambda chunk: chunk.source):
             names: dict[str, None] = {}
             for chunk in file_chunks:

@@ -4,12 +4,12 @@ import csv
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from operator import itemgetter
-from typing import Any
 
 from jttm.study.io import chunks
-from jttm.study.io.body import Body
-from jttm.study.io.chunks import Chunk, ReadOptions, batches
+from jttm.study.io.chunks import Chunk, ReadOptions, TableFormat
+from jttm.study.io.data_rows import DataRows
 from jttm.study.io.header import Row, is_blank, warn_of_skipped_rows
 from jttm.study.io.labelled_lines import find_line_format, labelled_line_chunks
 from jttm.study.io.layout import NO_DELIMITER, Layout, find_layout
@@ -31,38 +31,52 @@ def delimited_chunks(file: TextFile, options: ReadOptions) -> Iterator[Chunk]:
         yield from _table_chunks(file, layout, options)
 
 
+def _detect_format(file: TextFile, layout: Layout, warnings: list[str]) -> TableFormat:
+    delimiter = layout.delimiter if len(layout.names) > 1 else NO_DELIMITER
+    header = layout.header
+    is_plain_text = delimiter == NO_DELIMITER and not header.is_in_file
+    return TableFormat(
+        encoding=file.encoding,
+        delimiter=delimiter,
+        header_row=layout.lines_above if header.is_in_file else None,
+        quoting=(delimiter != "\t" and not is_plain_text) or is_quoted(file, layout, warnings),
+        is_ambiguous=header.is_doubtful,
+    )
+
+
 def _table_chunks(file: TextFile, layout: Layout, options: ReadOptions) -> Iterator[Chunk]:
     require_column_count(len(layout.names), file.source)
     warn_of_skipped_rows(layout.header, layout.rows, file.name, options)
-    delimiter = layout.delimiter if len(layout.names) > 1 else NO_DELIMITER
-    has_header = layout.header.is_in_file
-    is_plain_text = delimiter == NO_DELIMITER and not has_header
-    has_quoting = (delimiter != "\t" and not is_plain_text) or is_quoted(file, layout, options.warnings)
-    quoting = csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE
-    parser = _Parser(file, layout.lines_above, delimiter=delimiter, skipinitialspace=layout.is_spaced, quoting=quoting)
-
+    table_format = _detect_format(file, layout, options.warnings)
+    parser = _Parser(file, layout, table_format)
     header = layout.names
-    if has_header:
+    if layout.header.is_in_file:
         _, header = parser.parse_numbered_rows(parser.read_lines(1))[0]
     if layout.has_row_names:
         header = ["", *header]
-    body = Body(file.source, "line", header, options, has_header, delimiter, not layout.is_double_spaced)
+    below = DataRows(file.source, "line", header, options, table_format, not layout.is_double_spaced)
     while lines := parser.read_lines(chunks.ROWS_AT_A_TIME):
         first_line = parser.lines_parsed + 1
-        if not body.is_after_empty_rows and (rows := parser.parse_regular_rows(lines, header, body.width - 1)):
-            yield body.chunk(range(first_line, first_line + len(rows)), rows)
+        if not below.is_after_empty_rows and (rows := parser.parse_regular_rows(lines, header, below.width - 1)):
+            yield below.chunk(range(first_line, first_line + len(rows)), rows)
         else:
-            yield from itertools.starmap(body.chunk, batches(body.data_rows(parser.parse_numbered_rows(lines))))
+            yield from below.chunks(parser.parse_numbered_rows(lines))
 
 
 class _Parser:
     """Parse a file with `csv.reader`, a batch of lines at a time, and count the lines."""
 
-    def __init__(self, file: TextFile, lines_above: int, **options: Any) -> None:
+    def __init__(self, file: TextFile, layout: Layout, table_format: TableFormat) -> None:
         self._source = file.source
-        self._options: dict[str, Any] = {**options, "strict": True}
-        self._lines = itertools.islice(file.lines(), lines_above, None)
-        self.lines_parsed = lines_above
+        self._reader = partial(
+            csv.reader,
+            delimiter=table_format.delimiter,
+            quoting=csv.QUOTE_MINIMAL if table_format.quoting else csv.QUOTE_NONE,
+            skipinitialspace=layout.is_spaced,
+            strict=True,
+        )
+        self._lines = itertools.islice(file.lines(), layout.lines_above, None)
+        self.lines_parsed = layout.lines_above
 
     def read_lines(self, count: int) -> list[str]:
         return list(itertools.islice(self._lines, count))
@@ -74,7 +88,7 @@ class _Parser:
         """
         try:
             with _allow_long_fields():
-                rows = list(csv.reader(lines, **self._options))
+                rows = list(self._reader(lines))
         except csv.Error:
             return []
         if len(rows) != len(lines) or set(map(len, rows)) != {len(header)}:
@@ -87,7 +101,7 @@ class _Parser:
 
     def parse_numbered_rows(self, lines: list[str]) -> list[tuple[int, Row]]:
         """Return (first line number, row) for each row that starts in `lines`. The last may read further lines."""
-        reader = csv.reader(itertools.chain(lines, self._lines), **self._options)
+        reader = self._reader(itertools.chain(lines, self._lines))
         lines_before = self.lines_parsed
         rows = []
         try:

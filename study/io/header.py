@@ -29,6 +29,11 @@ class Header:
     matched_names: int = 0  # how many expected names identified it
     is_in_file: bool = True
 
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether one name alone identified it, below rows that could be data."""
+        return self.matched_names == 1 and self.index > 0
+
 
 def is_blank(cell: object) -> bool:
     """Return whether a cell holds only white space, or the Ctrl-Z with which DOS ends a file."""
@@ -67,7 +72,7 @@ def warn_of_skipped_rows(header: Header, rows: Sequence[Row], name: str, options
     skipped = rows[: header.index]
     if header.is_in_file:
         width = _filled_cells(header.cells)
-        skipped = [row for row in skipped if header.matched_names == 1 and _filled_cells(row) >= width]
+        skipped = [row for row in skipped if header.is_doubtful and _filled_cells(row) >= width]
     if skipped:
         options.warnings.append(skipped_title_warning(name, str(skipped[0][0])))
 

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
-from jttm.study.io.chunks import Chunk, ReadOptions, cell_chunks, column_key
+from jttm.study.io.chunks import Chunk, ReadOptions, TableFormat, cell_chunks, column_key
 from jttm.study.io.header import is_blank, skipped_title_warning
 from jttm.study.io.layout import Layout
 from jttm.study.io.text_file import TextFile
@@ -88,7 +89,11 @@ def _count_labels(line_format: LineFormat, lines: Sequence[str]) -> int:
 
 def labelled_line_chunks(file: TextFile, line_format: LineFormat, options: ReadOptions) -> Iterator[Chunk]:
     """Yield a row for each line. Raise InputError for a line that does not fit, unless it is a title."""
-    return cell_chunks(file.source, "line", list(line_format.names), _parse_lines(file, line_format, options))
+    rows = _parse_lines(file, line_format, options)
+    if first := next(rows, None):
+        # A first line that was skipped may have been taken for a header because of an expected name.
+        table_format = TableFormat(file.encoding, is_ambiguous=first[0] > 1)
+        yield from cell_chunks(file.source, "line", list(line_format.names), chain([first], rows), table_format)
 
 
 def _parse_lines(file: TextFile, line_format: LineFormat, options: ReadOptions) -> Iterator[tuple[int, list[Any]]]:

@@ -1,7 +1,5 @@
 """Size limits on input, far above any real table. docs/data.md lists them."""
 
-from typing import Any
-
 from jttm.trainables.errors import InputError
 
 MAX_CHARACTERS = 10_000_000  # of a field, a line of delimited text or a JSON row
@@ -42,16 +40,3 @@ def require_unpacked_size(size: int, packed_size: int, source: str) -> None:
             f"{RATIO_EXEMPT_BYTES // 2**20} MiB, at most {MAX_UNPACKED_BYTES // 2**30} GiB); if the data is really "
             "that large, give it as uncompressed CSV or JSON Lines"
         )
-
-
-def is_too_deep(value: Any) -> bool:
-    """Return whether a dict or list has more than MAX_NESTING levels."""
-    level = [value]
-    for _ in range(MAX_NESTING):
-        children: list[Any] = []
-        for container in level:
-            children += container.values() if isinstance(container, dict) else container
-        level = [child for child in children if isinstance(child, dict | list)]
-        if not level:
-            return False
-    return True

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jttm.study.io.body import Body
-from jttm.study.io.chunks import Chunk, ReadOptions, batches
+from jttm.study.io.chunks import Chunk, ReadOptions, TableFormat
+from jttm.study.io.data_rows import DataRows
 from jttm.study.io.header import (
     ROWS_SEARCHED,
     Header,
@@ -28,7 +28,7 @@ MAX_SHEET_ROWS = 1_048_576  # Excel's limit
 
 
 @dataclass(frozen=True)
-class _Table:
+class _SheetLayout:
     """A sheet and the header found in it."""
 
     sheet: Any
@@ -48,27 +48,31 @@ def workbook_chunks(path: Path, source: str, part: str | None, options: ReadOpti
             require_unpacked_size(size, path.stat().st_size, source)
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         with closing(book):
-            table = _choose_table(book.worksheets, source, part, options)
-            if table is None:
+            layout = _choose_sheet(book.worksheets, source, part, options)
+            if layout is None:
                 return
-            warn_of_skipped_rows(table.header, table.first_rows, Path(source).name, options)
-            header = table.header.cells[: last_filled_position(table.header.cells)]
-            body = Body(source, "row", header, options, table.header.is_in_file)
-            yield from itertools.starmap(body.chunk, batches(body.data_rows(_rows_below(table, len(header), source))))
+            warn_of_skipped_rows(layout.header, layout.first_rows, Path(source).name, options)
+            header = layout.header.cells[: last_filled_position(layout.header.cells)]
+            table_format = TableFormat(
+                header_row=layout.rows_above - 1 if layout.header.is_in_file else None,
+                is_ambiguous=layout.header.is_doubtful or (part is None and len(book.worksheets) > 1),
+            )
+            below = DataRows(source, "row", header, options, table_format)
+            yield from below.chunks(_rows_below(layout, len(header), source))
 
 
-def _rows_below(table: _Table, width: int, source: str) -> Iterator[tuple[int, Row]]:
+def _rows_below(layout: _SheetLayout, width: int, source: str) -> Iterator[tuple[int, Row]]:
     """Yield the numbered rows below the header, up to the last that is not blank. Each has at least `width` cells."""
-    previous = table.rows_above
-    for number, row in _filled_rows(table.sheet, source):
+    previous = layout.rows_above
+    for number, row in _filled_rows(layout.sheet, source):
         if number > previous:
             yield from ((blank, [""] * width) for blank in range(previous + 1, number))
             yield number, (row + [""] * width)[: max(width, last_filled_position(row))]
             previous = number
 
 
-def _choose_table(sheets: list[Any], source: str, part: str | None, options: ReadOptions) -> _Table | None:
-    """Return the table with the best score, or None if the sheets are empty. Raise InputError for a tie."""
+def _choose_sheet(sheets: list[Any], source: str, part: str | None, options: ReadOptions) -> _SheetLayout | None:
+    """Return the layout with the best score, or None if the sheets are empty. Raise InputError for a tie."""
     if part is None:
         candidates = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
     else:
@@ -76,18 +80,18 @@ def _choose_table(sheets: list[Any], source: str, part: str | None, options: Rea
         if not candidates:
             titles = list_names([sheet.title for sheet in sheets], 30)
             raise InputError(f"{source}: there is no such sheet; the sheets are {titles}")
-    tables = [table for sheet in candidates if (table := _find_table(sheet, source, options))]
-    if not tables:
+    layouts = [layout for sheet in candidates if (layout := _find_layout(sheet, source, options))]
+    if not layouts:
         return None
-    best_score = max(table.score for table in tables)
-    best = [table for table in tables if table.score == best_score]
+    best_score = max(layout.score for layout in layouts)
+    best = [layout for layout in layouts if layout.score == best_score]
     if len(best) > 1:
-        titles = list_names([table.sheet.title for table in best], 30)
+        titles = list_names([layout.sheet.title for layout in best], 30)
         raise InputError(f"{source} has several sheets that could be meant: {titles}; name one as FILE.xlsx#SHEET")
     return best[0]
 
 
-def _find_table(sheet: Any, source: str, options: ReadOptions) -> _Table | None:
+def _find_layout(sheet: Any, source: str, options: ReadOptions) -> _SheetLayout | None:
     """Find a sheet's header. Return None if the sheet is empty."""
     first_rows = list(itertools.islice(_filled_rows(sheet, source), ROWS_SEARCHED))
     if not first_rows:
@@ -98,7 +102,7 @@ def _find_table(sheet: Any, source: str, options: ReadOptions) -> _Table | None:
     has_rows = len(rows) > header.index + 1
     has_several_columns = last_filled_position(header.cells) > 1
     rows_above = number if header.is_in_file else number - 1
-    return _Table(sheet, rows, header, rows_above, (header.matched_names, has_rows, has_several_columns))
+    return _SheetLayout(sheet, rows, header, rows_above, (header.matched_names, has_rows, has_several_columns))
 
 
 def _filled_rows(sheet: Any, source: str) -> Iterator[tuple[int, Row]]:

@@ -1,24 +1,25 @@
 """Turn the rows below a header into chunks, for delimited files and sheets."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from jttm.study.io.chunks import Chunk, ReadOptions, TableFormat, Unit, cell_chunk
+from jttm.study.io.chunks import Chunk, ReadOptions, TableFormat, Unit, batches, cell_column
 from jttm.study.io.header import Row, is_blank, last_filled_position
 from jttm.trainables.errors import InputError
 
 
 @dataclass
-class Body:
+class DataRows:
     """The rows of one file below its header."""
 
     source: str
     unit: Unit
     header: Row
     options: ReadOptions
-    has_header: bool
-    delimiter: str = ","
+    format: TableFormat
     keeps_blank_lines: bool = True  # False if a blank line follows every row
     _empty_rows: list[tuple[int, Row]] = field(default_factory=list)  # since the last row that has a value
     _has_warned: bool = False
@@ -30,7 +31,10 @@ class Body:
     def is_after_empty_rows(self) -> bool:
         return bool(self._empty_rows)
 
-    def data_rows(self, rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
+    def chunks(self, rows: Iterable[tuple[int, Row]]) -> Iterator[Chunk]:
+        return itertools.starmap(self.chunk, batches(self._kept_rows(rows)))
+
+    def _kept_rows(self, rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
         """Yield the numbered rows, except empty ones and repeats of the header, which joined files have.
 
         Raise InputError for a row with too few or too many fields.
@@ -59,8 +63,9 @@ class Body:
         if min(map(len, rows)) < width:
             rows = [row + [""] * (width - len(row)) for row in rows]
         names = [*map(str, self.header), *[""] * width][:width]
-        chunk = cell_chunk(self.source, self.unit, numbers, names, rows)
-        return replace(chunk, format=TableFormat(delimiter=self.delimiter, header_row=0 if self.has_header else None))
+        # Tuples of texts are not tracked by the garbage collector, which kept lists would slow down.
+        cells = list(map(tuple, rows))
+        return Chunk(self.source, self.unit, numbers, names, partial(cell_column, cells), format=self.format)
 
     def _require_width(self, number: int, row: Row) -> None:
         if self.unit == "row":  # a sheet's cells cannot shift
@@ -73,7 +78,7 @@ class Body:
             remedy = "put quotes around each text that contains the delimiter"
         else:
             return
-        expected = "the header has" if self.has_header else "a row should have"
+        expected = "the header has" if self.format.header_row is not None else "a row should have"
         raise InputError(f"{self.source}, line {number}: {expected} {self.width} fields, this row {len(row)}; {remedy}")
 
     def _release_empty_rows(self) -> list[tuple[int, Row]]:
