@@ -1,8 +1,11 @@
-"""The documentation's links resolve, and its example method is the one in examples/."""
+"""The documentation's links resolve, it names everything that users can set, and its examples match the code."""
 
 import ast
+import inspect
 import re
+import tomllib
 from collections import Counter
+from dataclasses import is_dataclass
 from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -10,10 +13,17 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from markdown_it import MarkdownIt
 
+import jttm
+from jttm.study.cli import main
+from jttm.study.config.loading import table_spec
+from jttm.trainables.methods.builtin import METHODS
+from jttm.trainables.spec import Attribute, Constraint, ExtraTest, StudySpec, keys_of
+
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 SOURCE_FOLDERS = ("analysis", "benchmarks", "examples", "search_spaces", "study", "trainables")
 SOURCE_SUFFIXES = (".py", ".jinja", ".yaml", ".sbatch")
+COMMANDS = sorted({name for name in jttm.__all__ if name.islower()} - {"predictions", "trainable"})
 
 
 @cache
@@ -79,3 +89,68 @@ def test_the_documented_method_is_the_example_file():
     docstring = ast.parse(source).body[0]
     after_docstring = "".join(source.splitlines(keepends=True)[docstring.end_lineno :])
     assert blocks[0] == after_docstring.lstrip("\n")
+
+
+def text_of(name):
+    return (ROOT / "docs" / name).read_text("utf-8")
+
+
+def quoted_words(name):
+    """Return the words in a page's code spans and YAML examples."""
+    tokens = parse(ROOT / "docs" / name)
+    spans = [child.content for token in tokens for child in token.children or [] if child.type == "code_inline"]
+    examples = [token.content for token in tokens if token.info == "yaml"]
+    return set(re.findall(r"[\w-]+", " ".join(spans + examples)))
+
+
+def settable_keys(section):
+    keys = set()
+    for key, (field, hint) in keys_of(section).items():
+        if not field.metadata.get("derived"):
+            keys |= settable_keys(hint) if is_dataclass(hint) else {key}
+    return keys
+
+
+@pytest.mark.parametrize(
+    ("section", "page"),
+    [(StudySpec, "study-file.md"), (Attribute, "data.md"), (ExtraTest, "evaluate.md"), (Constraint, "metrics.md")],
+)
+def test_every_key_of_a_study_file_is_documented(section, page):
+    assert settable_keys(section) - quoted_words(page) == set()
+
+
+@pytest.mark.parametrize("page", ["methods.md", "study-file.md"])
+def test_every_parameter_of_a_built_in_method_is_documented(page):
+    assert {name for method in METHODS.values() for name in method.parameters} - quoted_words(page) == set()
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_commands_row_has_its_flags_and_arguments(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    usage = capsys.readouterr().out.partition("\n\n")[0]
+    [row] = re.findall(rf"^\| `jttm {command} .*", text_of("reference.md"), re.MULTILINE)
+    shell, python = row.split("|")[1:3]
+    # The page describes --set, `overrides` and `progress` once, below its table.
+    assert set(re.findall(r"--[\w-]+", shell)) == set(re.findall(r"--[\w-]+", usage)) - {"--set"}
+    arguments = set(inspect.signature(getattr(jttm, command)).parameters) - {"overrides", "progress"}
+    assert set(re.findall(r"[(,] ?\*?(\w+)", python)) == arguments
+
+
+def test_every_public_name_is_documented():
+    assert set(jttm.__all__) - quoted_words("reference.md") == set()
+
+
+def test_the_example_study_file_is_valid(tmp_path):
+    example = next(token.content for token in parse(ROOT / "docs" / "study-file.md") if token.info == "yaml")
+    (tmp_path / "study.yaml").write_text(example)
+    assert table_spec(tmp_path / "study.yaml").data.text == ["claim", "evidence"]
+
+
+@pytest.mark.parametrize("package", ["study", "trainables"])
+def test_the_documented_layers_are_the_enforced_ones(package):
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"]["contracts"]
+    [layers] = [contract["layers"] for contract in contracts if contract.get("containers") == [f"jttm.{package}"]]
+    table = (ROOT / "CONTRIBUTING.md").read_text("utf-8").partition(f"| in `{package}` |")[2].partition("\n\n")[0]
+    documented = [re.findall(r"\w+", row.split("|")[1]) for row in table.splitlines()[2:]]
+    assert documented == [layer.split(" | ") for layer in layers]
