@@ -1,5 +1,6 @@
 """Find which stage-1 errors JTT-m's best trial treats as outliers, and so does not upweight."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -38,11 +39,6 @@ class Distances:
         return self.errors & (self.distances > self.limits[self.labels])
 
 
-def best_jtt_m_trials(selection: Selection) -> list[Trial]:
-    """Return a list with JTT-m's best trial, or an empty list if there is none."""
-    return [trial for method, trial in selection.best_trials.items() if method == "jtt-m"]
-
-
 def distances_by_seed(store: Store, trial: Trial) -> list[Distances]:
     """Return the distances for each seed of a JTT-m trial, at the trial's epoch and threshold."""
     manifest = store.manifest()
@@ -53,28 +49,28 @@ def distances_by_seed(store: Store, trial: Trial) -> list[Distances]:
     return [Distances.of(rows, labels, threshold, manifest.spec.search.threshold_scale) for rows in by_seed]
 
 
-def filter_warnings(selection: Selection) -> list[str]:
+def filter_warnings(selection: Selection) -> Iterator[str]:
     """Warn if JTT-m's outliers are concentrated in ERM's worst group or in JTT-m's."""
-    warnings = []
-    for trial in best_jtt_m_trials(selection):
-        errors = trial["errors"]
-        outliers = trial["outliers"]
-        assert errors and outliers
-        scores = [best["validation"] for best in (selection.best_trials.get("erm"), trial) if best]
-        for group in dict.fromkeys(map(_worst_group, filter(None, scores))):
-            outlier_count = outliers["groups"].get(group, 0)
-            if outlier_count < MIN_OUTLIER_COUNT:
-                continue
-            error_count = errors["groups"].get(group, 0)
-            share = outlier_count / error_count
-            share_elsewhere = (outliers["total"] - outlier_count) / max(1, errors["total"] - error_count)
-            if share >= max(MIN_OUTLIER_SHARE, MIN_OUTLIER_RATIO * share_elsewhere):
-                warnings.append(
-                    f"{trial['method']} treats {share:.0%} of the stage-1 errors in the worst group, {group}, as "
-                    f"outliers, and {share_elsewhere:.0%} of the other errors; outliers are not upweighted, so that "
-                    "group may gain less than with jtt"
-                )
-    return warnings
+    trial = selection.best_trials.get("jtt-m")
+    if trial is None:
+        return
+    errors = trial["errors"]
+    outliers = trial["outliers"]
+    assert errors and outliers
+    scores = [best["validation"] for best in (selection.best_trials.get("erm"), trial) if best]
+    for group in dict.fromkeys(map(_worst_group, filter(None, scores))):
+        outlier_count = outliers["groups"].get(group, 0)
+        if outlier_count < MIN_OUTLIER_COUNT:
+            continue
+        error_count = errors["groups"].get(group, 0)
+        share = outlier_count / error_count
+        share_elsewhere = (outliers["total"] - outlier_count) / max(1, errors["total"] - error_count)
+        if share >= max(MIN_OUTLIER_SHARE, MIN_OUTLIER_RATIO * share_elsewhere):
+            yield (
+                f"jtt-m treats {share:.0%} of the stage-1 errors in the worst group, {group}, as outliers, and "
+                f"{share_elsewhere:.0%} of the other errors; outliers are not upweighted, so that group may gain less "
+                "than with jtt"
+            )
 
 
 def _worst_group(scores: Scores) -> str:

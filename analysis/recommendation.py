@@ -2,24 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from jttm.analysis.confirmed import results_of, scored_rows, why_untested
+from jttm.analysis.results import AgainstErm, Change, ClassChange, Comparison
 from jttm.analysis.selection import Selection
 from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.primary import verdict_after_selection
-from jttm.analysis.significance.results import HEADLINE_METRICS, Results, ScoredRows, group_metric
-from jttm.trainables.data.split import GroupKey, Groups
+from jttm.analysis.significance.results import HEADLINE_METRICS, Results, group_metric
+from jttm.trainables.data.split import GroupKey, Groups, Split
 from jttm.trainables.store.store import Store
 
 BASELINE = "erm"
 MIN_LOSS = 0.01  # a group or class that loses less is not listed
 
 
-def against_erm(store: Store, selection: Selection, method: str, share: float = 1) -> dict[str, Any]:
-    """Return the figures of the report's `recommendation`, for this method. docs/reference.md lists the keys.
+def against_erm(store: Store, selection: Selection, method: str, share: float = 1) -> AgainstErm:
+    """Return the method's figures against ERM's.
 
     Without test results they come from the validation split. They then have no intervals, as selection biases them.
     `share` selects a point of the method's trade-off.
@@ -27,7 +28,7 @@ def against_erm(store: Store, selection: Selection, method: str, share: float = 
     manifest = store.manifest()
     methods = [name for name in dict.fromkeys([method, BASELINE]) if name in selection.best_trials]
     is_tested = why_untested(manifest, selection) is None and all(map(selection.confirmed, methods))
-    split_name = "test" if is_tested else "validation"
+    split_name: Literal["test", "validation"] = "test" if is_tested else "validation"
     split = store.split(split_name)
     rows = scored_rows(split)
     results = [
@@ -36,77 +37,57 @@ def against_erm(store: Store, selection: Selection, method: str, share: float = 
         )
         for name in methods
     ]
-    figures: dict[str, Any] = {
+    losers = _losing_groups(results)
+    changes, comparisons = _changes(results, [*HEADLINE_METRICS, *map(group_metric, losers)], is_tested)
+    test = verdict_after_selection(comparisons[0], candidates=len(manifest.searches) - 1) if comparisons else None
+    return {
         "method": method,
-        "confirmed": False,
+        "confirmed": test is not None and test["verdict"] == "better",
         "split": split_name,
         "seeds": len(results[0].seeds),
-        **{metric: _change(results, metric, None) for metric in HEADLINE_METRICS},
-        "test": None,
-        "losers": [],
-        "losing_classes": [],
+        "worst_group": changes["worst_group"],
+        "average": changes["average"],
+        "test": test,
+        "losers": [{"group": name, "rows": size, **changes[group_metric(name)]} for name, size in losers.items()],
+        "losing_classes": _losing_classes(results, split, manifest.labels, is_tested),
     }
-    if len(results) == 1:
-        return figures
-
-    losers = _losing(results)
-    comparisons = _compare(results, [*HEADLINE_METRICS, *map(group_metric, losers)], is_tested)
-    figures |= {metric: _change(results, metric, comparisons.get(metric)) for metric in HEADLINE_METRICS}
-    figures["losers"] = _describe_losers("group", losers, results, comparisons)
-    if is_tested:
-        primary = verdict_after_selection(comparisons["worst_group"], candidates=len(manifest.searches) - 1)
-        figures["test"] = {key: primary[key] for key in ("p_value", "p_adjusted", "verdict", "more")}
-        figures["confirmed"] = primary["verdict"] == "better"
-
-    labels = manifest.labels
-    if split.groups.names != labels:
-        keys = [GroupKey(label, ()) for label in labels]
-        classes = Groups(keys, labels, split.labels[:, None] == np.arange(len(labels)), min_size=1)
-        results = _regrouped(results, scored_rows(replace(split, groups=classes)))
-        losers = _losing(results)
-        comparisons = _compare(results, list(map(group_metric, losers)), is_tested)
-        figures["losing_classes"] = _describe_losers("class", losers, results, comparisons)
-    return figures
 
 
-def _regrouped(results: Sequence[Results], rows: ScoredRows) -> list[Results]:
-    return [
-        Results.of_predictions(result.method, result.seeds, rows, result.correct)
-        for result in results
-        if result.correct is not None
-    ]
+def _losing_classes(results: Sequence[Results], split: Split, labels: list[str], is_tested: bool) -> list[ClassChange]:
+    """Return the classes that lose, unless the classes are the groups."""
+    if split.groups.names == labels:
+        return []
+    keys = [GroupKey(label, ()) for label in labels]
+    classes = Groups(keys, labels, split.labels[:, None] == np.arange(len(labels)), min_size=1)
+    results = [result.scored_on(scored_rows(replace(split, groups=classes))) for result in results]
+    losers = _losing_groups(results)
+    changes, _ = _changes(results, list(map(group_metric, losers)), is_tested)
+    return [{"class": name, "rows": size, **changes[group_metric(name)]} for name, size in losers.items()]
 
 
-def _losing(results: Sequence[Results]) -> list[str]:
-    """Return the groups in which the first result is below the second, the largest loss first."""
+def _losing_groups(results: Sequence[Results]) -> dict[str, int]:
+    """Return the size of each group in which the first result is below the second, the largest loss first."""
     assert results[0].rows
-    differences = {group: _change(results, group_metric(group), None)["difference"] for group in results[0].rows.groups}
-    return sorted((group for group in differences if differences[group] <= -MIN_LOSS), key=differences.__getitem__)
+    differences = {name: _change(results, group_metric(name))["difference"] or 0 for name in results[0].rows.groups}
+    losers = sorted((name for name in differences if differences[name] <= -MIN_LOSS), key=differences.__getitem__)
+    return {name: results[0].count_rows(group_metric(name)) for name in losers}
 
 
-def _compare(results: Sequence[Results], metrics: list[str], is_tested: bool) -> dict[str, Any]:
-    if not is_tested or not metrics:
-        return {}
+def _changes(
+    results: Sequence[Results], metrics: list[str], is_tested: bool
+) -> tuple[dict[str, Change], list[Comparison]]:
+    """Return the change in each metric, and the comparisons on the test split that gave their intervals."""
+    changes = {metric: _change(results, metric) for metric in metrics}
     pair = [result.method for result in results]
-    return {comparison["metric"]: comparison for comparison in compare(results, [pair], metrics)["comparisons"]}
+    comparisons = compare(results, [pair], metrics)["comparisons"] if is_tested and metrics and len(pair) == 2 else []
+    for comparison in comparisons:
+        changes[comparison["metric"]]["interval"] = comparison["interval"]
+    return changes, comparisons
 
 
-def _describe_losers(
-    kind: str, names: Sequence[str], results: Sequence[Results], comparisons: dict[str, Any]
-) -> list[dict[str, Any]]:
-    metrics = {name: group_metric(name) for name in names}
-    return [
-        {kind: name, "rows": results[0].count_rows(metric), **_change(results, metric, comparisons.get(metric))}
-        for name, metric in metrics.items()
-    ]
-
-
-def _change(results: Sequence[Results], metric: str, comparison: dict[str, Any] | None) -> dict[str, Any]:
+def _change(results: Sequence[Results], metric: str) -> Change:
     """Return the first result's mean accuracy and, if there is a second, that of ERM and the difference."""
     accuracy, *others = (float(result.metrics[metric].mean()) for result in results)
-    return {
-        "accuracy": accuracy,
-        "erm": others[0] if others else None,
-        "difference": round(accuracy - others[0], 12) if others else None,
-        "interval": comparison["interval"] if comparison else None,
-    }
+    if not others:
+        return Change(accuracy=accuracy, erm=None, difference=None, interval=None)
+    return Change(accuracy=accuracy, erm=others[0], difference=round(accuracy - others[0], 12), interval=None)

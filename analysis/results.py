@@ -1,6 +1,6 @@
 """The result of each command, as its function returns it and as `--json` prints it.
 
-docs/json.md is generated from these classes, with their docstrings and comments: run `python -m tests.support.json_page`.
+docs/json.md is generated from these classes, and their comments: run `python -m tests.support.json_page`.
 """
 
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict

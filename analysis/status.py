@@ -1,18 +1,17 @@
 """Summarise a study's progress."""
 
-from typing import Any
-
+from jttm.analysis.results import MethodProgress, Status
 from jttm.analysis.selection import Selection
 from jttm.trainables.store.records import has_stopped_early
 from jttm.trainables.store.store import Store
 
 
-def status(store: Store) -> dict[str, Any]:
+def status(store: Store) -> Status:
     """Return what `jttm status --json` prints."""
     manifest = store.manifest()
     activity = store.activity()
     selection = Selection.read(store)
-    methods: dict[str, dict[str, Any]] = {}
+    methods: dict[str, MethodProgress] = {}
     for method, plan in manifest.searches.items():
         states = [trial["state"] for trial in selection.trials if trial["method"] == method]
         scores = selection.best_trials[method]["validation"] if method in selection.best_trials else None

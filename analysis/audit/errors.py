@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
 from jttm.analysis.audit.word_model import label_probabilities
 from jttm.analysis.filtering import Distances
+from jttm.analysis.results import Stage1Error
 from jttm.analysis.selection import Selection
 from jttm.trainables.data.split import Floats, Ints, Split
 from jttm.trainables.errors import InputError, list_names
@@ -16,7 +17,7 @@ from jttm.trainables.keys import stage1_key
 from jttm.trainables.methods.outliers import THRESHOLD_RULES
 from jttm.trainables.parameters import Number
 from jttm.trainables.spec import ThresholdScale
-from jttm.trainables.store.records import Trial
+from jttm.trainables.store.records import Manifest, Trial
 from jttm.trainables.store.store import Store
 
 DEFAULT_QUANTILE = 0.95
@@ -55,12 +56,24 @@ class AuditSettings(NamedTuple):
         scale = manifest.spec.search.threshold_scale
         if threshold is not None:
             threshold = float(THRESHOLD_RULES[scale].check(threshold, "--threshold"))
+            _refuse_likely_quantile(threshold, manifest)
         elif best := "jtt-m" in manifest.searches and _trial_with_filter(Selection.read(store)):
             threshold = float(best["params"]["mahalanobis_threshold"])
         else:
             threshold = DEFAULT_QUANTILE
             scale = "quantile"
         return cls(int(seed), epoch, threshold, scale)
+
+
+def _refuse_likely_quantile(threshold: float, manifest: Manifest) -> None:
+    """Raise InputError for a share of errors that is over a half, and above any that the study searched."""
+    searched = manifest.searched_dimensions().get("mahalanobis_threshold", [])
+    highest = max([0.5, *(searched if isinstance(searched, list) else [searched["high"]])])
+    if manifest.spec.search.threshold_scale == "error_share" and threshold > highest:
+        raise InputError(
+            f"--threshold {threshold:g} looks like a quantile, but this study's search.threshold_scale is error_share, "
+            f"so it would mark {threshold:.0%} of the errors as outliers; give a share of at most {highest:g}"
+        )
 
 
 def _trial_with_filter(selection: Selection) -> Trial | None:
@@ -100,14 +113,14 @@ class Audit:
     """The outputs of one stage-1 epoch for every training row."""
 
     store: Store
-    viewpoint: AuditSettings
+    settings: AuditSettings
     seen: Distances
     predicted: Ints
     probability: Floats  # of each row's label
 
     @classmethod
-    def of(cls, store: Store, viewpoint: AuditSettings) -> Self:
-        seed, epoch, threshold, scale = viewpoint
+    def of(cls, store: Store, settings: AuditSettings) -> Self:
+        seed, epoch, threshold, scale = settings
         labels = store.split("train").labels
         folder = store.stage1(stage1_key(store.manifest(), seed), epoch)
         if not folder.exists():
@@ -115,7 +128,7 @@ class Audit:
             remedy = "`jttm run` trains it" if is_planned else "add jtt or jtt-m to `methods`, and run the study again"
             raise NothingToAudit(f"the study in {store} has no stage-1 run with seed {seed} to audit; {remedy}")
         rows = folder.stage1_rows(epoch)
-        return cls(store, viewpoint, Distances.of(rows, labels, threshold, scale), rows.predicted, rows.probability)
+        return cls(store, settings, Distances.of(rows, labels, threshold, scale), rows.predicted, rows.probability)
 
     @cached_property
     def texts(self) -> dict[str, list[str]]:
@@ -146,7 +159,7 @@ class Audit:
         errors = np.flatnonzero(self.seen.errors)
         return errors[np.argsort(self.scores[errors], kind="stable")]
 
-    def records(self, indices: Ints) -> Iterator[dict[str, Any]]:
+    def records(self, indices: Ints) -> Iterator[Stage1Error]:
         """Yield a dict with the keys in `columns` for each of these training rows."""
         train = self.store.split("train")
         labels = self.store.manifest().labels
@@ -162,4 +175,4 @@ class Audit:
                 bool(outliers[index]),
                 float(f"{self.scores[index]:.4g}"),
             ]
-            yield dict(zip(self.columns, values, strict=True))
+            yield cast(Stage1Error, dict(zip(self.columns, values, strict=True)))

@@ -1,12 +1,12 @@
 """The paper's blind review, which tests whether outliers have wrong labels more often than other errors do."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from scipy.stats import fisher_exact
 
 from jttm.analysis.filtering import Distances
+from jttm.analysis.results import Review, WrongLabelRate
 from jttm.analysis.significance.inference import wilson_interval
 from jttm.trainables.data.split import Ints
 from jttm.trainables.errors import InputError
@@ -25,18 +25,20 @@ def blind_sample(rows: Distances, seed: int) -> Ints:
     return generator.permutation(np.concatenate(drawn))
 
 
-def review_rates(rows: Distances, is_wrong: Mapping[int, bool]) -> dict[str, Any]:
+def review_rates(rows: Distances, is_wrong: Mapping[int, bool]) -> Review:
     """Return the rate of wrong labels among outliers and among other errors, and the p-value of their difference.
 
     `is_wrong` holds the answer for each reviewed error, by its index in the training split.
     """
-    rates: dict[str, Any] = {}
-    outliers = rows.outliers
-    for kind, is_outlier in (("outliers", True), ("other_errors", False)):
-        answers = [wrong for index, wrong in is_wrong.items() if outliers[index] == is_outlier]
-        rate = sum(answers) / len(answers) if answers else None
-        interval = None if rate is None else list(wilson_interval(rate, len(answers)))
-        rates[kind] = {"reviewed": len(answers), "wrong": sum(answers), "rate": rate, "interval": interval}
-    counts = [[result["wrong"], result["reviewed"] - result["wrong"]] for result in rates.values()]
-    has_both_kinds = all(map(sum, counts))
-    return rates | {"p_value": float(fisher_exact(counts).pvalue) if has_both_kinds else None}
+    is_outlier = rows.outliers
+    outliers = _rate([wrong for index, wrong in is_wrong.items() if is_outlier[index]])
+    others = _rate([wrong for index, wrong in is_wrong.items() if not is_outlier[index]])
+    counts = [[rate["wrong"], rate["reviewed"] - rate["wrong"]] for rate in (outliers, others)]
+    p_value = float(fisher_exact(counts).pvalue) if outliers["reviewed"] and others["reviewed"] else None
+    return {"outliers": outliers, "other_errors": others, "p_value": p_value}
+
+
+def _rate(answers: list[bool]) -> WrongLabelRate:
+    rate = sum(answers) / len(answers) if answers else None
+    interval = None if rate is None else list(wilson_interval(rate, len(answers)))
+    return {"reviewed": len(answers), "wrong": sum(answers), "rate": rate, "interval": interval}

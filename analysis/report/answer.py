@@ -1,12 +1,13 @@
 """Put a study's recommendation into words and a table."""
 
-from typing import Any
+import shlex
+from collections.abc import Sequence
 
 from jttm.analysis.recommendation import BASELINE, against_erm
 from jttm.analysis.report.formats import Table
 from jttm.analysis.report.metrics import final_metrics
-from jttm.analysis.report.tables import Json
-from jttm.analysis.report.wording import MISSING, count_text, percent, points
+from jttm.analysis.report.wording import count_text, interval_text, percent, points
+from jttm.analysis.results import AgainstErm, Change, FinalMetrics, Recommendation
 from jttm.analysis.selection import Selection
 from jttm.trainables.errors import list_names
 from jttm.trainables.store.records import Manifest, StudyState
@@ -14,10 +15,9 @@ from jttm.trainables.store.store import Store
 
 MAX_LOSERS_NAMED = 3
 SMALL_GAIN = 0.03
-EXPORT = "jttm export DIR --to model"
 
 
-def recommend(store: Store, selection: Selection, state: StudyState) -> dict[str, Any] | None:
+def recommend(store: Store, selection: Selection, state: StudyState) -> Recommendation | None:
     """Return the report's `recommendation`, or None if no trial is complete."""
     run = selection.recommended()
     if run is None:
@@ -28,10 +28,11 @@ def recommend(store: Store, selection: Selection, state: StudyState) -> dict[str
     search = store.manifest().spec.search
     if not search.maximises_worst_group:
         sentences.insert(1, _objective_sentence(search.objective, final_metrics(selection, figures["split"]), figures))
-    return figures | {"summary": " ".join(sentences), "next_step": _next_step(figures, store.manifest(), state)}
+    next_step = export_step(figures, state, "DIR") or _other_step(figures, store.manifest(), state)
+    return {**figures, "summary": " ".join(sentences), "next_step": next_step}
 
 
-def outcome_sentences(figures: Json) -> list[str]:
+def outcome_sentences(figures: AgainstErm) -> list[str]:
     """Say what a method scores against ERM, whether its gain is confirmed, and who loses."""
     where = f"On the {figures['split']} split, over {count_text(figures['seeds'], 'seed')}"
     worst, average = figures["worst_group"], figures["average"]
@@ -45,27 +46,25 @@ def outcome_sentences(figures: Json) -> list[str]:
     ]
 
 
-def losers_sentences(figures: Json | None) -> list[str]:
+def losers_sentences(figures: AgainstErm | None) -> list[str]:
     """Name the groups and classes that lose most against ERM, first those whose interval excludes 0."""
     if figures is None or figures["worst_group"]["erm"] is None:
         return []
 
-    def listed(losers: list[Json], kind: str) -> str:
-        losers = sorted(losers, key=lambda loser: not (loser["interval"] and loser["interval"][1] < 0))
-        return list_names(
-            [f"{loser[kind]} ({percent(loser['erm'])}% to {percent(loser['accuracy'])}%)" for loser in losers],
-            MAX_LOSERS_NAMED,
-        )
+    def listed(losers: Sequence[tuple[str, Change]]) -> str:
+        losers = sorted(losers, key=lambda loser: not ((interval := loser[1]["interval"]) and interval[1] < 0))
+        texts = [f"{name} ({percent(change['erm'])}% to {percent(change['accuracy'])}%)" for name, change in losers]
+        return list_names(texts, MAX_LOSERS_NAMED)
 
     sentences = ["No group loses a point or more against erm."]
-    if figures["losers"]:
-        sentences = [f"Groups that lose against erm: {listed(figures['losers'], 'group')}."]
-    if figures["losing_classes"]:
-        sentences.append(f"Classes that lose: {listed(figures['losing_classes'], 'class')}.")
+    if groups := [(loser["group"], loser) for loser in figures["losers"]]:
+        sentences = [f"Groups that lose against erm: {listed(groups)}."]
+    if classes := [(loser["class"], loser) for loser in figures["losing_classes"]]:
+        sentences.append(f"Classes that lose: {listed(classes)}.")
     return sentences
 
 
-def changes_table(figures: Json | None) -> Table:
+def changes_table(figures: AgainstErm | None) -> Table:
     """Tabulate the worst group, the average, and every group and class that loses."""
     if figures is None or figures["worst_group"]["erm"] is None:
         return Table("", [], [])
@@ -80,7 +79,7 @@ def changes_table(figures: Json | None) -> Table:
             percent(change["erm"]),
             percent(change["accuracy"]),
             points(change["difference"]),
-            "[{}, {}]".format(*map(points, change["interval"])) if change["interval"] else MISSING,
+            interval_text(change["interval"]),
         ]
         for title, change in changes
     ]
@@ -88,24 +87,21 @@ def changes_table(figures: Json | None) -> Table:
     return Table(title, ["", BASELINE, figures["method"], "change", "95% interval"], rows)
 
 
-def _objective_sentence(metric: str, metrics: Json, figures: Json) -> str:
-    values = {
-        method: figures[metric][key]
-        if metric in ("worst_group", "average")
-        else metrics["methods"].get(method, {}).get(metric)
-        for method, key in ((BASELINE, "erm"), (figures["method"], "accuracy"))
-    }
+def _objective_sentence(metric: str, metrics: FinalMetrics, figures: AgainstErm) -> str:
+    values = {name: metrics["methods"].get(name, {}).get(metric) for name in (BASELINE, figures["method"])}
+    if change := {"worst_group": figures["worst_group"], "average": figures["average"]}.get(metric):
+        values = {BASELINE: change["erm"], figures["method"]: change["accuracy"]}
     listed = ", ".join(f"{method} {percent(value)}%" for method, value in values.items() if value is not None)
     return f"It was chosen by {metric}" + (f" ({figures['split']} split: {listed})." if listed else ".")
 
 
-def _against(change: Json) -> str:
+def _against(change: Change) -> str:
     interval = "; 95% interval {} to {}".format(*map(points, change["interval"])) if change["interval"] else ""
     difference = f"{points(change['difference'])} points{interval}"
     return f"{percent(change['accuracy'])}% against erm's {percent(change['erm'])}% ({difference})"
 
 
-def _choice_sentence(figures: Json, others: list[str], state: StudyState) -> str:
+def _choice_sentence(figures: AgainstErm, others: list[str], state: StudyState) -> str:
     method = figures["method"]
     opening = f"Use {method}" if state == "finished" else f"So far, the best method is {method}"
     if method == BASELINE:
@@ -119,7 +115,7 @@ def _choice_sentence(figures: Json, others: list[str], state: StudyState) -> str
     return f"{method} is the best choice, but is not shown to beat erm (ordinary training)."
 
 
-def _confirmation_sentence(figures: Json) -> str:
+def _confirmation_sentence(figures: AgainstErm) -> str:
     test = figures["test"]
     if test is None:
         return "The gain is not confirmed: validation scores are optimistic, because they chose the method."
@@ -128,26 +124,33 @@ def _confirmation_sentence(figures: Json) -> str:
     return "The gain is confirmed." if figures["confirmed"] else "The loss in the worst group is significant."
 
 
-def _next_step(figures: Json, manifest: Manifest, state: StudyState) -> str:
+def export_step(figures: AgainstErm, state: StudyState, folder: str) -> str | None:
+    """Return the advice to export a model from the study in `folder`, or None if another step comes first."""
+    if state != "finished" or (figures["test"] and figures["test"]["verdict"] == "worse"):
+        return None
+    command = f"jttm export {shlex.quote(folder)} --to model"
+    if figures["method"] == BASELINE or figures["confirmed"]:
+        if not figures["losers"]:
+            return f"Export it: {command}"
+        loses_much = (figures["average"]["difference"] or 0) < -0.02
+        smaller_loss = ". To give up less, add --max-average-drop 0.02" if loses_much else ""
+        return f"If these losses are acceptable, export it: {command}{smaller_loss}"
+    interval = figures["worst_group"]["interval"]
+    if interval and interval[1] < SMALL_GAIN:
+        return f"Any gain is under {100 * SMALL_GAIN:.0f} points, so ordinary training will do: {command} --method erm"
+    return None
+
+
+def _other_step(figures: AgainstErm, manifest: Manifest, state: StudyState) -> str:
     test = figures["test"]
     if state != "finished":
         return "Wait for the study to finish." if state == "running" else "Resume the study with the same command."
-    if figures["method"] == BASELINE or figures["confirmed"]:
-        if not figures["losers"]:
-            return f"Export it: {EXPORT}"
-        smaller_loss = (
-            ". To give up less, add --max-average-drop 0.02" if figures["average"]["difference"] < -0.02 else ""
-        )
-        return f"If these losses are acceptable, export it: {EXPORT}{smaller_loss}"
     if BASELINE not in manifest.searches:
         return "Add erm to methods and run the study again, to see what is gained."
     if "test" not in manifest.splits:
         return "Set data.test and run the study again, to confirm the gain."
     if test and test["verdict"] == "worse":
         return "Check that the validation and test rows are of the same kind. Until then, export with --method erm."
-    interval = figures["worst_group"]["interval"]
-    if interval and interval[1] < SMALL_GAIN:
-        return f"Any gain is under {100 * SMALL_GAIN:.0f} points, so ordinary training will do: {EXPORT} --method erm"
     if test and test["more"] in ("rows", "both"):
         return "Label more test rows of the smallest groups, or raise min_group_size, and run a new study."
     seeds = min(100, max(5, 2 * len(manifest.spec.confirm_seeds)))

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from jttm.analysis.report.formats import Table
-from jttm.analysis.report.tables import Json
-from jttm.analysis.report.wording import MISSING, count_text, duration, size_text
+from jttm.analysis.report.wording import MISSING, count_text, duration, percent, size_text
+from jttm.analysis.results import Association, Check, CostEstimate, Detectable, DetectableGain
 
 STRENGTHS = {0.1: "hardly", 0.3: "weakly", 0.5: "moderately"}  # the word for a Cramér's V below each limit
 
 
-def sizes_table(check: Json) -> Table:
+def sizes_table(check: Check) -> Table:
     """Tabulate each split's group sizes, and its dropped, conflicting, duplicated and truncated rows."""
     splits = check["splits"]
 
@@ -17,14 +17,15 @@ def sizes_table(check: Json) -> Table:
         size = splits[name]["groups"].get(group, 0)
         if name == "train" or not size:
             return f"{size:,}"
-        note = "too small" if size < check["min_group_size"] else f"±{100 * splits[name]['margins'][group]:4.1f}"
+        note = "too small" if size < check["min_group_size"] else f"±{percent(splits[name]['margins'][group]):>4}"
         return f"{size:,} {note}"
 
     groups = dict.fromkeys(group for split in splits.values() for group in split["groups"])
     rows = [[group, *(cell(name, group) for name in splits)] for group in groups]
     rows.append([""] * (1 + len(splits)))
-    for title, key in (("all rows", "rows"), ("dropped (no label)", "dropped"), ("conflicting labels", "conflicts")):
-        rows.append([title, *(f"{split[key]:,}" for split in splits.values())])
+    rows.append(["all rows", *(f"{split['rows']:,}" for split in splits.values())])
+    rows.append(["dropped (no label)", *(f"{split['dropped']:,}" for split in splits.values())])
+    rows.append(["conflicting labels", *(f"{split['conflicts']:,}" for split in splits.values())])
     shared = {(overlap["with"], overlap["split"]): f"{overlap['rows']:,}" for overlap in check["shared"]}
     for earlier in list(splits)[:-1]:
         rows.append([f"also in {earlier}", *(shared.get((earlier, name), MISSING) for name in splits)])
@@ -34,7 +35,7 @@ def sizes_table(check: Json) -> Table:
     return Table(title, ["group", *splits], rows)
 
 
-def attribute_sentence(name: str, association: Json | None) -> str:
+def attribute_sentence(name: str, association: Association | None) -> str:
     """Say how strongly a group attribute is associated with the label."""
     if association is None:
         return f"{name} has one value in every split, so it does not separate any groups."
@@ -47,13 +48,11 @@ def attribute_sentence(name: str, association: Json | None) -> str:
     )
 
 
-def detectable_sentence(detectable: Json | None) -> str | None:
+def detectable_sentence(detectable: Detectable) -> str:
     """Say what gain over ERM the study can confirm."""
-    if detectable is None:
-        return None
     smallest, largest = detectable["smallest_group"], detectable["largest_group"]
 
-    def gain(group: Json) -> str:
+    def gain(group: DetectableGain) -> str:
         return f"about {100 * group['gain']:.0f} points" if group["gain"] < 1 else "none"
 
     sentence = (
@@ -65,17 +64,17 @@ def detectable_sentence(detectable: Json | None) -> str | None:
     return f"{sentence}. More test rows or more confirm.seeds lower that."
 
 
-def estimate_sentences(estimate: Json) -> Iterator[str]:
+def estimate_sentences(estimate: CostEstimate) -> Iterator[str]:
     """Yield the estimated time and disk space of a study, in words."""
 
-    def time_range(key: str) -> str:
-        return " to ".join(dict.fromkeys(map(duration, estimate[key])))
+    def time_range(seconds: list[float]) -> str:
+        return " to ".join(dict.fromkeys(map(duration, seconds)))
 
     runs = count_text(estimate["trainings"], "run")
     rows = count_text(round(estimate["rows_a_second"]), "row")
     yield (
-        f"Time: {time_range('seconds')} on this machine for {runs}, {estimate['slots']} at a time "
-        f"({estimate['device']}, {rows} a second per run; {time_range('slot_seconds')} if one at a time). "
+        f"Time: {time_range(estimate['seconds'])} on this machine for {runs}, {estimate['slots']} at a time "
+        f"({estimate['device']}, {rows} a second per run; {time_range(estimate['slot_seconds'])} if one at a time). "
         "It takes longer if stage 1 makes more errors. Pruning would shorten it."
     )
     if estimate["lacks_gpu"]:

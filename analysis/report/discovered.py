@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from jttm.analysis.report.audited import shorten
 from jttm.analysis.report.formats import Table
-from jttm.analysis.report.tables import Json
 from jttm.analysis.report.wording import percent
+from jttm.analysis.results import FailedRows, Reliance
+from jttm.trainables.store.records import Example, Shortcut
 
 MAX_SHOWN_BEFORE_TRAINING = 5
 
 
-def shortcut_sentence(shortcut: Json) -> str:
+def shortcut_sentence(shortcut: Shortcut) -> str:
     doubt = f" Doubtful: {shortcut['doubt']}." if shortcut["doubt"] else ""
     return (
         f"{shortcut['name']}: {shortcut['share']:.0%} of these {shortcut['rows']:,} rows are {shortcut['label']}, "
@@ -19,13 +20,13 @@ def shortcut_sentence(shortcut: Json) -> str:
     )
 
 
-def shortcut_lines(shortcut: Json, number: int) -> Iterator[str]:
+def shortcut_lines(shortcut: Shortcut, number: int) -> Iterator[str]:
     yield f"{number}. {shortcut_sentence(shortcut)}" + (" `groups: auto` uses it." if shortcut["used"] else "")
     for each in shortcut["examples"]:
         yield f"  Against it, labelled {each['label']}: {_quoted(each)}"
 
 
-def found_groups_lines(shortcuts: Sequence[Json] | None) -> Iterator[str]:
+def found_groups_lines(shortcuts: Sequence[Shortcut] | None) -> Iterator[str]:
     """Say which shortcuts `groups: auto` uses. There are no lines for a study without it."""
     if shortcuts is None:
         return
@@ -39,7 +40,7 @@ def found_groups_lines(shortcuts: Sequence[Json] | None) -> Iterator[str]:
         yield f"{found}, so the study goes on with the classes and any groups that you gave."
 
 
-def reliance_table(reliance: Json | None, model: str = "the model") -> Table:
+def reliance_table(reliance: Reliance | None, model: str = "the model") -> Table:
     rows = [
         [title, f"{entry['rows']:,}", percent(entry["accuracy"]), percent(entry["others"])]
         for title, entry in _titled(reliance)
@@ -48,12 +49,12 @@ def reliance_table(reliance: Json | None, model: str = "the model") -> Table:
     return Table(title, ["rows that it fails on", "rows", "accuracy", "others"], rows)
 
 
-def reliance_examples(reliance: Json | None) -> Table:
+def reliance_examples(reliance: Reliance | None) -> Table:
     rows = [[title, each["label"], _quoted(each)] for title, entry in _titled(reliance) for each in entry["examples"]]
     return Table("Rows that it gets wrong", ["kind of row", "label", "text"], rows, text_columns=(0, 1, 2))
 
 
-def _titled(reliance: Json | None) -> Iterator[tuple[str, Json]]:
+def _titled(reliance: Reliance | None) -> Iterator[tuple[str, FailedRows]]:
     for rule in reliance["rules"] if reliance else ():
         if rule["has_rule"]:
             title = "{name}, but not {label}"
@@ -66,5 +67,5 @@ def _titled(reliance: Json | None) -> Iterator[tuple[str, Json]]:
         yield f"{each['label']} rows with words such as {', '.join(each['words'])}", each
 
 
-def _quoted(example: Json) -> str:
+def _quoted(example: Example) -> str:
     return " | ".join(map(shorten, example["texts"].values()))

@@ -14,9 +14,11 @@ from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from jttm.analysis.filtering import Distances
 from jttm.analysis.report.metrics import most_flagged_class
-from jttm.analysis.report.tables import Json, most_reliable_scores
+from jttm.analysis.report.tables import most_reliable_scores
 from jttm.analysis.report.wording import printable
+from jttm.analysis.results import Report, TrialResult
 from jttm.analysis.significance.inference import wilson_interval
+from jttm.analysis.significance.results import HeadlineMetric
 from jttm.trainables.metrics.scores import accuracy
 
 WIDTH = 9.6
@@ -58,7 +60,7 @@ def _as_svg(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
 
 
 @_as_svg
-def groups(report: Json) -> Figure:
+def groups(report: Report) -> Figure:
     """Plot each method's accuracy in each group, with 95% intervals. With many groups, plot only the worst."""
     title, sizes, by_method = most_reliable_scores(report)
     accuracies = {
@@ -85,7 +87,7 @@ def groups(report: Json) -> Figure:
 
 
 @_as_svg
-def trade_off(report: Json) -> Figure:
+def trade_off(report: Report) -> Figure:
     """Plot the worst group against the average and against false positives, from before a refit to after it."""
     figure, [by_average, by_errors] = _create_panels(2, height=3.4)
     flagged = most_flagged_class(next(iter(report["trade_off"].values())))
@@ -100,7 +102,7 @@ def trade_off(report: Json) -> Figure:
 
 
 @_as_svg
-def history_and_front(report: Json, floor: float | None) -> Figure:
+def history_and_front(report: Report, floor: float | None) -> Figure:
     """Plot worst-group accuracy against the trial number, and against average accuracy with the Pareto front."""
     figure, [history, trade_off] = _create_panels(2, height=3.6)
     for method, trials in _complete_trials(report).items():
@@ -112,7 +114,7 @@ def history_and_front(report: Json, floor: float | None) -> Figure:
         trade_off.plot(_percentages(trials, "average"), worst, **style)
     on_front = {(trial["method"], trial["number"]) for trial in report["front"]}
     front = [trial for trial in report["trials"] if (trial["method"], trial["number"]) in on_front]
-    front.sort(key=lambda trial: trial["validation"]["average"])
+    front.sort(key=lambda trial: _percentages([trial], "average"))
     trade_off.step(
         _percentages(front, "average"), _percentages(front), color="black", linewidth=1, zorder=1, label="Pareto front"
     )
@@ -127,7 +129,7 @@ def history_and_front(report: Json, floor: float | None) -> Figure:
 
 
 @_as_svg
-def slices(report: Json, spaces: Mapping[str, Mapping[str, Any]]) -> Figure:
+def slices(report: Report, spaces: Mapping[str, Mapping[str, Any]]) -> Figure:
     """Plot worst-group accuracy against each parameter. `spaces` holds the dimensions to plot, by method and name.
 
     Methods share a panel only if they search the same dimension. A custom method may reuse a name for other values.
@@ -157,7 +159,7 @@ def slices(report: Json, spaces: Mapping[str, Mapping[str, Any]]) -> Figure:
 
 
 @_as_svg
-def importances(report: Json, by_method: Mapping[str, Mapping[str, float]]) -> Figure:
+def importances(report: Report, by_method: Mapping[str, Mapping[str, float]]) -> Figure:
     """Plot the importance of each parameter, with one panel per method."""
     figure, panels = _create_panels(len(by_method), height=0.9 + 0.3 * max(map(len, by_method.values())))
     for axes, (method, shares) in zip(panels, by_method.items(), strict=True):
@@ -204,7 +206,7 @@ def _add_legend(figure: Figure) -> Figure:
     return figure
 
 
-def _method_style(report: Json, method: str) -> dict[str, Any]:
+def _method_style(report: Report, method: str) -> dict[str, Any]:
     """Return the method's colour and marker. When the colours repeat, they are paired with other markers."""
     repeat, index = divmod(list(report["methods"]).index(method), len(COLOURS))
     marker = MARKERS[(index + repeat) % len(MARKERS)]
@@ -215,16 +217,16 @@ def _line_style(label: str, linestyle: str = ":") -> dict[str, Any]:
     return {"label": label, "color": "black", "linestyle": linestyle, "linewidth": 1}
 
 
-def _complete_trials(report: Json) -> dict[str, list[Json]]:
-    by_method: dict[str, list[Json]] = {}
+def _complete_trials(report: Report) -> dict[str, list[TrialResult]]:
+    by_method: dict[str, list[TrialResult]] = {}
     for trial in report["trials"]:
         if trial["validation"]:
             by_method.setdefault(trial["method"], []).append(trial)
     return by_method
 
 
-def _percentages(trials: Sequence[Json], metric: str = "worst_group") -> list[float]:
-    return [100 * trial["validation"][metric] for trial in trials]
+def _percentages(trials: Sequence[TrialResult], metric: HeadlineMetric = "worst_group") -> list[float]:
+    return [100 * trial["validation"][metric] for trial in trials if trial["validation"]]
 
 
 def _shorten(name: str) -> str:

@@ -16,7 +16,6 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     text_columns: tuple[int, ...] = (0,)  # the others hold numbers
-    csv_header: list[str] | None = None  # keeps the column names that users' scripts read, if `header` differs
 
     def alignment(self) -> list[str]:
         return ["left" if index in self.text_columns else "right" for index in range(len(self.header))]
@@ -65,8 +64,7 @@ def spreadsheet_text(text: str) -> str:
 
 def as_csv(table: Table) -> str:
     text = io.StringIO()
-    header = table.csv_header or table.header
-    csv.writer(text).writerows(map(spreadsheet_text, row) for row in [header, *table.rows])
+    csv.writer(text).writerows(map(spreadsheet_text, row) for row in [table.header, *table.rows])
     return text.getvalue()
 
 

@@ -1,18 +1,20 @@
 """Tabulate the metrics beyond accuracy, the trade-off, and the results of `data.extra_tests`."""
 
-from typing import Any
+from typing import Literal
 
+from jttm.analysis.evaluation import ModelDifference
 from jttm.analysis.report.formats import Table
-from jttm.analysis.report.tables import Json
-from jttm.analysis.report.wording import MISSING, count_text, percent, points
+from jttm.analysis.report.wording import MISSING, count_text, interval_text, percent, points
+from jttm.analysis.results import FinalMetrics, Report
 from jttm.analysis.selection import Selection
+from jttm.analysis.trade_off import TradeOffPoint
 from jttm.trainables.metrics.named import BY_CLASS, GAPS, OVERALL
 from jttm.trainables.metrics.scores import mean_values
 
 SHARES_SHOWN = (0, 0.25, 0.5, 0.75, 1)
 
 
-def final_metrics(selection: Selection, split: str) -> dict[str, Any]:
+def final_metrics(selection: Selection, split: Literal["test", "validation"]) -> FinalMetrics:
     """Return the report's `metrics`: the split, and each method's means over its final runs."""
     by_method = {}
     for method in selection.best_trials:
@@ -22,7 +24,7 @@ def final_metrics(selection: Selection, split: str) -> dict[str, Any]:
     return {"split": split, "methods": by_method}
 
 
-def metrics_tables(report: Json) -> dict[str, Table]:
+def metrics_tables(report: Report) -> dict[str, Table]:
     """Return the metrics of all rows, the confusion matrices, and the metrics of each attribute value."""
     methods = report["metrics"]["methods"]
     split = report["metrics"]["split"].capitalize()
@@ -56,13 +58,13 @@ def metrics_tables(report: Json) -> dict[str, Table]:
     }
 
 
-def most_flagged_class(curve: list[Json]) -> str:
+def most_flagged_class(curve: list[TradeOffPoint]) -> str:
     """Return the class whose false-positive rate rises most along a trade-off."""
     first, last = (point["false_positive_rate"] for point in (curve[0], curve[-1]))
-    return str(max(first, key=lambda label: (last[label] or 0) - (first[label] or 0)))
+    return max(first, key=lambda label: (last[label] or 0) - (first[label] or 0))
 
 
-def trade_off_table(report: Json) -> Table:
+def trade_off_table(report: Report) -> Table:
     rows = [
         [
             method,
@@ -79,10 +81,9 @@ def trade_off_table(report: Json) -> Table:
     return Table(title, ["method", "refitted share", "worst group", "average", "false positives"], rows)
 
 
-def extra_tests_table(report: Json) -> Table:
-    def change(comparison: Json) -> str:
-        low, high = map(points, comparison["interval"])
-        return f"{points(comparison['difference'])} [{low}, {high}] {comparison['verdict']}"
+def extra_tests_table(report: Report) -> Table:
+    def change(comparison: ModelDifference) -> str:
+        return f"{points(comparison['difference'])} {interval_text(comparison['interval'])} {comparison['verdict']}"
 
     rows = [
         [

@@ -1,15 +1,14 @@
 """Write report.html, and its tables as separate files."""
 
 import base64
-from collections.abc import Collection, Mapping
-
-import numpy as np
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 from jttm.analysis.audit.errors import Audit, AuditSettings, NothingToAudit
-from jttm.analysis.filtering import Distances, best_jtt_m_trials, distances_by_seed
+from jttm.analysis.filtering import distances_by_seed
 from jttm.analysis.report import figures, provenance, tables
 from jttm.analysis.report.answer import changes_table
-from jttm.analysis.report.audited import MAX_ROWS_SHOWN, errors_table
+from jttm.analysis.report.audited import errors_table
 from jttm.analysis.report.discovered import found_groups_lines, reliance_examples, reliance_table
 from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
 from jttm.analysis.report.metrics import extra_tests_table, metrics_tables, trade_off_table
@@ -22,31 +21,19 @@ from jttm.analysis.report.wording import (
     no_verdict,
     verdict_sentences,
 )
+from jttm.analysis.results import Report
 from jttm.analysis.selection import Selection
 from jttm.trainables.errors import Damaged
-from jttm.trainables.store.records import Trial
 from jttm.trainables.store.store import PAGE, TABLES, Store
 
 FORMATS = {"md": as_markdown, "csv": as_csv, "tex": as_latex}
-# An extended study may no longer have these tables. Their old files are then removed.
-OPTIONAL_TABLES = (
-    "recommendation",
-    "comparisons",
-    "scores",
-    "drop",
-    "groups",
-    "winners",
-    "race",
-    "extra-tests",
-    "reliance",
-    "reliance-examples",
-)
+MAX_ERRORS_SHOWN = 20
 
 
 def write_page(
     store: Store,
     selection: Selection,
-    report: tables.Json,
+    report: Report,
     searched: Collection[str],
     importances: Mapping[str, Mapping[str, float]],
 ) -> None:
@@ -55,10 +42,11 @@ def write_page(
     `searched` names the parameters that vary between trials. `importances` holds theirs, by method and name.
     """
     manifest = store.manifest()
-    labels = manifest.labels
     all_tables = {
         "recommendation": changes_table(report["recommendation"]),
         "comparisons": tables.comparisons_table(report),
+        "scores": tables.scores_table(report, report["guessing"]),
+        "groups": tables.groups_table(report),
         "winners": tables.best_trials_table(report),
         "drop": tables.drop_table(report),
         "race": race_table(report),
@@ -75,10 +63,7 @@ def write_page(
         "settings": provenance.settings_table(manifest),
     }
     svgs: dict[str, str] = {}
-    if report["scores"]:
-        all_tables["scores"] = tables.scores_table(report, report["guessing"])
     if selection.best_trials:
-        all_tables["groups"] = tables.groups_table(report)
         svgs["groups"] = figures.groups(report)
         floors = [limit.bound for limit in selection.limits if limit.metric == "average" and not limit.is_upper]
         svgs["history"] = figures.history_and_front(report, max(floors, default=None))
@@ -94,24 +79,15 @@ def write_page(
     if report["trade_off"]:
         svgs["trade-off"] = figures.trade_off(report)
 
-    outlier_methods = []
-    for trial in best_jtt_m_trials(selection):
-        try:
+    with _warning_of_damage(report):
+        if trial := selection.best_trials.get("jtt-m"):
             by_seed = distances_by_seed(store, trial)
-        except Damaged as damage:
-            report["warnings"].append(str(damage))
-            continue
-        outlier_methods.append(trial["method"])
-        all_tables[f"outliers-{trial['method']}"] = _outliers_table(trial, by_seed, labels)
-        svgs[f"distances-{trial['method']}"] = figures.distances(by_seed[0], labels)
-    try:
-        all_tables["audit"] = _audit_table(store)
-    except NothingToAudit:
-        pass
-    except Damaged as damage:
-        if str(damage) not in report["warnings"]:
-            report["warnings"].append(str(damage))
-    all_tables = {name: table for name, table in all_tables.items() if table.rows}
+            all_tables["outliers-jtt-m"] = tables.outliers_table(trial, by_seed, manifest.labels)
+            svgs["distances"] = figures.distances(by_seed[0], manifest.labels)
+    with _warning_of_damage(report), suppress(NothingToAudit):
+        audit = Audit.of(store, AuditSettings.of(store))
+        errors = list(audit.records(audit.ranked()[:MAX_ERRORS_SHOWN]))
+        all_tables["audit"] = errors_table(audit.settings.seed, audit.settings.epoch, errors)
 
     page = render(
         "page",
@@ -122,43 +98,32 @@ def write_page(
         descriptions={name: method_description(method) for name, method in report["methods"].items()},
         verdicts=list(zip(report["comparisons"], verdict_sentences(report), strict=True)),
         no_verdict=no_verdict(report["untested"]),
-        tables=all_tables,
+        tables={name: table for name, table in all_tables.items() if table.rows},
         figures={name: base64.b64encode(svg.encode()).decode() for name, svg in svgs.items()},
-        outlier_methods=outlier_methods,
         found_groups=list(found_groups_lines(report["shortcuts"])),
         races=race_sentences(report),
         cross_fitting=cross_fitting_note(report["methods"]),
     )
-    _write_files(store, page, all_tables)
+    (store.root / PAGE).write(page.encode())
+    _write_tables(store, all_tables)
 
 
-def _outliers_table(trial: Trial, by_seed: list[Distances], labels: list[str]) -> Table:
-    """Tabulate a JTT-m trial's errors and outliers by class and by group, summed over its seeds."""
-    errors = np.sum([np.bincount(rows.labels[rows.errors], minlength=len(labels)) for rows in by_seed], axis=0)
-    outliers = np.sum([np.bincount(rows.labels[rows.outliers], minlength=len(labels)) for rows in by_seed], axis=0)
-    counts = [("class", label, int(errors[index]), int(outliers[index])) for index, label in enumerate(labels)]
-    assert trial["errors"] and trial["outliers"]
-    for group, error_count in trial["errors"]["groups"].items():
-        counts.append(("group", group, error_count, trial["outliers"]["groups"][group]))
-    return tables.outliers_table(trial["method"], counts)
+@contextmanager
+def _warning_of_damage(report: Report) -> Iterator[None]:
+    try:
+        yield
+    except Damaged as damage:
+        if str(damage) not in report["warnings"]:
+            report["warnings"].append(str(damage))
 
 
-def _audit_table(store: Store) -> Table:
-    audit = Audit.of(store, AuditSettings.of(store))
-    records = list(audit.records(audit.ranked()[:MAX_ROWS_SHOWN]))
-    return errors_table(audit.viewpoint._asdict(), records)
-
-
-def _write_files(store: Store, page: str, all_tables: Mapping[str, Table]) -> None:
-    contents = {store.root / PAGE: page.encode()}
+def _write_tables(store: Store, all_tables: Mapping[str, Table]) -> None:
+    """Write each table in every format. If a table no longer has rows, its earlier files are removed."""
     for name, table in all_tables.items():
         for suffix, format_table in FORMATS.items():
-            # Spreadsheets need the byte-order mark to read UTF-8.
-            encoding = "utf-8-sig" if suffix == "csv" else "utf-8"
-            contents[store.root / TABLES / f"{name}.{suffix}"] = format_table(table).encode(encoding)
-    for path, content in contents.items():
-        path.write(content)
-    for name in OPTIONAL_TABLES:
-        if name not in all_tables:
-            for suffix in FORMATS:
-                (store.root / TABLES / f"{name}.{suffix}").remove()
+            file = store.root / TABLES / f"{name}.{suffix}"
+            if table.rows:
+                # Spreadsheets need the byte-order mark to read UTF-8.
+                file.write(format_table(table).encode("utf-8-sig" if suffix == "csv" else "utf-8"))
+            else:
+                file.remove()

@@ -75,7 +75,6 @@ def compute_table(store: Store, trials: Sequence[Trial]) -> Table:
         ["work", "device", "runs", "time"],
         rows,
         text_columns=(0, 1),
-        csv_header=["work", "device", "trainings", "time"],
     )
 
 
@@ -144,7 +143,7 @@ def settings_table(manifest: Manifest) -> Table:
     rows = [
         [
             section + key,
-            _without_folders(value) if isinstance(value, str) else json.dumps(_brief(value), ensure_ascii=False),
+            _without_folders(value) if isinstance(value, str) else json.dumps(_shareable(value), ensure_ascii=False),
         ]
         for section, values in sections.items()
         for key, value in values.items()
@@ -153,10 +152,10 @@ def settings_table(manifest: Manifest) -> Table:
     return Table("Settings and versions", ["key", "value"], rows, text_columns=(0, 1))
 
 
-def _brief(value: object) -> object:
+def _shareable(value: object) -> object:
     """Return a setting without its empty keys, and without the folders of its paths."""
     if isinstance(value, dict):
-        return {key: _brief(item) for key, item in value.items() if item is not None}
+        return {key: _shareable(item) for key, item in value.items() if item is not None}
     return _without_folders(value) if isinstance(value, str) else value
 
 

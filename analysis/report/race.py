@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from jttm.analysis.report.formats import Table
-from jttm.analysis.report.tables import Json
 from jttm.analysis.report.wording import count_text, objective_title, params_text, percent, points
+from jttm.analysis.results import Race, Report
+from jttm.trainables.store.records import Estimate
 
 Z_95 = 1.96
 
 
-def race_sentences(report: Json) -> list[str]:
+def race_sentences(report: Report) -> list[str]:
     """Return a paragraph for each method that had a race."""
     return [
         " ".join(_sentences(report, name, method["race"]))
@@ -18,7 +19,7 @@ def race_sentences(report: Json) -> list[str]:
     ]
 
 
-def _sentences(report: Json, name: str, race: Json) -> Iterator[str]:
+def _sentences(report: Report, name: str, race: Race) -> Iterator[str]:
     winner = race["contenders"][0]
     yield (
         f"{name}: trial {winner['trial']} won the race, after training on {count_text(len(winner['runs']), 'seed')}. "
@@ -36,7 +37,7 @@ def _sentences(report: Json, name: str, race: Json) -> Iterator[str]:
         yield _filter_sentence(race["filter_gain"], is_unfiltered, objective_title(report))
 
 
-def _filter_sentence(gain: Json, is_unfiltered: bool, objective: str) -> str:
+def _filter_sentence(gain: Estimate, is_unfiltered: bool, objective: str) -> str:
     low = gain["mean"] - Z_95 * gain["deviation"]
     high = gain["mean"] + Z_95 * gain["deviation"]
     finding = "helped" if low > 0 else "did harm" if high < 0 else "had no clear effect"
@@ -47,7 +48,7 @@ def _filter_sentence(gain: Json, is_unfiltered: bool, objective: str) -> str:
     return sentence + (" The winner leaves out no errors, so it is plain JTT." if is_unfiltered else "")
 
 
-def race_table(report: Json) -> Table:
+def race_table(report: Report) -> Table:
     params = {(trial["method"], trial["number"]): trial["params"] for trial in report["trials"]}
     rows = [
         [

@@ -1,7 +1,7 @@
 """Collect a study's results into the JSON from which the terminal report and report.html are built."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Literal, cast
 
 from jttm.analysis.confirmed import study_results, why_untested
 from jttm.analysis.discovery.reliance import CandidateSlices, find_reliance
@@ -10,24 +10,25 @@ from jttm.analysis.report.metrics import final_metrics
 from jttm.analysis.report.provenance import gpu_hours, read_runs
 from jttm.analysis.report.warnings import guessing_level, study_warnings
 from jttm.analysis.report.wording import comparison_notes
+from jttm.analysis.results import MethodResult, Race, RacedRun, Reliance, Report, Significance, TrialResult
 from jttm.analysis.selection import Selection, front
 from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.declared import all_pairs
 from jttm.analysis.trade_off import trade_off
 from jttm.trainables.errors import Damaged
-from jttm.trainables.store.records import Activity, Manifest, MethodTraits, Trial
+from jttm.trainables.store.records import Activity, Manifest, MethodTraits, Scores, Trial
 from jttm.trainables.store.store import Store
 
 MAX_DAMAGE_WARNINGS = 3
 
 
-def summarise(store: Store, selection: Selection, activity: Activity) -> dict[str, Any]:
+def summarise(store: Store, selection: Selection, activity: Activity) -> Report:
     """Return what `jttm report --json` prints."""
     manifest = store.manifest()
     methods = list(manifest.searches)
     trials = sorted(selection.trials, key=lambda trial: methods.index(trial["method"]))
     untested = why_untested(manifest, selection)
-    compared: dict[str, Any] = {"comparisons": [], "scores": {}, "t_tests": []}
+    compared: Significance = {"comparisons": [], "scores": {}, "t_tests": []}
     try:
         if untested is None:
             results = study_results(store, selection)
@@ -57,6 +58,7 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
         warnings.append("training.precision is fp16, but runs on the CPU used fp32")
     slowdowns = {warning for runs in runs_by_stage.values() for run in runs for warning in run.get("warnings", ())}
     warnings += sorted(slowdowns.difference(activity["warnings"]))
+    trained = {stage: sum("encoder" not in run for run in runs) for stage, runs in runs_by_stage.items()}
     return {
         "name": manifest.spec.name,
         "state": activity["state"],
@@ -66,7 +68,7 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> dict[st
         "labels": manifest.labels,
         "groups": manifest.splits["validation"]["groups"],
         "guessing": guessing_level(manifest),
-        "work": {f"{stage}_runs": sum("encoder" not in run for run in runs) for stage, runs in runs_by_stage.items()},
+        "work": {"stage1_runs": trained["stage1"], "stage2_runs": trained["stage2"]},
         "gpu_hours": gpu_hours(store),
         "trials": [_summarise_trial(trial) for trial in trials if trial["state"] != "running"],
         "front": [{"method": trial["method"], "number": trial["number"]} for trial in front(trials)],
@@ -88,7 +90,7 @@ def declared_pairs(manifest: Manifest, tested: list[str]) -> list[list[str]]:
     return all_pairs(tested) if declared is None else [pair for pair in declared if set(pair) <= set(tested)]
 
 
-def _reliance(store: Store, selection: Selection) -> dict[str, Any] | None:
+def _reliance(store: Store, selection: Selection) -> Reliance | None:
     """Return the rules and slices on which ERM's model fails in the validation split."""
     run = selection.exportable().get("erm")
     if run is None or not store.discovery().exists():
@@ -98,10 +100,12 @@ def _reliance(store: Store, selection: Selection) -> dict[str, Any] | None:
     columns = (column.to_pylist() for column in store.texts("validation").columns)
     texts = dict(zip(manifest.spec.data.text, columns, strict=True))
     is_correct = store.stage2(run.key).predicted("validation") == labels
-    return find_reliance(CandidateSlices.read(store.discovery()), manifest.labels, labels, is_correct, texts)
+    candidates = CandidateSlices.read(store.discovery())
+    return cast(Reliance, find_reliance(candidates, manifest.labels, labels, is_correct, texts))
 
 
-def _summarise_trial(trial: Trial) -> dict[str, Any]:
+def _summarise_trial(trial: Trial) -> TrialResult:
+    assert trial["state"] != "running"
     return {
         "method": trial["method"],
         "number": trial["number"],
@@ -116,12 +120,14 @@ def _summarise_trial(trial: Trial) -> dict[str, Any]:
     }
 
 
-def _summarise_method(name: str, traits: MethodTraits, selection: Selection) -> dict[str, Any]:
+def _summarise_method(name: str, traits: MethodTraits, selection: Selection) -> MethodResult:
     best = selection.best_trials.get(name)
     confirmed = selection.confirmed(name)
+    uses: dict[str, Literal["fit", "select"]] = {"train": "fit"} if traits["needs_training_groups"] else {}
+    uses["validation"] = "fit" if traits["validation_folds"] else "select"
     return {
         "description": traits["description"],
-        "group_labels": group_label_uses(traits),
+        "group_labels": uses,
         "validation_folds": traits["validation_folds"],
         "trial": best["number"] if best else None,
         "params": best["params"] if best else None,
@@ -132,21 +138,26 @@ def _summarise_method(name: str, traits: MethodTraits, selection: Selection) -> 
     }
 
 
-def group_label_uses(traits: MethodTraits) -> dict[str, str]:
-    """Return, by split, whether its groups shape the model (`fit`) or only choose between runs (`select`)."""
-    uses = {"train": "fit"} if traits["needs_training_groups"] else {}
-    return uses | {"validation": "fit" if traits["validation_folds"] else "select"}
-
-
-def _summarise_race(method: str, selection: Selection) -> dict[str, Any]:
+def _summarise_race(method: str, selection: Selection) -> Race:
     result = selection.races[method]
-    by_seed = {
-        trial["number"]: [
-            {"seed": seed} | {key: value for key, value in scores.items() if isinstance(value, float)}
-            for seed, scores in zip(trial["seeds"], trial["by_seed"], strict=False)
-        ]
+    runs = {
+        trial["number"]: list(map(_summarise_raced_run, trial["seeds"], trial["by_seed"]))
         for trial in selection.trials
         if trial["method"] == method
     }
-    contenders = [{**contender, "runs": by_seed.get(contender["trial"], [])} for contender in result["contenders"]]
-    return {key: value for key, value in result.items() if key != "basis"} | {"contenders": contenders}
+    return {
+        "planned_trials": result["planned_trials"],
+        "trials": result["trials"],
+        "stopped_early": result["stopped_early"],
+        "rounds": result["rounds"],
+        "contenders": [{**contender, "runs": runs.get(contender["trial"], [])} for contender in result["contenders"]],
+        "shortfall": result["shortfall"],
+        "filter_gain": result["filter_gain"],
+    }
+
+
+def _summarise_raced_run(seed: int, scores: Scores) -> RacedRun:
+    run = RacedRun(seed=seed, worst_group=scores["worst_group"], average=scores["average"])
+    if "objective" in scores:
+        run["objective"] = scores["objective"]
+    return run

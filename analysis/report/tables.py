@@ -1,14 +1,16 @@
 """Build the tables of results from the JSON of `jttm report` or `jttm compare`."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
 
+from jttm.analysis.filtering import Distances
 from jttm.analysis.report.formats import Table
 from jttm.analysis.report.wording import (
     MISSING,
     group_labels_text,
     group_title,
+    interval_text,
     is_too_small_to_detect,
     metric_title,
     p_text,
@@ -16,49 +18,45 @@ from jttm.analysis.report.wording import (
     percent,
     points,
 )
+from jttm.analysis.results import MeanScore, Report, Significance, TrialResult
 from jttm.analysis.significance.inference import ALPHA, wilson_interval
 from jttm.analysis.significance.results import HEADLINE_METRICS
 from jttm.trainables.metrics.scores import accuracy, mean_scores
-from jttm.trainables.store.records import Scores
-
-Json = Mapping[str, Any]
+from jttm.trainables.store.records import Scores, Trial
 
 
-def comparisons_table(compared: Json) -> Table:
+def comparisons_table(compared: Significance) -> Table:
     """Tabulate each comparison's difference, interval, p-values and verdict."""
-    rows = []
-    for comparison in compared["comparisons"]:
-        interval = comparison["interval"]
-        is_too_small = is_too_small_to_detect(comparison, compared["scores"])
-        rows.append(
-            [
-                metric_title(comparison["metric"]),
-                f"{comparison['a']} vs {comparison['b']}",
-                points(comparison["difference"]),
-                f"[{points(interval[0])}, {points(interval[1])}]" if interval else MISSING,
-                p_text(comparison["p_value"]),
-                p_text(comparison["p_adjusted"]),
-                "study too small" if is_too_small else percent(comparison["detectable"]),
-                comparison["verdict"],
-            ]
-        )
+    rows = [
+        [
+            metric_title(comparison["metric"]),
+            f"{comparison['a']} vs {comparison['b']}",
+            points(comparison["difference"]),
+            interval_text(comparison["interval"]),
+            p_text(comparison["p_value"]),
+            p_text(comparison["p_adjusted"]),
+            "study too small" if is_too_small_to_detect(comparison, compared) else percent(comparison["detectable"]),
+            comparison["verdict"],
+        ]
+        for comparison in compared["comparisons"]
+    ]
     header = ["metric", "methods", "difference", "95% interval", "p", "Holm p", "detectable", "verdict"]
     return Table("Differences in test accuracy (percentage points)", header, rows, text_columns=(0, 1, 7))
 
 
-def scores_table(compared: Json, guessing: float | None = None) -> Table:
+def scores_table(compared: Significance, guessing: float | None = None) -> Table:
     """Tabulate test accuracies and paired t-tests, in the layout of the JTT-m paper."""
     by_method = compared["scores"]
     t_tests = compared["t_tests"]
 
-    def score_cell(score: Json) -> str:
+    def score_cell(score: MeanScore) -> str:
         return percent(score["mean"]) + ("" if score["deviation"] is None else f" ± {percent(score['deviation'])}")
 
     def p_cell(p: float | None) -> str:
         return p_text(p) + ("*" if p is not None and p < ALPHA else "")
 
     rows = []
-    for metric in next(iter(by_method.values())):
+    for metric in next(iter(by_method.values()), ()):
         score_cells = [score_cell(scores[metric]) for scores in by_method.values()]
         p_cells = [p_cell(test["p"][metric]) for test in t_tests]
         rows.append([metric_title(metric), *score_cells, *p_cells])
@@ -69,7 +67,7 @@ def scores_table(compared: Json, guessing: float | None = None) -> Table:
     return Table(title, ["", *by_method, *(f"{test['a']} vs {test['b']}" for test in t_tests)], rows)
 
 
-def most_reliable_scores(report: Json) -> tuple[str, dict[str, int], dict[str, Scores]]:
+def most_reliable_scores(report: Report) -> tuple[str, dict[str, int], dict[str, Scores]]:
     """Return the title, the group sizes and each method's mean of the most reliable scores that the study has.
 
     Those are the test scores, or else validation scores on fresh seeds, or else the best trials' validation scores.
@@ -84,11 +82,11 @@ def most_reliable_scores(report: Json) -> tuple[str, dict[str, int], dict[str, S
     if selected and all(method["fresh_validation"] for method in selected.values()):
         scores = {name: mean_scores(method["fresh_validation"]) for name, method in selected.items()}
         return "Validation accuracy on fresh seeds", report["groups"], scores
-    scores = {name: method["validation"] for name, method in selected.items()}
+    scores = {name: method["validation"] for name, method in methods.items() if method["validation"]}
     return "Validation accuracy of each method's best trial", report["groups"], scores
 
 
-def groups_table(report: Json, intervals: bool = True) -> Table:
+def groups_table(report: Report, intervals: bool = True) -> Table:
     """Tabulate each method's accuracy in each group."""
     title, sizes, by_method = most_reliable_scores(report)
     columns = by_method.values()
@@ -97,8 +95,9 @@ def groups_table(report: Json, intervals: bool = True) -> Table:
         if group not in scores["groups"]:
             return MISSING
         value = accuracy(scores["groups"][group])
-        low, high = wilson_interval(value, sizes[group])
-        return percent(value) + (f" [{percent(low)}, {percent(high)}]" if intervals else "")
+        return percent(value) + (
+            f" {interval_text(wilson_interval(value, sizes[group]), percent)}" if intervals else ""
+        )
 
     rows = [
         [group_title(group, columns), f"{size:,}", *(cell(scores, group) for scores in columns)]
@@ -107,26 +106,26 @@ def groups_table(report: Json, intervals: bool = True) -> Table:
     rows.append(["worst group", "", *(percent(scores["worst_group"]) for scores in columns)])
     rows.append(["average", "", *(percent(scores["average"]) for scores in columns)])
     title += " (%), with 95% Wilson intervals" if intervals else " (%)"
-    return Table(title + _guessing_note(report["guessing"]), ["group", "rows", *by_method], rows)
+    return Table(title + _guessing_note(report["guessing"]), ["group", "rows", *by_method], rows if by_method else [])
 
 
-def best_trials_table(report: Json) -> Table:
+def best_trials_table(report: Report) -> Table:
     """Tabulate each method's best trial, its parameters, and how the method uses group labels."""
     rows = []
     for name, method in report["methods"].items():
         if method["validation"]:
-            params = params_text(method["params"]) or MISSING
+            params = params_text(method["params"] or {}) or MISSING
             rows.append([name, str(method["trial"]), params, group_labels_text(method["group_labels"])])
     header = ["method", "trial", "parameters", "group labels"]
     return Table("Each method's best trial on the validation split", header, rows, text_columns=(0, 2, 3))
 
 
-def drop_table(report: Json) -> Table:
+def drop_table(report: Report) -> Table:
     """Tabulate how each best trial's score in the search changes on fresh seeds and on the test split."""
     rows = []
     for metric in HEADLINE_METRICS:
         for name, method in report["methods"].items():
-            if not method["fresh_validation"]:
+            if not (method["validation"] and method["fresh_validation"]):
                 continue
             search_score = method["validation"][metric]
             row = [metric_title(metric), name, percent(search_score)]
@@ -139,12 +138,12 @@ def drop_table(report: Json) -> Table:
     return Table(title, header, rows, text_columns=(0, 1))
 
 
-def trials_table(title: str, trials: Sequence[Json]) -> Table:
+def trials_table(title: str, trials: Sequence[TrialResult]) -> Table:
     rows = [
         [
             trial["method"],
             str(trial["number"]),
-            *(percent(trial["validation"] and trial["validation"][metric]) for metric in HEADLINE_METRICS),
+            *(percent(trial["validation"][metric] if trial["validation"] else None) for metric in HEADLINE_METRICS),
             params_text(trial["params"]) + _state_note(trial),
         ]
         for trial in trials
@@ -152,25 +151,31 @@ def trials_table(title: str, trials: Sequence[Json]) -> Table:
     return Table(title, ["method", "trial", "worst group", "average", "parameters"], rows, text_columns=(0, 4))
 
 
-def _state_note(trial: Json) -> str:
+def _state_note(trial: TrialResult) -> str:
     if trial["state"] == "pruned":
         return f" (pruned at {trial['checks'][-1]['fraction']:.0%} of its training)"
     return f" (failed: {trial['failure']})" if trial["failure"] else ""
 
 
-def front_table(report: Json) -> Table:
+def front_table(report: Report) -> Table:
     trials = {(trial["method"], trial["number"]): trial for trial in report["trials"]}
     on_front = [trials[entry["method"], entry["number"]] for entry in report["front"]]
     return trials_table("Pareto front: the trials that no other trial beats on both validation scores (%)", on_front)
 
 
-def outliers_table(method: str, counts: Sequence[tuple[str, str, int, int]]) -> Table:
-    """Tabulate outliers. Each of `counts` holds "class" or "group", its name, its errors and its outliers."""
-    rows = [
-        [kind, name, f"{errors:,}", f"{outliers:,}", percent(outliers / errors if errors else None)]
-        for kind, name, errors, outliers in counts
-    ]
-    title = f"Stage-1 errors that the best trial of {method} treats as outliers, summed over its seeds"
+def outliers_table(trial: Trial, by_seed: Sequence[Distances], labels: Sequence[str]) -> Table:
+    """Tabulate a JTT-m trial's errors and outliers by class and by group, summed over its seeds."""
+
+    def row(kind: str, name: str, errors: int, outliers: int) -> list[str]:
+        return [kind, name, f"{errors:,}", f"{outliers:,}", percent(outliers / errors if errors else None)]
+
+    errors = Counter(label for rows in by_seed for label in rows.labels[rows.errors].tolist())
+    outliers = Counter(label for rows in by_seed for label in rows.labels[rows.outliers].tolist())
+    rows = [row("class", label, errors[index], outliers[index]) for index, label in enumerate(labels)]
+    assert trial["errors"] and trial["outliers"]
+    for group, error_count in trial["errors"]["groups"].items():
+        rows.append(row("group", group, error_count, trial["outliers"]["groups"][group]))
+    title = "Stage-1 errors that the best trial of jtt-m treats as outliers, summed over its seeds"
     return Table(title, ["", "name", "errors", "outliers", "share (%)"], rows, text_columns=(0, 1))
 
 

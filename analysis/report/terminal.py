@@ -1,11 +1,13 @@
-"""Format each command's JSON as the text that it prints without --json."""
+"""Format each command's result as the text that it prints without --json, or as HTML for a notebook."""
 
 import shutil
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal
 
+from jttm.analysis.evaluation import Evaluated
 from jttm.analysis.report import tables
-from jttm.analysis.report.answer import changes_table
+from jttm.analysis.report.answer import changes_table, export_step
 from jttm.analysis.report.audited import review_table, shorten
 from jttm.analysis.report.checked import attribute_sentence, detectable_sentence, estimate_sentences, sizes_table
 from jttm.analysis.report.discovered import found_groups_lines, reliance_table, shortcut_lines
@@ -13,7 +15,7 @@ from jttm.analysis.report.evaluated import evaluation_sentences, evaluation_tabl
 from jttm.analysis.report.formats import Table, as_text
 from jttm.analysis.report.metrics import extra_tests_table
 from jttm.analysis.report.race import race_sentences
-from jttm.analysis.report.tables import Json
+from jttm.analysis.report.templates import render
 from jttm.analysis.report.wording import (
     count_text,
     cross_fitting_note,
@@ -25,14 +27,46 @@ from jttm.analysis.report.wording import (
     printable,
     verdict_sentences,
 )
+from jttm.analysis.results import Audited, Check, Compared, Discovered, Report, Stage1Error, Status
 from jttm.trainables.errors import list_names
 
 MAX_ERRORS_SHOWN = 10
 
+Kind = Literal["check", "discovery", "status", "audit", "report", "compare", "evaluation"]
 Parts = Sequence[str | Table]
 
 
-def _check_parts(check: Json) -> Parts:
+def result_text(kind: Kind, result: Mapping[str, Any], folder: str = "DIR") -> str:
+    """Return a result as text. `folder` is the study folder that any suggested command names."""
+    return _paragraphs(*_parts(kind, result, folder))
+
+
+def result_html(kind: Kind, result: Mapping[str, Any], folder: str) -> str:
+    return render("notebook", parts=_parts(kind, result, folder))
+
+
+def answer_text(report: Report, folder: str = "DIR") -> str:
+    """Return the recommendation and the next step, which fit on one screen."""
+    if not (recommendation := report["recommendation"]):
+        return ""
+    next_step = export_step(recommendation, report["state"], folder) or recommendation["next_step"]
+    return _paragraphs(_lines([recommendation["summary"]]), _lines([f"Next: {next_step}"]))
+
+
+def _parts(kind: Kind, result: Mapping[str, Any], folder: str) -> Parts:
+    by_kind: dict[Kind, Callable[[Any], Parts]] = {
+        "check": _check_parts,
+        "discovery": _discovery_parts,
+        "status": _status_parts,
+        "audit": _audit_parts,
+        "report": lambda report: _report_parts(report, folder),
+        "compare": _compare_parts,
+        "evaluation": _evaluation_parts,
+    }
+    return by_kind[kind](result)
+
+
+def _check_parts(check: Check) -> Parts:
     lines = [
         f"Labels: {list_names(check['labels'], 30)}",
         f"Model: {check['model']['name']} (revision {check['model']['revision'][:12]})",
@@ -43,13 +77,13 @@ def _check_parts(check: Json) -> Parts:
         _lines(found_groups_lines(check["shortcuts"])),
         sizes_table(check),
         _lines(attribute_sentence(name, association) for name, association in check["attributes"].items()),
-        _lines(filter(None, [detectable_sentence(check["detectable"])])),
+        _lines([detectable_sentence(check["detectable"])] if check["detectable"] else ()),
         _lines(estimate_sentences(check["estimate"]) if check["estimate"] else ()),
         _warnings(check["warnings"]),
     )
 
 
-def _discovery_parts(found: Json) -> Parts:
+def _discovery_parts(found: Discovered) -> Parts:
     shortcuts = [
         f"{_lines(shortcut_lines(shortcut, number))}\n  Under groups:  {printable(shortcut['yaml'])}"
         for number, shortcut in enumerate(found["shortcuts"], start=1)
@@ -60,7 +94,7 @@ def _discovery_parts(found: Json) -> Parts:
     return _lines([opening]), *shortcuts, _warnings(found["warnings"])
 
 
-def _status_parts(status: Json) -> Parts:
+def _status_parts(status: Status) -> Parts:
     rows = [
         [
             name,
@@ -87,22 +121,21 @@ def _status_parts(status: Json) -> Parts:
     return (_headline(status), Table("", header, rows), _lines(notes), _warnings(status["warnings"]))
 
 
-def _report_parts(report: Json) -> Parts:
+def _report_parts(report: Report, folder: str) -> Parts:
     descriptions = [f"{name}: {method_description(method)}" for name, method in report["methods"].items()]
     failures = [
         f"{trial['method']} trial {trial['number']} failed: {trial['failure']}"
         for trial in report["trials"]
         if trial["state"] == "failed"
     ]
-    best_trials = tables.best_trials_table(report)
     return (
         _headline(report),
-        answer_text(report),
+        answer_text(report, folder),
         changes_table(report["recommendation"]),
         reliance_table(report["reliance"], "erm"),
         _lines(descriptions),
-        tables.groups_table(report, intervals=False) if best_trials.rows else "",
-        best_trials,
+        tables.groups_table(report, intervals=False),
+        tables.best_trials_table(report),
         _lines(race_sentences(report)),
         _lines(filter(None, [cross_fitting_note(report["methods"])])),
         tables.drop_table(report),
@@ -114,14 +147,7 @@ def _report_parts(report: Json) -> Parts:
     )
 
 
-def answer_text(report: Json) -> str:
-    """Return the recommendation and the next step, which fit on one screen."""
-    if not (recommendation := report["recommendation"]):
-        return ""
-    return _paragraphs(_lines([recommendation["summary"]]), _lines([f"Next: {recommendation['next_step']}"]))
-
-
-def _compare_parts(compared: Json) -> Parts:
+def _compare_parts(compared: Compared) -> Parts:
     return (
         _lines(verdict_sentences(compared)),
         tables.comparisons_table(compared),
@@ -130,11 +156,11 @@ def _compare_parts(compared: Json) -> Parts:
     )
 
 
-def _evaluation_parts(result: Json) -> Parts:
+def _evaluation_parts(result: Evaluated) -> Parts:
     return (_lines(evaluation_sentences(result)), *evaluation_tables(result), _warnings(result["warnings"]))
 
 
-def _audit_parts(audit: Json) -> Parts:
+def _audit_parts(audit: Audited) -> Parts:
     errors = audit["errors"]
     summary = (
         f"Stage 1 (seed {audit['seed']}, epoch {audit['epoch']}) gets {len(errors):,} of "
@@ -154,33 +180,19 @@ def _audit_parts(audit: Json) -> Parts:
     return (_lines([summary]), *map(_error_text, errors[:MAX_ERRORS_SHOWN]))
 
 
-PARTS: dict[str, Callable[[Json], Parts]] = {
-    "check": _check_parts,
-    "discovery": _discovery_parts,
-    "status": _status_parts,
-    "audit": _audit_parts,
-    "report": _report_parts,
-    "compare": _compare_parts,
-    "evaluation": _evaluation_parts,
-}
-
-
-def result_text(kind: str, result: Json) -> str:
-    return _paragraphs(*PARTS[kind](result))
-
-
-def _error_text(error: Json) -> str:
+def _error_text(error: Stage1Error) -> str:
     outlier = ", outlier" if error["outlier"] else ""
     headline = (
         f"Row {error['row']}: labelled {error['label']}, predicted {error['predicted']} "
         f"({error['group']}, distance {error['distance']:.1f}{outlier})"
     )
-    columns = list(error)
-    text_columns = columns[1 : columns.index("label")]
-    return _lines([headline, *(f"  {name}: {shorten(error[name])}" for name in text_columns)])
+    texts = [
+        f"  {name}: {shorten(str(text))}" for name, text in error.items() if name not in Stage1Error.__annotations__
+    ]
+    return _lines([headline, *texts])
 
 
-def _headline(study: Json) -> str:
+def _headline(study: Status | Report) -> str:
     cause = f" ({study['error']})" if study["error"] else ""
     return printable(f"Study {study['name']}: {study['state']}{cause}")
 

@@ -1,10 +1,12 @@
 """Format the numbers and sentences that the terminal, report.html and MLflow share."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from jttm.analysis.results import Comparison, MethodResult, Report, Significance
+from jttm.trainables.parameters import Params
+from jttm.trainables.store.records import MethodTraits, Scores
 
 MISSING = "-"
-METRIC_TITLES = {"worst_group": "worst group", "average": "average"}
 REMEDIES = {"seeds": "More seeds", "rows": "More test rows", "both": "More seeds and more test rows"}
 NO_DESCRIPTION = "A custom method. Its class has no docstring to show here."
 
@@ -28,6 +30,10 @@ def points(fraction: float | None) -> str:
     return MISSING if fraction is None else f"{100 * fraction:+z.1f}"
 
 
+def interval_text(interval: Sequence[float] | None, number_text: Callable[[float], str] = points) -> str:
+    return f"[{number_text(interval[0])}, {number_text(interval[1])}]" if interval else MISSING
+
+
 def p_text(p: float | None) -> str:
     if p is None:
         return MISSING
@@ -45,10 +51,10 @@ def duration(seconds: float) -> str:
 
 
 def metric_title(metric: str) -> str:
-    return METRIC_TITLES.get(metric, metric)
+    return "worst group" if metric == "worst_group" else metric
 
 
-def objective_title(report: Mapping[str, Any]) -> str:
+def objective_title(report: Report) -> str:
     """Name what the search maximises."""
     metric, direction = report["objective"]["metric"], report["objective"]["direction"]
     if direction == "minimize":
@@ -56,7 +62,7 @@ def objective_title(report: Mapping[str, Any]) -> str:
     return "worst-group accuracy" if metric == "worst_group" else metric
 
 
-def group_title(group: str, all_scores: Iterable[Mapping[str, Any]]) -> str:
+def group_title(group: str, all_scores: Iterable[Scores]) -> str:
     """Return the group's name, with a note if min_group_size leaves it out of worst-group accuracy."""
     is_too_small = any(group in scores.get("too_small", ()) for scores in all_scores)
     return f"{group} (too small to count)" if is_too_small else group
@@ -66,13 +72,13 @@ def size_text(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 
-def params_text(params: Mapping[str, Any]) -> str:
+def params_text(params: Params) -> str:
     return ", ".join(
         f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}" for name, value in params.items()
     )
 
 
-def method_description(traits: Mapping[str, Any]) -> str:
+def method_description(traits: MethodTraits | MethodResult) -> str:
     """Return the line that explains a method. It can be a user's text, so the caller must escape it."""
     return traits["description"] or NO_DESCRIPTION
 
@@ -82,7 +88,7 @@ def group_labels_text(uses: Mapping[str, str]) -> str:
     return ", ".join(f"{split}: {'fitted on' if use == 'fit' else 'to select'}" for split, use in uses.items())
 
 
-def cross_fitting_note(methods: Mapping[str, Any]) -> str | None:
+def cross_fitting_note(methods: Mapping[str, MethodResult]) -> str | None:
     """Return a note on the methods that fit their last layer on validation rows, or None if there are none."""
     names = [name for name, method in methods.items() if method["validation_folds"] and method["validation"]]
     if not names:
@@ -93,21 +99,18 @@ def cross_fitting_note(methods: Mapping[str, Any]) -> str | None:
     )
 
 
-def is_too_small_to_detect(comparison: Mapping[str, Any], scores: Mapping[str, Any]) -> bool:
-    """Return whether the smallest detectable gain is impossible, because it would take method b's score past 100%.
-
-    `scores` is the "scores" entry of the JSON that holds `comparison`.
-    """
-    max_gain = 1 - scores[comparison["b"]][comparison["metric"]]["mean"]
+def is_too_small_to_detect(comparison: Comparison, compared: Significance) -> bool:
+    """Return whether the smallest detectable gain is impossible, because it would take method b's score past 100%."""
+    max_gain = 1 - compared["scores"][comparison["b"]][comparison["metric"]]["mean"]
     return comparison["detectable"] is not None and comparison["detectable"] >= max_gain
 
 
-def verdict_sentences(compared: Mapping[str, Any]) -> list[str]:
+def verdict_sentences(compared: Significance) -> list[str]:
     """Return the verdict of each comparison in the JSON of `jttm report` or `jttm compare`, in words."""
-    return [_verdict_sentence(comparison, compared["scores"]) for comparison in compared["comparisons"]]
+    return [_verdict_sentence(comparison, compared) for comparison in compared["comparisons"]]
 
 
-def _verdict_sentence(comparison: Mapping[str, Any], scores: Mapping[str, Any]) -> str:
+def _verdict_sentence(comparison: Comparison, compared: Significance) -> str:
     a = comparison["a"]
     b = comparison["b"]
     metric = {"worst_group": "Worst group", "average": "Average"}.get(comparison["metric"], comparison["metric"])
@@ -118,14 +121,15 @@ def _verdict_sentence(comparison: Mapping[str, Any], scores: Mapping[str, Any]) 
         return f"{metric}: {a} is {comparison['verdict']} than {b} ({difference})."
 
     sentences = [f"{metric}: {a} against {b} is inconclusive ({difference})."]
-    if comparison["detectable"] is not None and not interval[0] <= 0 <= interval[1]:
+    if comparison["detectable"] is not None and interval and not interval[0] <= 0 <= interval[1]:
         sentences.append("The difference is significant alone, but not after adjusting for multiple comparisons.")
-    sentences.append(_power_sentence(comparison, scores))
-    sentences.append(f"{REMEDIES[comparison['more']]} would help.")
+    sentences.append(_power_sentence(comparison, compared))
+    if comparison["more"]:
+        sentences.append(f"{REMEDIES[comparison['more']]} would help.")
     return " ".join(sentences)
 
 
-def _power_sentence(comparison: Mapping[str, Any], scores: Mapping[str, Any]) -> str:
+def _power_sentence(comparison: Comparison, compared: Significance) -> str:
     """Say what an inconclusive comparison could have detected."""
     if min(comparison["seeds"]) < 2:
         return "With one seed, a real difference cannot be told from chance."
@@ -133,12 +137,12 @@ def _power_sentence(comparison: Mapping[str, Any], scores: Mapping[str, Any]) ->
         return "The scores are identical."
     if comparison["detectable"] is None:
         return "The difference is the same on every seed, but there are too few seeds to rule out chance."
-    if is_too_small_to_detect(comparison, scores):
+    if is_too_small_to_detect(comparison, compared):
         return f"This study is too small to detect any gain over {comparison['b']}."
     return f"This study would usually detect a difference of {percent(comparison['detectable'])} points or more."
 
 
-def comparison_notes(comparisons: list[dict[str, Any]]) -> list[str]:
+def comparison_notes(comparisons: list[Comparison]) -> list[str]:
     """Return warnings for comparisons that lack paired seeds or per-row predictions."""
     notes = [
         f"{comparison['a']} and {comparison['b']} have different seeds, so they are compared as independent samples, "

@@ -1,19 +1,19 @@
 """Compare pairs of methods, and give each comparison a verdict: better, worse or inconclusive."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
+from jttm.analysis.results import Comparison, MeanScore, Significance
 from jttm.analysis.significance.declared import Pairs, all_pairs, check_metrics, check_pairs
 from jttm.analysis.significance.inference import (
     ALPHA,
-    Estimate,
     constant_difference_p,
     estimate_over_seeds,
     estimate_over_seeds_and_rows,
     holm,
     paired_t_p,
+    verdict,
 )
 from jttm.analysis.significance.resampling import resample_rows
 from jttm.analysis.significance.results import HEADLINE_METRICS, Results, group_metric
@@ -25,7 +25,7 @@ Resampled = dict[str, dict[str, Floats]]  # scores on resampled test rows, by me
 
 def compare(
     results: Sequence[Results], pairs: Pairs | None = None, metrics: Sequence[str] | None = None, seed: int = 0
-) -> dict[str, Any]:
+) -> Significance:
     """Return what `jttm compare --json` prints, without its warnings.
 
     All of `results` must list their seeds in the same order. By default, every pair of methods is compared on
@@ -104,7 +104,7 @@ def _resample(results: Sequence[Results], metrics: Sequence[str], seed: int) -> 
 
 def _compare_pair(
     a: Results, b: Results, metric: str, resampled: Resampled, comparison_count: int, seed: int
-) -> dict[str, Any]:
+) -> Comparison:
     """Return one comparison. Its verdict is "inconclusive" until `_add_verdicts` has seen all comparisons."""
     paired = a.seeds == b.seeds
     has_rows = a.method in resampled and b.method in resampled
@@ -120,12 +120,15 @@ def _compare_pair(
         )
     else:
         estimate = estimate_over_seeds(a.metrics[metric], b.metrics[metric], paired)
-    return {
+    comparison: Comparison = {
         "a": a.method,
         "b": b.method,
         "metric": metric,
         "difference": estimate.difference,
-        **_uncertainty(estimate, len(a.seeds), len(b.seeds), paired, comparison_count),
+        "interval": None,
+        "p_value": None,
+        "detectable": None,
+        "more": "seeds",
         "p_adjusted": None,
         "paired_t_p": _t_test(a, b, metric),
         "verdict": "inconclusive",
@@ -133,35 +136,29 @@ def _compare_pair(
         "paired": paired,
         "resampled_rows": has_rows,
     }
+    if min(comparison["seeds"]) < 2:  # the variance over seeds is unknown
+        comparison["interval"] = estimate.interval() if estimate.row_variance else None
+    elif not estimate.standard_error:
+        comparison["interval"] = [estimate.difference] * 2
+        comparison["p_value"] = (
+            constant_difference_p(len(a.seeds), len(b.seeds), paired) if estimate.difference else 1.0
+        )
+    else:
+        comparison["interval"] = estimate.interval()
+        comparison["p_value"] = estimate.p_value()
+        comparison["detectable"] = estimate.detectable(ALPHA / comparison_count)
+        comparison["more"] = estimate.remedy()
+    return comparison
 
 
-def _uncertainty(
-    estimate: Estimate, a_seeds: int, b_seeds: int, paired: bool, comparison_count: int
-) -> Mapping[str, Any]:
-    """Return the interval, the p-value, the smallest detectable difference, and what would narrow the interval."""
-    unknown = {"interval": None, "p_value": None, "detectable": None, "more": "seeds"}
-    if min(a_seeds, b_seeds) < 2:  # the variance over seeds is unknown
-        return unknown | {"interval": estimate.interval() if estimate.row_variance else None}
-    if not estimate.standard_error:
-        p_value = constant_difference_p(a_seeds, b_seeds, paired) if estimate.difference else 1.0
-        return unknown | {"interval": [estimate.difference] * 2, "p_value": p_value}
-    return {
-        "interval": estimate.interval(),
-        "p_value": estimate.p_value(),
-        "detectable": estimate.detectable(ALPHA / comparison_count),
-        "more": estimate.remedy(),
-    }
-
-
-def _add_verdicts(comparisons: Sequence[dict[str, Any]]) -> None:
+def _add_verdicts(comparisons: Sequence[Comparison]) -> None:
     """Fill in the Holm-adjusted p-values, and the verdict of each comparison that is significant."""
     p_values = [1.0 if comparison["p_value"] is None else comparison["p_value"] for comparison in comparisons]
     for comparison, p_adjusted in zip(comparisons, holm(p_values), strict=True):
-        if comparison["p_value"] is None:
-            continue
-        comparison["p_adjusted"] = p_adjusted
+        if comparison["p_value"] is not None:
+            comparison["p_adjusted"] = p_adjusted
         if p_adjusted < ALPHA:
-            comparison["verdict"] = "better" if comparison["difference"] > 0 else "worse"
+            comparison["verdict"] = verdict(comparison["difference"], p_adjusted)
             comparison["more"] = None
 
 
@@ -169,6 +166,6 @@ def _t_test(a: Results, b: Results, metric: str) -> float | None:
     return paired_t_p(a.metrics[metric], b.metrics[metric]) if a.seeds == b.seeds else None
 
 
-def _mean_and_deviation(scores: Floats) -> dict[str, Any]:
+def _mean_and_deviation(scores: Floats) -> MeanScore:
     deviation = float(scores.std(ddof=1)) if len(scores) > 1 else None
     return {"mean": float(scores.mean()), "deviation": deviation, "seeds": len(scores)}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import stats
 
+from jttm.analysis.results import Remedy, Verdict
 from jttm.trainables.data.split import Floats
 
 ALPHA = 0.05
@@ -53,7 +54,7 @@ class Estimate:
         t = stats.t.isf(alpha / 2, self.degrees_of_freedom) + stats.t.ppf(POWER, self.degrees_of_freedom)
         return float(t) * self.standard_error
 
-    def remedy(self) -> str:
+    def remedy(self) -> Remedy:
         """Return what widens the interval most: "seeds", "rows" or "both"."""
         from_seeds = self.seed_variance * stats.t.isf(ALPHA / 2, self.seed_degrees_of_freedom) ** 2
         from_rows = self.row_variance * stats.norm.isf(ALPHA / 2) ** 2
@@ -113,6 +114,12 @@ def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
     return [min(1.0, float(p)) for p in adjusted]
+
+
+def verdict(difference: float, p_adjusted: float) -> Verdict:
+    if p_adjusted >= ALPHA:
+        return "inconclusive"
+    return "better" if difference > 0 else "worse"
 
 
 def wilson_interval(accuracy: float, rows: int) -> tuple[float, float]:

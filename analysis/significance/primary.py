@@ -1,9 +1,7 @@
 """A study's primary test: the worst-group accuracy of the recommended method against ERM's."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from jttm.analysis.significance.inference import ALPHA, Estimate
+from jttm.analysis.results import Comparison, PrimaryTest
+from jttm.analysis.significance.inference import ALPHA, Estimate, verdict
 
 # What `detectable_gain` assumes before anything is trained.
 ROW_VARIANCE = 0.22  # of the difference between two methods on one row, in a group that they get half right
@@ -19,13 +17,13 @@ def selection_factor(candidates: int) -> float:
     return max(1.0, candidates / 2)
 
 
-def verdict_after_selection(comparison: Mapping[str, Any], candidates: int) -> dict[str, Any]:
-    """Return the comparison with the adjusted p-value and verdict of the primary test."""
-    if comparison["p_value"] is None:
-        return dict(comparison)
-    p_adjusted = min(1.0, comparison["p_value"] * selection_factor(candidates))
-    verdict = "inconclusive" if p_adjusted >= ALPHA else "better" if comparison["difference"] > 0 else "worse"
-    return {**comparison, "p_adjusted": p_adjusted, "verdict": verdict}
+def verdict_after_selection(comparison: Comparison, candidates: int) -> PrimaryTest:
+    """Return the primary test, from the comparison of worst-group accuracies."""
+    test = PrimaryTest(p_value=comparison["p_value"], p_adjusted=None, verdict="inconclusive", more=comparison["more"])
+    if test["p_value"] is not None:
+        test["p_adjusted"] = p_adjusted = min(1.0, test["p_value"] * selection_factor(candidates))
+        test["verdict"] = verdict(comparison["difference"], p_adjusted)
+    return test
 
 
 def detectable_gain(rows: int, seeds: int, candidates: int) -> float:

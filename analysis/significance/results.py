@@ -1,7 +1,7 @@
 """One method's test results over its seeds, from a study or from any other trainer."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from jttm.trainables.data.split import Flags, Floats
 from jttm.trainables.errors import InputError
 
-HEADLINE_METRICS = ("worst_group", "average")
+HeadlineMetric = Literal["worst_group", "average"]
+HEADLINE_METRICS: tuple[HeadlineMetric, ...] = ("worst_group", "average")
 
 
 def group_metric(group: str) -> str:
@@ -58,14 +59,19 @@ class Results:
         metrics |= dict(zip(map(group_metric, rows.groups), by_group, strict=True))
         return cls(method, seeds, metrics, rows, correct)
 
+    def scored_on(self, rows: ScoredRows) -> Self:
+        """Return the results of the same predictions, with the rows in other groups."""
+        assert self.correct is not None
+        return self.of_predictions(self.method, self.seeds, rows, self.correct)
+
     def with_min_group_size(self, size: int) -> Self:
         """Recompute worst-group accuracy with this min_group_size. Results without rows are returned unchanged."""
-        if self.rows is None or self.correct is None or size == self.rows.min_group_size:
+        if self.rows is None or size == self.rows.min_group_size:
             return self
         rows = replace(self.rows, min_group_size=size)
         if not rows.counted.any():
             raise InputError(f"min_group_size is {size:,}, but no group of {self.method} has that many rows; lower it")
-        return self.of_predictions(self.method, self.seeds, rows, self.correct)
+        return self.scored_on(rows)
 
     def count_rows(self, metric: str) -> int:
         """Count the rows that a metric is computed on. For worst_group, use the smallest of the seeds' worst groups."""

@@ -11,13 +11,13 @@ from jttm.analysis.confirmed import study_results
 from jttm.analysis.report.summary import declared_pairs
 from jttm.analysis.report.warnings import study_warnings
 from jttm.analysis.report.wording import comparison_notes
+from jttm.analysis.results import Compared
 from jttm.analysis.selection import Selection
 from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.declared import Pairs
 from jttm.analysis.significance.results import Results
 from jttm.study.data.result_table import read_result_table
-from jttm.study.io.in_memory import InMemory
-from jttm.study.io.objects import is_saved_dataset
+from jttm.study.io.in_memory import InMemory, is_saved_dataset
 from jttm.trainables.errors import InputError
 from jttm.trainables.store.files import user_path
 from jttm.trainables.store.records import Manifest
@@ -37,7 +37,7 @@ class _Source:
 
 def compare_sources(
     given: Sequence[Any], pairs: Pairs | None, metrics: Sequence[str] | None, seed: int, min_group_size: int | None
-) -> dict[str, Any]:
+) -> Compared:
     """Return what `jttm compare --json` prints. For a single study, `pairs` and `metrics` default to its settings."""
     if not given:
         raise InputError("compare needs a study folder or a table")
@@ -63,7 +63,7 @@ def compare_sources(
     for name, source in zip(names, sources, strict=True):
         prefix = f"{name}: " if len(sources) > 1 else ""
         warnings += [prefix + warning for warning in source.warnings]
-    return compared | {"warnings": warnings + comparison_notes(compared["comparisons"])}
+    return {**compared, "warnings": warnings + comparison_notes(compared["comparisons"])}
 
 
 def _corrected_pairs(sources: Sequence[_Source], names: Sequence[str]) -> Pairs | None:

@@ -1,25 +1,33 @@
 """Make a command's result show as HTML in a Jupyter notebook."""
 
+import os
 import sys
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+if TYPE_CHECKING:
+    from jttm.analysis.report.terminal import Kind
+
+Result = TypeVar("Result", bound=Mapping[str, Any])
 
 
 class Displayed(dict[str, Any]):
-    """A command's JSON. `kind` is a key of PARTS in `jttm.analysis.report.terminal`."""
+    """A command's result, which a notebook shows as HTML."""
 
-    kind: str
+    kind: "Kind"
+    folder: str
 
     def _repr_html_(self) -> str:
-        from jttm.analysis.report.templates import render
-        from jttm.analysis.report.terminal import PARTS
+        from jttm.analysis.report.terminal import result_html
 
-        return render("notebook", parts=PARTS[self.kind](self))
+        return result_html(self.kind, self, self.folder)
 
 
-def displayed(result: dict[str, Any], kind: str) -> dict[str, Any]:
+def displayed(result: Result, kind: "Kind", folder: str | os.PathLike[str] = "DIR") -> Result:
     """Return the result, as a plain dict outside a notebook, where libraries such as PyYAML refuse a subclass."""
     if "ipykernel" not in sys.modules:
         return result
     shown = Displayed(result)
     shown.kind = kind
-    return shown
+    shown.folder = os.fspath(folder)
+    return cast(Result, shown)

@@ -5,12 +5,13 @@ The user fills in the column `wrong`. The column `sample` holds a stamp, from wh
 
 import re
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from jttm.analysis.audit.errors import Audit, AuditSettings
 from jttm.analysis.audit.review import blind_sample, review_rates
+from jttm.analysis.results import Review
 from jttm.study.io.columns import Columns, read_columns
 from jttm.study.io.writing import row_writer
 from jttm.trainables.errors import InputError
@@ -32,21 +33,21 @@ def write_sheet(audit: Audit, path: Path) -> int:
 
     The sheet has no distance, prediction or group, since those would reveal which rows are outliers.
     """
-    indices = blind_sample(audit.seen, audit.viewpoint.seed)
+    indices = blind_sample(audit.seen, audit.settings.seed)
     shown_columns = ["row", *audit.texts, "label"]
     review_cells = {"wrong": "", "sample": _make_stamp(audit)}
     with row_writer(path, [*shown_columns, *review_cells]) as write:
         for record in audit.records(indices):
-            write({name: record[name] for name in shown_columns} | review_cells)
+            write({name: cell for name, cell in record.items() if name in shown_columns} | review_cells)
     return len(indices)
 
 
-def read_sheet(store: Store, path: Path, warnings: list[str]) -> tuple[Audit, dict[str, Any]]:
+def read_sheet(store: Store, path: Path, warnings: list[str]) -> tuple[Audit, Review]:
     """Return the audit that a filled sheet was drawn from, and its rates of wrong labels. Append to `warnings`."""
     sheet = read_columns(str(path), REQUIRED_COLUMNS, (), warnings)
     audit = _rebuild_audit(store, sheet)
     row_numbers = store.split("train").rows
-    indices = blind_sample(audit.seen, audit.viewpoint.seed).tolist()
+    indices = blind_sample(audit.seen, audit.settings.seed).tolist()
     index_of_row = {str(row_numbers[index]): index for index in indices}
     answers = _read_answers(sheet, index_of_row, _make_stamp(audit))
     if not answers:
@@ -91,17 +92,15 @@ def _rebuild_audit(store: Store, sheet: Columns) -> Audit:
             f"{sheet.source}: the column `sample` is not as `jttm audit --sample` wrote it; "
             "restore it from the original sheet"
         )
-    seed, epoch, scale, threshold = match.groups()
-    # AuditSettings.of validates a threshold on the study's scale, and the sheet may use another scale.
-    has_study_scale = scale == store.manifest().spec.search.threshold_scale
-    viewpoint = AuditSettings.of(store, int(seed), int(epoch), float(threshold) if has_study_scale else None)
-    viewpoint = viewpoint._replace(threshold=float(threshold), threshold_scale=cast(ThresholdScale, scale))
-    return Audit.of(store, viewpoint)
+    scale = cast(ThresholdScale, match[3])
+    threshold = float(THRESHOLD_RULES[scale].check(float(match[4]), f"{sheet.source}: the threshold in `sample`"))
+    settings = AuditSettings.of(store, seed=int(match[1]), epoch=int(match[2]))
+    return Audit.of(store, settings._replace(threshold=threshold, threshold_scale=scale))
 
 
 def _make_stamp(audit: Audit) -> str:
     """Return the audit's settings, with a hash of the training data and of which rows are errors and outliers."""
-    seed, epoch, threshold, scale = audit.viewpoint
+    seed, epoch, threshold, scale = audit.settings
     errors = np.flatnonzero(audit.seen.errors).tolist()
     outliers = np.flatnonzero(audit.seen.outliers).tolist()
     fingerprint = audit.store.manifest().fingerprints["train"]

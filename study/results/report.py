@@ -4,14 +4,14 @@ Parameter importances are computed here, because they need Optuna and `jttm.anal
 """
 
 import warnings
-from typing import Any
 
 import optuna
 
 from jttm.analysis.report.page import write_page
 from jttm.analysis.report.summary import summarise
+from jttm.analysis.results import Report
 from jttm.analysis.selection import Selection
-from jttm.search_spaces.dimensions import Space, is_fixed
+from jttm.search_spaces.dimensions import Space, space_of
 from jttm.search_spaces.optuna_trials import frozen
 from jttm.trainables.store.records import Activity, Trial
 from jttm.trainables.store.store import PAGE, Store
@@ -19,21 +19,22 @@ from jttm.trainables.store.store import PAGE, Store
 MIN_TRIALS_FOR_IMPORTANCE = 4
 
 
-def write_report(store: Store, activity: Activity | None = None) -> dict[str, Any]:
+def write_report(store: Store, activity: Activity | None = None) -> Report:
     """Write the report's page and tables, and return its JSON. If they cannot be written, add a warning instead."""
     searches = store.manifest().searches
     selection = Selection.read(store)
     activity = activity or store.activity()
     report = summarise(store, selection, activity)
-    searched: Space = {}
+    searched: set[str] = set()
     importances = {}
     for method, plan in searches.items():
-        varied = {name: dimension for name, dimension in plan["space"].items() if not is_fixed(dimension)}
+        space = space_of(plan)
+        varied = [name for name, dimension in space.items() if not dimension.single()]
         complete = [trial for trial in selection.trials if trial["method"] == method and trial["validation"]]
         if complete:
-            searched |= varied
+            searched.update(varied)
         if len(varied) > 1 and len(complete) >= MIN_TRIALS_FOR_IMPORTANCE:
-            importances[method] = _compute_importances(complete, plan["space"], list(varied))
+            importances[method] = _compute_importances(complete, space, varied)
     try:
         write_page(store, selection, report, searched, importances)
     except OSError as error:
