@@ -3,12 +3,16 @@
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jttm.study.commands.notebook import displayed
 from jttm.study.offline import switch_off_hub_telemetry
 from jttm.trainables.errors import InputError
+
+if TYPE_CHECKING:
+    from jttm.analysis.evaluation import Evaluated
+    from jttm.analysis.results import Audited, Check, Compared, Discovered, Report, Status
+    from jttm.study.results.export_description import Exported
 
 Folder = str | os.PathLike[str]
 Study = str | os.PathLike[str] | Mapping[str, Any]
@@ -25,7 +29,7 @@ def init(
     header: bool = True,
     encoding: str | None = None,
 ) -> Any:
-    """Return the text of a commented study file for your data, with the text, label and group columns guessed.
+    """Return the text of a commented study file for your data, with what a study of it would guess.
 
     A file cannot name a table in memory. Given one, it returns a dict with the same keys, which `run` takes.
 
@@ -42,14 +46,15 @@ def init(
         >>> Path("study.yaml").write_text(jttm.init("claims.csv", label="verdict"), encoding="utf-8")
     """
     switch_off_hub_telemetry()
-    from jttm.study.commands.init.acceptance import study_keys
-    from jttm.study.commands.init.study_file import starter_study
+    from jttm.study.commands.init import starter_study
 
-    draft = starter_study({"train": train, "validation": validation, "test": test}, text, label, header, encoding)
-    return study_keys(draft) if draft.tables else draft.text()
+    columns = {"text": text if isinstance(text, str) else list(text or ()) or None, "label": label}
+    return starter_study(
+        {"train": train, "validation": validation, "test": test, "encoding": encoding} | columns, header
+    )
 
 
-def check(study: Study, *, overrides: Overrides = (), estimate: bool = False) -> dict[str, Any]:
+def check(study: Study, *, overrides: Overrides = (), estimate: bool = False) -> "Check":
     """Validate a study's settings, data and model, without training or storing anything.
 
     Args:
@@ -69,12 +74,12 @@ def check(study: Study, *, overrides: Overrides = (), estimate: bool = False) ->
     """
     switch_off_hub_telemetry()
     from jttm.study.commands.check import check_study
-    from jttm.study.config.loading import load_settings
+    from jttm.study.config.loading import read_study
 
-    return displayed(check_study(load_settings(study, overrides), estimate), "check")
+    return displayed(check_study(read_study(study, overrides), estimate), "check")
 
 
-def discover(study: Any, *, overrides: Overrides = ()) -> dict[str, Any]:
+def discover(study: Any, *, overrides: Overrides = ()) -> "Discovered":
     """Rank the likely shortcuts in the training rows, and return what `jttm discover --json` prints.
 
     Args:
@@ -86,13 +91,10 @@ def discover(study: Any, *, overrides: Overrides = ()) -> dict[str, Any]:
     """
     switch_off_hub_telemetry()
     from jttm.study.commands.discover import discover_shortcuts
-    from jttm.study.commands.init.from_data import guessed_study, is_data
-    from jttm.study.config.loading import load_settings
+    from jttm.study.config.loading import is_table, read_study, read_table_study
 
-    if is_data(study):
-        study = guessed_study(study, overrides, store=None, progress=False)
-        study["data"].pop("limit", None)
-    return displayed(discover_shortcuts(load_settings(study, overrides)), "discovery")
+    written = read_table_study(study, overrides) if is_table(study) else read_study(study, overrides)
+    return displayed(discover_shortcuts(written), "discovery")
 
 
 def run(
@@ -103,7 +105,7 @@ def run(
     progress: bool = True,
     address: str | None = None,
     dashboard: bool = False,
-) -> dict[str, Any]:
+) -> "Report":
     """Run a study: search each method's parameters, retrain its best trial on new seeds, and write the report.
 
     If `out` already holds the study, it is resumed or extended, and no finished run is trained again.
@@ -130,42 +132,13 @@ def run(
         >>> report["methods"]["jtt-m"]["params"]
     """
     switch_off_hub_telemetry()
-    from jttm.analysis.report.discovered import found_groups_lines
-    from jttm.analysis.report.wording import count_text, printable
-    from jttm.study.commands.init.from_data import guessed_study, is_data
-    from jttm.study.commands.progress import live_progress
-    from jttm.study.config.loading import load_settings
-    from jttm.study.driver.address import cluster_address
-    from jttm.study.driver.dashboard import require_dashboard_packages
-    from jttm.study.driver.launch import Driver
-    from jttm.study.prepare.folder import opened
+    from jttm.study.commands.run import run_study
     from jttm.trainables.store.store import Store
 
-    store = Store(out)
-    cluster = cluster_address(address)
-    if is_data(study):
-        study = guessed_study(study, overrides, store, progress)
-    settings = load_settings(study, overrides)
-    if dashboard and not cluster:
-        require_dashboard_packages()
-    driver = Driver(store, cluster, settings.tracking.model_dump(), dashboard, wants_gpus=settings.resources.gpus != 0)
-    with closing(driver), opened(store, settings, for_cluster=bool(cluster), before_model=driver.start) as manifest:
-        if progress:
-            trials = count_text(sum(plan["trials"] for plan in manifest["searches"].values()), "trial")
-            opening = f"Study {manifest['name']}: {trials} on {count_text(manifest['splits']['train']['rows'], 'row')}"
-            warnings = [f"Warning: {warning}" for warning in manifest["warnings"]]
-            for line in [*found_groups_lines(manifest["shortcuts"]), opening, *warnings]:
-                print(printable(line), file=sys.stderr)
-        with live_progress(store) if progress else nullcontext(lambda: None) as watch:
-            outcome = driver.run(watch)
-
-    from jttm.analysis.report.summary import summarise
-    from jttm.analysis.selection import Selection
-
-    return displayed(summarise(store, Selection.read(store), outcome), "report")
+    return displayed(run_study(study, Store(out), overrides, progress, address, dashboard), "report", out)
 
 
-def demo(out: Folder = "jttm-demo", *, progress: bool = True) -> dict[str, Any]:
+def demo(out: Folder = "jttm-demo", *, progress: bool = True) -> "Report":
     """Run a small study on generated data, and return its report as `run` does.
 
     Args:
@@ -186,7 +159,7 @@ def demo(out: Folder = "jttm-demo", *, progress: bool = True) -> dict[str, Any]:
     return run(write_demo(store.folder / "generated-data"), out, progress=progress, address="local")
 
 
-def status(folder: Folder) -> dict[str, Any]:
+def status(folder: Folder) -> "Status":
     """Return a study's progress, as `jttm status --json` prints it. The study may be running.
 
     Args:
@@ -202,7 +175,7 @@ def status(folder: Folder) -> dict[str, Any]:
     return status(Store(folder))
 
 
-def report(folder: Folder) -> dict[str, Any]:
+def report(folder: Folder) -> "Report":
     """Write report.html and tables/ in the study folder, and return what `jttm report --json` prints.
 
     Args:
@@ -214,7 +187,7 @@ def report(folder: Folder) -> dict[str, Any]:
     from jttm.study.results.report import write_report
     from jttm.trainables.store.store import Store
 
-    return displayed(write_report(Store(folder)), "report")
+    return displayed(write_report(Store(folder)), "report", folder)
 
 
 def compare(
@@ -223,7 +196,7 @@ def compare(
     metrics: Sequence[str] | None = None,
     seed: int = 0,
     min_group_size: int | None = None,
-) -> dict[str, Any]:
+) -> "Compared":
     """Test which methods differ on the test split, and return what `jttm compare --json` prints.
 
     Args:
@@ -268,7 +241,7 @@ def audit(
     sample: Folder | None = None,
     review: Folder | None = None,
     overwrite: bool = False,
-) -> dict[str, Any]:
+) -> "Audited":
     """Rank the training rows that stage 1 gets wrong, with the likeliest wrong labels first.
 
     Args:
@@ -303,7 +276,7 @@ def export(
     method: str | None = None,
     max_average_drop: float | None = None,
     register: str | None = None,
-) -> dict[str, Any]:
+) -> "Exported":
     """Write the study's best model as a folder that plain transformers loads.
 
     Args:
@@ -345,7 +318,7 @@ def evaluate(
     label_map: Mapping[str, str] | None = None,
     out: Folder | None = None,
     trust_remote_code: bool = False,
-) -> dict[str, Any]:
+) -> "Evaluated":
     """Score a classifier on a labelled table, by group, and return what `jttm evaluate --json` prints.
 
     Args:
@@ -458,7 +431,8 @@ def trainable(study: Study, out: Folder, *, overrides: Overrides = ()) -> Callab
     """Prepare a study's data, and return a trainable for your own `ray.tune.Tuner`.
 
     Its config takes `method` (default "jtt-m"), the method's parameters, any training setting, and `seed`. It reports
-    `worst_group`, `average` and `groups` at each evaluation of stage 2, and then once more for the best one.
+    `worst_group`, `average` and `groups` at each evaluation of stage 2, and then once more for the best one. A
+    `mahalanobis_threshold` is a quantile, unless the study names a `search.threshold_scale`.
 
     Args:
         study: A study file's path, a preset's name (`fever`, `multinli`), or a dict with a study file's keys. In a
@@ -472,15 +446,15 @@ def trainable(study: Study, out: Folder, *, overrides: Overrides = ()) -> Callab
         >>> tune.Tuner(jttm.trainable("study.yaml", "runs/tuner"), param_space=space, tune_config=config).fit()
     """
     switch_off_hub_telemetry()
-    from jttm.study.config.loading import load_settings
-    from jttm.study.prepare.folder import opened
-    from jttm.trainables.store.records import search_strategy
+    from jttm.study.config import defaults
+    from jttm.study.prepare.folder import open_study
     from jttm.trainables.store.store import Store
 
     store = Store(out)
-    # A user's Tuner has no race, and a race's defaults would change the unit of the thresholds in its config.
-    holds_race = store.exists() and search_strategy(store.manifest()) == "race"
-    with opened(store, load_settings(study, overrides, allow_race=holds_race)):
+    assumed: dict[str, Any] = {"search": {"threshold_scale": defaults.WRITTEN_THRESHOLD_SCALE}}
+    if not store.exists():
+        assumed["training"] = {"evaluations_per_epoch": defaults.OWN_TUNER_EVALUATIONS_PER_EPOCH}
+    with open_study(store, study, overrides, assumed=assumed):
         from jttm.trainables.tune_adapter import user_trainable
 
         return user_trainable(str(store))

@@ -9,15 +9,22 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jttm.study import api
 from jttm.study.driver.processes import on_stop_signals
 from jttm.trainables.errors import InputError, StudyFailed
 
+if TYPE_CHECKING:
+    from jttm.analysis.report.terminal import Kind
+    from jttm.analysis.results import Report
+
 DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+# The keys that some commands have a flag for: the flag's name, and what it takes.
+FLAGS = {"data.text": ("text", "COLUMN"), "data.label": ("label", "COLUMN"), "data.encoding": ("encoding", "NAME")}
 
 Command = Callable[[argparse.Namespace], None]
 
@@ -42,9 +49,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, StudyFailed, OSError) as error:
         from jttm.analysis.report.wording import printable
 
-        print(f"jttm: {printable(str(error))}", file=sys.stderr)
+        print(f"jttm: {printable(str(error))}{_flag_advice(error, arguments)}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
     return DONE
+
+
+def _flag_advice(error: Exception, arguments: argparse.Namespace) -> str:
+    """Return a sentence with this command's flag for the key that settles the error, if it has one."""
+    key = error.key if isinstance(error, InputError) else None
+    if key not in FLAGS:
+        return ""
+    name, value = FLAGS[key]
+    if name in arguments:
+        return f". To set {key}, add --{name} {value}"
+    return f". To set {key}, add --set {key}={value}" if "overrides" in arguments else ""
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -225,7 +243,7 @@ def _status(arguments: argparse.Namespace) -> None:
 
 
 def _report(arguments: argparse.Namespace) -> None:
-    _show(api.report(arguments.folder), "report", arguments.json)
+    _show(api.report(arguments.folder), "report", arguments.json, arguments.folder)
 
 
 def _compare(arguments: argparse.Namespace) -> None:
@@ -280,23 +298,21 @@ def _ui(arguments: argparse.Namespace) -> None:
     api.ui(arguments.folder, port=arguments.port)
 
 
-def _show(result: dict[str, Any], kind: str, as_json: bool) -> None:
+def _show(result: Mapping[str, Any], kind: "Kind", as_json: bool, folder: str = "DIR") -> None:
     from jttm.analysis.report.terminal import result_text
 
-    print(json.dumps(result, indent=2, allow_nan=False) if as_json else result_text(kind, result))
+    print(json.dumps(result, indent=2, allow_nan=False) if as_json else result_text(kind, result, folder))
 
 
-def _show_ending(report: dict[str, Any], out: str) -> None:
+def _show_ending(report: "Report", out: str) -> None:
     from jttm.analysis.report.terminal import answer_text, result_text
 
     folder = shlex.quote(out)
     steps = {f"jttm export {folder} --to model": "get the model", f"jttm ui {folder}": "compare runs in MLflow"}
     width = max(map(len, steps))
-    if recommendation := report["recommendation"]:
-        recommendation["next_step"] = recommendation["next_step"].replace("export DIR", f"export {folder}")
-    print(f"\n{result_text('report', report)}")
-    if sys.stdout.isatty() and recommendation:  # by now the first lines have scrolled out of sight
-        print(f"\n{answer_text(report)}")
+    print(f"\n{result_text('report', report, out)}")
+    if sys.stdout.isatty() and report["recommendation"]:  # by now the first lines have scrolled out of sight
+        print(f"\n{answer_text(report, out)}")
     print(f"\nThe full report is {out.rstrip('/')}/report.html. Commands for this study:")
     for command, purpose in steps.items():
         print(f"  {command:{width}}  # {purpose}")

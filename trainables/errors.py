@@ -69,5 +69,6 @@ def disk_trouble(error: BaseException) -> str | None:
     """
     phrases = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full", "StorageFull")
     if any(phrase in str(error) for phrase in phrases):
-        return f"the disk is full ({summarise_error(error)}); what was finished is kept: free some space and run the study again"
+        advice = "what was finished is kept: free some space and run the study again"
+        return f"the disk is full ({summarise_error(error)}); {advice}"
     return None

@@ -10,6 +10,7 @@ data:
   label: label
 groups:
   negation: {words: negation, in: hypothesis, rule: paper}    # words end at the space character only
+min_group_size: 1
 model: {name: google-bert/bert-base-uncased, max_length: 128, head: relu}
 training:
   epochs: 2
@@ -25,7 +26,6 @@ training:
 stage1: {optimizer: sgd, momentum: 0.9, max_grad_norm: 0}
 methods: [erm, jtt, jtt-m]
 search:
-  strategy: race
   trials: 12
   threshold_scale: paper
   space:                       # the first trial has the authors' values: 2 epochs, upweight 4 (their up=3), df 5

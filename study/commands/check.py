@@ -1,41 +1,43 @@
 """`jttm check`: validate a study and describe its data, without running it."""
 
-from typing import Any
-
+from jttm.analysis.results import Check, CheckedModel, CheckedSplit, Detectable, DetectableGain
 from jttm.analysis.significance.inference import wilson_interval
 from jttm.analysis.significance.primary import detectable_gain
-from jttm.study.config.schema import Settings
+from jttm.study.commands.progress import tell
+from jttm.study.config.loading import Written
+from jttm.study.config.resolve import resolve
 from jttm.study.data.findings import associations, conflicts, shared_rows
 from jttm.study.prepare.validation import prepare
 from jttm.trainables.store.records import Manifest
 
 
-def check_study(settings: Settings, estimate: bool) -> dict[str, Any]:
-    """Return what `jttm check --json` prints. docs/reference.md lists the keys."""
-    prepared = prepare(settings)
-    manifest = prepared.manifest
-    corpus = prepared.corpus
-    checked = {
-        "labels": corpus.labels,
-        "warnings": manifest["warnings"],
-        "splits": {
-            name: {
+def check_study(written: Written, estimate: bool) -> Check:
+    resolved = resolve(written)
+    prepared = prepare(resolved)
+    tell(resolved.guess_lines())
+    manifest, corpus = prepared.manifest, prepared.corpus
+    model = manifest.spec.model
+    checked = Check(
+        labels=corpus.labels,
+        warnings=manifest.warnings,
+        splits={
+            name: CheckedSplit(
                 **split.summary,
-                "margins": {group: _margin_of_error(size) for group, size in split.summary["groups"].items()},
-                "cut": prepared.shares_cut[name],
-                "conflicts": conflicts(split.rows)["rows"],
-            }
+                margins={group: _margin_of_error(size) for group, size in split.summary["groups"].items()},
+                cut=prepared.shares_cut[name],
+                conflicts=conflicts(split.rows)["rows"],
+            )
             for name, split in corpus.splits.items()
         },
-        "min_group_size": corpus.min_group_size,
-        "attributes": associations(corpus),
-        "shortcuts": manifest["shortcuts"],
-        "shared": shared_rows(corpus),
-        "model": {key: manifest["recipe"]["model"][key] for key in ("name", "revision", "max_length")},
-        "trials": {method: plan["trials"] for method, plan in manifest["searches"].items()},
-        "detectable": _detectable(manifest, corpus.min_group_size),
-        "estimate": None,
-    }
+        min_group_size=corpus.min_group_size,
+        attributes=associations(corpus),
+        shortcuts=manifest.shortcuts,
+        shared=shared_rows(corpus),
+        model=CheckedModel(name=model.name, revision=model.commit, max_length=model.max_length),
+        trials={method: plan["trials"] for method, plan in manifest.searches.items()},
+        detectable=_detectable(manifest),
+        estimate=None,
+    )
     if estimate:
         from jttm.study.commands.estimate.study_cost import estimate_study
 
@@ -43,15 +45,17 @@ def check_study(settings: Settings, estimate: bool) -> dict[str, Any]:
     return checked
 
 
-def _detectable(manifest: Manifest, min_group_size: int) -> dict[str, Any] | None:
+def _detectable(manifest: Manifest) -> Detectable | None:
     """Return the gain that can be confirmed in the smallest and the largest test group, if any gain can be."""
-    seeds = len(manifest["confirm_seeds"])
-    candidates = len(manifest["searches"]) - 1
-    if "test" not in manifest["splits"] or seeds < 2 or not candidates or "erm" not in manifest["searches"]:
+    seeds = manifest.spec.confirm.seeds
+    candidates = len(manifest.searches) - 1
+    if "test" not in manifest.splits or seeds < 2 or not candidates or "erm" not in manifest.searches:
         return None
-    sizes = [size for size in manifest["splits"]["test"]["groups"].values() if size >= min_group_size]
-    groups = {"smallest_group": min(sizes), "largest_group": max(sizes)}
-    return {name: {"rows": rows, "gain": detectable_gain(rows, seeds, candidates)} for name, rows in groups.items()}
+    sizes = [size for size in manifest.splits["test"]["groups"].values() if size >= manifest.spec.min_group_size]
+    smallest, largest = (
+        DetectableGain(rows=rows, gain=detectable_gain(rows, seeds, candidates)) for rows in (min(sizes), max(sizes))
+    )
+    return Detectable(smallest_group=smallest, largest_group=largest)
 
 
 def _margin_of_error(rows: int) -> float | None:

@@ -1,9 +1,10 @@
 """Live progress on standard error: a bar in a terminal, and an occasional line in a log file."""
 
+import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Literal
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -11,11 +12,17 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from jttm.analysis.report.wording import count_text, duration, percent, printable
+from jttm.analysis.results import Status
 from jttm.analysis.status import status
 from jttm.trainables.store.store import Store
 
 SECONDS_BETWEEN_LOG_LINES = 60.0
 MAX_RUNS_SHOWN = 4
+
+
+def tell(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line), file=sys.stderr)
 
 
 @contextmanager
@@ -24,7 +31,7 @@ def live_progress(store: Store) -> Iterator[Callable[[], None]]:
     console = Console(stderr=True)
     printed: set[str] = set()
 
-    def on_status(show: Callable[[Mapping[str, Any]], None]) -> Callable[[], None]:
+    def on_status(show: Callable[[Status], None]) -> Callable[[], None]:
         def watch() -> None:
             try:
                 now = status(store)
@@ -34,9 +41,8 @@ def live_progress(store: Store) -> Iterator[Callable[[], None]]:
             if now["dashboard"]:
                 notices.append(f"Ray dashboard: {now['dashboard']}")
             for notice in notices:
-                # The details in brackets may change while the notice stays the same.
-                if (subject := notice.partition(" (")[0]) not in printed:
-                    printed.add(subject)
+                if notice not in printed:
+                    printed.add(notice)
                     console.out(printable(notice), highlight=False)
             show(now)
 
@@ -50,7 +56,7 @@ def live_progress(store: Store) -> Iterator[Callable[[], None]]:
     last_ended = 0
     last_time = time.monotonic()
 
-    def log_line(now: Mapping[str, Any]) -> None:
+    def log_line(now: Status) -> None:
         nonlocal last_ended, last_time
         ended = _counts(now)[0] + now["race_runs"] + now["confirmation"]["ended"]
         if ended != last_ended or time.monotonic() - last_time >= SECONDS_BETWEEN_LOG_LINES:
@@ -61,18 +67,19 @@ def live_progress(store: Store) -> Iterator[Callable[[], None]]:
     yield on_status(log_line)
 
 
-def _total(now: Mapping[str, Any], key: str) -> int:
+def _total(now: Status, key: Literal["planned", "complete", "pruned", "failed"]) -> int:
     return sum(method[key] for method in now["methods"].values())
 
 
-def _counts(now: Mapping[str, Any]) -> tuple[int, int]:
+def _counts(now: Status) -> tuple[int, int]:
     """Return the number of trials that have ended, and of those planned."""
-    return sum(_total(now, state) for state in ("complete", "pruned", "failed")), _total(now, "planned")
+    return _total(now, "complete") + _total(now, "pruned") + _total(now, "failed"), _total(now, "planned")
 
 
-def _summary(now: Mapping[str, Any]) -> str:
+def _summary(now: Status) -> str:
     ended, planned = _counts(now)
-    short = ", ".join(f"{count} {state}" for state in ("pruned", "failed") if (count := _total(now, state)))
+    stopped = {"pruned": _total(now, "pruned"), "failed": _total(now, "failed")}
+    short = ", ".join(f"{count} {state}" for state, count in stopped.items() if count)
     parts = [f"{ended}/{count_text(planned, 'trial')}" + (f" ({short})" if short else "")]
     if now["race_runs"]:
         parts.append(count_text(now["race_runs"], "race run"))
@@ -86,7 +93,7 @@ def _summary(now: Mapping[str, Any]) -> str:
     return " | ".join(parts)
 
 
-def _panel(now: Mapping[str, Any]) -> RenderableType:
+def _panel(now: Status) -> RenderableType:
     ended, planned = _counts(now)
     ended += now["confirmation"]["ended"]
     planned += now["confirmation"]["planned"]

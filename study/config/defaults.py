@@ -3,6 +3,8 @@
 They apply to a new study, however it is given. A resumed study takes the keys that its file leaves out from its folder.
 """
 
+from dataclasses import replace
+
 from jttm.trainables.data.split import Groups
 from jttm.trainables.spec import (
     Confirm,
@@ -113,8 +115,10 @@ DEFAULTS = StudySpec(
 
 # The unit of a `mahalanobis_threshold` that the user writes without naming a scale.
 WRITTEN_THRESHOLD_SCALE = "quantile"
-# The user writes every threshold in a Tuner of their own, and its scheduler counts reports as epochs.
-OWN_TUNER = {"search.threshold_scale": WRITTEN_THRESHOLD_SCALE, "training.evaluations_per_epoch": 1}
+# The scheduler of a user's own Tuner counts reports as epochs.
+OWN_TUNER_EVALUATIONS_PER_EPOCH = 1
+# For a table that is scored outside a study.
+FOR_ONE_TABLE = replace(DEFAULTS, min_group_size=1)
 
 
 def model_name(has_gpu: bool, is_english: bool) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +16,14 @@ from huggingface_hub.errors import (
     RevisionNotFoundError,
 )
 
-from jttm.study.config.schema import Model
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import InputError, list_names, summarise_error
 from jttm.trainables.models.fine_tuned_head import head_order, is_classifier
 from jttm.trainables.models.loading import has_vocabulary, load_classifier, load_config, load_tokenizer
 from jttm.trainables.models.word_vectors import WordVectors
 from jttm.trainables.runtime import Runtime
-from jttm.trainables.spec import ModelSpec, digest
+from jttm.trainables.spec import ModelSpec
+from jttm.trainables.store.files import digest
 from jttm.trainables.training.prediction import predict
 
 MODEL_FILE_SUFFIXES = {".json", ".safetensors", ".bin", ".txt", ".model"}
@@ -41,23 +41,21 @@ class Encoder:
     warnings: list[str]
 
 
-def open_encoder(model: Model, labels: list[str], text_columns: int, pinned: str | None = None) -> Encoder:
+def open_encoder(model: ModelSpec, labels: list[str], text_columns: int) -> Encoder:
     """Pin, load and test the model. Raise InputError if it cannot be used.
 
-    `text_columns` is the number of texts in a row. `pinned` is the hub commit that a resumed study began with.
+    `text_columns` is the number of texts in a row. A hub model keeps its commit, as its branch may have moved.
     """
-    is_folder = Path(model.name).is_absolute()
     try:
-        revision = _hash_folder(model) if is_folder else _resolve_hub_commit(model.name, pinned or model.revision)
-        spec = ModelSpec(model.name, revision, is_folder, model.max_length, model.head, model.trust_remote_code)
-        return _load_and_test(spec, labels, text_columns)
+        commit = _hash_folder(model) if model.is_folder else _resolve_hub_commit(model)
+        return _load_and_test(replace(model, commit=commit), labels, text_columns)
     except InputError:
         raise
     except Exception as error:  # the hub, transformers, tokenizers and safetensors have no common exception class
         raise InputError(f"cannot use the model {model.name!r} (model.name): {_explain_error(error, model)}") from error
 
 
-def _explain_error(error: Exception, model: Model) -> str:
+def _explain_error(error: Exception, model: ModelSpec) -> str:
     """Return why the model could not be loaded and, where known, what to do."""
     cause = error.__cause__ if isinstance(error, LocalEntryNotFoundError) and error.__cause__ else error
     if isinstance(cause, HFValidationError):
@@ -73,20 +71,20 @@ def _explain_error(error: Exception, model: Model) -> str:
         )
     if isinstance(error, LocalEntryNotFoundError):
         return (
-            f"it is not a folder and not in the cache, and the hub is unreachable or in offline mode ({summarise_error(cause)}); "
-            "download it on another machine, and set model.name to its folder"
+            "it is not a folder and not in the cache, and the hub is unreachable or in offline mode "
+            f"({summarise_error(cause)}); download it on another machine, and set model.name to its folder"
         )
     if "trust_remote_code" in str(error) and not model.trust_remote_code:
         return "it needs its own code to run; if you trust that code, set model.trust_remote_code: true"
     return summarise_error(error)
 
 
-def _resolve_hub_commit(name: str, revision: str | None) -> str:
-    """Return the commit that `revision` points to. This works offline, since the cache names folders by commit."""
-    return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+def _resolve_hub_commit(model: ModelSpec) -> str:
+    """Return the commit that the revision points to. This works offline, since the cache names folders by commit."""
+    return Path(hf_hub_download(model.name, "config.json", revision=model.commit or model.revision)).parent.name
 
 
-def _hash_folder(model: Model) -> str:
+def _hash_folder(model: ModelSpec) -> str:
     """Return a hash of a model folder's files, which serves as its revision."""
     folder = Path(model.name)
     suffixes = MODEL_FILE_SUFFIXES | {".py"} if model.trust_remote_code else MODEL_FILE_SUFFIXES

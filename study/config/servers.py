@@ -4,8 +4,8 @@ import re
 from importlib.metadata import entry_points
 from urllib.parse import SplitResult, urlsplit
 
-from jttm.study.config.schema import Tracking
 from jttm.trainables.errors import InputError
+from jttm.trainables.spec import Tracking
 
 
 def check_servers(tracking: Tracking, study_name: str) -> None:

@@ -12,7 +12,6 @@ from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.representer import RoundTripRepresenter
 
 from jttm.analysis.report.wording import printable
-from jttm.study.config.loading import assign
 
 COMMENT_COLUMN = 40
 
@@ -46,13 +45,20 @@ def format_setting(key: str, value: object, comment: str = "", depth: int = 0, i
     return textwrap.indent(_dump(setting), prefix)
 
 
-def with_overrides(text: str, overrides: Mapping[str, Any]) -> str:
-    """Return a study file's text with these dotted keys set, and its comments kept."""
-    if not overrides:
-        return text
+def with_keys(text: str, keys: Mapping[str, Any]) -> str:
+    """Return a study file's text with exactly these keys. The comments of those that it had are kept."""
+
+    def update(section: dict[str, Any], values: Mapping[str, Any]) -> None:
+        for key in section.keys() - values.keys():
+            del section[key]
+        for key, value in values.items():
+            if isinstance(section.get(key), dict) and value and isinstance(value, dict):
+                update(section[key], value)
+            elif key not in section or section[key] != value:
+                section[key] = value
+
     document = YAML().load(text)
-    for key, value in overrides.items():
-        assign(document, key, value)
+    update(document, keys)
     return _dump(document) + "\n"
 
 

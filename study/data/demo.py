@@ -31,7 +31,7 @@ groups:
 model: {name: google/bert_uncased_L-2_H-128_A-2, max_length: 64}
 training: {epochs: 2, batch_size: 32, learning_rate: 3.0e-4}
 methods: [erm, jtt, jtt-m]
-search: {strategy: race, trials: 6}
+search: {trials: 6}
 """
 
 _PLACES = ("bridge", "museum", "harbour", "library", "railway", "theatre", "market", "school", "tunnel", "factory")

@@ -1,16 +1,15 @@
 """Compare a study's settings with those that it was last run with."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 from jttm.trainables.errors import InputError
-from jttm.trainables.methods.traits import method_traits, searched_dimensions
-from jttm.trainables.spec import StudyConfig
-from jttm.trainables.store.records import Manifest, search_strategy
+from jttm.trainables.spec import to_keys
+from jttm.trainables.store.records import Manifest
 from jttm.trainables.store.store import Store
 
-MODEL_KEYS = ("revision", "max_length", "head", "trust_remote_code")
+FIXED_MODEL_KEYS = ("max_length", "head", "trust_remote_code")
+FIXED_SEARCH_KEYS = ("strategy", "seeds", "sampler", "threshold_scale", "objective", "direction")
 TRAITS_THAT_MAY_CHANGE = ("source", "description")
 
 
@@ -18,7 +17,7 @@ def require_same_study(store: Store, earlier: Manifest, now: Manifest) -> None:
     """Raise InputError if a setting changed that finished runs or suggested trials depend on. Extending is allowed."""
     before = _fixed_settings(earlier)
     after = _fixed_settings(now)
-    removed = [method for method in earlier["searches"] if method not in now["searches"]]
+    removed = [method for method in earlier.searches if method not in now.searches]
     changes = {f"method {method} was listed, and is now absent" for method in removed}
     changes |= {
         f"{key} was {value}, and is now {after.get(key, 'absent')}"
@@ -27,8 +26,8 @@ def require_same_study(store: Store, earlier: Manifest, now: Manifest) -> None:
     }
     changes |= {
         f"search.space.{name} was not searched"
-        for method, plan in earlier["searches"].items()
-        for name in now["searches"].get(method, plan)["space"]
+        for method, plan in earlier.searches.items()
+        for name in now.searches.get(method, plan)["space"]
         if name not in plan["space"]
     }
     if changes:
@@ -39,43 +38,40 @@ def require_same_study(store: Store, earlier: Manifest, now: Manifest) -> None:
 
 def _fixed_settings(manifest: Manifest) -> dict[str, Any]:
     """Return the settings that cannot change, by the names that messages use."""
-    # A manifest lacks the settings that were added after it was written. Reading it fills in their defaults.
-    study_config = asdict(StudyConfig.from_json(manifest["recipe"]))
-    settings = manifest["settings"]
-    search = settings["search"] | {"strategy": search_strategy(manifest)}
+    spec = manifest.spec
     sections: dict[str, Mapping[str, Any]] = {
-        "the fingerprint of data.": study_config["fingerprints"],
-        "model.": {key: study_config["model"][key] for key in MODEL_KEYS},
-        "training.": study_config["training"],
-        "stage1.": {key: value for key, value in study_config["stage1"].items() if key != "epochs"},
-        "search.": {key: search[key] for key in ("strategy", "seeds", "sampler", "threshold_scale")},
-        "search.space.": searched_dimensions(manifest),
-        "": {"seed": settings["seed"], "min_group_size": study_config["min_group_size"]},
-        "search.objective": {"": " to ".join(study_config["objective"] or ["worst_group", "maximize"])},
+        "the fingerprint of data.": manifest.fingerprints,
+        "model.": {"revision": spec.model.commit} | {key: getattr(spec.model, key) for key in FIXED_MODEL_KEYS},
+        "training.": vars(spec.training),
+        "stage1.": {key: value for key, value in vars(spec.stage1).items() if key != "epochs"},
+        "search.": {key: getattr(spec.search, key) for key in FIXED_SEARCH_KEYS},
+        "search.space.": manifest.searched_dimensions(),
+        "discovery.": {"ignore": spec.discovery.ignore} if spec.discovery.finds_groups else {},
+        "": {"seed": spec.seed, "min_group_size": spec.min_group_size},
     }
-    for method in manifest["searches"]:
-        traits = method_traits(manifest, method).items()
-        sections[f"the method {method}'s "] = {key: value for key, value in traits if key not in TRAITS_THAT_MAY_CHANGE}
+    for method, traits in manifest.methods.items():
+        fixed = {key: value for key, value in traits.items() if key not in TRAITS_THAT_MAY_CHANGE}
+        sections[f"the method {method}'s "] = fixed
     return {prefix + key: value for prefix, section in sections.items() for key, value in section.items()}
 
 
 def late_changes(store: Store, earlier: Manifest, now: Manifest) -> list[str]:
     """Return the changes made after test scores existed. The report lists them, as they can bias its results."""
     if not any(trial["test"] for trial in store.trials("confirm")):
-        return earlier["late_changes"]
+        return earlier.late_changes
     before = _changeable_settings(earlier)
     after = _changeable_settings(now)
-    return earlier["late_changes"] + [
+    return earlier.late_changes + [
         f"{key} went from {before.get(key)} to {value}" for key, value in after.items() if value != before.get(key)
     ]
 
 
 def _changeable_settings(manifest: Manifest) -> dict[str, Any]:
-    settings = manifest["settings"]
+    spec = manifest.spec
     return {
-        **{f"the trials of {method}": plan["trials"] for method, plan in manifest["searches"].items()},
-        **{f"confirm.{key}": value for key, value in settings["confirm"].items()},
-        "search.max_average_drop": settings["search"]["max_average_drop"],
-        "search.constraints": settings["search"].get("constraints", {}),
-        "max_hours": settings.get("max_hours"),
+        **{f"the trials of {method}": plan["trials"] for method, plan in manifest.searches.items()},
+        **{f"confirm.{key}": value for key, value in vars(spec.confirm).items()},
+        "search.max_average_drop": spec.search.max_average_drop,
+        "search.constraints": to_keys(spec.search.constraints),
+        "max_hours": spec.max_hours,
     }

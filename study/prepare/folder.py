@@ -1,49 +1,102 @@
 """Create a study folder, or check that an existing one holds the same study."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
-from jttm.study.config.schema import Settings
-from jttm.study.discovery.suspects import study_suspects
+from jttm.study.config.loading import Overrides, Written, is_table, read_study
+from jttm.study.config.resolve import moved_to, resolve
+from jttm.study.config.study_keys import Keys
+from jttm.study.discovery.slices import study_slices
 from jttm.study.prepare.changes import late_changes, require_same_study
+from jttm.study.prepare.table_study import kept_study_file, table_keys
 from jttm.study.prepare.validation import Prepared, prepare
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import InputError, StudyFailed, disk_trouble
 from jttm.trainables.methods.study_methods import copy_method_files
-from jttm.trainables.spec import StudyConfig
+from jttm.trainables.spec import SPLITS, StudySpec
 from jttm.trainables.store.records import Manifest
 from jttm.trainables.store.storage.artifact import Artifact
 from jttm.trainables.store.storage.path import Locked
-from jttm.trainables.store.store import RESERVED_NAMES, RUN_FOLDERS, Store
+from jttm.trainables.store.store import MANIFEST, RESERVED_NAMES, STUDY_FILE, Store
 
-LOCK_WAIT_SECONDS = 1.0  # `status` holds the lock for an instant
+LOCK_WAIT_SECONDS = 1.0  # `status` holds the lock for an instant.
+# One file of each type and depth that a study writes.
+TYPICAL_FILES = (MANIFEST, STUDY_FILE, "tables/trials.csv", "corpus/train/rows.parquet", "trials/erm/0.json")
+
+
+@dataclass(frozen=True)
+class OpenStudy:
+    """A study whose folder is written and locked."""
+
+    manifest: Manifest
+    guess_lines: Sequence[str]  # what to tell the user about the guesses
 
 
 @contextmanager
-def opened(
-    store: Store, settings: Settings, for_cluster: bool = False, before_model: Callable[[], None] | None = None
-) -> Iterator[Manifest]:
-    """Validate everything, write the study's manifest and corpus, and hold its lock until the block ends."""
-    prepared = prepare(settings, _earlier_manifest(store), before_model)
-    manifest = prepared.manifest
-    with ExitStack() as held, _explaining_disk_errors():
+def open_study(
+    store: Store,
+    study: Any,
+    overrides: Overrides = (),
+    *,
+    for_cluster: bool = False,
+    on_valid_data: Callable[[StudySpec], None] | None = None,
+    assumed: Keys | None = None,
+) -> Iterator[OpenStudy]:
+    """Validate everything, write the study's manifest and corpus, and hold its lock until the block ends.
+
+    Nothing is written before the lock is held. `assumed` has keys that count as written, unless the user gave them.
+    """
+    stored = _stored_manifest(store)
+    if stored and store.is_running():
+        raise _already_running(store)
+    # Until something has trained, a table's study starts afresh, so that no guess outlives the values it was made for.
+    is_fresh = is_table(study) and not (stored and store.has_training())
+    written = table_keys(study, overrides, store, stored, is_fresh) if is_table(study) else read_study(study, overrides)
+    _require_outside_data(store, written)
+    resumed = moved_to(stored, str(store)) if stored and not is_fresh else None
+    resolved = resolve(written.with_defaults(assumed or {}), resumed, on_valid_data)
+    prepared = prepare(resolved, str(store))
+
+    with _explaining_disk_errors(), _holding_lock(store):
+        stored = _stored_manifest(store)
+        if stored and is_fresh and not store.has_training():
+            _remove_untrained(store)
+        elif stored:
+            require_same_study(store, stored, prepared.manifest)
+            changes = late_changes(store, stored, prepared.manifest)
+            manifest = replace(prepared.manifest, id=stored.id, guesses=stored.guesses, late_changes=changes)
+            prepared = replace(prepared, manifest=manifest)
+            store.migrate()
+        # An older folder's study file is migrated as it is read, so it must be read before the manifest is replaced.
+        study_file = kept_study_file(store, written, resolved, is_fresh)
+        store.write_manifest(prepared.manifest)
+        if study_file:
+            (store.root / STUDY_FILE).write(study_file.encode())
+        _write_inputs(store, prepared, for_cluster)
+        opened = OpenStudy(prepared.manifest, resolved.guess_lines())
+        del prepared, resolved  # The texts can be large, and the study can be long.
+        yield opened
+
+
+def _already_running(store: Store) -> InputError:
+    return InputError(f"another jttm is running the study in {store}; see `jttm status`")
+
+
+@contextmanager
+def _holding_lock(store: Store) -> Iterator[None]:
+    with ExitStack() as held:
         try:
             held.enter_context(store.lock("run", LOCK_WAIT_SECONDS))
         except Locked as error:
-            raise InputError(f"another jttm is running the study in {store}; see `jttm status`") from error
+            raise _already_running(store) from error
         except OSError as error:
             if disk_trouble(error):
                 raise
             raise InputError(f"cannot write to {store}: {error.strerror or error}") from error
-        if earlier := _earlier_manifest(store):
-            require_same_study(store, earlier, manifest)
-            manifest["id"] = earlier.get("id", manifest["id"])
-            manifest["late_changes"] = late_changes(store, earlier, manifest)
-            if earlier["format"] == 1:
-                _migrate_format_1(store, earlier)
-        _write(store, prepared, for_cluster)
-        del prepared  # the texts can be large, and the study can be long
-        yield manifest
+        yield
 
 
 @contextmanager
@@ -58,7 +111,7 @@ def _explaining_disk_errors() -> Iterator[None]:
         raise
 
 
-def _earlier_manifest(store: Store) -> Manifest | None:
+def _stored_manifest(store: Store) -> Manifest | None:
     try:
         if store.exists():
             return store.manifest()
@@ -74,36 +127,48 @@ def _earlier_manifest(store: Store) -> Manifest | None:
     return None
 
 
-def _migrate_format_1(store: Store, earlier: Manifest) -> None:
-    """Migrate from format 1. The manifest is written afterwards, so an interrupted migration is repeated."""
-    runs = [run for stage in RUN_FOLDERS for run in store.runs(stage)]
-    for artifact in [store.tokenizer(), *map(store.corpus, earlier["splits"]), *runs]:
-        if artifact.location.exists():
-            artifact.list_contents()
+def _require_outside_data(store: Store, written: Written) -> None:
+    """Raise InputError if a folder or a glob of data would take in the study's own files."""
+    data = written.keys.get("data", {})
+    sources = [*map(data.get, SPLITS), *(entry.get("file") for entry in data.get("extra_tests", {}).values() if entry)]
+    for source in sources:
+        if not store.is_local or not isinstance(source, str) or not Path(source).is_absolute():
+            continue
+        is_inside = store.folder.is_relative_to(source.partition("**")[0])
+        if is_inside or any((store.folder / name).match(source) for name in TYPICAL_FILES):
+            raise InputError(f"the study's files in {store} would be read as part of {source}; choose another folder")
 
 
-def _write(store: Store, prepared: Prepared, for_cluster: bool) -> None:
-    """Write the manifest, and whatever else is missing or damaged."""
-    store.write_manifest(prepared.manifest)
-    model = StudyConfig.from_json(prepared.manifest["recipe"]).model
+def _remove_untrained(store: Store) -> None:
+    """Remove all but the manifest, which is replaced next. The driver of a killed run may still be winding down."""
+    with store.lock("driver"):
+        for name in RESERVED_NAMES:
+            if name != MANIFEST:
+                (store.root / name).remove()
+
+
+def _write_inputs(store: Store, prepared: Prepared, for_cluster: bool) -> None:
+    """Write what the runs read, where it is missing or damaged."""
+    manifest, corpus, encoder = prepared.manifest, prepared.corpus, prepared.encoder
+    model = manifest.spec.model
     if _needs_writing(store.tokenizer()):
-        prepared.tokenizer.model_max_length = model.max_length  # what `truncation=True` means for an exported model
+        encoder.tokenizer.model_max_length = model.max_length  # An exported model truncates to this.
         with store.tokenizer().drafted() as draft:
-            prepared.tokenizer.save_pretrained(draft)
-    for name, part in prepared.corpus.splits.items():
+            encoder.tokenizer.save_pretrained(draft)
+    for name, part in corpus.splits.items():
         if _needs_writing(store.corpus(name)):
-            tokens = Tokens.from_texts(prepared.tokenizer, part.rows.texts, model.max_length)
-            store.write_split(name, prepared.corpus.split(name), part.rows.texts, tokens)
+            tokens = Tokens.from_texts(encoder.tokenizer, part.rows.texts, model.max_length)
+            store.write_split(name, corpus.split(name), part.rows.texts, tokens)
     if _needs_writing(store.discovery()):
-        shortcuts = prepared.manifest["shortcuts"]
-        study_suspects(prepared.settings, prepared.corpus, prepared.word_vectors, shortcuts).write(store.discovery())
+        slices = study_slices(manifest.spec, corpus, prepared.tables, encoder.word_vectors, manifest.shortcuts)
+        slices.write(store.discovery())
     if _needs_writing(store.pretrained()) and for_cluster:
         from jttm.study.prepare.staging import copy_pretrained
 
         with store.pretrained().drafted() as draft:
             copy_pretrained(model, draft)
     if for_cluster:
-        copy_method_files(store, prepared.manifest)
+        copy_method_files(store, manifest)
 
 
 def _needs_writing(artifact: Artifact) -> bool:

@@ -33,4 +33,4 @@ def _find_model_folder(spec: ModelSpec) -> Path:
     """Return the user's model folder, or a hub model's folder in the cache."""
     if spec.is_folder:
         return Path(spec.name)
-    return Path(hf_hub_download(spec.name, CONFIG, revision=spec.revision)).parent
+    return Path(hf_hub_download(spec.name, CONFIG, revision=spec.hub_revision)).parent

@@ -35,14 +35,24 @@ def toy_study(folder, model, labels=("bad", "good"), noise=0.2, **sections):
         split: str(write_jsonl(folder / f"{split}.jsonl", generated_rows(size, size, labels, noise)))
         for split, size in sizes.items()
     }
-    return {
-        "data": {**files, "text": ["claim", "evidence"]},
+    study = {
+        "data": {**files, "text": ["claim", "evidence"], "label": "label"},
         "groups": {"negation": {"words": "negation", "in": "claim"}},
+        "min_group_size": 1,
         "model": {"name": str(model), "max_length": 32},
+        "methods": ["erm", "jtt", "jtt-m"],
         "training": {"batch_size": 16, "learning_rate": 3e-3},
         "confirm": {"seeds": 0},
         **sections,
     }
+    # Most tests count runs and epochs, which is simplest without a race.
+    search = {"strategy": "single"} | study.get("search", {})
+    if search.get("sampler") != "grid":
+        search.setdefault("trials", 12)
+    if search["strategy"] == "single":
+        search.setdefault("threshold_scale", "quantile")
+        study["training"] = {"evaluations_per_epoch": 1} | study["training"]
+    return study | {"search": search}
 
 
 def write_study(path, study):

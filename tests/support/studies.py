@@ -2,8 +2,9 @@
 
 from jttm.analysis.report.summary import summarise
 from jttm.analysis.selection import Selection
-from jttm.study.config.loading import load_settings
-from jttm.study.prepare.folder import opened
+from jttm.study.config.draft import draft_study
+from jttm.study.config.loading import read_study, table_spec
+from jttm.study.prepare.folder import open_study
 from jttm.study.scheduler.dispatcher import Dispatcher
 from jttm.study.scheduler.planner import Planner
 from jttm.study.scheduler.slots import Slots
@@ -14,8 +15,20 @@ from jttm.trainables.training.callback import Callback
 
 def prepare_folder(study, out, overrides=()):
     store = Store(out)
-    with opened(store, load_settings(study, overrides)):
-        return store, store.study_config()
+    with open_study(store, study, overrides) as opened:
+        return store, opened.manifest
+
+
+def spec_of(study, overrides=()):
+    """The spec of these keys. No data is read, so nothing is guessed."""
+    return table_spec(study, overrides)
+
+
+def corpus_of(study, overrides=()):
+    """The corpus of a study. Where it is silent: columns `text` and `label`, plain shares, and groups of any size."""
+    plain = {"data": {"text": ["text"], "label": "label", "split": {"min_group_rows": 0}}, "min_group_size": 1}
+    plain |= {"model": {"name": "unused"}, "search": {"trials": 1}}
+    return draft_study(read_study(study, overrides).with_defaults(plain)).corpus
 
 
 class _Unwanted(BaseException):
@@ -48,7 +61,7 @@ def work_through(store, slots=2, stop_after=None, work=do_job, on_trial=lambda *
         if running:
             done.append(job := running.pop(0))
             try:
-                planner.ended(job.key, work(store, job.config(), "cpu", _ToPlanner(planner, job)))
+                planner.ended(job.key, work(store, job.spec, "cpu", _ToPlanner(planner, job)))
             except _Unwanted:
                 planner.dropped(job.key)
     if stop_after is None:
@@ -59,7 +72,7 @@ def work_through(store, slots=2, stop_after=None, work=do_job, on_trial=lambda *
 def dispatcher_for(store, nodes, is_cluster=False):
     planner = Planner(store, lambda *args: None)
     planner.resume()
-    slots = Slots.of(planner.manifest["settings"]["resources"], nodes, is_cluster)
+    slots = Slots.of(planner.manifest.spec.resources, nodes, is_cluster)
     return planner, Dispatcher(planner, slots, lambda: nodes, list)
 
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from jttm.study.commands.init.draft import Guess, Guesses, quoted, used
 from jttm.study.config.guess.profile import Column, Sample
+from jttm.study.config.guess.study_text import Guess, Guesses, quoted
 from jttm.study.config.guess.usual_names import (
     ANNOTATION_WORDS,
     ATTRIBUTE_WORDS,
@@ -15,9 +15,7 @@ from jttm.study.config.guess.usual_names import (
     LABELS,
     OTHER_LABELS,
 )
-from jttm.study.data.categories import Categorical
-from jttm.study.data.labels import MAX_LABELS, default_markers
-from jttm.study.data.numbers import as_number
+from jttm.study.data.labels import MAX_LABELS
 
 MAX_UNNAMED_LABELS = 100  # a column with more classes and no name to suggest it is the last resort
 MAX_SCALE_STEPS = 20  # a column with more fractions than this holds a score
@@ -43,7 +41,7 @@ def guess_label(sample: Sample, taken: Sequence[str]) -> Guess:
     free = sample.columns_except(taken)
     reasons = {column.name: reason for column in free if (reason := _reason(column))}
     if not reasons:
-        raise sample.error("has no column that looks like a label; name it with --label")
+        raise sample.error("has no column that looks like a label, so data.label must name one", "data.label")
     best_reason = min(reasons.values(), key=REASONS.index)
     tied = [column for column in free if reasons.get(column.name) == best_reason]
     if best_reason in (USUAL_NAME, OTHER_USUAL_NAME):
@@ -53,7 +51,7 @@ def guess_label(sample: Sample, taken: Sequence[str]) -> Guess:
     rivals = [column.name for column in tied] if best_reason == USUAL_NAME else list(reasons)
     doubt = ""
     if others := [name for name in rivals if name != chosen.name]:
-        doubt = f"the label may be {quoted(others)} and not {chosen.name[:60]!r}; name it with --label"
+        doubt = f"the label may be {quoted(others)} and not {chosen.name[:60]!r}; see data.label"
     return Guess(chosen.name, best_reason, doubt=doubt)
 
 
@@ -85,26 +83,19 @@ def guess_label_reading(column: Column) -> Guesses:
     numbers = column.numbers
     scores = [number for number in numbers if number != -1]
     if len(scores) > 2 and all(0 <= score <= 1 for score in scores):
-        return {"label_threshold": Guess(0.5, "the label is a score: class 1 from this value up, class 0 below it")}
+        return {
+            "data.label_threshold": Guess(0.5, "the label is a score: class 1 from this value up, class 0 below it")
+        }
     if sum(not number.is_integer() for number in numbers) > MAX_SCALE_STEPS:
         middle = round((min(numbers) + max(numbers)) / 2, 3)
-        doubt = f"{column.name[:60]!r} is a score, and the middle of its range divides the classes; see label_threshold"
-        return {"label_threshold": Guess(middle, "class 1 from this value up, class 0 below it", doubt=doubt)}
+        doubt = f"{column.name[:60]!r} is a score, and is cut in the middle of its range; see data.label_threshold"
+        return {"data.label_threshold": Guess(middle, "class 1 from this value up, class 0 below it", doubt=doubt)}
     if "-1" in column.counts and min(numbers, default=0) < -1:
-        return {"unlabelled": Guess(["-"], "-1 is a step of the scale, so it does not mark an unlabelled row")}
+        return {"data.unlabelled": Guess(["-"], "-1 is a step of the scale, so it does not mark an unlabelled row")}
     if set(column.counts) - {"-"} == {"-1", "0", "1"}:
         is_class = column.counts["-1"] >= MIN_CLASS_SHARE * len(column.cells)
-        doubt = f"-1 is taken as {'a class' if is_class else 'no label'}; the line `unlabelled` decides that"
-        return {"unlabelled": Guess(["-"], "with this line -1 is a class; without, no label", is_class, doubt)}
+        doubt = f"-1 is taken as {'a class' if is_class else 'no label'}; data.unlabelled decides that"
+        return {"data.unlabelled": Guess(["-"], "with this line -1 is a class; without, no label", is_class, doubt)}
     if names := [name for name in UNLABELLED_NAMES if name in column.counts and len(column.counts) > 2]:
-        return {"label_map": Guess(dict.fromkeys(names), "these rows have no label, and are dropped")}
+        return {"data.label_map": Guess(dict.fromkeys(names), "these rows have no label, and are dropped")}
     return {}
-
-
-def row_labels(column: Column, data: Guesses) -> Categorical:
-    """Return each sampled row's class as the guessed keys read it, or "" if it has none."""
-    settings = used(data)
-    if "label_threshold" in settings:
-        return column.coded.mapped(lambda value: value and str((as_number(value) or 0) >= settings["label_threshold"]))
-    markers = {*settings.get("unlabelled", default_markers(column.coded)), *settings.get("label_map", ())}
-    return column.coded.mapped(lambda value: "" if value in markers else value)

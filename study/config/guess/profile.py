@@ -4,7 +4,7 @@ import math
 import random
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,10 +12,8 @@ from typing import Any
 from jttm.study.data.categories import Categorical, name_key, plain_name, single_value, spelling
 from jttm.study.data.numbers import as_number
 from jttm.study.data.texts import SCALARS, as_text, is_null
-from jttm.study.io.chunks import ReadOptions, Record, column_key
+from jttm.study.io.chunks import Chunk, Record, column_key
 from jttm.study.io.extra_fields import ExtraFields, is_unnamed
-from jttm.study.io.in_memory import Source
-from jttm.study.io.reading import read_chunks
 from jttm.trainables.errors import InputError, list_names
 
 ROWS_SAMPLED = 10_000
@@ -47,16 +45,12 @@ class Column:
         return [text for text in texts if text and not text.isspace()]
 
     @cached_property
-    def coded(self) -> Categorical:
-        """Each row's value as a normalised category name, or "" if it has none or several."""
+    def counts(self) -> dict[str, int]:
+        """The number of rows in each category, by its normalised name. Rows with none or several are left out."""
         cells = map(single_value, self.cells)
         spellings = (spelling(cell) if isinstance(cell, (str, *SCALARS)) else None for cell in cells)
-        return Categorical.of(spellings).mapped(lambda value: name_key(value or ""))
-
-    @cached_property
-    def counts(self) -> dict[str, int]:
-        """The number of rows in each category."""
-        return {name: count for name, count in self.coded.counts().items() if name}
+        names = Categorical.of(spellings).mapped(lambda value: name_key(value or ""))
+        return {name: count for name, count in names.counts().items() if name}
 
     @property
     def has_lists(self) -> bool:
@@ -98,11 +92,6 @@ class Column:
         return numbers
 
     @property
-    def is_share(self) -> bool:
-        """Whether every value is a number from 0 to 1."""
-        return bool(self.numbers) and all(0 <= number <= 1 for number in self.numbers)
-
-    @property
     def commonest_text_share(self) -> float:
         return max(Counter(self.texts).values(), default=0) / len(self.cells)
 
@@ -111,16 +100,16 @@ class Column:
 class Sample:
     """The sampled columns of one table."""
 
-    source: str  # as the user wrote it
+    source: str
     columns: list[Column]
     extra_fields: ExtraFields
     has_header: bool
 
-    def column(self, name: str) -> Column:
+    def column(self, name: str, key: str = "data.text") -> Column:
         """Return the column with this name, ignoring case and spaces unless one matches exactly."""
         matches = [column for column in self.columns if column.key == column_key(name)]
         if not matches:
-            raise self.error(f"has no column {name!r}")
+            raise self.error(f"has no column {name!r}", key)
         return next((column for column in matches if column.name == name), matches[0])
 
     def columns_except(self, names: Sequence[str]) -> list[Column]:
@@ -131,12 +120,12 @@ class Sample:
         columns = [replace(column, name=new_names.get(column.name, column.name)) for column in self.columns]
         return replace(self, columns=columns)
 
-    def error(self, cause: str) -> InputError:
+    def error(self, cause: str, key: str) -> InputError:
         listed = list_names([repr(column.name[:60]) for column in self.columns], 30)
-        return InputError(f"{self.source} {cause}. Its columns are {listed}")
+        return InputError(f"{self.source} {cause}. Its columns are {listed}", key)
 
 
-def sample_table(path: Source, source: str, request: ReadOptions) -> Sample:
+def sample_table(chunks: Iterable[Chunk], source: str) -> Sample:
     """Return a reservoir sample of each column. It covers the whole table, which may be sorted by label or split."""
     generator = random.Random(0)
     names: dict[str, None] = {}
@@ -144,7 +133,7 @@ def sample_table(path: Source, source: str, request: ReadOptions) -> Sample:
     sample: list[Record] = []
     rows_seen = 0
     has_header = True
-    for chunk in read_chunks(path, request):
+    for chunk in chunks:
         names |= dict.fromkeys(chunk.names)
         extra_fields.add(chunk)
         has_header &= chunk.has_header

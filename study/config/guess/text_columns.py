@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from jttm.study.commands.init.draft import Guess, quoted
 from jttm.study.config.guess.profile import Column, Sample
+from jttm.study.config.guess.study_text import Guess, quoted
 from jttm.study.config.guess.usual_names import HALVES_OF_PAIRS, ID_WORDS, TEMPLATE_WORDS, TEXT_PAIRS, TEXTS
 from jttm.study.data.texts import as_text
 
@@ -34,9 +34,9 @@ def guess_text(sample: Sample, label: str | None) -> Guess:
         reason += "".join(f"; {column.name} holds no text" for column in empty)
     doubt = ""
     if others := [column.name for column in candidates if column not in chosen]:
-        doubt = f"the model will not read the sentences in {quoted(others)}; name one or two columns with --text"
+        doubt = f"the model will not read the sentences in {quoted(others)}; data.text takes one or two columns"
     elif len(chosen) == 2 and len(candidates) == 2 and not any(column.has_word(HALVES_OF_PAIRS) for column in chosen):
-        doubt = f"the model will read both {quoted([column.name for column in chosen])}; for one, name it with --text"
+        doubt = f"the model will read both {quoted([column.name for column in chosen])}; see data.text"
     return Guess([column.name for column in chosen], reason, doubt=doubt)
 
 
@@ -62,7 +62,7 @@ def _choose_by_content(sample: Sample, texts: list[Column], candidates: list[Col
     varied = [column for column in texts if not column.is_category(MAX_CATEGORY_VALUES) and column.mean_words > 1]
     candidates = candidates or _without_ids_and_templates(varied)
     if not candidates:
-        raise sample.error("has no column that looks like text; name it with --text")
+        raise sample.error("has no column that looks like text, so data.text must name one", "data.text")
     return [max(candidates, key=lambda column: column.mean_words)], "the column with the longest texts"
 
 

@@ -42,7 +42,7 @@ LABEL_WORDS = (
     *("label", "labels", "class", "sentiment", "verdict", "polarity", "stance", "intent", "emotion", "category"),
     *("rating", "stars", "outcome"),
 )
-# Columns about the labelling, which are neither the label nor a group.
+# Columns about the labelling, which are not the label.
 ANNOTATION_WORDS = (
     *("annotator", "annotators", "annotation", "worker", "rater", "coder", "judge", "labeler", "labeller"),
     *("vote", "votes", "count", "confidence", "agreement", "predicted", "prediction", "pred", "reason"),
@@ -50,7 +50,6 @@ ANNOTATION_WORDS = (
 
 ATTRIBUTES = ("group", "genre", "domain", "source", "gender", "sex", "race", "dialect", "language", "lang", "region")
 ATTRIBUTE_WORDS = ("spurious", "confounder", "attribute", "shortcut", "negation", "identity", "ident")
-IDENTITIES = ("male", "female", "lgbtq", "christian", "muslim", "jewish", "other religions", "black", "white", "asian")
 
 USUAL_NAMES = [
     *(name for pair in TEXT_PAIRS for name in pair),

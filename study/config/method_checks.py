@@ -10,12 +10,11 @@ from jttm.study.data.corpus import Corpus
 from jttm.trainables.data.split import Ints
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.errors import InputError, list_names
-from jttm.trainables.methods.base import Method, StudyData, has_refit
-from jttm.trainables.methods.builtin import METHODS_AND_ALIASES
+from jttm.trainables.methods.base import Method, StudyData, has_refit, is_built_in
 from jttm.trainables.methods.hooks import compute_sample_weights, data_warnings
 from jttm.trainables.parameters import Params
 from jttm.trainables.pipeline.planning import method_context
-from jttm.trainables.spec import StudyConfig
+from jttm.trainables.spec import ThresholdScale
 
 MIN_ROWS_TO_FIT_ON = 20  # a smaller validation group gets a warning from a method that fits on it
 GENERATED_ERROR_RATE = 0.3
@@ -33,17 +32,17 @@ def check_method(method: Method, corpus: Corpus, width: int, has_last_bias: bool
     if method.validation_folds:
         yield from _check_validation_rows(method.name, corpus)
     yield from data_warnings(
-        method, StudyData(list(corpus.labels), corpus.split("train"), corpus.split("validation"), width)
+        method, StudyData.of(corpus.labels, corpus.split("train"), corpus.split("validation"), width)
     )
 
 
-def try_sample_weights(method: Method, params: Params, study_config: StudyConfig, corpus: Corpus) -> None:
+def try_sample_weights(method: Method, params: Params, scale: ThresholdScale, corpus: Corpus) -> None:
     """Call a user's `sample_weights` on generated stage-1 outputs, so that a mistake shows before stage 1 trains."""
-    if method.name in METHODS_AND_ALIASES:
+    if is_built_in(method):
         return
     train = corpus.split("train")
     stage1 = _generate_stage1(train.labels, len(corpus.labels))
-    compute_sample_weights(method, params, method_context(method, params, study_config, train, 0, lambda _: stage1))
+    compute_sample_weights(method, params, method_context(method, params, scale, train, 0, lambda _: stage1))
 
 
 def _generate_stage1(labels: Ints, classes: int) -> Stage1Rows:
@@ -73,15 +72,14 @@ def _check_training_groups(method: str, corpus: Corpus) -> Iterator[str]:
 
 def _check_validation_rows(method: str, corpus: Corpus) -> Iterator[str]:
     validation = corpus.split("validation")
-    sizes = validation.group_mask.sum(axis=0)
-    is_large_enough = sizes >= validation.min_group_size
-    is_usable = validation.group_mask[:, is_large_enough].any(axis=1)
+    groups = validation.groups
+    is_usable = groups.mask[:, groups.counted].any(axis=1)
     class_sizes = np.bincount(validation.labels[is_usable], minlength=len(corpus.labels))
     if lacking := [label for label, size in zip(corpus.labels, class_sizes, strict=True) if size < 2]:
         raise InputError(
             f"{method} fits its last layer on validation, so each class needs two rows there, in groups of at least "
             f"min_group_size; these have fewer: {list_names(lacking)}"
         )
-    if (smallest := sizes[is_large_enough].min()) < MIN_ROWS_TO_FIT_ON:
+    if (smallest := groups.sizes[groups.counted].min()) < MIN_ROWS_TO_FIT_ON:
         rows = count_text(int(smallest), "row")
         yield f"{method} fits its last layer on validation, where the smallest group has only {rows}"

@@ -1,0 +1,176 @@
+"""The first half of resolving a study: everything that needs its data and not its model. `init` stops here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from jttm.search_spaces.plans import stage1_epochs
+from jttm.study.config import defaults
+from jttm.study.config.checks import check_data, check_encoding, check_stage1, check_study, load_methods
+from jttm.study.config.guess.columns import guess_columns
+from jttm.study.config.guess.machine import guess_model, guess_trials
+from jttm.study.config.guess.study_text import Guess, Guesses, guess_lines, quoted, study_text, used
+from jttm.study.config.loading import Written
+from jttm.study.config.paths import name_from_path
+from jttm.study.config.study_keys import Keys, lookup, nested
+from jttm.study.data.corpus import Corpus, read_corpus
+from jttm.study.data.labels import UnknownLabels
+from jttm.study.data.rows import given_splits
+from jttm.study.data.tables import Tables
+from jttm.trainables.errors import InputError, list_names
+from jttm.trainables.methods.base import Method
+from jttm.trainables.methods.builtin import parameter_rules
+from jttm.trainables.metrics.named import default_direction
+from jttm.trainables.spec import Data, StudySpec, to_keys
+
+THRESHOLD = "search.space.mahalanobis_threshold"
+MAX_DROPPED_SHARE = 0.5  # Labels that no training row has are dropped if they have at most this share of a split.
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A study whose data has been read. Its spec lacks what depends on the model, such as the groups that are found."""
+
+    spec: StudySpec
+    methods: list[Method]
+    tables: Tables
+    corpus: Corpus
+    guesses: Guesses
+
+    def guess_lines(self) -> list[str]:
+        """Return what to tell the user about the guesses, if the columns were guessed."""
+        is_guessed = any(key.startswith("data.") or guess.doubt for key, guess in self.guesses.items())
+        return guess_lines(self.spec.data, self.guesses) if is_guessed else []
+
+    def text(self, written: Keys) -> str:
+        """Return a study file with these keys and the guesses."""
+        columns, *doubts = guess_lines(self.spec.data, self.guesses)
+        labels = list_names([label[:40] for label in self.corpus.labels], 10)
+        rows = ", ".join(f"{name} {len(split.rows):,}" for name, split in self.corpus.splits.items())
+        warnings = [f"Warning: {warning}." for warning in self.corpus.warnings]
+        return study_text(written, self.guesses, [columns, f"Labels: {labels}. Rows: {rows}.", *warnings, *doubts])
+
+
+def draft_study(
+    written: Written, stored: StudySpec | None = None, on_valid_data: Callable[[StudySpec], None] | None = None
+) -> Draft:
+    """Fill in the keys that `written` leaves out: from the `stored` study if there is one, and else by the defaults.
+
+    The settings are validated before the data, so that the quickest checks fail first.
+    """
+    if stored is None and not written.has("data.train"):
+        raise InputError("data.train is required", "data.train")
+    written = _with_threshold_scale(written, stored)
+    base = _base_keys(written, stored)
+    check_stage1(written.keys.get("stage1", {}))
+    spec = written.spec(base)
+    check_encoding(spec.data.encoding)
+    methods = load_methods(spec)
+    check_study(spec, [method.name for method in methods])
+    epochs = stage1_epochs(spec.search, methods, parameter_rules(spec.search.threshold_scale, *methods))
+    base["stage1"]["epochs"] = epochs
+
+    tables = Tables(written.tables)
+    if stored or (written.has("data.text") and written.has("data.label") and not written.is_table):
+        guesses: Guesses = {}
+        spec, corpus = _read(written.spec(base), tables)
+    else:
+        spec, corpus, guesses = _read_with_guesses(written, base, tables, guess_columns(written, spec.data, tables))
+    if on_valid_data:
+        on_valid_data(spec)
+
+    if stored is None and not written.has("model.name"):
+        guesses["model.name"] = guess_model(spec.resources, corpus.splits["train"].rows)
+        spec = replace(spec, model=replace(spec.model, name=guesses["model.name"].value))
+    if spec.search.trials is None and spec.search.sampler != "grid":
+        guesses["search.trials"] = guess_trials(spec.resources)
+        spec = replace(spec, search=replace(spec.search, trials=guesses["search.trials"].value))
+    return Draft(spec, methods, tables, corpus, guesses)
+
+
+def _with_threshold_scale(written: Written, stored: StudySpec | None) -> Written:
+    """Give a threshold that the user wrote its unit, unless the stored study has run with the same threshold."""
+    threshold = lookup(written.keys, THRESHOLD)
+    if threshold is None or written.has("search.threshold_scale"):
+        return written
+    if stored and threshold == lookup(to_keys(stored), THRESHOLD):
+        return written
+    highest = threshold.get("high") if isinstance(threshold, dict) else threshold
+    values = highest if isinstance(highest, list) else [highest]
+    if values and all(isinstance(value, int | float) and value < 0.5 for value in values):
+        raise InputError(
+            f"{THRESHOLD} is a quantile unless search.threshold_scale says otherwise, and one under 0.5 would leave "
+            "out most errors; set search.threshold_scale to error_share or quantile",
+            "search.threshold_scale",
+        )
+    return written.with_defaults({"search": {"threshold_scale": defaults.WRITTEN_THRESHOLD_SCALE}})
+
+
+def _base_keys(written: Written, stored: StudySpec | None) -> Keys:
+    """Return the value of every key that `written` leaves out, as far as that is known without the data."""
+    base: Keys = to_keys(stored or defaults.DEFAULTS)
+
+    def is_changed(key: str) -> bool:
+        section, _, name = key.partition(".")
+        return bool(written.keys.get(section, {}).get(name, base[section][name]) != base[section][name])
+
+    if is_changed("search.objective"):
+        base["search"]["direction"] = default_direction(str(lookup(written.keys, "search.objective")))
+    if is_changed("model.name") or is_changed("model.revision"):
+        base["model"]["commit"] = ""
+    if stored is None:
+        base["name"] = _default_name(written)
+        base["stage1"] |= written.keys.get("training", {}) | defaults.STAGE1_FIXED
+        if written.has("data.split.validation") or written.has("data.split.test"):
+            base["data"]["split"]["min_group_rows"] = 0
+    return base
+
+
+def _default_name(written: Written) -> str:
+    if written.file_name and written.file_name.lower() != defaults.DEFAULTS.name:
+        return written.file_name
+    source = str(lookup(written.keys, "data.dataset") or lookup(written.keys, "data.train"))
+    return (source not in written.tables and name_from_path(source)) or defaults.DEFAULTS.name
+
+
+def _read(spec: StudySpec, tables: Tables) -> tuple[StudySpec, Corpus]:
+    check_data(spec.data)
+    spec = replace(spec, data=_with_shares(spec.data, tables))
+    return spec, read_corpus(spec, tables)
+
+
+def _with_shares(data: Data, tables: Tables) -> Data:
+    """Return `data` with the default share for each split that has neither rows nor a share."""
+    given = given_splits(data, tables)
+    shares: dict[str, Any] = {
+        name: share
+        for name, share in defaults.split_shares(has_validation="validation" in given).items()
+        if name not in given and getattr(data.split, name) is None
+    }
+    return replace(data, split=replace(data.split, **shares))
+
+
+def _read_with_guesses(
+    written: Written, base: Keys, tables: Tables, choices: list[Guesses]
+) -> tuple[StudySpec, Corpus, Guesses]:
+    """Read the data with the first guesses that work. If none does, raise the error of the last and simplest."""
+    guesses, *simpler = choices
+    try:
+        return *_read(written.with_defaults(nested(used(guesses))).spec(base), tables), guesses
+    except InputError as error:
+        if isinstance(error, UnknownLabels) and (label_map := _dropping_labels(written, guesses, error)):
+            return _read_with_guesses(written, base, tables, [guesses | {"data.label_map": label_map}, *simpler])
+        if not simpler:
+            raise
+        withdrawn = Guess(None, "", is_used=False, doubt=f"the guessed split could not be used: {error}")
+        return _read_with_guesses(written, base, tables, [each | {"withdrawn.split": withdrawn} for each in simpler])
+
+
+def _dropping_labels(written: Written, guesses: Guesses, error: UnknownLabels) -> Guess | None:
+    """Return a `data.label_map` that also drops the labels that only a few validation or test rows have."""
+    dropped = used(guesses).get("data.label_map", {})
+    if written.has("data.label_map") or error.share > MAX_DROPPED_SHARE or dropped.keys() >= set(error.labels):
+        return None
+    dropped = dropped | dict.fromkeys(error.labels)
+    doubt = f"rows labelled {quoted(list(dropped))} are dropped, as no training row has that label"
+    return Guess(dropped, "null drops a label's rows; another label's name merges the two", doubt=doubt)
