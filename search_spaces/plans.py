@@ -10,7 +10,7 @@ from jttm.search_spaces import race
 from jttm.search_spaces.dimensions import Space, grid_size, nearest, parse_dimension, space_of, to_stored
 from jttm.trainables.errors import InputError, unknown_name
 from jttm.trainables.methods.base import Method, has_refit
-from jttm.trainables.methods.builtin import METHODS
+from jttm.trainables.methods.jtt import JTT
 from jttm.trainables.parameters import Rule
 from jttm.trainables.spec import MAX_TRIALS, Search, StudySpec, TrainingConfig
 from jttm.trainables.store.migrations import RENAMED_PARAMETERS
@@ -26,7 +26,7 @@ def plan_searches(spec: StudySpec, methods: Sequence[Method], rules: Mapping[str
 def stage1_epochs(search: Search, methods: Sequence[Method], rules: Mapping[str, Rule]) -> int:
     """Return the length of stage 1: the largest `erm_epochs` of any method. If none needs stage 1, that of JTT."""
     spaces = _parse_spaces(search, methods, rules)
-    used = [spaces[method.name] for method in methods if method.needs_stage1] or [_parse_space(search, METHODS["jtt"])]
+    used = [spaces[method.name] for method in methods if method.needs_stage1] or [_parse_space(search, JTT())]
     lengths = [to_stored(space["erm_epochs"]) for space in used]
     return max(int(max(each) if isinstance(each, list) else each["high"]) for each in lengths)
 

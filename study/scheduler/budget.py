@@ -17,11 +17,11 @@ class Budget:
     def __init__(self, store: Store, hours: float | None) -> None:
         self.hours = hours
         self._file = store.root / BUDGET
-        stored: dict[str, Any] = {"seconds": 0.0, "search_ended_for": None}
+        stored: dict[str, Any] = {"seconds": 0.0, "search_ended_for": None, "gpu_seconds": 0.0}
         with suppress(FileNotFoundError, Damaged):
-            stored = self._file.read_json()
+            stored |= self._file.read_json()
         self._origin = time.monotonic() - stored["seconds"]
-        self.gpu_seconds: float = stored.get("gpu_seconds", 0.0)
+        self.gpu_seconds: float = stored["gpu_seconds"]
         # It is stored, so that resuming does not reopen a search that has test scores. Raising max_hours does.
         self.has_ended_search = hours is not None and hours <= (stored["search_ended_for"] or 0)
 

@@ -4,8 +4,9 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
+from jttm.analysis.results import Report
 from jttm.trainables.errors import summarise_error
 from jttm.trainables.store.records import Evaluation, StudyState, Trial, trial_name
 
@@ -25,13 +26,13 @@ class Logger(Protocol):
     def update(self, trial: Trial, live_evaluations: LiveEvaluations) -> None:
         """Log whatever is new about the trial."""
 
-    def close(self, state: StudyState, report: Mapping[str, Any] | None) -> None:
+    def close(self, state: StudyState, report: Report | None) -> None:
         """Log how the study ended, and leave no trial marked as running."""
 
 
 class _CloseRequest(NamedTuple):
     state: StudyState
-    report: Mapping[str, Any] | None
+    report: Report | None
     in_a_hurry: bool
 
 
@@ -59,7 +60,7 @@ class BackgroundLogger:
             self._pending[trial_name(trial)] = None
             self._condition.notify()
 
-    def close(self, state: StudyState, report: Mapping[str, Any] | None, in_a_hurry: bool) -> None:
+    def close(self, state: StudyState, report: Report | None, in_a_hurry: bool) -> None:
         """Ask the thread to finish, without waiting for it. With `in_a_hurry`, it skips the last full check."""
         with self._condition:
             self._close_request = _CloseRequest(state, report, in_a_hurry)

@@ -1,8 +1,8 @@
 """Log to MLflow and Optuna in the background, so that a slow or broken server does not delay training."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+from jttm.analysis.results import Report
 from jttm.study.tracking.background_logger import BackgroundLogger, LiveEvaluations
 from jttm.study.tracking.mlflow_database import ARTIFACTS, DATABASE
 from jttm.study.tracking.mlflow_logger import MlflowLogger
@@ -46,7 +46,7 @@ class Loggers:
         """Return a warning for each logger that is failing now."""
         return [f"{name} is behind ({error}); the study continues and keeps retrying" for name, error in self._errors()]
 
-    def close(self, state: StudyState, report: Mapping[str, Any] | None, in_a_hurry: bool = False) -> list[str]:
+    def close(self, state: StudyState, report: Report | None, in_a_hurry: bool = False) -> list[str]:
         """Wait for the loggers to finish, and return a warning for each that could not."""
         for logger in self._loggers.values():
             logger.close(state, report, in_a_hurry)

@@ -10,12 +10,19 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 
+from jttm.analysis.results import Report
 from jttm.study.tracking.background_logger import LiveEvaluations
 from jttm.study.tracking.mlflow_artifacts import missing_package
 from jttm.study.tracking.mlflow_database import ARTIFACTS, DATABASE, follow_move
-from jttm.study.tracking.mlflow_metrics import Point, final_points, history_points, result_points
-from jttm.study.tracking.mlflow_report import outcome_tags, outcome_values
-from jttm.study.tracking.mlflow_settings import STUDY_RUN, study_params, study_tags, trial_params, trial_tags
+from jttm.study.tracking.mlflow_metrics import Point, final_points, history_points, outcome_values, result_points
+from jttm.study.tracking.mlflow_settings import (
+    STUDY_RUN,
+    outcome_tags,
+    study_params,
+    study_tags,
+    trial_params,
+    trial_tags,
+)
 from jttm.study.tracking.mlflow_views import view_tags
 from jttm.study.tracking.sqlite import ensure_database
 from jttm.trainables.keys import stage1_key
@@ -118,7 +125,7 @@ class MlflowLogger:
             child.has_ended = True
             child.logged = None
 
-    def close(self, state: StudyState, report: Mapping[str, Any] | None) -> None:
+    def close(self, state: StudyState, report: Report | None) -> None:
         for child in self._children.values():
             if not child.has_ended:
                 self._client.set_tag(child.id, "state", "interrupted")
@@ -163,14 +170,14 @@ class MlflowLogger:
         names = self._client.get_run(run_id).data.metrics
         return {(name, point.step) for name in names for point in self._client.get_metric_history(run_id, name)}
 
-    def _tag_best_trials(self, report: Mapping[str, Any]) -> None:
+    def _tag_best_trials(self, report: Report) -> None:
         for name, child in self._children.items():
             trial = self._trials[name]
             is_best = report["methods"][trial["method"]]["trial"] == trial["number"]
             if child.is_best != is_best:
                 self._client.set_tag(child.id, "winner", str(is_best).lower())
 
-    def _log_outcome(self, report: Mapping[str, Any]) -> None:
+    def _log_outcome(self, report: Report) -> None:
         """Log the scores, the verdicts and the report's files to the parent run."""
         parent = self._client.get_run(self._parent)
         logged = parent.data

@@ -1,10 +1,12 @@
-"""Convert a trial's scores into MLflow metrics. docs/tracking.md lists their names."""
+"""Convert the scores of trials and of the report into MLflow metrics. docs/tracking.md lists their names."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from jttm.analysis.results import Comparison, Report
+from jttm.analysis.significance.results import HEADLINE_METRICS
 from jttm.trainables.metrics.scores import accuracy, mean_scores
 from jttm.trainables.store.files import digest
 from jttm.trainables.store.records import Evaluation, Scores, SplitSummary, Trial
@@ -88,3 +90,22 @@ def final_points(trial: Trial, splits: Mapping[str, SplitSummary], time: float, 
             (f"{split}/metrics/{group_key(name)}", value) for name, value in metrics.items() if value is not None
         ]
     yield from (Point(name, value, time, step) for name, value in values)
+
+
+def outcome_values(report: Report) -> Iterator[tuple[str, float]]:
+    """Yield the name and value of each method's scores and of each comparison's figures."""
+    for method, result in report["methods"].items():
+        for metric in HEADLINE_METRICS:
+            if result["validation"]:
+                yield f"best/{method}/{metric}", result["validation"][metric]
+            if method in report["scores"]:
+                yield f"test/{method}/{metric}", report["scores"][method][metric]["mean"]
+    for comparison in report["comparisons"]:
+        ends = dict(zip(("low", "high"), comparison["interval"] or (), strict=False))
+        values = ends | {key: comparison[key] for key in ("difference", "p_adjusted", "paired_t_p")}
+        prefix = comparison_key(comparison)
+        yield from ((f"{prefix}/{key}", value) for key, value in values.items() if value is not None)
+
+
+def comparison_key(comparison: Comparison) -> str:
+    return f"compare/{comparison['a']} vs {comparison['b']}/{group_key(comparison['metric'])}"

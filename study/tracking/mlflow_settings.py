@@ -4,12 +4,15 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jttm.study.tracking.mlflow_metrics import group_key
-from jttm.study.tracking.mlflow_report import MAX_TAG_LENGTH
+from jttm.analysis.report.formats import markdown_text
+from jttm.analysis.report.wording import no_verdict, verdict_sentences
+from jttm.analysis.results import Report
+from jttm.study.tracking.mlflow_metrics import comparison_key, group_key
 from jttm.trainables.spec import StudySpec
 from jttm.trainables.store.records import Manifest, Trial, trial_name
 
-STUDY_RUN = "study"  # the parent run's value of the tag jttm.run
+STUDY_RUN = "study"  # The parent run has this in the tag jttm.run.
+MAX_TAG_LENGTH = 5000
 
 
 def study_tags(manifest: Manifest) -> dict[str, str]:
@@ -29,6 +32,16 @@ def study_params(manifest: Manifest) -> dict[str, Any]:
     search = {key: getattr(spec.search, key) for key in ("sampler", "threshold_scale", "strategy")}
     search |= {f"space.{name}": json.dumps(dimension) for name, dimension in manifest.searched_dimensions().items()}
     return _shared_params(spec, spec.seeds) | _prefixed("training", vars(spec.training)) | _prefixed("search", search)
+
+
+def outcome_tags(report: Report) -> dict[str, str]:
+    """Return the run's description, with the recommendation, verdicts and warnings, and a tag for each verdict."""
+    sentences = verdict_sentences(report) or [no_verdict(report["untested"])]
+    answer = [report["recommendation"]["summary"]] if report["recommendation"] else []
+    lines = [*answer, *sentences, *(f"Warning: {warning}" for warning in report["warnings"])]
+    description = "\n".join(f"- {markdown_text(line)}" for line in lines)[:MAX_TAG_LENGTH]
+    verdicts = {comparison_key(comparison): comparison["verdict"] for comparison in report["comparisons"]}
+    return {"mlflow.note.content": description} | verdicts
 
 
 def trial_tags(manifest: Manifest, trial: Trial) -> dict[str, str]:

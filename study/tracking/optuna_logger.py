@@ -1,12 +1,12 @@
 """Log a study's search to Optuna, with one Optuna study for each method."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from jttm.analysis.results import Report
 from jttm.analysis.selection import race_winner, study_limits
 from jttm.search_spaces.dimensions import space_of
 from jttm.search_spaces.optuna_trials import frozen, tell
@@ -81,7 +81,7 @@ class OptunaLogger:
             tell(self._studies[method], self._storage, trial, self._limits(trial))
             has_ended[number] = trial["state"] != "running"
 
-    def close(self, state: StudyState, report: Mapping[str, Any] | None) -> None:
+    def close(self, state: StudyState, report: Report | None) -> None:
         """Mark unfinished trials as waiting, until the study is resumed."""
         for method in self._spaces:
             if first_name(method) != method:  # Optuna cannot rename a study, and the new one now has all its trials.

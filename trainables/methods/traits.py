@@ -21,9 +21,3 @@ def describe_method(method: Method, source: str) -> MethodTraits:
         validation_folds=method.validation_folds,
         refits_best_epoch=bool(method.refits_best_epoch),
     )
-
-
-def group_label_uses(traits: MethodTraits) -> dict[str, str]:
-    """Return, by split, whether its groups shape the model (`fit`) or only choose between runs (`select`)."""
-    uses = {"train": "fit"} if traits["needs_training_groups"] else {}
-    return uses | {"validation": "fit" if traits["validation_folds"] else "select"}

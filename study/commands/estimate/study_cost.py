@@ -2,17 +2,16 @@
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import torch
 
+from jttm.analysis.results import CostEstimate
 from jttm.study.commands.estimate.speed import Speed, measure
-from jttm.study.commands.estimate.workload import Runs, stage1_runs, stage2_runs
+from jttm.study.commands.estimate.workload import Runs, Workload, plan_workload
 from jttm.study.data.findings import sampled_texts
 from jttm.study.prepare.validation import Prepared
 from jttm.study.scheduler.slots import Slots
 from jttm.trainables.data.tokens import Tokens
-from jttm.trainables.store.records import Manifest
 from jttm.trainables.training.hardware import allotted_cpus
 
 MIN_ERROR_SHARE = 0.1  # the share of training rows that stage 1 gets wrong, in the low estimate
@@ -25,16 +24,7 @@ TEXT_COMPRESSION = 3
 WEIGHT_COPIES_PER_CHECKPOINT = 4  # the model, Adam's two moments, and the best epoch so far
 
 
-class _Phases(NamedTuple):
-    """A study's runs, in the order in which they are trained."""
-
-    stage1: list[Runs]
-    search: list[Runs]
-    race: list[Runs]
-    confirmation: list[Runs]
-
-
-def estimate_study(prepared: Prepared) -> dict[str, Any]:
+def estimate_study(prepared: Prepared) -> CostEstimate:
     """Return the "estimate" entry of `jttm check --json`. Each time is a low and a high estimate."""
     manifest = prepared.manifest
     max_length = manifest.spec.model.max_length
@@ -51,9 +41,9 @@ def estimate_study(prepared: Prepared) -> dict[str, Any]:
     speed = measure(manifest, tokens, "cuda" if slots.gpus else "cpu", threads)
 
     # Stage 1's errors are upweighted, and their share is not known yet. At worst, it is that of random guessing.
-    low = _plan_phases(manifest, MIN_ERROR_SHARE)
-    high = _plan_phases(manifest, 1 - 1 / len(manifest.labels))
-    run_count = sum(map(_count_runs, low))
+    low = plan_workload(manifest, MIN_ERROR_SHARE)
+    high = plan_workload(manifest, 1 - 1 / len(manifest.labels))
+    run_count = sum(map(_count_runs, low.values()))
     kept_bytes = _result_bytes(prepared, tokens, low) + speed.weight_bytes * len(manifest.searches)
     # Each run has up to two checkpoints, because the old one is deleted only after the new one is written.
     checkpoint_bytes = min(slot_count, run_count) * 2 * WEIGHT_COPIES_PER_CHECKPOINT * speed.weight_bytes
@@ -70,21 +60,12 @@ def estimate_study(prepared: Prepared) -> dict[str, Any]:
     }
 
 
-def _plan_phases(manifest: Manifest, error_share: float) -> _Phases:
-    return _Phases(
-        stage1=[stage1_runs(manifest)],
-        search=[stage2_runs(manifest, method, error_share, "search") for method in manifest.searches],
-        race=[stage2_runs(manifest, method, error_share, "race") for method in manifest.searches],
-        confirmation=[stage2_runs(manifest, method, error_share, "confirm") for method in manifest.searches],
-    )
-
-
 def _count_runs(phase: list[Runs]) -> int:
     return sum(runs.count for runs in phase)
 
 
-def _study_seconds(phases: _Phases, speed: Speed, slots: int) -> float:
-    return sum(_phase_seconds(phase, speed, slots) for phase in phases)
+def _study_seconds(phases: Workload, speed: Speed, slots: int) -> float:
+    return sum(_phase_seconds(phase, speed, slots) for phase in phases.values())
 
 
 def _phase_seconds(phase: list[Runs], speed: Speed, slots: int) -> float:
@@ -100,10 +81,10 @@ def _phase_seconds(phase: list[Runs], speed: Speed, slots: int) -> float:
     return total / count * math.ceil(count / slots)
 
 
-def _result_bytes(prepared: Prepared, tokens: Tokens, phases: _Phases) -> float:
+def _result_bytes(prepared: Prepared, tokens: Tokens, phases: Workload) -> float:
     """Return the size of the finished study folder without model weights."""
     corpus = prepared.corpus
-    stage1, search, race, confirmation = map(_count_runs, phases)
+    stage1, search, race, confirmation = map(_count_runs, phases.values())
     rows = {name: len(split.rows) for name, split in corpus.splits.items()}
     characters = sum(sum(map(len, column)) for split in corpus.splits.values() for column in split.rows.texts)
     scored_rows = (search + race + confirmation) * rows["validation"] + confirmation * rows.get("test", 0)
@@ -111,7 +92,7 @@ def _result_bytes(prepared: Prepared, tokens: Tokens, phases: _Phases) -> float:
         FIXED_BYTES
         + characters / TEXT_COMPRESSION
         + sum(rows.values()) * tokens.lengths.mean() * BYTES_PER_TOKEN
-        + stage1 * phases.stage1[0].trained_rows * BYTES_PER_STAGE1_ROW
+        + stage1 * phases["stage1"][0].trained_rows * BYTES_PER_STAGE1_ROW
         + scored_rows * 4 * len(corpus.labels)  # a float32 probability for each class
         + (stage1 + search + race + confirmation) * BYTES_PER_RUN
     )

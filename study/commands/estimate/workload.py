@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from statistics import fmean
+from typing import get_args
 
 from optuna.distributions import FloatDistribution
 
@@ -20,7 +21,18 @@ class Runs:
     predicted_rows: float
 
 
-def stage1_runs(manifest: Manifest) -> Runs:
+Workload = dict[str, list[Runs]]  # Its keys are "stage1", "search", "race" and "confirm", in that order.
+
+
+def plan_workload(manifest: Manifest, error_share: float) -> Workload:
+    """`error_share` is the share of training rows that stage 1 gets wrong."""
+    return {"stage1": [_stage1_runs(manifest)]} | {
+        phase: [stage2_runs(manifest, method, error_share, phase) for method in manifest.searches]
+        for phase in get_args(Phase)
+    }
+
+
+def _stage1_runs(manifest: Manifest) -> Runs:
     """Return the stage-1 runs: one for each seed, or none if no method needs stage 1."""
     rows = _split_sizes(manifest)
     spec = manifest.spec
@@ -32,8 +44,7 @@ def stage1_runs(manifest: Manifest) -> Runs:
 def stage2_runs(manifest: Manifest, method: str, error_share: float, phase: Phase) -> Runs:
     """Return a method's runs in one phase of the study.
 
-    `error_share` is the share of training rows that stage 1 gets wrong, which appear `upweight` times in an epoch.
-    A method without that parameter is assumed to train on as many rows per epoch as the training split has.
+    Stage 1's errors appear `upweight` times in an epoch. A method without that parameter counts every row once.
     """
     rows = _split_sizes(manifest)
     spec = manifest.spec
