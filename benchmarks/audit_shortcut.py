@@ -26,7 +26,7 @@ def measure(name: str, seed: int) -> dict[str, list[float]]:
         errors = np.flatnonzero(audit.seen.errors)
         plain = score_labels(audit.probability, list(audit.texts.values()), train.labels, errors)
         rankings = {"`jttm audit`": audit.scores[errors], "without the adjustment": plain}
-    is_small = (shortcut_odds(train) < SMALL_GROUP_ODDS)[errors]
+        is_small = (shortcut_odds(train, store.manifest().labels) < SMALL_GROUP_ODDS)[errors]
     flipped = flipped[errors]
     firsts = {name: np.argsort(scores)[:TOP] for name, scores in rankings.items()}
     return {

@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.data import BERT_TINY, data_files, text_columns
-from jttm.study.config.loading import load_settings
-from jttm.study.prepare.folder import opened
+from jttm.study.prepare.folder import open_study
 from jttm.trainables.store.store import Store
 
 MULTINLI_ROWS = 20_000
@@ -37,7 +36,7 @@ def as_measured(study: dict[str, Any]) -> dict[str, Any]:
 
 def prepared(study: dict[str, Any], folder: str | Path) -> Store:
     store = Store(folder)
-    with opened(store, load_settings(study, ())):
+    with open_study(store, study):
         return store
 
 

@@ -13,7 +13,7 @@ from jttm.analysis.report.wording import printable
 from jttm.study.config.loading import table_spec
 from jttm.study.data.texts import cleaned, is_null, texts
 from jttm.study.io.chunks import ReadOptions, Record
-from jttm.study.io.columns import Columns, check_required
+from jttm.study.io.columns import Columns, require_columns
 from jttm.study.io.in_memory import Source
 from jttm.study.io.reading import read_chunks
 from jttm.study.io.writing import check_out, check_replaceable, row_writer
@@ -141,7 +141,7 @@ def _read_texts(
             columns.values[name] = ["" if is_null(cell) else cell for cell in cells]
         yield chunk.records(), columns, [cleaned(texts(columns, name, all_rows), clean) for name in options.expected]
     for file, names in names_by_file.items():
-        check_required(required, names, file)
+        require_columns(required, names, file)
 
 
 @contextmanager

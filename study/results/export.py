@@ -34,7 +34,8 @@ def write_export(
 ) -> Exported:
     """Write a model, its tokenizer, its card and its jttm.json to a new or empty folder: all of them, or none.
 
-    `scores` has those of the validation split, and those of any test split.
+    `scores` has those of the validation split, and those of any test split. The tokenizer's `model_max_length` must be
+    the spec's `model.max_length`, because plain transformers truncates there.
     """
     if target.exists() and (not target.is_dir() or not _is_empty(target)):
         raise InputError(f"{target} is not a new or empty folder, and export overwrites nothing; choose another folder")

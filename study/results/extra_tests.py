@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 from jttm.analysis.evaluation import compare_models, evaluate_model
+from jttm.analysis.results import ExtraTestResult
 from jttm.analysis.selection import Selection
 from jttm.study.data.corpus import fingerprint
 from jttm.study.data.labelled_table import read_extra_test
@@ -19,7 +20,7 @@ def score_extra_tests(store: Store) -> None:
     model = manifest.spec.model
     runs = Selection.read(store).exportable()
     stored = store.extra_tests()
-    results = {}
+    results: dict[str, ExtraTestResult] = {}
     classifiers: list[TableClassifier] = []
     with tempfile.TemporaryDirectory(prefix="jttm-") as scratch:
 
@@ -37,10 +38,10 @@ def score_extra_tests(store: Store) -> None:
             split = table.split
             labels, outputs = run_models(classifiers, table, extra.labels)
             by_method = dict(zip(runs, outputs, strict=True))
-            methods = {}
+            results[name] = {"basis": basis, "rows": len(split), "labels": labels, "methods": {}}
             for method, output in by_method.items():
                 has_baseline = method != "erm" and "erm" in runs
                 against_erm = compare_models(split, output, by_method["erm"]) if has_baseline else None
-                methods[method] = {**evaluate_model(labels, split, output, table.by_value), "against_erm": against_erm}
-            results[name] = {"basis": basis, "rows": len(split), "labels": labels, "methods": methods}
+                scores = evaluate_model(labels, split, output, table.by_value)
+                results[name]["methods"][method] = {**scores, "against_erm": against_erm}
     store.write_extra_tests(results)
