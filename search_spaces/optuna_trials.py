@@ -72,7 +72,7 @@ def tell(study: optuna.Study, storage: BaseStorage, trial: Trial, limits: Limits
     """Copy the state and results of `trial` to the unfinished Optuna trial with the same number in `study`."""
     study_id = storage.get_study_id_from_name(study.study_name)
     trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, trial["number"])
-    storage.set_trial_state_values(trial_id, TrialState.RUNNING)  # it may still be WAITING
+    storage.set_trial_state_values(trial_id, TrialState.RUNNING)  # It may still be WAITING.
     for step, score in intermediate_values(trial["checks"]).items():
         storage.set_trial_intermediate_value(trial_id, step, score)
     if trial["state"] == "running":

@@ -40,7 +40,7 @@ class Searcher:
         self._storage = optuna.storages.InMemoryStorage()
         self._study = optuna.create_study(storage=self._storage, direction="maximize")
         self._trials_in_study = 0
-        self._untold: list[int] = []  # the numbers of the trials whose results Optuna has not been told
+        self._untold: list[int] = []  # Optuna has not been told the results of these trials.
 
     def suggest(self, earlier: Sequence[Trial], window: int | None, limits: Limits = ()) -> Params | None:
         """Return the next trial's parameters, or None if they depend on a trial that is still running.
@@ -63,7 +63,7 @@ class Searcher:
             self._study.add_trial(running)
             self._mark_added(trial["number"])
 
-        visible_count = number if window is None else number - window + 1  # the trials whose results TPE may use
+        visible_count = number if window is None else number - window + 1  # TPE may use this many results.
         if self._sampler == "tpe" and visible_count >= RANDOM_TRIALS_BEFORE_TPE:
             needed = [earlier[index] for index in self._untold if index < visible_count]
             ended = [trial for trial in needed if trial["state"] != "running"]

@@ -23,7 +23,7 @@ from jttm.search_spaces.dimensions import Dimension, Space
 from jttm.trainables.data.split import Floats
 from jttm.trainables.parameters import Params
 
-MIN_SCALE = 0.01  # equal scores are not certain ones
+MIN_SCALE = 0.01  # Equal scores are not certain ones.
 DRAWS = 4000
 
 
@@ -41,7 +41,7 @@ class Prior(NamedTuple):
     setting: float
     seed_by_setting: float
     noise: float
-    length: float  # over which f and g change, where each parameter's range has length 1
+    length: float  # f and g change over this distance, where each parameter's range has length 1.
     seed: float = 0.5
     overall: float = 3.0
 

@@ -11,7 +11,7 @@ from jttm.trainables.store.records import Estimate, Trial
 UNFILTERED_METHOD = "jtt"
 FILTERING_METHODS = ("jtt-m", "jtt-random")
 THRESHOLD = "mahalanobis_threshold"
-NO_FILTER = {"quantile": 1.0, "error_share": 0.0}  # by scale
+NO_FILTER = {"quantile": 1.0, "error_share": 0.0}  # On each scale, this threshold leaves out no error.
 
 
 def no_filter(method: str, space: Space, scale: ThresholdScale) -> Params | None:

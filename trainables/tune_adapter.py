@@ -24,7 +24,7 @@ from jttm.trainables.store.records import Evaluation, GpuUsage, IntermediateValu
 from jttm.trainables.store.store import Store
 from jttm.trainables.training.callback import Callback
 
-_jobs_run = itertools.count()  # by this process
+_jobs_run = itertools.count()  # It counts the jobs that this process has run.
 
 
 def run_job(address: str, cache_name: str | None, config: Mapping[str, Any]) -> None:
@@ -44,7 +44,7 @@ def run_job(address: str, cache_name: str | None, config: Mapping[str, Any]) -> 
             callback.send("warning", "trials were given a GPU that torch cannot use, so they trained on the CPU")
         try:
             failure = do_job(store, spec, device, callback)
-        except SystemExit:  # how Tune ends a trial
+        except SystemExit:  # This is how Tune ends a trial.
             log.note("stopped early: the trial was pruned, or the study was interrupted")
             raise
         log.note(f"failed: {failure['message']}" if failure else "finished")

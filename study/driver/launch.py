@@ -66,7 +66,7 @@ class Driver:
                 self._ends_within(STOP_SECONDS)
                 outcome = received_outcome(self._socket)
                 with suppress(OSError):
-                    if outcome is None:  # it may have died before it had the log
+                    if outcome is None:  # It may have died before it had the log.
                         shutil.copyfileobj(self._early_output, log)
                     if not self._store.is_local:
                         (self._store.root / LOG.as_posix()).put(log_path)
@@ -75,7 +75,7 @@ class Driver:
 
         if outcome is None:
             outcome = activity("failed", f"the driver ended with status {self._process.returncode}; see {log_path}")
-            with suppress(OSError):  # the store may be what failed
+            with suppress(OSError):  # The store may be what failed.
                 self._store.write_activity(outcome)
         if outcome["state"] == "interrupted" and not outcome["error"]:
             raise KeyboardInterrupt

@@ -29,7 +29,7 @@ def main() -> None:
     connection = socket.socket(fileno=os.dup(sys.stdin.fileno()))
     scratch = Path.cwd()
     secrets: list[str] = []
-    sys.stdout = sys.stderr = _Log(secrets)  # before any library binds a handler to them
+    sys.stdout = sys.stderr = _Log(secrets)  # This must precede any library that binds a handler to them.
     on_stop_signals(signal.default_int_handler)
     status = 0
     try:

@@ -12,7 +12,7 @@ from jttm.trainables.store.records import Activity
 @dataclass(frozen=True)
 class DriverConfig:
     store: str
-    gpus: int  # that torch can use on this machine
+    gpus: int  # Only the GPUs that torch can use on this machine count.
     ray_address: str | None
     tracking: Tracking  # Unlike those in the manifest, these URIs have their secrets.
     dashboard: bool = False

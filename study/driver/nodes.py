@@ -18,7 +18,7 @@ from jttm.trainables.store.store import Store
 ray.cloudpickle.register_pickle_by_value(on_node)
 
 PROBE = ".probe"
-PROBE_SECONDS = 300.0  # a node may have a runtime environment to build first
+PROBE_SECONDS = 300.0  # A node may have a runtime environment to build first.
 CLEAN_UP_SECONDS = 5.0
 # An autoscaler looks at the demand every five seconds.
 SECONDS_FOR_AN_AUTOSCALER_TO_REACT = 20.0

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-Installation = tuple[str | None, str | None]  # jttm's version, and a digest of the code that trains
+Installation = tuple[str | None, str | None]  # It holds jttm's version, and a digest of the code that trains.
 
 
 def installation() -> Installation:

@@ -57,7 +57,7 @@ def drive(store: Store, config: DriverConfig, scratch: Path, log: Path) -> Activ
     except Exception as error:
         outcome = _failed(error, log)
     on_stop_signals(signal.SIG_IGN)
-    ray.shutdown()  # in case it was started early and never used
+    ray.shutdown()  # Ray may have been started early and never used.
 
     outcome["warnings"] = warnings
     report = None
@@ -66,7 +66,7 @@ def drive(store: Store, config: DriverConfig, scratch: Path, log: Path) -> Activ
             planner.budget.save()
             warnings += planner.warnings()
         if outcome["state"] != "interrupted" or outcome["error"]:
-            from jttm.study.results.report import write_report  # its libraries would delay the first run
+            from jttm.study.results.report import write_report  # Its libraries would delay the first run.
 
             report = write_report(store, outcome)
     except Exception as error:
@@ -102,7 +102,7 @@ def _train(
         if not planner.is_done():
             raise RuntimeError("Ray Tune stopped before the study was done")
         if address:
-            with suppress(Exception):  # a leftover cache does not affect the results
+            with suppress(Exception):  # A leftover cache does not affect the results.
                 nodes.remove_caches(store, slots)
 
 

@@ -33,7 +33,7 @@ def run_tuner(dispatcher: Dispatcher, address: str, cache_name: str | None, scra
                 search_alg=_Searcher(dispatcher),
                 scheduler=_Scheduler(dispatcher),
                 num_samples=-1,
-                reuse_actors=not dashboard,  # the dashboard lists actors, and reads each one's name only once
+                reuse_actors=not dashboard,  # The dashboard lists actors, and reads each one's name only once.
                 trial_name_creator=lambda trial: tune_trial_name(trial.config),
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
@@ -69,7 +69,7 @@ def _trainable(address: str, cache_name: str | None) -> Any:
 
         restore_home()
         with imports_without_gc():
-            from jttm.trainables.tune_adapter import run_job  # the driver itself needs no torch
+            from jttm.trainables.tune_adapter import run_job  # The driver itself needs no torch.
 
         run_job(address, cache_name, config)
 

@@ -15,7 +15,7 @@ from jttm.trainables.errors import StudyFailed
 from jttm.trainables.store.records import Failure, GpuUsage, activity
 
 SECONDS_BETWEEN_WRITES = 1.0
-SECONDS_BETWEEN_COUNTS = 5.0  # how often the nodes are counted and the time spent is saved
+SECONDS_BETWEEN_COUNTS = 5.0  # The nodes are counted, and the time spent is saved, this often.
 # Each report costs the driver time, so the workers of a large cluster report less often.
 SECONDS_BETWEEN_REPORTS = 2.0
 MAX_REPORTS_PER_SECOND = 4.0
@@ -40,9 +40,9 @@ class Dispatcher:
         self._dashboard = dashboard
         self._slot_count = slots.count(nodes())
         self._is_pruning = planner.spec.search.pruner != "none"
-        self._keys: dict[str, str | None] = {}  # each attempt's job, or None once that job has ended
-        self._gpus: dict[str, float] = {}  # each attempt's share of a GPU
-        self._last_reports: dict[str, float] = {}  # by attempt
+        self._keys: dict[str, str | None] = {}  # An attempt has its job's key, or None once that job has ended.
+        self._gpus: dict[str, float] = {}  # Each attempt has this share of a GPU.
+        self._last_reports: dict[str, float] = {}  # Each attempt last reported at this time.
         self._gpu_usages: list[GpuUsage] = []
         self._last_sign_of_life: float | None = time.monotonic()  # None while a worker is known to run
         self._last_write = -math.inf
@@ -98,7 +98,7 @@ class Dispatcher:
                 manager.checked(key, content)
             elif kind == "warning":
                 self.warnings[content] = None
-            elif kind == "gpu" and manager.jobs.open[key].rows:  # a refit of a last layer is no typical run
+            elif kind == "gpu" and manager.jobs.open[key].rows:  # A refit of a last layer is no typical run.
                 self._share_gpus_if_it_pays(content)
             if manager.is_wanted(key):
                 return True
@@ -130,7 +130,7 @@ class Dispatcher:
         self.warnings["a run was out of memory on a shared GPU, and was given a whole one"] = None
         job.needs_whole_gpu = True
         self._planner.manager.jobs.add(job, first=True)
-        if self._gpu_usages:  # sharing was not the user's choice
+        if self._gpu_usages:  # Sharing was not the user's choice.
             self._set_gpus(1)
 
     def _share_gpus_if_it_pays(self, usage: GpuUsage) -> None:

@@ -18,7 +18,7 @@ class EncoderReserve:
         self._manager = manager
         self._manifest = manager.manifest
         self._settings: dict[str, dict[str, Params]] = {method: {} for method in self._manifest.searches}
-        self._keys: dict[tuple[str, str, int], str] = {}  # by method, digest of the settings, and seed
+        self._keys: dict[tuple[str, str, int], str] = {}  # It is indexed by method, settings' digest and seed.
 
     def keys(self, method: str, trials: Sequence[Trial]) -> set[str]:
         """Return the keys of the runs to keep for the method."""
@@ -34,7 +34,7 @@ class EncoderReserve:
         confirm_seeds = self._manifest.spec.confirm_seeds
         for seed in [*self._manifest.spec.seeds, *confirm_seeds]:
             if traits["needs_stage1"] and not self._manager.has_stage1(seed):
-                continue  # its key depends on stage 1, and no such encoder exists yet
+                continue  # Its key depends on stage 1, and no such encoder exists yet.
             for name, params in reserved.items():
                 if (method, name, seed) not in self._keys:
                     encoder = self._manager.plan_run(method, params, seed, seed in confirm_seeds).encoder

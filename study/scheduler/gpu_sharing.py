@@ -11,12 +11,12 @@ from statistics import fmean
 from jttm.study.scheduler.slots import Node, Slots
 from jttm.trainables.store.records import GpuUsage
 
-MAX_RUNS_PER_GPU = 4  # more runs at once would leave TPE too few results to learn from
+MAX_RUNS_PER_GPU = 4  # More runs at once would leave TPE too few results to learn from.
 BUSY_ENOUGH = 0.85
 MEMORY_MARGIN = 1.2
-CUDA_CONTEXT_BYTES = 1e9  # what a process holds on the GPU besides its tensors
+CUDA_CONTEXT_BYTES = 1e9  # A process holds this much on the GPU besides its tensors.
 HOST_BYTES_PER_RUN = 4e9
-SECONDS_TO_START_WORKERS = 30.0  # a worker cannot change its share of a GPU, so sharing needs new ones
+SECONDS_TO_START_WORKERS = 30.0  # A worker cannot change its share of a GPU, so sharing needs new ones.
 
 
 def busy_share(usages: Sequence[GpuUsage]) -> float:
@@ -26,7 +26,7 @@ def busy_share(usages: Sequence[GpuUsage]) -> float:
 def speed_up(usages: Sequence[GpuUsage], runs: int) -> float:
     """Return the expected throughput of `runs` runs on one GPU, relative to one run's."""
     busy = busy_share(usages)
-    return (1 - (1 - busy) ** runs) / busy  # the GPU is idle when all of them happen to be
+    return (1 - (1 - busy) ** runs) / busy  # The GPU is idle when all of them happen to be.
 
 
 def runs_per_gpu(

@@ -18,7 +18,7 @@ def reopened(trial: Trial) -> Trial:
 
 
 class History(NamedTuple):
-    trials: dict[str, list[Trial]]  # by method, in the order of their numbers and without a gap
+    trials: dict[str, list[Trial]]  # Each method's trials are in the order of their numbers, without a gap.
     race_runs: list[Trial]
     confirmations: list[Trial]
 
@@ -37,7 +37,7 @@ def stored_trials(store: Store, manifest: Manifest) -> History:
     for run in store.trials("race"):
         if is_final(run):
             race_runs.append(run)
-        else:  # it runs again if its trial is still in that round
+        else:  # It runs again if its trial is still in that round.
             store.remove_trial(run)
 
     confirmations = []

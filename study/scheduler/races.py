@@ -26,14 +26,14 @@ class Races:
         self._spaces = {method: space_of(plan) for method, plan in self._searches.items()}
         self._trials = trials
         self.runs = runs
-        self.results = manager.store.race_results()  # a result stands until a new race replaces it
+        self.results = manager.store.race_results()  # A result stands until a new race replaces it.
         raced = [method for method, plan in self._searches.items() if plan["race"]]
         # JTT comes first, because JTT-m's race uses its runs.
         self.undecided = sorted(raced, key=lambda method: method != UNFILTERED_METHOD)
         self.stopped = {
             method for method, result in self.results.items() if has_stopped_early(result, self._searches[method])
         }
-        self._unsettled: set[tuple[str, int]] = set()  # the methods and numbers of trials at which a search went on
+        self._unsettled: set[tuple[str, int]] = set()  # A method's search went on after this many trials.
 
     def runs_to_come(self, method: str, trials: int) -> int:
         """Return the most race runs that are still to be opened, if the method ends with this many trials."""
@@ -94,7 +94,7 @@ class Races:
         if method in self.results and self.results[method]["basis"] == self._basis(method, limits):
             self.undecided.remove(method)
             return
-        while not any(run["state"] == "running" for run in self._runs_of(method)):  # a stored run ends at once
+        while not any(run["state"] == "running" for run in self._runs_of(method)):  # A stored run ends at once.
             race = self._race(method, limits)
             if not (next_runs := race.next_runs()):
                 self._decide(method, race)
@@ -144,7 +144,7 @@ class Races:
 
     def _is_unfiltered_next(self, method: str) -> bool:
         is_last = len(self._trials[method]) == self._searches[method]["trials"] - 1
-        is_grid = self._search.sampler == "grid"  # every cell must be tried
+        is_grid = self._search.sampler == "grid"  # Every cell must be tried.
         return is_last and not is_grid and method in self.undecided and bool(self._filter_off(method))
 
     def _stopping_points(self, method: str, up_to: int) -> Iterator[int]:

@@ -18,7 +18,7 @@ class Slots:
     gpus: float
     limit: int | None = None
     is_cluster: bool = False
-    may_share_gpus: bool = False  # `resources.tuned` is on, and the user left `resources.gpus` to jttm
+    may_share_gpus: bool = False  # `resources.tuned` is on, and the user left `resources.gpus` to jttm.
 
     @classmethod
     def of(cls, resources: Resources, nodes: Sequence[Node], is_cluster: bool) -> Self:

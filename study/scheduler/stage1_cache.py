@@ -7,7 +7,7 @@ from jttm.trainables.store.run_folder import RunFolder
 from jttm.trainables.store.storage import storage_path
 from jttm.trainables.store.store import Store, stage1_in
 
-FOLDER = "format-2"  # the format of the study folder when stage-1 runs last changed
+FOLDER = "format-2"  # Users' caches have this folder. Rename it only if stage-1 runs change.
 
 
 @dataclass

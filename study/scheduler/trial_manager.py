@@ -21,7 +21,7 @@ from jttm.trainables.store.store import Store
 
 # It receives a trial that changed, and the evaluations so far of its unfinished runs, by key.
 TrialCallback = Callable[[Trial, Mapping[str, Sequence[Evaluation]]], None]
-ShouldPrune = Callable[[str, Sequence[IntermediateValue]], bool]  # it receives a method, and a trial's values
+ShouldPrune = Callable[[str, Sequence[IntermediateValue]], bool]  # It receives a method, and a trial's values.
 
 
 class TrialManager:
@@ -37,9 +37,9 @@ class TrialManager:
         self.jobs = Jobs()
         self.metrics = TrialMetrics(store)
         self.cache = Stage1Cache(store, spec.stage1_cache)
-        self.waiting: list[Trial] = []  # for stage 1
+        self.waiting: list[Trial] = []  # These trials wait for stage 1.
         self.training: list[Trial] = []
-        self.planned_rows: dict[str, list[float]] = defaultdict(list)  # by method, the rows of each planned run
+        self.planned_rows: dict[str, list[float]] = defaultdict(list)  # Each method's runs train on these rows.
         self._should_prune = should_prune
         self._check_at = sorted(spec.search.prune_at) if spec.search.pruner != "none" else []
         self._stage1_key = cache(partial(stage1_key, self.manifest))
@@ -96,7 +96,7 @@ class TrialManager:
             return
         if (plan := self._stage2_plan(trial, seed)).key == key:
             self._queue(trial, plan, for_weights=True)
-        else:  # its stage 1 was built again, and on a GPU that gives other rows
+        else:  # Its stage 1 was built again, and on a GPU that gives other rows.
             trial.update(reopened(trial))
             self.open(trial)
 
@@ -123,7 +123,7 @@ class TrialManager:
         job.checks = [*(earlier for earlier in job.checks if earlier["fraction"] < check["fraction"]), check]
         for trial in self.trials_of(key):
             if trial["checks"] and check["fraction"] <= trial["checks"][-1]["fraction"]:
-                continue  # it passed this one before its run was interrupted
+                continue  # It passed this one before its run was interrupted.
             trial["checks"] = job.checks
             if self._should_prune(trial["method"], job.checks):
                 self._prune(trial)
@@ -247,7 +247,7 @@ class TrialManager:
         self, trial: Trial, state: Literal["complete", "pruned", "failed"], failure: Failure | None = None
     ) -> None:
         ended = trial | {"state": state, "failure": failure, "ended": time.time()}
-        self.store.write_trial(ended)  # first, so that MLflow never shows a result that a full disk lost
+        self.store.write_trial(ended)  # This comes first, so that MLflow never shows a result that a full disk lost.
         trial.update(ended)
         self._notify(trial)
 

@@ -14,7 +14,7 @@ from jttm.trainables.store.records import Evaluation, StudyState, Trial, trial_n
 FIRST_PAUSE_SECONDS = 2.0
 MAX_PAUSE_SECONDS = 60.0
 
-LiveEvaluations = Mapping[str, Sequence[Evaluation]]  # the epochs so far of each unfinished run, by its key
+LiveEvaluations = Mapping[str, Sequence[Evaluation]]  # It maps each unfinished run's key to its epochs so far.
 
 
 class Logger(Protocol):
@@ -46,7 +46,7 @@ class BackgroundLogger:
     def __init__(self, connect: Callable[[], Logger], trials: Sequence[Trial]) -> None:
         self._connect = connect
         self._latest: dict[str, tuple[Trial, LiveEvaluations]] = {trial_name(trial): (trial, {}) for trial in trials}
-        self._pending: dict[str, None] = {}  # an ordered set of the names of the trials to log
+        self._pending: dict[str, None] = {}  # The trials with these names are logged next, in order.
         self._close_request: _CloseRequest | None = None
         self._condition = threading.Condition()
         self._last_progress = time.monotonic()
@@ -101,7 +101,7 @@ class BackgroundLogger:
                 with self._condition:
                     self._condition.wait_for(lambda: self._pending or self._close_request)
                 self._log_pending(logger)
-            if not request.in_a_hurry:  # the server may have carried out a call after it timed out
+            if not request.in_a_hurry:  # The server may have carried out a call after it timed out.
                 self._log_all(logger)
         self._log_pending(logger)
         logger.close(request.state, request.report)

@@ -38,7 +38,7 @@ class Loggers:
         self._loggers[mlflow] = BackgroundLogger(lambda: MlflowLogger(self._store, self._mlflow), snapshot)
 
     def trial_changed(self, trial: Trial, live_evaluations: LiveEvaluations) -> None:
-        snapshot = trial.copy()  # a shallow copy is enough: TrialManager never changes a trial's values in place
+        snapshot = trial.copy()  # A shallow copy is enough: TrialManager never changes a trial's values in place.
         for logger in self._loggers.values():
             logger.trial_changed(snapshot, live_evaluations)
 

@@ -50,8 +50,8 @@ class _ChildRun:
     has_ended: bool = False
     is_best: bool = False
     has_params: bool = False
-    race_runs: int = 0  # how many of them its validation scores include
-    logged: set[tuple[str, int]] | None = None  # metric names and steps; None if they must be read from MLflow
+    race_runs: int = 0  # Its validation scores include this many race runs.
+    logged: set[tuple[str, int]] | None = None  # If None, the metrics' names and steps must be read from MLflow.
 
 
 class MlflowLogger:
@@ -101,7 +101,7 @@ class MlflowLogger:
         self._trials[name] = trial
         if name not in self._children:
             started = trial["left_queue"] or trial["ended"]
-            if started is None:  # it is queued, and a run's start time cannot be changed later
+            if started is None:  # It is queued, and a run's start time cannot be changed later.
                 return
             tags = trial_tags(self._manifest, trial) | {"mlflow.parentRunId": self._parent}
             run = self._client.create_run(self._experiment, _milliseconds(started), tags, name)
@@ -212,7 +212,7 @@ class MlflowLogger:
         """Yield this study's parent runs or its child runs."""
         relation = "=" if parents else "!="
         query = f"tags.`jttm.run` {relation} '{STUDY_RUN}'"
-        if self._is_shared:  # other studies may use the same experiment
+        if self._is_shared:  # Other studies may use the same experiment.
             query += f" AND tags.`jttm.study` = '{self._manifest.id}'"
         token = None
         while True:

@@ -40,7 +40,7 @@ class OptunaLogger:
         options = {"connect_args": POSTGRES_TIMEOUTS, "pool_pre_ping": True} if url.startswith("postgresql") else {}
         self._storage = optuna.storages.RDBStorage(url, engine_kwargs=options)
         self._studies: dict[str, optuna.Study] = {}
-        self._has_ended: dict[str, list[bool]] = {}  # by method, for each trial that Optuna has
+        self._has_ended: dict[str, list[bool]] = {}  # Each method has a flag for each trial that Optuna has.
         self._erm: dict[int, Trial] = {}
         # Optuna cannot change a finished trial, so a race shows only once the study is reconciled at its end.
         self._race_runs: RunsByTrial = {}
@@ -100,7 +100,7 @@ class OptunaLogger:
             storage=self._storage,
             study_name=self._study_name(method),
             direction="maximize",
-            sampler=optuna.samplers.RandomSampler(),  # never used to suggest; the default would fit a model
+            sampler=optuna.samplers.RandomSampler(),  # It never suggests, but the default would fit a model.
             load_if_exists=True,
         )
 

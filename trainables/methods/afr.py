@@ -9,7 +9,7 @@ from jttm.trainables.methods.base import Method, MethodContext, StudyData
 from jttm.trainables.methods.last_layer import Embedded, LastLayer, logistic_regression, stratified_folds
 from jttm.trainables.parameters import Float, Parameter, Params
 
-FOLDS = 5  # one of them is held out
+FOLDS = 5  # One of them is held out.
 
 
 class AFR(Method):

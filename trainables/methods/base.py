@@ -14,7 +14,7 @@ from jttm.trainables.parameters import Parameter, Params
 from jttm.trainables.spec import ThresholdScale
 from jttm.trainables.store.files import digest
 
-if TYPE_CHECKING:  # the driver uses methods without importing torch
+if TYPE_CHECKING:  # The driver uses methods without importing torch.
     from torch import Tensor
 
 
@@ -23,7 +23,7 @@ class MethodContext:
     """What `sample_weights` may read. Each array has one entry for each training row."""
 
     labels: Ints
-    stage1: Callable[[int], Stage1Rows]  # returns the stage-1 model's outputs after that epoch
+    stage1: Callable[[int], Stage1Rows]  # It returns the stage-1 model's outputs after that epoch.
     threshold_scale: ThresholdScale
     seed: int
     group_mask: Flags | None = None  # [rows, groups that have rows]; None unless the method needs_training_groups
@@ -37,9 +37,9 @@ class MethodContext:
 class SampleWeights:
     """Sample weights, with the rows that the report counts as stage-1 errors and as outliers."""
 
-    weights: Floats  # how many times each row appears in an epoch
+    weights: Floats  # Each row appears this many times in an epoch.
     errors: Flags | None = None
-    outliers: Flags | None = None  # the errors that are not upweighted
+    outliers: Flags | None = None  # These errors are not upweighted.
 
 
 class LossBatch(NamedTuple):
@@ -58,7 +58,7 @@ class CustomLoss(NamedTuple):
 
     compute: Callable[[LossBatch], "Tensor"]
     group_mask: Flags  # [training rows, groups]
-    is_capturable: bool = False  # a CUDA graph repeats a function's kernels, and none of its Python code
+    is_capturable: bool = False  # A CUDA graph repeats a function's kernels, and none of its Python code.
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def equalise(
     One group's gain is often another's loss, so the layers oscillate. The result is the mean of the second half.
     There is one result for each mask of rows in `parts`.
     """
-    from jttm.trainables.methods.l2_regression import L2Regressions  # the driver uses methods without importing torch
+    from jttm.trainables.methods.l2_regression import L2Regressions  # The driver uses methods without importing torch.
 
     regressions = L2Regressions(rows.embeddings, rows.labels, parts, classes, penalty, device)
     in_part = np.stack(parts)  # [parts, rows]

@@ -22,9 +22,9 @@ from jttm.trainables.store.migrations import RENAMED_METHODS
 
 ENTRY_POINT_GROUP = "jttm.methods"
 
-_loaded_methods: dict[str, Method] = {}  # by source
-_added_folders: list[str] = []  # the entries of sys.path that were added here
-_folder_modules: set[str] = set()  # the top-level modules that were imported from a folder here
+_loaded_methods: dict[str, Method] = {}  # Each source is loaded once.
+_added_folders: list[str] = []  # This module added these entries to sys.path.
+_folder_modules: set[str] = set()  # This module imported these top-level modules from a folder.
 
 
 class ClassPath(NamedTuple):
@@ -126,7 +126,7 @@ def import_module(path: ClassPath, kind: str) -> ModuleType:
         if path.folder:
             _import_from_folder(path.top_module, path.folder)
         return importlib.import_module(path.module)
-    except (Exception, SystemExit) as error:  # the user's module may raise anything
+    except (Exception, SystemExit) as error:  # The user's module may raise anything.
         is_absent = isinstance(error, ModuleNotFoundError) and error.name == path.top_module
         advice = f"; put {path.top_module}.py beside the study file, or install it" if is_absent else ""
         raise InputError(f"cannot import the {kind} {path.short}: {describe_error(error)}{advice}") from error

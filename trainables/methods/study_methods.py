@@ -55,7 +55,7 @@ def copy_method_files(store: Store, manifest: Manifest) -> None:
 def _write_archive(target: Path, files: dict[str, Path]) -> None:
     with zipfile.ZipFile(target, "w", strict_timestamps=False) as archive:
         for folder in sorted({parent.as_posix() for name in files for parent in Path(name).parents} - {"."}):
-            archive.mkdir(folder)  # without this entry, Python finds no package that lacks __init__.py
+            archive.mkdir(folder)  # Without this entry, Python finds no package that lacks __init__.py.
         for name, file in sorted(files.items()):
             archive.write(file, name)
 

@@ -19,7 +19,7 @@ def classification_metrics(
     The macro averages are over the classes that have rows. In them, a class that is never predicted has precision 0.
     `weights` applies to every rate, but not to the counts.
     """
-    from sklearn.metrics import confusion_matrix, precision_recall_fscore_support, roc_auc_score  # slow to import
+    from sklearn.metrics import confusion_matrix, precision_recall_fscore_support, roc_auc_score  # This is slow.
 
     classes = np.arange(len(names))
     confusion = confusion_matrix(labels, predicted, labels=classes)

@@ -8,7 +8,7 @@ from jttm.trainables.store.records import Trial
 
 
 class Limit(NamedTuple):
-    name: str  # the setting that it comes from
+    name: str  # The limit comes from this setting.
     metric: str
     bound: float
     is_upper: bool = False

@@ -20,7 +20,7 @@ BY_CLASS = ("precision", "recall", "f1", "false_positive_rate", "false_negative_
 GAPS = {"false_positive_gap": "false_positive_rate", "false_negative_gap": "false_negative_rate"}
 LOWER_IS_BETTER = ("calibration_error", *GAPS, *GAPS.values())
 MAX_CLASSES_IN_CONFUSION = 10
-MAX_GROUPS_BY_VALUE = 100  # with more groups, `values` leaves out the metrics of each attribute value
+MAX_GROUPS_BY_VALUE = 100  # With more groups, `values` leaves out the metrics of each attribute value.
 
 UserMetric = Callable[..., Any]
 Values = dict[str, float | None]

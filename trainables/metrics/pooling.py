@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from jttm.trainables.metrics.scores import mean_scores, mean_values
 from jttm.trainables.store.records import RowCounts, Trial
 
-RunsByTrial = dict[tuple[str, int], list[Trial]]  # by method and trial number
+RunsByTrial = dict[tuple[str, int], list[Trial]]  # The key is a method and a trial's number.
 
 
 def complete_runs_by_trial(race_runs: Iterable[Trial]) -> RunsByTrial:

@@ -20,8 +20,8 @@ CUDA_MEMORY_ERRORS = ("CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED")
 
 def claim_device(cpus: float, has_gpu: bool) -> str:
     """Use as many threads as the trial has CPUs, and return the trial's device."""
-    gc.collect()  # a reused process may still hold the previous trial's model
-    torch.cuda.empty_cache()  # other trials may share the GPU
+    gc.collect()  # A reused process may still hold the previous trial's model.
+    torch.cuda.empty_cache()  # Other trials may share the GPU.
     torch.set_num_threads(max(1, int(cpus)))
     return "cuda" if has_gpu and torch.cuda.is_available() else "cpu"
 
@@ -49,7 +49,7 @@ def _describe_failure(error: Exception) -> Failure:
     message = disk_trouble(error)
     if message is None and isinstance(error, InputError | Unreachable):
         message = str(error)
-    if message is not None:  # every other trial would fail in the same way
+    if message is not None:  # Every other trial would fail in the same way.
         return Failure(message=f"{message} (seen on {socket.gethostname()})", repeatable=False, stops_study=True)
     # CUDA and cuBLAS report their own failed allocations, such as that of a new process on a full GPU.
     if isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in CUDA_MEMORY_ERRORS):

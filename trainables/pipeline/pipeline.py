@@ -33,7 +33,7 @@ from jttm.trainables.training.fit import Fit, Validation
 from jttm.trainables.training.prediction import predict
 from jttm.trainables.training.trainer import Trainer
 
-ROOM_FOR_A_COPY = 10  # the free GPU memory, as a multiple of the weights' size, at which a copy of them stays there
+ROOM_FOR_A_COPY = 10  # A copy of the weights stays on the GPU if this many times their size is free.
 
 
 class Pipeline:

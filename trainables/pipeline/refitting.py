@@ -35,8 +35,8 @@ class Fitted(NamedTuple):
 
     model: Classifier
     run: Run
-    probabilities: dict[str, Floats]  # on validation, and for a refit also those from before it
-    old_layer: LastLayer | None = None  # for a refit
+    probabilities: dict[str, Floats]  # They are on validation. A refit also has those from before it.
+    old_layer: LastLayer | None = None  # Only a refit has one.
 
 
 def run_refit(store: Store, plan: Stage2Plan, device: str, scorer: Scorer) -> Fitted:
@@ -46,7 +46,7 @@ def run_refit(store: Store, plan: Stage2Plan, device: str, scorer: Scorer) -> Fi
     """
     assert plan.encoder
     started = time.monotonic()
-    runtime = Runtime.choose(device, "fp32")  # the precision of an exported model
+    runtime = Runtime.choose(device, "fp32")  # An exported model has this precision.
     model = _load_model(store, plan.encoder.key).to(runtime.device)
     linear = model.last_layer
     old_layer = LastLayer(*(part.detach().cpu().double().numpy() for part in (linear.weight, linear.bias)))

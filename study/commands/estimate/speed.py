@@ -19,7 +19,7 @@ from jttm.trainables.training.trainer import Trainer
 
 WARM_UP_STEPS = 2
 MIN_STEPS = 4
-MAX_STEPS = 1000  # a much longer run would be compiled first
+MAX_STEPS = 1000  # A much longer run would be compiled first.
 SECONDS_TIMED = 4.0
 
 

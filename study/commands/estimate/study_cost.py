@@ -14,14 +14,14 @@ from jttm.study.scheduler.slots import Slots
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.training.hardware import allotted_cpus
 
-MIN_ERROR_SHARE = 0.1  # the share of training rows that stage 1 gets wrong, in the low estimate
-OVERHEAD_SECONDS = 60  # starting Ray, the workers' imports, and the report
+MIN_ERROR_SHARE = 0.1  # The low estimate assumes that stage 1 gets this share of the training rows wrong.
+OVERHEAD_SECONDS = 60  # This covers starting Ray, the workers' imports, and the report.
 BYTES_PER_TOKEN = 5
 BYTES_PER_STAGE1_ROW = 24
-BYTES_PER_RUN = 40_000  # its records in the study folder, MLflow and Optuna
-FIXED_BYTES = 3_000_000  # the tokenizer, the report, and the empty MLflow and Optuna databases
+BYTES_PER_RUN = 40_000  # This covers its records in the study folder, MLflow and Optuna.
+FIXED_BYTES = 3_000_000  # This covers the tokenizer, the report, and the empty MLflow and Optuna databases.
 TEXT_COMPRESSION = 3
-WEIGHT_COPIES_PER_CHECKPOINT = 4  # the model, Adam's two moments, and the best epoch so far
+WEIGHT_COPIES_PER_CHECKPOINT = 4  # A checkpoint holds the model, Adam's two moments, and the best epoch so far.
 
 
 def estimate_study(prepared: Prepared) -> CostEstimate:
@@ -93,6 +93,6 @@ def _result_bytes(prepared: Prepared, tokens: Tokens, phases: Workload) -> float
         + characters / TEXT_COMPRESSION
         + sum(rows.values()) * tokens.lengths.mean() * BYTES_PER_TOKEN
         + stage1 * phases["stage1"][0].trained_rows * BYTES_PER_STAGE1_ROW
-        + scored_rows * 4 * len(corpus.labels)  # a float32 probability for each class
+        + scored_rows * 4 * len(corpus.labels)  # Each class has a float32 probability.
         + (stage1 + search + race + confirmation) * BYTES_PER_RUN
     )

@@ -56,7 +56,7 @@ def stage2_runs(manifest: Manifest, method: str, error_share: float, phase: Phas
         epochs *= _mean_value(space, "epoch_multiplier", default=1)
     repeats = 1 + error_share * (_mean_value(space, "upweight", default=1) - 1)
     runs_per_seed = plan["trials"]
-    if traits["has_refit"]:  # trials that differ only in their last layer share one run
+    if traits["has_refit"]:  # Trials that differ only in their last layer share one run.
         dimensions = [dimension for name, dimension in space.items() if name not in traits["refit_parameters"]]
         if all(not isinstance(dimension, FloatDistribution) or dimension.step for dimension in dimensions):
             runs_per_seed = min(runs_per_seed, math.prod(map(grid_size, dimensions)))
@@ -82,6 +82,6 @@ def _mean_value(space: Space, name: str, default: float) -> float:
         return default
     size = grid_size(space[name])
     values = [grid_value(space[name], index) for index in range(0, size, 1 + size // 100)]
-    if not all(isinstance(value, int | float) for value in values):  # a custom method may use the name for anything
+    if not all(isinstance(value, int | float) for value in values):  # A custom method may use the name for anything.
         return default
     return fmean(map(float, values))
