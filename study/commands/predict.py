@@ -16,7 +16,7 @@ from jttm.study.io.chunks import ReadOptions, Record
 from jttm.study.io.columns import Columns, require_columns
 from jttm.study.io.in_memory import Source
 from jttm.study.io.reading import read_chunks
-from jttm.study.io.writing import check_out, check_replaceable, row_writer
+from jttm.study.io.writing import require_output_path, require_replaceable, row_writer
 from jttm.study.results.export_description import Description, read_description
 from jttm.study.results.table_classifier import TableClassifier
 from jttm.trainables.errors import InputError
@@ -46,11 +46,11 @@ def predict_table(
     """
     description = read_description(folder, trust_remote_code)
     if out:
-        check_out(out, "--out", [source] if isinstance(source, str) else [])
+        require_output_path(out, "--out", [source] if isinstance(source, str) else [])
     options = _read_options(description, columns, encoding)
     scan = _scan_table(source, options, description.clean)
     if out and not overwrite:
-        check_replaceable(out, [PREDICTION, PROBABILITY], lambda row: list(row)[-2:] == [PREDICTION, PROBABILITY])
+        require_replaceable(out, [PREDICTION, PROBABILITY], lambda row: list(row)[-2:] == [PREDICTION, PROBABILITY])
     if progress:
         _print_warnings([*options.warnings, *scan.warnings()])
 
