@@ -7,7 +7,7 @@ from scipy import sparse, stats
 
 from jttm.trainables.data.split import Flags, Floats, Ints
 
-MAX_EXACT_VARIANCE = 400  # above it, the normal approximation is close
+MAX_EXACT_VARIANCE = 400  # Above this variance, the normal approximation is close.
 
 
 def z_scores(features: Any, targets: Ints, classes: int, strata: Ints) -> Floats:

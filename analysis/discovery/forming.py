@@ -12,17 +12,18 @@ from jttm.analysis.discovery.association import refined, z_score, z_scores
 from jttm.trainables.data.split import Flags, Floats, Ints
 
 MAX_RULES = 10
-MIN_Z = 3.0  # of a rule, and of a word that joins one
+MIN_Z = 3.0  # A rule needs this z-score, and so does a word that joins one.
 NEARLY_AS_STRONG = 0.95
 MAX_TERMS = 12
 TERMS_CONSIDERED = 100
 # Two words play the same part if their vectors' cosine is this many standard deviations of that of common words.
 MIN_SIMILARITY = 3.0
-MIN_SIMILARITY_TO_FAMILY = 2.0  # to the mean vector of a rule that has FAMILY_SIZE words or more
+MIN_SIMILARITY_TO_FAMILY = 2.0  # This is enough against the mean vector of a rule of FAMILY_SIZE words or more.
 FAMILY_SIZE = 3
 REFERENCE_WORDS = 500
+# With fewer common words than this, their cosines' deviation is taken as USUAL_DEVIATION times that of random vectors.
 MIN_REFERENCE_WORDS = 200
-USUAL_DEVIATION = 1.4  # with fewer, it is taken to be this many times that of random vectors
+USUAL_DEVIATION = 1.4
 
 WordVectors = Callable[[Sequence[str]], Floats]  # pretrained, [words, width]
 

@@ -14,7 +14,7 @@ from jttm.analysis.discovery.forming import WordVectors, unit_vectors
 from jttm.trainables.data.split import Ints
 
 MAX_TOPICS = 16
-ROWS_PER_SLICE = 40  # a slice is a topic's rows of one label
+ROWS_PER_SLICE = 40  # A slice is a topic's rows of one label.
 MAX_WORDS = 5000
 TYPICAL_WORDS = 6
 
@@ -34,7 +34,7 @@ def find_topics(
     bags = [_bag_of_words(rows, words) for rows in (forming, held_out)]
     sums = [bag @ weighted for bag in bags]
     points, new_points = (unit_vectors(each, sums[0].mean(axis=0)) for each in sums)
-    with warnings.catch_warnings(action="ignore"):  # a cluster may be empty
+    with warnings.catch_warnings(action="ignore"):  # A cluster may be empty.
         centres, assigned = kmeans2(points, points[:topics], minit="matrix")
     z = z_scores(bags[0], assigned.astype(np.int64), topics, np.zeros(len(points), np.int64))
     typical = [[words[index] for index in np.argsort(-column, kind="stable")[:TYPICAL_WORDS]] for column in z.T]

@@ -19,7 +19,7 @@ from jttm.trainables.errors import InputError, list_names
 from jttm.trainables.spec import WordRule
 
 MISSING = "(missing)"
-MIN_MISSED_SHARE = 0.01  # the paper's rule gets a warning if it misses this share of the rows that have a word
+MIN_MISSED_SHARE = 0.01  # The paper's rule gets a warning if it misses this share of the rows that have a word.
 
 
 @dataclass
@@ -108,7 +108,7 @@ class ColumnAttribute(GroupAttribute):
     With `kept`, every other value becomes "other NAME".
     """
 
-    holds_lists: bool  # it becomes true with the first split that has a list of several values
+    holds_lists: bool  # It becomes true with the first split that has a list of several values.
     kept: Sequence[str] | None = None
     seen: set[str] = field(default_factory=set)  # the `name_key` of every value so far
     spellings: Spellings = field(default_factory=Spellings)
@@ -131,10 +131,11 @@ class ColumnAttribute(GroupAttribute):
             self.seen.update(name_key(value) for value in raw.values if value)
             kept = {name_key(value): value for value in self.kept} | {"": ""}
             return raw.mapped(lambda value: kept.get(name_key(value or ""), f"other {self.name}"))
-        if len(raw.values) > 10 * MAX_GROUPS:  # merging spellings would not bring so many within the limit
+        if len(raw.values) > 10 * MAX_GROUPS:  # Merging spellings would not bring so many within the limit.
             raise InputError(
                 f"{columns.source}: {column!r} has {len(raw.values):,} different values, and the limit for groups is "
-                f"{MAX_GROUPS:,}; set groups.{self.name}.column to a column of categories, not of ids or free text"
+                f"{MAX_GROUPS:,}; set groups.{self.name}.column to a column of categories, not of ids or free text",
+                f"groups.{self.name}.column",
             )
         return self.spellings.unify(raw)
 

@@ -19,7 +19,7 @@ from jttm.trainables.errors import InputError, list_names
 from jttm.trainables.spec import SPLITS, Data, Division, StudySpec
 from jttm.trainables.store.records import SplitSummary
 
-MAX_SIZE_RATIO = 1.5  # a drawn split that is this many times too large or too small gets a warning
+MAX_SIZE_RATIO = 1.5  # A drawn split that is this many times too large or too small gets a warning.
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,10 @@ def read_corpus(spec: StudySpec, tables: Tables) -> Corpus:
     if shares := _shares_to_draw(data.split, list(rows_by_split)):
         rows_by_split |= _draw_splits(train, shares, stratifying, data, warnings)
 
+    sample_sizes: dict[str, int] = dict(data.limit.items())
     for name, rows in rows_by_split.items():
         require_known_labels(rows.parts[0], rows_by_split["train"].parts[0].values, rows.place)
-        sample_size = data.limit.get(name, len(rows))
+        sample_size = sample_sizes.get(name, len(rows))
         if len(rows) > sample_size:
             strata = Grouping.of(rows.parts[: len(stratifying)], stratifying).smallest_group()
             rows_by_split[name] = rows.take(stratified_sample(strata, sample_size, data.seed))
@@ -82,7 +83,9 @@ def read_corpus(spec: StudySpec, tables: Tables) -> Corpus:
         rows_by_split["train"] = apply_corrections(rows_by_split["train"], data, tables, labels, warnings)
         _require_every_label(rows_by_split["train"], labels, "data.corrections", "keep some of its rows")
 
-    splits = {name: _group_rows(rows_by_split[name], levels) for name in SPLITS if name in rows_by_split}
+    splits: dict[str, CorpusSplit] = {
+        name: _group_rows(rows_by_split[name], levels) for name in SPLITS if name in rows_by_split
+    }
     return Corpus(labels, list(spec.attributes), spec.min_group_size, splits, warnings)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from jttm.study.data.texts import Keys
 from jttm.trainables.data.split import Floats, Ints
 
-MAX_ENRICHED_SHARE = 0.25  # of a stratum, for each split but the first
+MAX_ENRICHED_SHARE = 0.25  # To reach `min_rows`, a drawn split takes at most this share of a stratum.
 _UNASSIGNED = -1
 
 

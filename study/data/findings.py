@@ -14,7 +14,7 @@ from jttm.study.data.rows import Rows
 from jttm.trainables.data.tokens import Tokens
 
 MAX_SAMPLED_ROWS = 2000
-MAX_CHARACTERS_PER_TOKEN = 100  # sampled texts are shortened by this bound, so that a huge one is not tokenised whole
+MAX_CHARACTERS_PER_TOKEN = 100  # Sampled texts are cut by this bound, so that a huge one is not tokenised whole.
 
 
 def shared_rows(corpus: Corpus) -> list[dict[str, Any]]:
@@ -95,11 +95,6 @@ def share_cut(rows: Rows, tokenizer: Any, max_length: int) -> float:
     """Estimate from a sample the share of rows that are longer than `max_length` tokens."""
     tokens = Tokens.from_texts(tokenizer, sampled_texts(rows, max_length), max_length + 1)
     return float((tokens.lengths > max_length).mean())
-
-
-def sampled_unknown(rows: Rows, tokenizer: Any, max_length: int) -> tuple[int, int]:
-    """Return `count_unknown` for a sample of the rows."""
-    return count_unknown(Tokens.from_texts(tokenizer, sampled_texts(rows, max_length), max_length), tokenizer)
 
 
 def count_unknown(tokens: Tokens, tokenizer: Any) -> tuple[int, int]:

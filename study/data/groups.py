@@ -82,7 +82,8 @@ def all_groups(levels: Sequence[Sequence[str]]) -> list[Group]:
         sizes = " x ".join(f"{len(names):,}" for names in levels)
         raise InputError(
             f"the labels and attributes make {count:,} groups ({sizes}), and the limit is {MAX_GROUPS:,}; "
-            "use fewer attributes under `groups`, and check that no column holds ids or free text"
+            "use fewer attributes under `groups`, and check that no column holds ids or free text",
+            "groups",
         )
     return list(itertools.product(*levels))
 

@@ -47,14 +47,14 @@ class LabelReader:
         self._used_map_keys: set[str] = set()
         self._label_counts: Counter[str | None] = Counter()
         self._scores = None if data.label_threshold is None else NumberReader(data.label_threshold)
-        self._unlabelled_markers: set[str] | None = None  # without data.unlabelled, the first `read` sets them
+        self._unlabelled_markers: set[str] | None = None  # Without data.unlabelled, the first `read` sets them.
         if data.unlabelled is not None:
             self._unlabelled_markers = {name_key(str(spelling(marker))) for marker in data.unlabelled}
 
     def read(self, columns: Columns, rows: Sequence[int]) -> Categorical:
         """Return each row's label, or None for an unlabelled row."""
         raw = self._read_raw(columns, rows)
-        if len(raw.values) > 10 * MAX_LABELS:  # merging spellings would not bring so many within the limit
+        if len(raw.values) > 10 * MAX_LABELS:  # Merging spellings would not bring so many within the limit.
             raise _too_many_labels(len(raw.values), columns.source, self._data.label)
         if self._unlabelled_markers is None:
             self._unlabelled_markers = default_markers(raw)
@@ -118,7 +118,8 @@ def label_names(train_labels: Categorical, source: str, column: str) -> list[str
     if len(names) < 2:
         raise InputError(
             f"{source}: every labelled row has {names[0]!r} in {column!r}, but training needs two labels or more; "
-            "check that data.label names the right column"
+            "check that data.label names the right column",
+            "data.label",
         )
     if len(names) > MAX_LABELS:
         raise _too_many_labels(len(names), source, column)
@@ -134,7 +135,8 @@ def require_known_labels(labels: Categorical, train_labels: Sequence[str], place
         known = list_names([repr(name) for name in train_labels], 20)
         error = UnknownLabels(
             f"{place(row)}: no training row has the label {label[:60]!r} (the training labels are {known}); "
-            "rename it in data.label_map, or map it to null to drop its rows"
+            "rename it in data.label_map, or map it to null to drop its rows",
+            "data.label_map",
         )
         error.labels = labels.take(is_unknown).values
         error.share = float(is_unknown.mean())
@@ -144,5 +146,6 @@ def require_known_labels(labels: Categorical, train_labels: Sequence[str], place
 def _too_many_labels(count: int, source: str, column: str) -> InputError:
     return InputError(
         f"{source}: {column!r} has {count:,} different values, and the limit for labels is {MAX_LABELS:,}; "
-        "set data.label to a column of classes, or set data.label_threshold if this column is a score"
+        "set data.label to a column of classes, or set data.label_threshold if this column is a score",
+        "data.label",
     )

@@ -75,7 +75,7 @@ class NumberReader:
         readings += f"{as_number(example, mark):g}"
         remedy = f'set data.decimal to "{other_mark}" for the first, or to "{mark}" for the second'
         if decimals_divide_rows and mark == "," and whole_numbers:
-            raise InputError(f"{columns.place(row)}: {readings}; {remedy}")
+            raise InputError(f"{columns.place(row)}: {readings}; {remedy}", "data.decimal")
         decimal = mark if decimals_divide_rows else other_mark
         self._decimal_by_column[name] = decimal
         self.warnings.append(

@@ -131,7 +131,7 @@ class RowReader:
         labels = self._labels.read(columns, rows)
         is_labelled = labels.where(lambda label: label is not None)
         if not is_labelled.any():
-            raise InputError(f"{columns.source}: no row has a label in {data.label!r}")
+            raise InputError(f"{columns.source}: no row has a label in {data.label!r}", "data.label")
         if not is_labelled.all():
             self._warn_of_unlabelled(columns, np.array(rows)[~is_labelled].tolist(), split)
             rows = np.array(rows)[is_labelled].tolist()
@@ -161,7 +161,9 @@ class RowReader:
                 continue
             null_rows = [row for row, cell in zip(rows, cells, strict=True) if is_null(cell)]
             if len(null_rows) == len(rows):
-                raise InputError(f"{columns.source}: {name!r} is missing or null in every row; check data.text")
+                raise InputError(
+                    f"{columns.source}: {name!r} is missing or null in every row; check data.text", "data.text"
+                )
             if null_rows:
                 self._warnings.append(
                     f"{split}: rows in which {name!r} is missing or null were dropped: {len(null_rows):,}, the first "

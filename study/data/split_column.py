@@ -31,13 +31,15 @@ def rows_by_split(columns: Columns, division: Division) -> dict[str, list[int]]:
         value = keys.values[keys.codes[row]]
         raise InputError(
             f"{columns.place(row)}: {division.column!r} holds {value[:60]!r}, which is not the name of a split; "
-            "map it to train, validation, test or null in data.split.values"
+            "map it to train, validation, test or null in data.split.values",
+            "data.split.values",
         )
     splits = keys.mapped(split_of_value.get)
     if "train" not in splits.values:
         raise InputError(
             f"{columns.source}: the column {division.column!r} assigns no row to train; "
-            "map one of its values to train in data.split.values"
+            "map one of its values to train in data.split.values",
+            "data.split.values",
         )
     return {
         name: np.flatnonzero(splits.codes == splits.values.index(name)).tolist()

@@ -9,8 +9,9 @@ from typing import Any
 from jttm.study.io.chunks import Chunk, ReadOptions, column_key
 from jttm.study.io.columns import Columns
 from jttm.study.io.in_memory import InMemory, Source, saved_dataset
+from jttm.study.io.limits import as_input_error
 from jttm.study.io.reading import apply_options, parse_source
-from jttm.trainables.errors import InputError, summarise_error, unknown_name
+from jttm.trainables.errors import InputError, unknown_name
 from jttm.trainables.spec import Data
 
 
@@ -43,8 +44,7 @@ class Tables:
     """
 
     def __init__(self, in_memory: Mapping[str, Any] | None = None) -> None:
-        self.in_memory = dict(in_memory or {})
-        self._named = {name: InMemory(table, name) for name, table in self.in_memory.items()}
+        self._in_memory = {name: InMemory(table, name) for name, table in (in_memory or {}).items()}
         self._load_hub_split = cache(_load_hub_split)
         self._parsed: dict[Source, list[_Parsed]] = {}
 
@@ -75,8 +75,8 @@ class Tables:
     def _resolve(self, data: Data, source: Source) -> Source:
         if isinstance(source, InMemory):
             return source
-        if source in self._named:
-            return self._named[source]
+        if source in self._in_memory:
+            return self._in_memory[source]
         return self._load_hub_split(data.dataset, data.subset, data.revision, source) if data.dataset else source
 
     def _parse_and_keep(self, source: Source, options: ReadOptions) -> Iterator[Chunk]:
@@ -102,7 +102,5 @@ def _load_hub_split(dataset: str, subset: str | None, revision: str | None, spli
         if split not in splits:
             raise InputError(f"{folder}: {unknown_name('split', split, splits)}")
         return InMemory(splits[split], source)
-    try:
+    with as_input_error(f"cannot load the data set {source}"):
         return InMemory(datasets.load_dataset(dataset, subset, split=split, revision=revision), source)
-    except Exception as error:  # The loaders of `datasets` have no common exception class.
-        raise InputError(f"cannot load the data set {source}: {summarise_error(error)}") from error

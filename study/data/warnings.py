@@ -6,14 +6,15 @@ from typing import Any
 from jttm.study.data.attributes import MISSING
 from jttm.study.data.categories import find_look_alikes
 from jttm.study.data.corpus import Corpus
-from jttm.study.data.findings import conflicts, sampled_unknown, shared_rows
+from jttm.study.data.findings import conflicts, count_unknown, sampled_texts, shared_rows
 from jttm.study.data.rows import Rows
 from jttm.study.data.texts import text_keys
+from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import list_names
 
-MIN_RELIABLE_GROUP_SIZE = 30  # smaller validation groups get a warning
-MIN_TRUNCATED_SHARE = 0.25  # a split with this share of truncated rows or more gets a warning
-MIN_UNKNOWN_SHARE = 0.2  # so does this share of unknown tokens
+MIN_RELIABLE_GROUP_SIZE = 30  # Smaller validation groups get a warning.
+MIN_TRUNCATED_SHARE = 0.25  # A split with this share of truncated rows or more gets a warning.
+MIN_UNKNOWN_SHARE = 0.2  # A split with this share of unknown tokens or more gets a warning.
 
 
 def corpus_warnings(corpus: Corpus) -> Iterator[str]:
@@ -125,7 +126,10 @@ def length_warnings(shares_cut: Mapping[str, float], max_length: int) -> Iterato
 
 def vocabulary_warnings(corpus: Corpus, tokenizer: Any, max_length: int) -> Iterator[str]:
     """Warn if the model's tokenizer does not know much of the text."""
-    counts = {name: sampled_unknown(split.rows, tokenizer, max_length) for name, split in corpus.splits.items()}
+    counts = {
+        name: count_unknown(Tokens.from_texts(tokenizer, sampled_texts(split.rows, max_length), max_length), tokenizer)
+        for name, split in corpus.splits.items()
+    }
     affected = [name for name, (unknown, total) in counts.items() if unknown >= MIN_UNKNOWN_SHARE * max(1, total)]
     if affected:
         share = sum(counts[name][0] for name in affected) / sum(counts[name][1] for name in affected)

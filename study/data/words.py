@@ -14,7 +14,7 @@ WORD_LISTS = {
     )
 }
 TOTAL_NAMES = ("total", "totals", "grand total", "sum")  # what a spreadsheet's last row may start with
-_PUNCTUATION = string.punctuation.encode()  # deleting from bytes is several times as fast as from str
+_PUNCTUATION = string.punctuation.encode()  # Deleting from bytes is several times as fast as from str.
 _ASCII_BREAK = re.compile(r"[\t-\r]|--|\.\.")
 _CURLY_APOSTROPHE = re.compile(r"(?<=\w)\u2019(?=\w)")
 _NON_ASCII = re.compile(r"[^\x00-\x7f]")

@@ -16,9 +16,10 @@ from jttm.trainables.store.records import Shortcut
 
 MAX_RULES_USED = 3
 MIN_ODDS_RATIO = 2.0
-MIN_CORRELATION = 0.1  # with the label, given the stronger rules
-MIN_SHARE_OF_STRONGEST = 0.75  # of its z. More rules make smaller groups, which cost more than they bring
-MIN_SHARE_TO_JOIN = 0.5  # for words that join a stronger rule's, and so make no new groups
+MIN_CORRELATION = 0.1  # A rule must correlate this much with the label, given the stronger rules.
+# A later rule is used only if its z-score is at least this share of the first's, since each makes the groups smaller.
+MIN_SHARE_OF_STRONGEST = 0.75
+MIN_SHARE_TO_JOIN = 0.5  # This share is enough for words that join an earlier rule's, because they make no new groups.
 EACH_NAME = "found shortcut"
 
 
@@ -28,7 +29,7 @@ def find_shortcuts(spec: StudySpec, corpus: Corpus, tables: Tables, vectors: Wor
     train = splits[0]
     searched = SearchedRows.of(spec.data, train, tables, unused_columns(spec.data, splits[:1]))
     strata = np.zeros(len(train), np.int64)
-    if spec.discovery.finds_groups and spec.groups:  # look for what the known groups do not explain
+    if spec.discovery.finds_groups and spec.groups:  # Look for what the known groups do not explain.
         strata = zip_columns(train.parts[1 : 1 + len(spec.groups)]).codes
     labels = corpus.split("train").labels
     shortcuts = RuleFinder(searched, corpus.labels, labels, strata, vectors, spec.discovery.ignore).shortcuts()

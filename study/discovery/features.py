@@ -22,7 +22,7 @@ from jttm.trainables.errors import InputError
 MIN_ROWS = 5
 MIN_SHARE = 0.0005
 MAX_COLUMN_VALUES = 200
-MIN_DISTINCT_NUMBERS = 12  # a column with fewer is read as categories
+MIN_DISTINCT_NUMBERS = 12  # A column with fewer distinct numbers is read as categories.
 QUANTILES = (0.025, 0.05, 0.075, *(step / 20 for step in range(2, 19)), 0.925, 0.95, 0.975)
 
 Block = tuple[list[Feature], Any, int]  # features, their sparse matrix, and their tokens if they are terms, else 0
@@ -39,7 +39,7 @@ def list_features(searched: SearchedRows, is_first: Mapping[str, Flags], ignore:
         overlaps = np.array(list(map(word_overlap, zip(*searched.texts.values(), strict=True))))
         blocks.append(_bounds("overlap", tuple(searched.texts), overlaps.round(2)))
     for name in searched.other_columns:
-        with suppress(InputError):  # it holds ids, free text or nested values
+        with suppress(InputError):  # It holds ids, free text or nested values.
             blocks.append(_of_column(searched, name))
 
     listed = [feature for block in blocks for feature in block[0]]

@@ -22,8 +22,8 @@ from jttm.trainables.store.records import Shortcut
 MAX_FORMING_ROWS = 60_000
 MAX_FORMING_CHARACTERS = 12_000_000
 MIN_FAMILY_SCORE = 1.2
-LARGE_FAMILY = 5  # a rule of this many similar words is a family in itself
-MAX_ERROR_RATIO = 0.2  # a column that leaves fewer of the errors of guessing is taken for another label
+LARGE_FAMILY = 5  # A rule of this many similar words is a family in itself.
+MAX_ERROR_RATIO = 0.2  # A column that leaves fewer of the errors of guessing is taken for another label.
 MAX_SHARE_OF_SKILL = 0.8
 MIN_Z_IN_OTHER_TEXT = 0.5  # as a share of the rule's own z
 

@@ -22,7 +22,7 @@ from jttm.trainables.spec import StudySpec
 MAX_ROWS = 20_000
 MAX_CHARACTERS = 4_000_000
 MAX_TOPIC_ROWS = 5000
-MAX_TOPIC_CHARACTERS = 2000  # of each text
+MAX_TOPIC_CHARACTERS = 2000  # Topics are found from this many characters of each text.
 
 
 def study_slices(

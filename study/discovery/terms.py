@@ -12,7 +12,7 @@ from jttm.study.data.categories import Categorical
 from jttm.study.data.words import split_at_breaks
 
 MAX_PHRASE_LENGTH = 4
-MAX_TERMS = 15_000  # of each length
+MAX_TERMS_PER_LENGTH = 15_000
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Chinese characters.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 MIN_UNSPACED_SHARE = 0.3
@@ -54,7 +54,7 @@ def frequent_terms(
         matrix = sparse.csc_array((np.ones(len(starts)), (row_of[starts], term_of)), (len(rows), len(pairs)))
         matrix.data[:] = 1
         counts = np.diff(matrix.indptr)
-        kept = np.argsort(-counts, kind="stable")[: min(MAX_TERMS, (counts >= min_rows).sum())]
+        kept = np.argsort(-counts, kind="stable")[: min(MAX_TERMS_PER_LENGTH, (counts >= min_rows).sum())]
         prefixes = [(*prefixes[pair // width], tokens.values[pair % width]) for pair in pairs[kept].tolist()]
         yield Terms(prefixes, matrix[:, kept])
         new_index = np.full(len(pairs), -1)

@@ -1,8 +1,8 @@
 """Read rows from Parquet files and Arrow batches."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,15 @@ from pyarrow import compute, parquet
 
 from jttm.study.io import chunks
 from jttm.study.io.chunks import Chunk
-from jttm.study.io.limits import require_row_count, require_unpacked_size
-from jttm.trainables.errors import InputError, summarise_error
+from jttm.study.io.limits import as_input_error, require_row_count, require_unpacked_size
 
 PARQUET_SIGNATURE = b"PAR1"
+ARROW_ERRORS = (pa.ArrowException, OSError, ValueError, OverflowError)
 
 
 def parquet_chunks(path: Path, source: str) -> Iterator[Chunk]:
     """Yield the rows of a Parquet file. Raise InputError if it is damaged or exceeds a limit."""
-    with path.open("rb") as file, _as_input_error(source):
+    with path.open("rb") as file, as_input_error(f"{source} is damaged or cut off", ARROW_ERRORS):
         metadata = parquet.read_metadata(file)
         packed_size = path.stat().st_size
         require_row_count(metadata.num_rows, source)
@@ -31,7 +31,7 @@ def parquet_chunks(path: Path, source: str) -> Iterator[Chunk]:
 
         def batches() -> Iterator[Any]:
             size = 0
-            for group in range(metadata.num_row_groups):  # a batch of nested dictionaries cannot span two row groups
+            for group in range(metadata.num_row_groups):  # A batch of nested dictionaries cannot span row groups.
                 for batch in table.iter_batches(chunks.ROWS_AT_A_TIME, [group], use_threads=False):
                     size += sum(map(_text_bytes, batch.columns))
                     require_unpacked_size(size, packed_size, source)
@@ -44,24 +44,22 @@ def arrow_chunks(source: str, schema: Any, batches: Iterable[Any]) -> Iterator[C
     """Yield a chunk for each Arrow batch that has rows. The numbers of a ClassLabel column become its names."""
     class_names = _class_names(schema)
 
-    def column_reader(batch: Any) -> Callable[[int], list[Any]]:
-        def read_column(index: int) -> list[Any]:
-            with _as_input_error(source):
-                cells = batch.column(index)
-                if pa.types.is_dictionary(cells.type):
-                    cells = cells.cast(cells.type.value_type)
-                values: list[Any] = cells.to_pylist()
-            names = class_names.get(schema.names[index])
-            if names and pa.types.is_integer(cells.type):
-                return [names.get(value, value) for value in values]
-            return values
-
-        return read_column
+    def read_column(batch: Any, index: int) -> list[Any]:
+        with as_input_error(f"{source} is damaged or cut off", ARROW_ERRORS):
+            cells = batch.column(index)
+            if pa.types.is_dictionary(cells.type):
+                cells = cells.cast(cells.type.value_type)
+            values: list[Any] = cells.to_pylist()
+        names = class_names.get(schema.names[index])
+        if names and pa.types.is_integer(cells.type):
+            return [names.get(value, value) for value in values]
+        return values
 
     rows_read = 0
     for batch in batches:
         if len(batch):
-            yield Chunk(source, "row", range(rows_read, rows_read + len(batch)), schema.names, column_reader(batch))
+            numbers = range(rows_read, rows_read + len(batch))
+            yield Chunk(source, "row", numbers, schema.names, partial(read_column, batch))
         rows_read += len(batch)
 
 
@@ -88,14 +86,3 @@ def _text_bytes(cells: Any) -> int:
     if pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type):
         return _text_bytes(cells.flatten())
     return 0
-
-
-@contextmanager
-def _as_input_error(source: str) -> Iterator[None]:
-    """Turn Arrow's errors into an InputError that names the source."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise InputError(f"{source} is damaged or cut off: {summarise_error(error)}") from error

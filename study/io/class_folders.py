@@ -34,7 +34,7 @@ def class_folder_chunks(folder: Path, options: ReadOptions) -> Iterator[Chunk]:
 
 def _list_files(folder: Path) -> list[Path]:
     """Return the files of all classes, in natural order."""
-    from sklearn.datasets import load_files  # takes a second to import
+    from sklearn.datasets import load_files  # It takes a second to import.
 
     listed = map(Path, load_files(folder, load_content=False, shuffle=False).filenames)
     paths = [path for path in listed if not is_hidden(path.name) and not is_hidden(path.parent.name)]

@@ -68,7 +68,7 @@ class Columns:
             names: dict[str, None] = {}
             for chunk in file_chunks:
                 names |= dict.fromkeys(chunk.names)
-                if chunk.objects is None:  # later rows cannot add a column, so fail before reading them
+                if chunk.objects is None:  # Later rows cannot add a column, so fail before reading them.
                     require_columns(required, names, file)
                 places.add(chunk)
                 table_format = chunk.format

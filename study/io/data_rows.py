@@ -68,7 +68,7 @@ class DataRows:
         return Chunk(self.source, self.unit, numbers, names, partial(cell_column, cells), format=self.format)
 
     def _require_width(self, number: int, row: Row) -> None:
-        if self.unit == "row":  # a sheet's cells cannot shift
+        if self.unit == "row":  # A sheet's cells cannot shift.
             return
         if len(row) < self.width:
             remedy = "complete the row, or remove it if it is a note"

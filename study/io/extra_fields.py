@@ -8,7 +8,7 @@ from typing import Any
 
 from jttm.study.io.chunks import Chunk, ReadOptions, column_key
 
-_UNNAMED = re.compile(r"(unnamed: [0-9]+)?")  # pandas gives such a name to a column that has none
+_UNNAMED = re.compile(r"(unnamed: [0-9]+)?")  # pandas gives such a name to a column that has none.
 
 
 def is_unnamed(name: str) -> bool:
@@ -22,7 +22,7 @@ class ExtraFields:
     rows: int = 0
     filled: int = 0
     spaced: int = 0  # rows whose first extra field starts with a space, as the rest of a sentence does
-    is_delimited: bool = False  # in a sheet, cells beside the table are usually notes
+    is_delimited: bool = False  # In a sheet, cells beside the table are usually notes.
     first: str = ""  # the place and content of the first extra field
 
     def add(self, chunk: Chunk, text_position: int = 0) -> None:
@@ -112,4 +112,4 @@ def _join_to_text(chunk: Chunk, position: int) -> Chunk:
 
 
 def _as_field(cell: Any) -> str:
-    return "" if cell is None or cell != cell else str(cell)  # NaN differs from itself
+    return "" if cell is None or cell != cell else str(cell)  # NaN differs from itself.

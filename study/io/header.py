@@ -102,7 +102,7 @@ def _name_columns(rows: Sequence[Row], start: int, names: Sequence[str]) -> Head
         last_filled = sorted(map(last_filled_position, rows[start:]))
         names = [positional_name(position + 1) for position in range(last_filled[len(last_filled) // 2])]
     cells = [*names, *[""] * (width - len(names))]
-    if list(map(_cell_key, rows[start])) == list(map(column_key, cells)):  # this file has the names as its header
+    if list(map(_cell_key, rows[start])) == list(map(column_key, cells)):  # This file has the names as its header.
         return Header(start, rows[start], len(names))
     return Header(start, cells, is_in_file=False)
 

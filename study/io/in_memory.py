@@ -12,7 +12,8 @@ import pyarrow as pa
 from jttm.study.io import chunks
 from jttm.study.io.arrow_rows import arrow_chunks
 from jttm.study.io.chunks import Chunk, object_chunks
-from jttm.trainables.errors import InputError, list_names, summarise_error
+from jttm.study.io.limits import as_input_error
+from jttm.trainables.errors import InputError, list_names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,10 +43,8 @@ def memory_chunks(table: Any, source: str) -> Iterator[Chunk]:
         return arrow_chunks(source, table.features.arrow_schema, batches)
     if isinstance(table, Sequence) and all(isinstance(row, Mapping) for row in table):
         return object_chunks(source, "row", enumerate(table))
-    try:
+    with as_input_error(f"{source} is neither a path nor a table", (pa.ArrowException, TypeError, ValueError)):
         table = pa.table(table)
-    except (pa.ArrowException, TypeError, ValueError) as error:
-        raise InputError(f"{source} is neither a path nor a table: {summarise_error(error)}") from error
     return arrow_chunks(source, table.schema, table.to_batches(chunks.ROWS_AT_A_TIME))
 
 
@@ -58,10 +57,8 @@ def saved_dataset(folder: Path) -> Any:
     """Load the Dataset or DatasetDict that `save_to_disk` wrote."""
     import datasets
 
-    try:
+    with as_input_error(f"cannot load the data set in {folder}"):
         return datasets.load_from_disk(str(folder))
-    except Exception as error:  # the loaders of `datasets` share no error class
-        raise InputError(f"cannot load the data set in {folder}: {summarise_error(error)}") from error
 
 
 def _frame_chunks(frame: Any, source: str) -> Iterator[Chunk]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from jttm.study.io.chunks import ReadOptions, Record, column_key
 
-ANNOTATION_KEYS = ("annotations", "completions")  # the second is from versions before 1.0
+ANNOTATION_KEYS = ("annotations", "completions")  # The second is from versions before 1.0.
 ANSWER_KEYS = ("choices", "taxonomy", "rating")
 
 

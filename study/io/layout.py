@@ -11,7 +11,7 @@ from jttm.study.io.header import ROWS_SEARCHED, Header, Row, find_header, is_bla
 from jttm.study.io.text_file import TextFile
 
 DELIMITERS = "\t,;|"
-NO_DELIMITER = "\ud800"  # for a file of one column: a lone surrogate does not occur in decoded text
+NO_DELIMITER = "\ud800"  # A file of one column is split at a lone surrogate, which no decoded text has.
 CHARACTERS_SEARCHED = 1_000_000
 
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*[\r\n]*', re.IGNORECASE)  # Excel's way to declare the delimiter
@@ -90,7 +90,7 @@ def find_layout(file: TextFile, options: ReadOptions) -> Layout | None:
     layouts = []
     for delimiter in delimiters:
         layout = _try_delimiter(lines, skipped, delimiter, options)
-        if layout is None:  # a file of bare delimiters is empty, though another delimiter would find one column in it
+        if layout is None:  # A file of bare delimiters is empty, though another delimiter would find a column in it.
             return None
         layouts.append(layout)
     return max(layouts, key=lambda layout: layout.score)
@@ -118,7 +118,7 @@ def _try_delimiter(lines: list[str], skipped: int, delimiter: str, options: Read
     rows = []
     lines_above = []  # for each row
     lines_read = 0
-    with suppress(csv.Error):  # it is reported, with its line, when the rows are read
+    with suppress(csv.Error):  # It is reported, with its line, when the rows are read.
         for row in reader:
             if not all(map(is_blank, row)):
                 lines_above.append(skipped + lines_read)

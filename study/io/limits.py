@@ -1,14 +1,17 @@
-"""Size limits on input, far above any real table. docs/data.md lists them."""
+"""Refuse input that a library cannot read, or that exceeds a size limit. docs/data.md lists the limits."""
 
-from jttm.trainables.errors import InputError
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-MAX_CHARACTERS = 10_000_000  # of a field, a line of delimited text or a JSON row
+from jttm.trainables.errors import InputError, disk_trouble, summarise_error
+
+MAX_CHARACTERS = 10_000_000  # This applies to a field, a line of delimited text and a JSON row.
 MAX_COLUMNS = 20_000
 MAX_ROWS = 50_000_000
 MAX_NESTING = 100
 MAX_UNPACKED_BYTES = 32 * 2**30
-MAX_UNPACKED_RATIO = 200  # ordinary text has a ratio of about 5
-RATIO_EXEMPT_BYTES = 256 * 2**20  # up to this unpacked size, any ratio is accepted
+MAX_UNPACKED_RATIO = 200  # Ordinary text has a ratio of about 5.
+RATIO_EXEMPT_BYTES = 256 * 2**20  # Up to this unpacked size, any ratio is accepted.
 
 
 def too_long(place: str, what: str) -> InputError:
@@ -40,3 +43,14 @@ def require_unpacked_size(size: int, packed_size: int, source: str) -> None:
             f"{RATIO_EXEMPT_BYTES // 2**20} MiB, at most {MAX_UNPACKED_BYTES // 2**30} GiB); if the data is really "
             "that large, give it as uncompressed CSV or JSON Lines"
         )
+
+
+@contextmanager
+def as_input_error(cause: str, errors: tuple[type[Exception], ...] = (Exception,)) -> Iterator[None]:
+    """Turn a library's errors into an InputError that starts with `cause`. Some libraries share no error class."""
+    try:
+        yield
+    except errors as error:
+        if isinstance(error, InputError) or disk_trouble(error):
+            raise
+        raise InputError(f"{cause}: {summarise_error(error)}") from error

@@ -20,7 +20,7 @@ class _QuoteCounts:
     ragged: int = 0  # lines whose width differs from the header's
     doubled: int = 0  # fields with "", which is how a CSV writer escapes a quote
     stray: int = 0  # fields with a quote where no CSV writer leaves one
-    opened: list[int] = field(default_factory=list)  # the line of each field that opens a quote and does not close it
+    unclosed: list[int] = field(default_factory=list)  # the lines in which a field opens a quote but does not close it
     closed: int = 0  # fields that close a quote that they did not open
     needless: list[int] = field(default_factory=list)  # lines with a wrapped field that a CSV writer need not wrap
 
@@ -39,7 +39,7 @@ class _QuoteCounts:
                 self.doubled += 1
             leading_quotes = len(text) - len(text.lstrip('"'))
             if leading_quotes % 2:
-                self.opened.append(line)
+                self.unclosed.append(line)
             trailing_quotes = len(text) - len(text.rstrip('"'))
             if trailing_quotes % 2:
                 self.closed += 1
@@ -47,14 +47,14 @@ class _QuoteCounts:
     @property
     def rules_out_wrapping(self) -> bool:
         """Whether some quote cannot have come from a CSV writer."""
-        never_closed = len(self.opened) > self.closed + self.doubled
-        never_opened = self.closed and not self.opened
+        never_closed = len(self.unclosed) > self.closed + self.doubled
+        never_opened = self.closed and not self.unclosed
         return bool(self.stray or never_closed or never_opened)
 
     @property
     def suggests_wrapping(self) -> bool:
         """Whether quotes protect tabs, line breaks or quotes, or wrap needlessly in either no row or every row."""
-        is_consistent = not self.opened and len(self.needless) in (0, self.rows)
+        is_consistent = not self.unclosed and len(self.needless) in (0, self.rows)
         return bool(self.ragged or self.doubled or is_consistent)
 
 
@@ -86,7 +86,7 @@ def is_quoted(file: TextFile, layout: Layout, warnings: list[str]) -> bool:
     if counts.suggests_wrapping:
         return True
     warnings.append(
-        f"{file.name}, line {min(counts.opened + counts.needless)}: quotes are kept as part of the text; if they "
+        f"{file.name}, line {min(counts.unclosed + counts.needless)}: quotes are kept as part of the text; if they "
         "only wrap a field, save the file as CSV"
     )
     return False

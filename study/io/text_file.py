@@ -41,7 +41,7 @@ class TextFile:
         """Open the text after any byte-order mark. Reading bytes that do not decode raises InputError."""
         try:
             with self.path.open(encoding=self.encoding, newline=newline) as text:
-                if text.read(1) != "\ufeff":  # codecs such as utf-8 and utf-16-le keep the mark
+                if text.read(1) != "\ufeff":  # Codecs such as utf-8 and utf-16-le keep the mark.
                     text.seek(0)
                 yield text
         except UnicodeError as error:
@@ -61,7 +61,7 @@ class TextFile:
     def _first_undecodable_line(self) -> int:
         """Find the line by decoding with two error handlers, whose results first differ at the first bad byte."""
         line = 1
-        with suppress(UnicodeError):  # utf-16 raises under any handler if the byte-order mark is missing
+        with suppress(UnicodeError):  # utf-16 raises under any handler if the byte-order mark is missing.
             for replaced, escaped in zip(self._blocks("replace"), self._blocks("backslashreplace"), strict=False):
                 if replaced != escaped:
                     return line + os.path.commonprefix([replaced, escaped]).count("\n")  # noqa: RUF071 (not paths)
@@ -88,7 +88,7 @@ def _detect_encoding(path: Path, source: str) -> str:
     """Return chardet's answer for the whole file, since the only accent may be in the last line."""
     try:
         data = path.read_bytes()
-        max_bytes = max(1, len(data))  # chardet refuses 0
+        max_bytes = max(1, len(data))  # chardet refuses 0.
         result = chardet.detect(data, max_bytes=max_bytes, include_encodings=UNICODE_ENCODINGS + WINDOWS_CODE_PAGES)
     except MemoryError as error:
         raise InputError(

@@ -14,8 +14,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from jttm.study.io.limits import require_unpacked_size
-from jttm.trainables.errors import InputError, disk_trouble, list_names, summarise_error
+from jttm.study.io.limits import as_input_error, require_unpacked_size
+from jttm.trainables.errors import InputError, list_names
 
 BLOCK_BYTES = 2**20
 ZIP_SIGNATURE = b"PK\x03\x04"
@@ -40,7 +40,7 @@ def unpacked(path: Path, source: str, part: str | None) -> Iterator[tuple[Path, 
         start = file.read(10)
         file.seek(0)
         kind = next((kind for kind, (signature, _) in STREAM_FORMATS.items() if re.match(signature, start)), "zip")
-        try:
+        with as_input_error(f"{source} is a damaged or cut-off {kind} file", UNPACK_ERRORS):
             stream = None
             if kind in STREAM_FORMATS:
                 _, open_stream = STREAM_FORMATS[kind]
@@ -57,10 +57,6 @@ def unpacked(path: Path, source: str, part: str | None) -> Iterator[tuple[Path, 
                     while block := stream.read(BLOCK_BYTES):
                         require_unpacked_size(copy.tell() + len(block), file.tell(), source)
                         copy.write(block)
-        except UNPACK_ERRORS as error:
-            if isinstance(error, InputError) or disk_trouble(error):
-                raise
-            raise InputError(f"{source} is a damaged or cut-off {kind} file: {summarise_error(error)}") from error
         yield path, part
 
 

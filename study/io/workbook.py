@@ -21,8 +21,8 @@ from jttm.study.io.header import (
     last_filled_position,
     warn_of_skipped_rows,
 )
-from jttm.study.io.limits import require_unpacked_size
-from jttm.trainables.errors import InputError, list_names, summarise_error
+from jttm.study.io.limits import as_input_error, require_unpacked_size
+from jttm.trainables.errors import InputError, list_names
 
 MAX_SHEET_ROWS = 1_048_576  # Excel's limit
 
@@ -43,7 +43,7 @@ def workbook_chunks(path: Path, source: str, part: str | None, options: ReadOpti
     import openpyxl
 
     with path.open("rb") as file:
-        with _as_input_error(source):
+        with _using_openpyxl(source):
             size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             require_unpacked_size(size, path.stat().st_size, source)
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
@@ -107,10 +107,10 @@ def _find_layout(sheet: Any, source: str, options: ReadOptions) -> _SheetLayout 
 
 def _filled_rows(sheet: Any, source: str) -> Iterator[tuple[int, Row]]:
     """Yield (number, row) for each row that is not blank."""
-    sheet.reset_dimensions()  # some writers state a wrong size, which would cut the sheet short
+    sheet.reset_dimensions()  # Some writers state a wrong size, which would cut the sheet short.
     numbered = enumerate(sheet.iter_rows(values_only=True), start=1)
     while True:
-        with _as_input_error(source):
+        with _using_openpyxl(source):
             batch = list(itertools.islice(numbered, ROWS_SEARCHED))
         if not batch:
             return
@@ -132,12 +132,8 @@ def _cell_value(cell: Any) -> Any:
 
 
 @contextmanager
-def _as_input_error(source: str) -> Iterator[None]:
-    """Turn openpyxl's errors into an InputError that names the source."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles and extensions, which are not read
-            yield
-    except InputError:
-        raise
-    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
-        raise InputError(f"cannot read {source} as an xlsx workbook: {summarise_error(error)}") from error
+def _using_openpyxl(source: str) -> Iterator[None]:
+    """Turn openpyxl's errors into an InputError, and hide its warnings of styles and extensions, which are not read."""
+    cause = f"cannot read {source} as an xlsx workbook"
+    with as_input_error(cause), warnings.catch_warnings(action="ignore"):
+        yield
