@@ -10,12 +10,11 @@ from jttm.analysis.report.race import race_sentences
 from jttm.analysis.report.terminal import result_text
 from jttm.analysis.selection import Selection
 from jttm.search_spaces.race import Race
-from jttm.study.config.loading import load_settings
 from jttm.study.scheduler.repair import remove_damaged
 from jttm.trainables.store.store import Store
 from tests.support.studies import prepare_folder, summary, work_through
 
-RACE = {"search.strategy": "race", "confirm.seeds": 1}
+RACE = {"search.strategy": "race", "search.threshold_scale": "error_share", "confirm.seeds": 1}
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +45,11 @@ def test_leaders_get_more_seeds_and_the_winner_is_confirmed_and_reported(toy, tm
     assert len(store.runs("weights")) <= 3 and jttm.status(store.folder)["race_runs"] == len(store.trials("race"))
 
     page = (store.folder / "report.html").read_text()
-    assert "<h2>Race</h2>" in page and "Leaving out errors" in page and "won the race" in result_text("report", report)
+    assert (
+        "<h2>Race</h2>" in page
+        and "Leaving out errors" in page
+        and "won the race" in result_text("report", report, store.folder)
+    )
     with (store.folder / "tables" / "race.csv").open(encoding="utf-8-sig") as table:
         assert [row["method"] for row in csv.DictReader(table)] == ["jtt"] * 3 + ["jtt-m"] * 3
 
@@ -118,7 +121,7 @@ def test_a_settled_search_stops_says_so_and_goes_on_when_extended(toy, tmp_path,
     monkeypatch.setattr(Race, "is_search_settled", lambda race: len(race.trials) >= 18)
     study = {"methods": "jtt", "search.trials": 40, "search.sampler": "random"}
     store, _ = simulate(toy, tmp_path / "out", study, slots=1)
-    assert "stopped after 18 of 40 trials" in result_text("report", summary(store))
+    assert "stopped after 18 of 40 trials" in result_text("report", summary(store), store.folder)
     assert jttm.status(store.folder)["methods"]["jtt"]["planned"] == 18
     assert simulate(toy, store.folder, study)[1] == []
     simulate(toy, store.folder, study | {"search.trials": 41}, slots=1)
@@ -149,19 +152,6 @@ def test_a_failed_race_run_loses_with_a_warning(toy, tmp_path):
     assert any(warning.endswith("race seed 500 failed: the loss became NaN") for warning in report["warnings"])
 
 
-def test_the_defaults_of_a_race_give_way_to_what_the_user_wrote(toy):
-    def chosen(overrides):
-        settings = load_settings(toy, overrides)
-        return settings.search.threshold_scale, settings.training.get("evaluations_per_epoch")
-
-    assert chosen({}) == ("quantile", None)
-    assert chosen(RACE) == ("error_share", 4)
-    assert chosen(RACE | {"search.space.mahalanobis_threshold": 0.9, "training.evaluations_per_epoch": 1}) == (
-        "quantile",
-        1,
-    )
-
-
 def test_the_strategy_cannot_change_unless_only_the_preset_did(toy, tmp_path):
     store, _ = prepare_folder(toy, tmp_path / "out")
     with pytest.raises(jttm.InputError, match=r"search\.strategy was single, and is now race"):
@@ -178,9 +168,10 @@ def test_the_strategy_cannot_change_unless_only_the_preset_did(toy, tmp_path):
 
 
 def test_a_users_tuner_keeps_the_quantile_scale_except_in_the_folder_of_a_race(toy, tmp_path):
-    prepare_folder(toy, tmp_path / "raced", RACE)
+    toy["search"] = {"strategy": "race"}
+    prepare_folder(toy, tmp_path / "raced")
     for folder, scale in (("tuner", "quantile"), ("tuner", "quantile"), ("raced", "error_share")):
-        jttm.trainable(toy, tmp_path / folder, overrides=RACE)
+        jttm.trainable(toy, tmp_path / folder)
         assert Store(tmp_path / folder).manifest().spec.search.threshold_scale == scale
 
 

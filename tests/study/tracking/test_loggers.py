@@ -2,6 +2,7 @@
 
 import random
 import socket
+import tarfile
 import time
 
 import optuna
@@ -18,7 +19,8 @@ from jttm.study.tracking.loggers import Loggers
 from jttm.study.tracking.sqlite import sqlite_url
 from jttm.trainables.spec import Tracking
 from jttm.trainables.store.records import activity
-from tests.support.commands import wait_until
+from jttm.trainables.store.store import Store
+from tests.support.commands import ROOT, wait_until
 from tests.support.studies import prepare_folder, work_through
 from tests.support.tracking import assert_stores_agree, mlflow_runs
 
@@ -57,6 +59,33 @@ def test_a_race_that_is_interrupted_and_extended_is_logged_once_with_each_trials
     assert run_with_loggers(store) == []
     assert_stores_agree(store.folder)
     assert ids < {run.info.run_id for run in mlflow_runs(store.folder).values()}
+
+
+def test_the_mirrors_of_a_renamed_method_keep_its_runs(tmp_path):
+    with tarfile.open(ROOT / "tests" / "formats" / "study-2-renamed-method.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    store = Store(tmp_path / "out")
+    client = MlflowClient(sqlite_url(store.folder / "mlflow.db"))
+    experiment = client.create_experiment(store.manifest().spec.name, (store.folder / "mlflow-artifacts").as_uri())
+    ids = []
+    for trial in (each for each in store.trials() if each["method"] == "group-refit"):
+        name = f"jtt-m-plus trial {trial['number']}"
+        tags = {"jttm.run": name, "method": "jtt-m-plus", "mlflow.parentRunId": "lost", "note": "mine"}
+        ids.append(client.create_run(experiment, tags=tags, run_name=name).info.run_id)
+        length, penalty = trial["params"].values()
+        for key, value in {"method": "jtt-m-plus", "plus_length": length, "plus_penalty": penalty}.items():
+            client.log_param(ids[-1], key, value)
+    url = sqlite_url(store.folder / "optuna.db")
+    optuna.create_study(storage=url, study_name="jtt-m-plus", direction="maximize")
+
+    for _ in range(2):
+        assert run_with_loggers(store) == []
+        assert_stores_agree(store.folder)
+    runs = [mlflow_runs(store.folder)[f"group-refit trial {number}"] for number in (0, 1)]
+    assert [(run.info.run_id, run.data.tags["method"], run.data.tags["note"]) for run in runs] == [
+        (run_id, "group-refit", "mine") for run_id in ids
+    ]
+    assert sorted(optuna.get_all_study_names(url)) == ["erm", "group-refit", "jtt-m"]
 
 
 def test_calls_that_fail_before_or_after_they_act_leave_no_gap_and_no_duplicate(toy, tmp_path, monkeypatch):

@@ -13,8 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 import jttm
-from jttm.study.config.loading import load_settings
-from jttm.study.prepare.folder import opened
+from jttm.study.prepare.folder import open_study
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.store.storage import lease
 from jttm.trainables.store.storage.artifact import Artifact
@@ -42,7 +41,7 @@ def test_a_node_fetches_data_and_model_once_and_needs_no_other_source(toy, tiny_
     if weights == "pickle":
         torch.save(load_file(model / "model.safetensors"), model / "pytorch_model.bin")
         (model / "model.safetensors").unlink()
-    with opened(Store(tmp_path / "out"), load_settings(toy, {"model.name": model}), for_cluster=True):
+    with open_study(Store(tmp_path / "out"), toy, {"model.name": model}, for_cluster=True):
         shutil.rmtree(model)
     assert not list(tmp_path.glob("out/**/*.bin"))
 
