@@ -33,7 +33,7 @@ def resolve(
     written: Written, stored: Manifest | None = None, on_valid_data: Callable[[StudySpec], None] | None = None
 ) -> Resolved:
     """Return the study that `written` describes. The keys that it leaves out come from `stored`, if that is given."""
-    draft = draft_study(written, stored and stored.spec, on_valid_data)
+    draft = draft_study(written, stored.spec if stored else None, on_valid_data)
     encoder = open_study_encoder(draft)
     spec = replace(draft.spec, model=encoder.spec)
     corpus = draft.corpus
@@ -77,8 +77,8 @@ def open_study_encoder(draft: Draft) -> "Encoder":
 
 
 def _default_min_group_size(corpus: Corpus) -> int:
-    test = corpus.splits.get("test")
-    return defaults.min_group_size(corpus.split("validation").groups, test and max(test.summary["groups"].values()))
+    largest = max(corpus.splits["test"].summary["groups"].values()) if "test" in corpus.splits else None
+    return defaults.min_group_size(corpus.split("validation").groups, largest)
 
 
 def moved_to(stored: Manifest, folder: str) -> Manifest:

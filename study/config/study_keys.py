@@ -112,14 +112,12 @@ def overlay(base: Any, top: Any, hint: Any = StudySpec) -> Any:
     hint = plain_type(hint)
     if not isinstance(base, dict) or not isinstance(top, dict):
         return top
-    if is_dataclass(hint):
-        if _is_other_kind(base, top, hint):
-            return top
-        return base | {key: overlay(base.get(key), value, keys_of(hint)[key][1]) for key, value in top.items()}
-    if get_origin(hint) is not dict:
+    if get_origin(hint) is dict:
+        entries = {name: overlay(base.get(name), value, get_args(hint)[1]) for name, value in top.items()}
+        return base | entries if get_args(hint)[1] is Any else entries
+    if hint is Any or _is_other_kind(base, top, hint):
         return top
-    entries = {name: overlay(base.get(name), value, get_args(hint)[1]) for name, value in top.items()}
-    return base | entries if get_args(hint)[1] is Any else entries
+    return base | {key: overlay(base.get(key), value, keys_of(hint)[key][1]) for key, value in top.items()}
 
 
 def _is_other_kind(base: Keys, top: Keys, section: Any) -> bool:

@@ -22,11 +22,12 @@ def write_next_study(store: Store, report: Report) -> None:
     spec = manifest.spec
     winner = report["recommendation"]["method"]
     names = [name for name in manifest.methods if name in ("erm", winner)]
+    decimal = spec.data.decimal if spec.data.decimal in (".", ",") else None
     keys = to_keys(
         replace(
             spec,
             # Corrections name the rows of one table.
-            data=replace(spec.data, corrections=None, decimal={".": ".", ",": ","}.get(spec.data.decimal or "")),
+            data=replace(spec.data, corrections=None, decimal=decimal),
             groups=spec.attributes,
             model=replace(spec.model, revision=spec.model.hub_revision),
             methods=[manifest.methods[name]["source"] for name in names],

@@ -56,7 +56,7 @@ def test_a_method_conforms(study, tmp_path, name):
     # It reads the training groups if and only if the report says so.
     train = store.split("train")
     keys = {
-        plan_stage2(store, store.study_config(), split, name, result["params"], 0).key
+        plan_stage2(store, store.manifest(), split, name, result["params"], 0).key
         for split in (train, replace(train, group_mask=np.roll(train.group_mask, 2, axis=0)))
     }
     assert (len(keys) == 2) == ("train" in result["group_labels"]) == (name in ("rwg", "group-dro"))

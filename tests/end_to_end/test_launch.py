@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 import jttm
+from jttm.study.config.defaults import DEFAULTS
 from jttm.study.driver.launch import Driver
 from jttm.trainables.store.store import Store
 from tests.support.commands import Command, wait_until
@@ -28,8 +29,8 @@ def is_alive(process):
 
 
 def test_ray_starts_before_the_folder_exists_and_ends_if_the_study_is_refused(tmp_path):
-    with closing(Driver(Store(tmp_path / "out"), None, {"mlflow": None, "optuna": None})) as driver:
-        driver.start()
+    with closing(Driver(Store(tmp_path / "out"), None)) as driver:
+        driver.start(DEFAULTS)
         process = wait_until(lambda: with_argument("jttm.study.driver.main", psutil.Process().children()))
         wait_until(lambda: with_argument("--raylet_socket_name", process.children()))
         started = [process, *process.children(recursive=True)]

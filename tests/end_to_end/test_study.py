@@ -15,6 +15,7 @@ from mlflow import MlflowClient
 import jttm
 from jttm.study.tracking.mlflow_metrics import group_key
 from jttm.study.tracking.sqlite import sqlite_url
+from jttm.trainables.keys import stage1_key
 from jttm.trainables.store.store import Store
 from tests.support.commands import Command, run_jttm
 from tests.support.data import ODD_LABELS
@@ -72,7 +73,7 @@ def test_mlflow_holds_every_group_at_every_evaluation_of_both_stages(finished):
     trial = store.trials()[4]
     manifest = store.manifest()
     folders = {
-        "stage1": [store.stage1(store.study_config().stage1_key(seed), 2) for seed in (0, 1)],
+        "stage1": [store.stage1(stage1_key(manifest, seed), 2) for seed in (0, 1)],
         "stage2": [store.stage2(key) for key in trial["runs"]],
     }
 
@@ -84,7 +85,7 @@ def test_mlflow_holds_every_group_at_every_evaluation_of_both_stages(finished):
         for metric in ("worst_group", "average"):
             assert curve(f"{stage}/seed1/{metric}") == [(1, second[0][metric]), (2, second[1][metric])]
             assert curve(f"{stage}/{metric}") == [(e + 1, (first[e][metric] + second[e][metric]) / 2) for e in (0, 1)]
-        for group, size in manifest["splits"]["validation"]["groups"].items():
+        for group, size in manifest.splits["validation"]["groups"].items():
             correct = [first[e]["groups"][group]["correct"] + second[e]["groups"][group]["correct"] for e in (0, 1)]
             assert curve(f"{stage}/accuracy/{group_key(group)}") == [(e + 1, correct[e] / (2 * size)) for e in (0, 1)]
             assert curve(f"{stage}/size/{group_key(group)}") == [(1, size), (2, size)]

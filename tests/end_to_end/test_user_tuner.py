@@ -54,5 +54,5 @@ def test_the_trainable_runs_both_stages_in_a_users_own_tuner(toy, tmp_path):
     assert jttm.report(store.folder)["work"] == {"stage1_runs": 1, "stage2_runs": 2}
     for upweight, reported in results.items():
         params = {"erm_epochs": 2, "upweight": float(upweight), "mahalanobis_threshold": 0.9, "epochs": 3}
-        stored = Pipeline(store, store.study_config()).run("jtt-m", params, 0)
+        stored = Pipeline(store).run("jtt-m", params, 0)
         assert reported == [best_epoch(stored["evaluations"])["validation"]["worst_group"], 4]

@@ -33,6 +33,15 @@ def test_bad_input_exits_2_with_one_message(tmp_path, arguments, cause):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    ("arguments", "flag"), [(["init"], "--text COLUMN"), (["run", "--out", "out"], "--set data.text=COLUMN")]
+)
+def test_an_error_names_the_flag_of_the_command_that_was_given(tmp_path, arguments, flag):
+    (tmp_path / "rows.csv").write_text("size,label\n1,a\n2,b\n")
+    command = run_jttm(*arguments, "rows.csv", cwd=tmp_path)
+    assert command.status == 2 and command.stderr.endswith(f"To set data.text, add {flag}\n")
+
+
 def test_labels_cannot_steer_or_break_the_terminal(tmp_path, tiny_bert):
     file = write_study(tmp_path / "study.yaml", toy_study(tmp_path, tiny_bert, labels=("\x1b[2Jé", "007")))
     text = run_jttm("check", file, env={**os.environ, "PYTHONIOENCODING": "ascii"}).stdout

@@ -71,7 +71,7 @@ def _guess_extra_fields(train: Sample) -> Guess:
 
 def _name_columns(train: Sample, guesses: Guesses) -> tuple[Sample, Guesses]:
     """Name the guessed columns of a table that has no header, so that a model can read other files too."""
-    new_names = {}
+    new_names: dict[str, str] = {}
     renamed = {}
     if text := guesses.get("data.text"):
         new_names |= dict(zip(text.value, ["text", "second text"], strict=False))

@@ -49,6 +49,7 @@ def test_shared_rows_and_conflicting_labels_are_counted_and_the_same_rows_come_f
 
     validation = rows("one", "five", "six", "")
     data = {"train": rows("One", "two", "three", "one ", "three", "four"), "validation": validation}
+    data |= {"text": "text", "label": "label"}
     checked = jttm.check({"data": data | {"test": validation[::-1]}, "model": {"name": tiny_bert, "max_length": 8}})
     assert [overlap["rows"] for overlap in checked["shared"]] == [1, 1, 4]
     assert [split["conflicts"] for split in checked["splits"].values()] == [2, 0, 0]
@@ -71,7 +72,7 @@ def test_a_tie_is_measured_in_validation_where_training_lacks_the_attribute(toy)
 
 def test_the_estimate_counts_the_work_of_a_worked_case(toy, monkeypatch):
     monkeypatch.setattr(study_cost, "measure", lambda *given: speed.Speed("cpu", 10, 40, 2, 10**9))
-    search = {"trials": 3, "space": {"erm_epochs": 1, "upweight": [2, 4]}}
+    search = toy["search"] | {"trials": 3, "space": {"erm_epochs": 1, "upweight": [2, 4]}}
     study = toy | {"methods": ["erm", "jtt"], "search": search, "confirm": {"seeds": 1}, "resources": {"slots": 1}}
     estimate = jttm.check(study, estimate=True)["estimate"]
     # 2 of stage 1, and 2 of ERM and 4 of JTT with two epochs each; 160, 80 and 60 rows; 10% or 50% errors.

@@ -5,19 +5,18 @@ import random
 import pytest
 
 import jttm
-from jttm.study.commands.init import profile
-from jttm.study.config.loading import load_settings
+from jttm.study.config import encoder
+from jttm.study.config.guess import profile
 from jttm.study.config.yaml_text import parse_yaml
-from jttm.study.data.corpus import read_corpus
-from jttm.study.prepare import encoder
 from tests.support.data import WORDS
+from tests.support.studies import corpus_of, spec_of
 from tests.support.table_forms import ITEMS, TICKETS, delimited, json_lines, saved, table
 
 
 def init(tmp_path, rows, **options):
     """Return the parsed study file, its opening comments, and its corpus."""
     text = jttm.init(saved(tmp_path / "rows.csv", delimited(rows)), **options)
-    corpus = read_corpus(load_settings(saved(tmp_path / "study.yaml", text)))
+    corpus = corpus_of(saved(tmp_path / "study.yaml", text))
     return parse_yaml(text, "study"), text.partition("\n\n")[0], corpus
 
 
@@ -26,26 +25,25 @@ def total(corpus, key):
 
 
 @pytest.mark.parametrize(
-    ("columns", "label", "groups", "alternative"),
+    ("columns", "label", "alternative"),
     [
-        ({"toxic": [0, 1], "severe_toxic": [0] * 5 + [1], "insult": [0, 0, 0, 1]}, "toxic", [], "insult"),
-        ({"toxic": [0, 1], "obscene": [0, 0, 0, 1] * 5 + [1, 1]}, "toxic", [], "obscene"),
-        ({"count": [3], "hate": [2, 1, 0], "neither": [1, 2, 3, 0], "class": [0, 1, 2]}, "class", [], "hate"),
-        ({"label1": "ab", "majority": "ab", "label2": "abb", "annotator": "pqrst"}, "majority", [], "label2"),
-        ({"target": "pqr", "label_gold": "ab", "label_annot_maj": "aab"}, "label_gold", ["target"], "target"),
-        ({"label": "ab", "emotion": "pqr", "subtask": "xyxz"}, "label", [], None),
+        ({"toxic": [0, 1], "severe_toxic": [0] * 5 + [1], "insult": [0, 0, 0, 1]}, "toxic", "insult"),
+        ({"toxic": [0, 1], "obscene": [0, 0, 0, 1] * 5 + [1, 1]}, "toxic", "obscene"),
+        ({"count": [3], "hate": [2, 1, 0], "neither": [1, 2, 3, 0], "class": [0, 1, 2]}, "class", "hate"),
+        ({"label1": "ab", "majority": "ab", "label2": "abb", "annotator": "pqrst"}, "majority", "label2"),
+        ({"target": "pqr", "label_gold": "ab", "label_annot_maj": "aab"}, "label_gold", "target"),
+        ({"label": "ab", "emotion": "pqr", "subtask": "xyxz"}, "label", None),
         (
             {"shop_sentiment": "abc", "why": ["late", "", "", "lost", "", ""], "shop": "pqrs"},
             "shop_sentiment",
-            ["shop"],
             "shop",
         ),
-        ({"y": "ab", "spurious": [0, 1] * 4 + [1, 0]}, "y", ["spurious"], None),
+        ({"y": "ab", "spurious": [0, 1] * 4 + [1, 0]}, "y", None),
     ],
 )
-def test_related_labels_and_votes_are_neither_the_label_nor_groups(tmp_path, columns, label, groups, alternative):
+def test_related_labels_and_votes_are_not_the_label(tmp_path, columns, label, alternative):
     study, comments, _ = init(tmp_path, table(240, text=str, **columns))
-    assert (study["data"]["label"], list(study["groups"] or [])) == (label, groups)
+    assert study["data"]["label"] == label
     doubts = [line for line in comments.splitlines() if line.startswith("# Unsure: the label may be")]
     assert [f"'{alternative}'" in doubt for doubt in doubts] == ([True] if alternative else [])
 
@@ -95,32 +93,6 @@ def test_minus_one_is_a_class_on_a_scale_and_a_score_gets_a_threshold(tmp_path, 
     assert (corpus.labels, total(corpus, "dropped")) == (labels, dropped)
 
 
-def with_negation(count, classes, rate_of_class):
-    generator = random.Random(0)
-    rows = table(count, text=str, label=range(classes))
-    return [row | {"text": row["text"] + " not" * (generator.random() < rate_of_class(row["label"]))} for row in rows]
-
-
-@pytest.mark.parametrize(
-    ("rows", "groups"),
-    [
-        (with_negation(400, 2, lambda label: 0.2 + 0.4 * label), 4),
-        (with_negation(120, 6, lambda label: 0.4), 6),
-        (with_negation(400, 2, lambda label: 0.5 * label), 2),
-        (with_negation(1540, 77, lambda label: 0.2 + 0.6 * (label % 2)), 77),
-    ],
-    ids=["a shortcut", "chance", "an empty group", "many classes"],
-)
-def test_negation_is_a_group_only_where_it_is_tied_to_the_label_and_the_groups_are_few(tmp_path, rows, groups):
-    assert len(init(tmp_path, rows)[2].splits["train"].summary["groups"]) == groups
-
-
-def test_a_method_that_the_validation_rows_cannot_support_is_left_out(tmp_path):
-    assert init(tmp_path, TICKETS)[0]["methods"] == ["erm", "jtt", "jtt-m", "group-refit"]
-    assert init(tmp_path, TICKETS[:9])[0]["methods"] == ["erm", "jtt", "jtt-m"]
-    assert "left out: group-refit fits its last layer on validation" in (tmp_path / "study.yaml").read_text()
-
-
 def test_every_value_of_a_split_column_is_mapped_even_if_the_sample_misses_it(tmp_path, monkeypatch):
     monkeypatch.setattr(profile, "ROWS_SAMPLED", 20)
     rows = table(text=str, label="ab", split=["train", "dev_matched", "test"])
@@ -141,13 +113,11 @@ def test_a_rare_label_that_training_lacks_is_dropped_and_other_labels_altogether
         init(tmp_path, table(text=str, label="ab"), validation=validation)
 
 
-def test_groups_that_fail_on_a_row_outside_the_sample_are_withdrawn(tmp_path, monkeypatch):
-    monkeypatch.setattr(profile, "ROWS_SAMPLED", 20)
-    rows = table(text=str, label="ab", male=[0, 1, 1], female=[0, 0, 1, 1, 1])
-    rows[0]["male"] = "unsure"
-    study, comments, _ = init(tmp_path, rows)
-    assert study["groups"] is None
-    assert "Unsure: the guessed groups could not be used" in comments and "line 2: 'male' holds 'unsure'" in comments
+def test_a_guessed_split_column_that_cannot_be_used_is_withdrawn(tmp_path):
+    rows = table(text=str, label="ab", split=["train", "test"])
+    study, comments, corpus = init(tmp_path, rows)
+    assert "split" not in study["data"] and len(corpus.splits) == 3
+    assert "Unsure: the guessed split could not be used" in comments and "no training row has the label 'b'" in comments
 
 
 def awkward_table(generator):
@@ -175,7 +145,7 @@ def awkward_table(generator):
 
 def test_check_accepts_every_study_file_that_init_prints(tmp_path, tiny_bert, monkeypatch):
     model = {"name": tiny_bert, "max_length": 16}
-    opened = encoder.open_encoder(load_settings({"data": {"train": "-"}, "model": model}).model, ["a", "b"], 1)
+    opened = encoder.open_encoder(spec_of({"model": model}).model, ["a", "b"], 1)
     monkeypatch.setattr(encoder, "open_encoder", lambda *arguments: opened)  # loading it each time takes too long
     monkeypatch.setattr(profile, "ROWS_SAMPLED", 30)
     printed = 0

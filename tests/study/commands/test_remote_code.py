@@ -7,8 +7,7 @@ import pytest
 from transformers import dynamic_module_utils
 
 import jttm
-from jttm.study.config.loading import load_settings
-from jttm.study.prepare.folder import opened
+from jttm.study.prepare.folder import open_study
 from jttm.trainables.store.store import Store
 from tests.support.studies import work_through
 
@@ -50,7 +49,7 @@ def test_custom_code_runs_only_when_trusted_in_the_study_and_again_in_predict(to
     assert not mark.exists()
 
     store = Store(tmp_path / "out")
-    with opened(store, load_settings(study, {"model.trust_remote_code": True}), for_cluster=True):
+    with open_study(store, study, {"model.trust_remote_code": True}, for_cluster=True):
         assert mark.exists()
     shutil.rmtree(folder)  # a cluster's nodes have only the copy in the study folder
     work_through(store)

@@ -5,7 +5,6 @@ import json
 import pytest
 
 import jttm
-from jttm.study.config.loading import load_settings
 
 
 @pytest.mark.parametrize(
@@ -24,12 +23,12 @@ from jttm.study.config.loading import load_settings
         ("tracking.mlflow:http://me:hush@host", "--set takes key.path=value"),
         ("search.prune_at=[0.5, 0.5]", "distinct fractions"),
         ("search.prune_at=0.333", "whole hundredths"),
-        ("search.prune_at=1", "less than or equal to 0.99"),
-        ("max_hours=0", "greater than 0"),
+        ("search.prune_at=1", "at most 0.99"),
+        ("max_hours=0", "above 0"),
         ("stage1_cache=ftp://me:hush@host/cache", "neither a folder nor"),
     ],
 )
 def test_a_bad_setting_is_refused_without_its_secret(toy, override, cause):
     with pytest.raises(jttm.InputError, match=cause) as refusal:
-        load_settings(toy, [override])
+        jttm.check(toy, overrides=[override])
     assert "hush" not in json.dumps([str(refusal.value), str(refusal.value.__cause__)])

@@ -7,12 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jttm
-from jttm.search_spaces.plans import parse_spaces, plan_search
-from jttm.study.config.loading import load_settings
-from jttm.study.config.training import stage_settings
+from jttm.search_spaces.plans import plan_searches
+from jttm.study.config import defaults
+from jttm.study.config.checks import load_methods
+from jttm.study.config.loading import read_study
+from jttm.study.config.resolve import resolve
 from jttm.study.data.attribute_settings import parse_attributes
-from jttm.trainables.methods.builtin import METHODS
+from jttm.trainables.methods.builtin import METHODS, parameter_rules
 from jttm.trainables.spec import TrainingConfig
+from tests.support.models import save_tiny_model
+from tests.support.studies import spec_of
 
 MINIMAL = "data: {train: train.jsonl, validation: dev.jsonl}\n"
 
@@ -22,20 +26,16 @@ def write(tmp_path, text):
     return tmp_path / "mine.yaml"
 
 
-def test_only_data_is_required_and_paths_are_relative_to_the_file(tmp_path):
-    settings = load_settings(write(tmp_path, MINIMAL + "groups:\n  # none yet\n"))
-    assert (settings.name, settings.methods, settings.groups) == ("mine", ["erm", "jtt", "jtt-m"], {})
-    assert settings.data.sources() == {
-        "train": str(tmp_path / "train.jsonl"),
-        "validation": str(tmp_path / "dev.jsonl"),
-    }
+def test_paths_are_relative_to_the_file_and_an_empty_section_is_left_out(tmp_path):
+    written = read_study(write(tmp_path, MINIMAL + "groups:\n  # none yet\n"))
+    assert written.keys == {"data": {"train": str(tmp_path / "train.jsonl"), "validation": str(tmp_path / "dev.jsonl")}}
 
 
 def test_no_is_a_word_and_3e_4_is_a_number(tmp_path):
-    text = MINIMAL + "groups: {neg: {words: [no, Never, off]}}\ntraining: {learning_rate: 3e-4}"
-    settings = load_settings(write(tmp_path, text))
-    assert parse_attributes(settings)[0].words == {"no", "never", "off"}
-    assert settings.training == {"learning_rate": 0.0003}
+    text = MINIMAL + "groups: {neg: {words: [no, Never, off]}}\ntraining: {learning_rate: 3e-5}"
+    spec = spec_of(write(tmp_path, text))
+    assert parse_attributes(spec)[0].words == {"no", "never", "off"}
+    assert spec.training.learning_rate == 0.00003
 
 
 def test_overrides_are_yaml_and_their_paths_start_in_the_working_directory(tmp_path, monkeypatch):
@@ -44,12 +44,9 @@ def test_overrides_are_yaml_and_their_paths_start_in_the_working_directory(tmp_p
     for name in ("cwd/both.jsonl", "both.jsonl", "beside.jsonl"):
         (tmp_path / name).touch()
     overrides = ["data.train=both.jsonl", "data.test=beside.jsonl", "search.space.upweight=[2, 3]", "methods=jtt"]
-    settings = load_settings(write(tmp_path, MINIMAL), overrides)
-    assert (settings.data.train, settings.data.test) == (
-        str(tmp_path / "cwd/both.jsonl"),
-        str(tmp_path / "beside.jsonl"),
-    )
-    assert (settings.search.space, settings.methods) == ({"upweight": [2, 3]}, ["jtt"])
+    spec = spec_of(write(tmp_path, MINIMAL), overrides)
+    assert (spec.data.train, spec.data.test) == (str(tmp_path / "cwd/both.jsonl"), str(tmp_path / "beside.jsonl"))
+    assert (spec.search.space, spec.methods) == ({"upweight": [2, 3]}, ["jtt"])
 
 
 @pytest.mark.parametrize(
@@ -64,8 +61,8 @@ def test_overrides_are_yaml_and_their_paths_start_in_the_working_directory(tmp_p
         ("methods=[jttm]", "did you mean 'jtt-m'?"),
         ("methods=[jtt, jtt]", "lists jtt twice"),
         ("methods=[]", "methods: "),
-        ("search.trials=0", "search.trials: should be greater than or equal to 1 (it is 0)"),
-        ("search.trials=true", "search.trials: should be a valid integer"),
+        ("search.trials=0", "search.trials must be a whole number of at least 1"),
+        ("search.trials=true", "search.trials must be a whole number"),
         ("search.sampler=bayes", "'tpe', 'random' or 'grid'"),
         ("training.epochs=1.5", "training.epochs must be a whole number"),
         ("training.learning_rate=.nan", "training.learning_rate must be a number above 0, not nan"),
@@ -94,7 +91,13 @@ def test_overrides_are_yaml_and_their_paths_start_in_the_working_directory(tmp_p
         ("model.name=./absent", "not a model folder"),
         ("confirm.comparisons=[[jtt-m, rwg]]", "confirm.comparisons: unknown method 'rwg'"),
         ("confirm.metrics=[good/negaton]", "did you mean 'good/negation'?"),
-        ("search.max_average_drop=5", "should be less than 1"),
+        ("search.max_average_drop=5", "and less than 1"),
+        ("methods=[erm, jtt-m-plus]", "jtt-m-plus is now called group-refit"),
+        ("search.space.plus_length=1", "plus_length is now called epoch_multiplier"),
+        ("data.decimal=either", "leave it out to detect the mark"),
+        ("data.encoding=base64", "a text encoding that Python knows"),
+        ("data.limit={dev: 3}", "data.limit.dev should be 'train', 'validation' or 'test'"),
+        ("model.commit=abc", "model: unknown key 'commit'"),
         ("resources.gpus=2", "a trial trains on one GPU"),
         ("search.trials", "--set takes key.path=value"),
     ],
@@ -109,7 +112,7 @@ def test_a_bad_setting_is_named_and_nothing_is_written(toy, tmp_path, override, 
     ("text", "message"),
     [
         ("", "is not a study file"),
-        ("name: x", "data is required"),
+        ("name: x", "data.train is required"),
         ("data: {test: a}", "data.train is required"),
         ("name: x\ndata: [1,\n", "line 3: not valid YAML"),
         (MINIMAL + "seed: 1\nseed: 2", "line 3: not valid YAML: found duplicate key"),
@@ -120,7 +123,7 @@ def test_a_bad_setting_is_named_and_nothing_is_written(toy, tmp_path, override, 
 )
 def test_a_bad_study_file_is_named(tmp_path, text, message):
     with pytest.raises(jttm.InputError, match=message):
-        load_settings(write(tmp_path, text))
+        jttm.check(write(tmp_path, text))
 
 
 KEYS = ["name", "seed", "data", "data.text", "data.train", "groups", "groups.x", "groups.x.words", "methods", "model"]
@@ -132,27 +135,37 @@ VALUES = SCALARS | st.lists(SCALARS, max_size=3) | st.dictionaries(st.sampled_fr
 @given(st.dictionaries(st.sampled_from(KEYS), VALUES, min_size=1, max_size=2))
 def test_any_value_is_taken_or_refused_in_words(overrides):
     with suppress(jttm.InputError):
-        settings = load_settings({"data": {"train": "a", "validation": "b"}}, overrides)
-        parse_attributes(settings)
-        assert stage_settings(settings, 128, 2)[0].epochs >= 1
-        assert "upweight" in parse_spaces(settings.search.space, [METHODS["jtt-m"]], "quantile")["jtt-m"]
+        spec = spec_of({"data": {"train": "a", "validation": "b"}, "search": {"trials": 2}}, overrides)
+        parse_attributes(spec)
+        load_methods(spec)
+        assert spec.training.epochs >= 1
+        assert "upweight" in plan_searches(spec, [METHODS["jtt-m"]], parameter_rules("error_share"))["jtt-m"]["space"]
 
 
 @pytest.mark.parametrize(("width", "rate"), [(128, 3e-4), (384, 1e-4), (768, 2e-5)])
-def test_the_default_learning_rate_suits_the_model(tmp_path, width, rate):
-    training, stage1 = stage_settings(load_settings(write(tmp_path, MINIMAL)), width, 3)
-    assert training.learning_rate == rate
-    assert stage1 == replace(training, schedule="constant", epochs=3)
+def test_the_default_learning_rate_suits_the_models_width(width, rate):
+    assert defaults.learning_rate(width) == rate
+
+
+def test_stage_1_follows_training_at_a_constant_rate(toy, monkeypatch):
+    monkeypatch.setattr(defaults, "learning_rate", lambda width: width / 1000)
+    toy["training"] = {"batch_size": 8, "warmup": 0.1}
+    study = resolve(read_study(toy, {"search.space.erm_epochs": [1, 3], "stage1.optimizer": "sgd"}))
+    training = study.spec.training
+    assert training.learning_rate == study.encoder.width / 1000
+    fixed = {"schedule": "constant", "warmup": 0, "evaluations_per_epoch": 1}
+    assert study.spec.stage1 == replace(training, epochs=3, optimizer="sgd", **fixed)
 
 
 @pytest.mark.parametrize("preset", ["multinli", "fever"])
-def test_presets_carry_the_authors_settings(preset):
-    settings = load_settings(preset)
-    training, stage1 = stage_settings(settings, 768, 2)
-    assert training == TrainingConfig(2, 32, 2e-5, "adamw", 0.9, 0, "linear", 0, 1, "fp16")
-    assert stage1 == TrainingConfig(2, 32, 2e-5, "sgd", 0.9, 0, "constant", 0, 0, "fp16")
-    assert (settings.model.head, settings.model.max_length, settings.search.threshold_scale) == ("relu", 128, "paper")
-    assert settings.data.text[0] == settings.groups["negation"].within[0]
-    space = parse_spaces(settings.search.space, [METHODS["jtt-m"]], "paper")["jtt-m"]
-    first = plan_search(METHODS["jtt-m"], space, "paper", training, "tpe", 12)["first"]
+def test_presets_carry_the_authors_settings(preset, toy, tmp_path):
+    assert spec_of(preset).data.text[0] == spec_of(preset).groups["negation"].within[0]
+    assert (spec_of(preset).model.head, spec_of(preset).model.max_length) == ("relu", 128)
+    model = {"model.name": save_tiny_model(tmp_path / "model"), "model.max_length": 32}
+    study = resolve(read_study(preset, {"data": toy["data"], "groups.negation.in": "claim"} | model))
+    spec = study.spec
+    assert spec.training == TrainingConfig(2, 32, 2e-5, "adamw", 0.9, 0, "linear", 0, 1, "fp16", 1)
+    assert spec.stage1 == TrainingConfig(3, 32, 2e-5, "sgd", 0.9, 0, "constant", 0, 0, "fp16", 1)
+    assert (spec.search.threshold_scale, spec.min_group_size, spec.discovery.finds_groups) == ("paper", 1, False)
+    first = plan_searches(spec, study.methods, parameter_rules("paper"))["jtt-m"]["first"]
     assert first == {"erm_epochs": 2, "upweight": 4, "mahalanobis_threshold": 5}

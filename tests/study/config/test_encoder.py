@@ -9,7 +9,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 import jttm
-from jttm.study.prepare import encoder
+from jttm.study.config import encoder
 from tests.support.models import save_tiny_model
 
 

@@ -5,8 +5,6 @@ import pytest
 import jttm
 from tests.support.data import generated_rows, write_jsonl
 
-TRIALS, FRESH_SEEDS = 3, [1000, 1001]
-
 
 def test_data_that_a_method_cannot_use_is_refused(toy):
     def rewrite(split, change):
@@ -20,6 +18,6 @@ def test_data_that_a_method_cannot_use_is_refused(toy):
     for split in ("validation", "test"):
         rewrite(split, lambda row: row | {"kind": "long" if len(row["claim"]) > 9 else "short"})
     toy |= {"groups": {"kind": {"column": "kind"}}}
-    assert any("smallest group has only" in own for own in jttm.check(toy | {"methods": ["jtt-m-plus"]})["warnings"])
+    assert any("smallest group has only" in own for own in jttm.check(toy | {"methods": ["group-refit"]})["warnings"])
     with pytest.raises(jttm.InputError, match="rwg trains on groups"):
         jttm.check(toy | {"methods": ["rwg"]})

@@ -11,9 +11,9 @@ from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassificati
 
 import jttm
 from jttm.trainables.models.loading import load_classifier
-from jttm.trainables.spec import ModelSpec
 from tests.support.data import WORDS, generated_rows
 from tests.support.models import with_random_biases
+from tests.support.studies import spec_of
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ def test_a_fine_tuned_head_is_matched_by_name_or_drawn_anew(tiny_bert, tmp_path,
     folder = shutil.copytree(tiny_bert, tmp_path / "tuned")
     old = AutoModelForSequenceClassification.from_pretrained(tiny_bert, id2label=dict(enumerate(saved.split())))
     with_random_biases(old).save_pretrained(folder)
-    spec = ModelSpec(str(folder), "", is_folder=True, max_length=16)
+    spec = spec_of({"model": {"name": folder, "max_length": 16}}).model
     first, second = (load_classifier(spec, labels.split(), seed).last_layer for seed in (0, 1))
     if order:
         assert torch.equal(first.weight, old.classifier.weight[order])
@@ -32,7 +32,10 @@ def test_a_fine_tuned_head_is_matched_by_name_or_drawn_anew(tiny_bert, tmp_path,
     else:
         assert not torch.allclose(first.weight, second.weight) and not first.bias.any()
     rows = [{"text": word, "label": label} for word in WORDS for label in labels.split()]
-    study = {"data": {"train": rows, "validation": rows}, "model": {"name": folder, "max_length": 16}}
+    study = {
+        "data": {"train": rows, "validation": rows, "text": "text", "label": "label"},
+        "model": {"name": folder, "max_length": 16},
+    }
     assert any("drawn anew" in warning for warning in jttm.check(study)["warnings"]) == (order is None)
 
 
