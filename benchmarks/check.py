@@ -19,8 +19,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import parquet
 
-from benchmarks.data import DRAWN_SPLITS
-from benchmarks.studies import as_measured
+from benchmarks.settings import DRAWN_SPLITS, as_measured
 
 COLUMNS = ("premise", "hypothesis", "label", "genre")
 FORMATS = ("csv", "jsonl.gz", "parquet")

@@ -12,7 +12,6 @@ from jttm.trainables.data.split import Ints
 
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"  # all timed models use this one's vocabulary
 SETS = ("fever-small", "multinli")
-DRAWN_SPLITS = {"validation": 0.15, "test": 0.15, "min_group_rows": 0}  # `data.split`, for a single file
 
 
 def text_columns(name: str) -> list[str]:

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from benchmarks.data import BERT_TINY, data_files, text_columns
+from benchmarks.data import data_files, text_columns
+from benchmarks.settings import as_measured
 from jttm.study.prepare.folder import open_study
 from jttm.trainables.store.store import Store
 
@@ -19,19 +20,6 @@ def study_on(name: str, **sections: Any) -> dict[str, Any]:
         data["limit"] = {"train": MULTINLI_ROWS}
     groups = {"negation": {"words": "negation", "in": text[0]}}
     return as_measured({"name": name, "data": data, "groups": groups, **sections})
-
-
-def as_measured(study: dict[str, Any]) -> dict[str, Any]:
-    """Fill in the settings that the documented figures were measured with, so that no default can change them."""
-    is_race = study.get("search", {}).get("strategy") == "race"
-    sections: dict[str, dict[str, Any]] = {
-        "data": {"text": ["text"], "label": "label"},
-        "model": {"name": BERT_TINY},
-        "training": {"evaluations_per_epoch": 4 if is_race else 1},
-        "search": {"strategy": "single", "trials": 12, "threshold_scale": "error_share" if is_race else "quantile"},
-    }
-    merged = {name: keys | study.get(name, {}) for name, keys in sections.items()}
-    return {"groups": {}, "min_group_size": 1, "methods": ["erm", "jtt", "jtt-m"]} | study | merged
 
 
 def prepared(study: dict[str, Any], folder: str | Path) -> Store:

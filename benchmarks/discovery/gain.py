@@ -16,7 +16,8 @@ import numpy as np
 import torch
 
 from benchmarks.discovery.planting import plant, real_rows
-from benchmarks.studies import as_measured, prepared, study_on
+from benchmarks.settings import as_measured
+from benchmarks.studies import prepared, study_on
 from jttm.trainables.metrics.scores import best_epoch, rank_key, score
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.pipeline.planning import plan_stage2

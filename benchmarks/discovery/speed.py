@@ -11,9 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.data import DRAWN_SPLITS
 from benchmarks.discovery.planting import real_rows
-from benchmarks.studies import as_measured
+from benchmarks.settings import DRAWN_SPLITS, as_measured
 
 
 def main() -> None:
