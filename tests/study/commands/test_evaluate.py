@@ -10,7 +10,8 @@ from transformers import AutoModelForSequenceClassification, pipeline
 import jttm
 from jttm.analysis.evaluation import ModelOutputs, compare_models
 from jttm.study.cli import main
-from jttm.trainables.data.split import Split
+from jttm.study.results.extra_tests import score_extra_tests
+from jttm.trainables.data.split import GroupKey, Groups, Split
 from tests.support.data import generated_rows, toy_study, write_jsonl
 from tests.support.pages import Page
 from tests.support.studies import prepare_folder, work_through
@@ -92,12 +93,52 @@ def test_bad_input_is_named_and_no_file_is_lost(exported, tiny_bert, tmp_path):
     assert (tmp_path / "notes.html").read_text() == "mine"
 
 
+def test_an_export_whose_label_map_is_null_is_evaluated(exported, tmp_path):
+    """Commit 323cbeb wrote that for the oldest study folders."""
+    model, description = exported
+    table = description["table"] | {"data": description["table"]["data"] | {"label_map": None}}
+    copy = shutil.copytree(model, tmp_path / "model")
+    (copy / "jttm.json").write_text(json.dumps(description | {"table": table}))
+    assert jttm.evaluate(copy, ROWS)["groups"] == description["test"]["groups"]
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+def test_very_small_extra_tests_are_scored_with_every_group(toy, tmp_path):
+    small = {"one": ROWS[:1], "two": ROWS[:2], "one class": ROWS[:12:2]}
+    toy["data"]["extra_tests"] = {name: str(write_jsonl(tmp_path / f"{name}.jsonl", small[name])) for name in small}
+    overrides = {"methods": ["erm", "jtt"], "search.trials": 1, "training.epochs": 1, "min_group_size": 10}
+    warnings = [warning for warning in jttm.check(toy, overrides=overrides)["warnings"] if "all of them" in warning]
+    assert [warning.partition(":")[0] for warning in warnings] == [f"data.extra_tests.{name}" for name in small]
+
+    store, _ = prepare_folder(toy, tmp_path / "out", overrides)
+    work_through(store)
+    score_extra_tests(store)
+    results = jttm.report(store.folder)["extra_tests"]
+    assert [results[name]["rows"] for name in small] == [1, 2, 6]
+    for result in results.values():
+        scores = result["methods"]["jtt"]
+        assert result["labels"] == ["bad", "good"]
+        assert scores["worst_group"] == min(count["correct"] / count["total"] for count in scores["groups"].values())
+        assert scores["against_erm"][0]["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [([], ""), ([ROWS[0] | {"label": None}], "no row has a label"), ([ROWS[0] | {"label": "odd"}], "never predicts")],
+)
+def test_an_extra_test_that_cannot_be_scored_is_refused_before_training(toy, tmp_path, rows, message):
+    toy["data"]["extra_tests"] = {"new": str(write_jsonl(tmp_path / "new.jsonl", rows))}
+    with pytest.raises(jttm.InputError, match=rf"data\.extra_tests\.new: .*{message}"):
+        prepare_folder(toy, tmp_path / "out")
+
+
 def test_the_paired_interval_is_that_of_the_mean_difference():
     generator = np.random.default_rng(0)
     first = (generator.random(400) < 0.3).astype(int)
     second = np.where(generator.random(400) < 0.2, 1, first)
-    split = Split(np.arange(400), np.zeros(400, int), ["all"], np.ones((400, 1), bool))
-    comparison = compare_models(split, *(ModelOutputs(each, None) for each in (first, second)))["comparisons"][1]
+    groups = Groups([GroupKey("all", ())], ["all"], np.ones((400, 1), bool), min_size=1)
+    split = Split(np.arange(400), np.zeros(400, int), groups)
+    comparison = compare_models(split, *(ModelOutputs(each, None) for each in (first, second)))[1]
     differences = second - first
     margin = 1.96 * differences.std(ddof=1) / 20
     assert comparison["interval"] == pytest.approx(differences.mean() + np.array([-margin, margin]), abs=0.002)

@@ -6,15 +6,26 @@ import errno
 import json
 import shutil
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import jttm
+from jttm.analysis.report.model_card import ModelFacts
 from jttm.study.cli import main
-from jttm.study.commands import export
+from jttm.study.config.loading import table_spec
 from jttm.study.io import chunks, text_file
+from jttm.study.results import export
+from jttm.trainables.data.split import GroupKey, Groups, Split
+from jttm.trainables.data.tokens import Tokens
+from jttm.trainables.metrics.scores import score
+from jttm.trainables.models.loading import load_classifier, load_tokenizer
+from jttm.trainables.models.saving import save_classifier
+from jttm.trainables.runtime import Runtime
+from jttm.trainables.training.prediction import predict
 from tests.support.data import generated_rows, toy_study, write_jsonl
 from tests.support.exports import by_plain_transformers, read_jsonl
 from tests.support.models import save_tiny_model
@@ -31,6 +42,56 @@ def model(tiny_bert, tmp_path_factory):
     work_through(store)
     jttm.export(store.folder, root / "model")
     return root / "model"
+
+
+def export_without_a_study(target, encoder, rows, labels, name="mine"):
+    """Export an untrained classifier with its scores on `rows`. Return its description and its probabilities."""
+    spec = table_spec({"name": name, "data": {"text": ["claim", "evidence"]}, "model": {"name": str(encoder)}})
+    model = load_classifier(spec.model, labels, seed=0)
+    tokenizer = load_tokenizer(spec.model)
+    texts = [[row[column] for row in rows] for column in spec.data.text]
+    predictions = predict(model, Tokens.from_texts(tokenizer, texts, 32), Runtime.choose("cpu", "fp32"))
+    classes = np.array([labels.index(row["label"]) for row in rows])
+    groups = Groups([GroupKey(label, ()) for label in labels], labels, np.eye(2, dtype=bool)[classes], min_size=1)
+    scores = {"validation": score(Split(np.arange(len(rows)), classes, groups), predictions.labels)}
+    facts = ModelFacts(
+        spec=spec,
+        method=name,
+        method_description=name,
+        is_cross_fitted=False,
+        trial=0,
+        params={"kind": name},
+        seed=0,
+        epoch=0,
+        refit_share=None,
+        against_erm=None,
+        version="1.0",
+        fingerprints={"validation": "abc"},
+    )
+    save_model = partial(save_classifier, model)
+    return export.write_export(target, save_model, tokenizer.save_pretrained, labels, scores, facts), predictions
+
+
+def test_a_model_is_exported_without_a_study_folder(tiny_bert, model, tmp_path):
+    rows = generated_rows(20, 0)
+    description, predictions = export_without_a_study(tmp_path / "model", tiny_bert, rows, ["bad", "good"])
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+    assert {path.name for path in (tmp_path / "model").iterdir()} == {path.name for path in model.iterdir()}
+    assert description.keys() == json.loads((model / "jttm.json").read_text()).keys()
+    labelled = jttm.predict(tmp_path / "model", rows, probabilities=True, as_dataframe=True, progress=False)
+    np.testing.assert_allclose(labelled["probability_good"], predictions.probabilities[:, 1], atol=1e-5)
+    assert jttm.evaluate(tmp_path / "model", rows)["groups"] == description["validation"]["groups"]
+    assert "It has not been evaluated on a test split." in (tmp_path / "model" / "README.md").read_text()
+
+
+def test_users_text_stays_text_in_the_model_card(tiny_bert, tmp_path):
+    text = "{{ 6 * 7 }} <b>[a](b)|\n# c"
+    labels = [text, "good"]
+    export_without_a_study(tmp_path / "model", tiny_bert, generated_rows(4, 0, labels), labels, name=text)
+    card = (tmp_path / "model" / "README.md").read_text()
+    # It is the title, the method (twice), its description and parameter, a label and a group.
+    assert card.count(r"{{ 6 \* 7 }} \<b\>\[a\](b)\|\\n\# c") == card.count("{{") == 7
+    assert str(tiny_bert.parent) not in card
 
 
 def test_other_encoders_and_the_authors_head_export_too(toy, tmp_path):
