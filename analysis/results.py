@@ -273,7 +273,7 @@ class MethodResult(TypedDict):
     description: str
     group_labels: dict[str, Literal["fit", "select"]]  # by split, whether its groups shape the model or only choose it
     validation_folds: int  # 0 unless the validation scores are cross-fitted
-    trial: int | None  # the best trial, which the next keys describe
+    trial: int | None  # the best trial, which has these `params` and scores
     params: Params | None
     validation: Scores | None
     fresh_validation: "list[SeedScores]"  # of its confirmation runs
