@@ -45,7 +45,7 @@ def read_result_table(table: Source) -> tuple[list[Results], list[str]]:
             raise InputError(f"{source} has no column {name!r}; its columns are {list_names(list(lines), 30)}")
         # Seeds and rows are sorted, so that all tables have them in the same order.
         values = lines[name].unique().tolist()
-        lines[name] = pd.Categorical(lines[name], sort_names(values) if name in ("seed", "row") else values)
+        lines[name] = lines[name].cat.set_categories(sort_names(values) if name in ("seed", "row") else values)
         if "" in values:
             raise InputError(f"{places((lines[name] == '').idxmax())}: {name} is empty; fill it in, or remove the line")
     _check_methods_and_seeds(lines, source, places)
@@ -58,18 +58,19 @@ def _read_lines(chunks: Iterable[Chunk], places: Places) -> pd.DataFrame:
     # A table of predictions can have millions of lines. With these caches, equal cells share one string.
     as_name = cache(plain_name)
     as_number = cache(lambda text: plain_name(str(spelling(text))))
-    frames = []
+    columns: dict[str, list[str]] = defaultdict(list)
     for chunk in chunks:
         titles = [STANDARD_NAMES.get(column_key(title), title.strip()) for title in chunk.names]
         wanted = [title for title in titles if title and not title.startswith(INDEX_COLUMN_PREFIXES)]
-        columns = {}
         for name, cells in Columns.of(chunk.source, [chunk], REQUIRED_COLUMNS, wanted).values.items():
             normalise = as_number if name in ("seed", "row", "correct") else as_name
-            columns[name] = ["" if cell is None else normalise(str(cell)) for cell in cells]
-        frames.append(pd.DataFrame(columns, dtype=object))
+            if set(map(type, cells)) != {str}:
+                cells = ["" if cell is None else str(cell) for cell in cells]
+            columns[name] += [""] * (len(places.numbers) - len(columns[name]))  # for earlier chunks without it
+            columns[name] += map(normalise, cells)
         places.add(chunk)
-    lines = pd.concat(frames, ignore_index=True)
-    lines = lines.where(lines.notna(), "")
+    lines = pd.DataFrame({name: pd.Series(cells, dtype=object) for name, cells in columns.items()})
+    lines = lines.fillna("").astype("category")
     return lines[(lines != "").any(axis=1)].copy()
 
 
@@ -123,7 +124,7 @@ def _parse_predictions(lines: pd.DataFrame, source: str) -> list[Results]:
 
 def _parse_metrics(lines: pd.DataFrame, source: str, warnings: list[str]) -> list[Results]:
     """Return each method's results from a table of metrics. Append to `warnings`."""
-    metrics = lines.drop(columns=["method", "seed"]).map(_parse_accuracy)
+    metrics = lines.drop(columns=["method", "seed"]).astype(object).map(_parse_accuracy)
     for name in list(metrics):
         is_invalid = metrics[name].isna()
         if is_invalid.all() and name not in HEADLINE_METRICS:
