@@ -9,7 +9,7 @@ import jttm
 from benchmarks.verdicts import World, confirmation_rate, rates
 from jttm.analysis.report.answer import losers_sentences
 from jttm.analysis.report.summary import summarise
-from jttm.analysis.report.terminal import result_text
+from jttm.analysis.report.terminal import answer_text, result_text
 from jttm.analysis.selection import Selection
 from jttm.analysis.significance.primary import detectable_gain
 from jttm.trainables.metrics.scores import score
@@ -28,17 +28,17 @@ def run_study(toy, folder, accuracies, **overrides):
         toy["data"][split] = str(write_jsonl(folder / f"{split}.jsonl", generated_rows(600, seed)))
     store, _ = prepare_folder(toy, folder / "out", {"methods": ["erm", "rwg"], "confirm.seeds": 3} | overrides)
 
-    def work(store, config, *others):
-        seed = config["seed"]
+    def work(store, run_spec, *others):
+        seed = run_spec.seed
         run = {"seed": seed, "checks": [], "test": None, "seconds": 1, "device": "cpu", "precision": "fp32"}
         run["borrowed"] = False
-        with store.stage2(config["key"]).draft() as draft:
-            for name in ["validation", *["test"] * config["confirm"]]:
+        with store.stage2(run_spec.key).draft() as draft:
+            for name in ["validation", *["test"] * run_spec.confirm]:
                 split = store.split(name)
                 predicted = 1 - split.labels
-                for group, share in zip(GROUPS, accuracies(config["method"], name, seed), strict=True):
+                for group, share in zip(GROUPS, accuracies(run_spec.method, name, seed), strict=True):
                     rows = np.random.default_rng(seed).permutation(
-                        np.flatnonzero(split.group_mask[:, split.groups.index(group)])
+                        np.flatnonzero(split.groups.mask[:, split.groups.names.index(group)])
                     )
                     right = rows[: round(share * len(rows))]
                     predicted[right] = split.labels[right]
@@ -47,7 +47,7 @@ def run_study(toy, folder, accuracies, **overrides):
                 evaluation = {"epoch": 1, "loss": 1.0, "validation": scores, "time": 0}
                 run |= {"test": scores} if name == "test" else {"evaluations": [evaluation]}
             draft.write_run(run)
-        with store.weights(config["key"]).draft() as draft:
+        with store.weights(run_spec.key).draft() as draft:
             draft.write_run(run)
 
     work_through(store, work=work)
@@ -73,7 +73,11 @@ def test_a_clear_gain_is_confirmed_and_its_losers_are_named_everywhere(toy, tmp_
     named = f"Classes that lose: bad ({by_method['erm']:.1%} to {by_method['rwg']:.1%})"
     assert named in answer["summary"]
     assert named in (tmp_path / "model" / "README.md").read_text().replace("\\", "")
-    assert "jttm export" in answer["next_step"]
+    assert "jttm export DIR --to model" in answer["next_step"]
+    report = summarise(store, Selection.read(store), activity("finished"))
+    next_line = f"Next: {answer['next_step']}".replace("DIR", "'my runs/a'")
+    assert answer_text(report, "my runs/a") == f"{answer['summary']}\n\n{next_line}"
+    assert next_line in result_text("report", report, "my runs/a").split("\n\n")
 
 
 def test_one_lucky_seed_does_not_beat_erm(toy, tmp_path):

@@ -1,8 +1,11 @@
 import math
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from jttm.analysis.selection import Selection, front
+from jttm.study.config.defaults import DEFAULTS
 
 
 def trial(method, number, worst_group, average):
@@ -18,7 +21,8 @@ def test_a_drop_of_exactly_the_limit_is_allowed(limit, best_number):
         trial("jtt", 1, 0.4, 0.7),
         trial("jtt", 2, 0.3, 0.75),
     ]
-    manifest = {"searches": {"erm": {}, "jtt": {}}, "settings": {"search": {"max_average_drop": limit}}}
+    spec = replace(DEFAULTS, search=replace(DEFAULTS.search, max_average_drop=limit))
+    manifest = SimpleNamespace(searches={"erm": {}, "jtt": {}}, spec=spec)
     assert Selection.of(manifest, trials, [], [], {}).best_trials.get("jtt", {}).get("number") == best_number
 
 

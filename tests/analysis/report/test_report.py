@@ -14,7 +14,7 @@ from jttm.analysis.report.terminal import result_text
 from jttm.analysis.report.wording import NO_DESCRIPTION
 from jttm.analysis.selection import Selection
 from jttm.study.commands.estimate.workload import stage2_runs
-from jttm.trainables.methods.builtin import METHODS_AND_ALIASES
+from jttm.trainables.methods.builtin import METHODS
 from tests.support.data import toy_study
 from tests.support.pages import Page
 from tests.support.studies import prepare_folder, work_through
@@ -65,7 +65,7 @@ def test_outliers_that_are_concentrated_in_the_worst_group_are_pointed_out(dropp
         "jtt-m treats 60% of the stage-1 errors in the worst group, rare, as outliers, and 10% of the other errors; "
         "outliers are not upweighted, so that group may gain less than with jtt"
     )
-    assert filter_warnings(Selection([], None, {"jtt-m": best}, {}, False, [], {})) == [expected] * is_warned
+    assert list(filter_warnings(Selection([], None, {"jtt-m": best}, {}, False, [], {}))) == [expected] * is_warned
 
 
 CUSTOM_METHODS = """
@@ -86,10 +86,10 @@ class Undescribed(jttm.Method):
 
 @pytest.fixture(scope="module")
 def mixed_study(tmp_path_factory, tiny_bert):
-    """A study of built-in methods, one under its old name, and of two custom methods."""
+    """A study of two built-in methods and two custom methods."""
     root = tmp_path_factory.mktemp("mixed")
     (root / "report_methods.py").write_text(CUSTOM_METHODS)
-    methods = ["jtt", "jtt-m-plus", "report_methods:Described", "report_methods:Undescribed"]
+    methods = ["jtt", "group-refit", "report_methods:Described", "report_methods:Undescribed"]
     study = toy_study(root, tiny_bert, methods=methods, search={"trials": 1})
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(root)
@@ -101,7 +101,7 @@ def mixed_study(tmp_path_factory, tiny_bert):
 def test_each_method_is_described_and_the_description_stays_text(mixed_study, tmp_path):
     store, report = mixed_study
     custom = "Plain <script>alert(1)</script> *training* \x1b[31m."
-    descriptions = {name: METHODS_AND_ALIASES[name].__doc__.splitlines()[0] for name in ("jtt", "jtt-m-plus")}
+    descriptions = {name: METHODS[name].__doc__.splitlines()[0] for name in ("jtt", "group-refit")}
     descriptions |= {"described": custom, "undescribed": NO_DESCRIPTION}
 
     escaped = {name: text.replace("\x1b", r"\x1b") for name, text in descriptions.items()}
@@ -127,11 +127,20 @@ def test_a_custom_method_may_reuse_a_built_in_parameter_name_for_other_values(mi
     assert estimates[0] == estimates[1]
 
 
+def test_a_table_that_no_longer_has_rows_loses_its_files(toy, tmp_path):
+    store, _ = prepare_folder(toy, tmp_path / "out", {"methods": "erm"})
+    (store.folder / "tables").mkdir()
+    for name in ("scores.csv", "mine.csv"):
+        (store.folder / "tables" / name).write_text("earlier")
+    jttm.report(store.folder)
+    assert not (store.folder / "tables" / "scores.csv").exists() and (store.folder / "tables" / "mine.csv").exists()
+
+
 def test_a_study_of_one_trial_says_so_in_the_singular(toy, tmp_path):
     store, _ = prepare_folder(toy, tmp_path / "out", {"methods": "erm"})
     jttm.report(store.folder)
     assert "0 of 1 trial ended" in (store.folder / "report.html").read_text()
-    assert (store.folder / "tables" / "compute.csv").read_text("utf-8-sig").startswith("work,device,trainings,time")
+    assert (store.folder / "tables" / "compute.csv").read_text("utf-8-sig").startswith("work,device,runs,time")
 
 
 @pytest.mark.parametrize(("count", "shown", "s"), [(1, "1", ""), (2, "2", "s"), (1200, "1,200", "s")])

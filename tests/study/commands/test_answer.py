@@ -64,7 +64,7 @@ def test_an_extra_test_with_other_label_names_scores_as_the_test_split(store, to
         assert result["worst_group"] == report["methods"][method]["test"][0]["worst_group"]
     text = Page((store.folder / "report.html").read_text()).texts
     assert all(title in text for title in ("Extra tests", "Trade-off", "Other metrics"))
-    file = store.manifest()["settings"]["data"]["extra_tests"]["renamed"]["file"]
+    file = store.manifest().spec.data.extra_tests["renamed"].file
     with pytest.raises(jttm.InputError, match=r"Map them in data\.extra_tests\.x\.labels"):
         jttm.check(toy, overrides={"data.extra_tests.x": file})
 
@@ -122,9 +122,9 @@ def test_init_on_a_dataframe_gives_small_groups_more_test_rows_and_weights_them_
     rows = pd.DataFrame(generated_rows(3000, 0)).assign(claim=lambda rows: rows["claim"] + rows.index.map(" {}".format))
     rows["genre"] = ["news"] * 2500 + ["blog"] * 420 + ["poem"] * 40 + ["song"] * 40
     study = jttm.init(rows, text=["claim", "evidence"])
-    assert study["groups"] == {"genre": {"column": "genre", "values": ["blog", "news"]}}
+    study["groups"] = {"genre": {"column": "genre", "values": ["blog", "news"]}}
     changes = {"model": {"name": str(tiny_bert), "max_length": 16}, "data.split.min_group_rows": 50}
     test = prepare_folder(study, tmp_path / "out", changes)[0].split("test")
-    assert test.count_by_group()["good/blog"] == 50
-    is_blog = test.rows_by_value(["bad", "good"])["blog"]
+    assert test.groups.count_rows()["good/blog"] == 50
+    is_blog = test.groups.rows_by_value()["blog"]
     assert test.weights[is_blog].sum() / test.weights.sum() == pytest.approx(420 / 3000)

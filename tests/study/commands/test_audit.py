@@ -11,10 +11,13 @@ from sklearn.metrics import roc_auc_score
 
 import jttm
 from jttm.analysis.audit import word_model
-from jttm.analysis.audit.errors import shortcut_odds
+from jttm.analysis.audit.errors import Audit, AuditSettings, shortcut_odds
 from jttm.study.cli import main
-from jttm.trainables.data.split import Split
+from jttm.study.commands.review_sheet import write_sheet
+from jttm.trainables.data.split import GroupKey, Groups, Split
 from jttm.trainables.data.stage1_rows import Stage1Rows
+from jttm.trainables.keys import stage1_key
+from jttm.trainables.store.store import Store
 from tests.support.data import generated_rows, toy_study, write_jsonl
 from tests.support.studies import prepare_folder
 
@@ -24,17 +27,20 @@ ODD_TEXT = '=HYPERLINK("x") <script>alert(1)</script> \x1b[31m'
 
 @pytest.fixture(scope="module")
 def audited(tmp_path_factory, tiny_bert):
+    return study_with_errors(tmp_path_factory.mktemp("audit"), tiny_bert)
+
+
+def study_with_errors(root, model, **sections):
     """The first 400 rows are errors. Distance grows with the row, and the label's probability falls."""
-    root = tmp_path_factory.mktemp("audit")
-    study = toy_study(root / "data", tiny_bert, groups={"negation": {"words": "negation", "in": "Group"}})
+    study = toy_study(root / "data", model, groups={"negation": {"words": "negation", "in": "Group"}}, **sections)
     study["data"]["text"] = ["Group"]
     for split in ("train", "validation", "test"):
         rows = [{"Group": row["claim"], "label": row["label"]} for row in generated_rows(ROWS, len(split))]
         rows[399]["Group"] = ODD_TEXT
         write_jsonl(Path(study["data"][split]), [{"Group": "no label", "label": None}, *rows])
-    store, study_config = prepare_folder(study, root / "out")
+    store, manifest = prepare_folder(study, root / "out")
     indices = np.arange(ROWS)
-    with store.stage1(study_config.stage1_key(0), 2).draft() as draft:
+    with store.stage1(stage1_key(manifest, 0), 2).draft() as draft:
         for epoch, errors in ((1, 0), (2, 400)):
             predicted = np.where(indices < errors, 1 - indices % 2, indices % 2)
             draft.write_stage1_rows(epoch, Stage1Rows(predicted, 1 - indices / ROWS, indices * 1.0, indices * 2.0))
@@ -112,6 +118,7 @@ def test_a_blind_sample_comes_back_as_two_rates_and_fishers_test(audited, tmp_pa
             [rows[0] | {"sample": rows[0]["sample"].replace("0.4", "0.5")}],
             "does not match this study's current stage 1",
         ),
+        ([rows[0] | {"sample": rows[0]["sample"].replace("0.4", "7.0")}], "the threshold in `sample`"),
         ([rows[0] | {"sample": "mine"}], "is not as `jttm audit --sample` wrote it"),
         ([{"row": 1, "sample": ""}], "no column 'wrong'"),
     ]:
@@ -137,6 +144,22 @@ def test_a_blind_sample_comes_back_as_two_rates_and_fishers_test(audited, tmp_pa
 def test_bad_arguments_are_refused(audited, options, message):
     with pytest.raises(jttm.InputError, match=message):
         jttm.audit(audited, **options)
+
+
+@pytest.mark.parametrize(
+    ("searched", "highest"), [({"low": 0, "high": 0.4}, 0.5), ({"low": 0, "high": 0.8}, 0.8), ([0.7, 0.1], 0.7)]
+)
+def test_a_quantile_is_not_taken_for_a_share_of_errors(tmp_path, tiny_bert, searched, highest):
+    search = {"threshold_scale": "error_share", "space": {"mahalanobis_threshold": searched}}
+    folder = study_with_errors(tmp_path, tiny_bert, search=search)
+    assert jttm.audit(folder, threshold=highest)["outliers"] == 400 * highest
+    with pytest.raises(jttm.InputError, match=f"looks like a quantile.* 95% of the errors.* at most {highest}"):
+        jttm.audit(folder, threshold=0.95)
+
+    # A sheet names its scale, so the threshold of one that an earlier release wrote is not in doubt.
+    write_sheet(Audit.of(Store(folder), AuditSettings(0, 2, 0.95, "error_share")), tmp_path / "sheet.csv")
+    rows = [row | {"wrong": "no"} for row in read_csv(tmp_path / "sheet.csv")]
+    assert jttm.audit(folder, review=write_csv(tmp_path / "sheet.csv", rows))["outliers"] == 380
 
 
 def test_a_study_without_stage_1_says_how_to_get_one(toy, tmp_path):
@@ -185,6 +208,8 @@ def test_out_replaces_an_unedited_list_of_errors_and_anything_else_only_when_tol
 def test_a_small_groups_labels_are_not_doubted_for_the_shortcut_alone():
     labels = np.repeat([0, 1, 0, 1], [399, 499, 89, 9])
     has_word = np.repeat([0, 0, 1, 1], [399, 499, 89, 9])
-    split = Split(labels, labels, ["a/no w", "a/w", "b/no w", "b/w"], np.eye(4, dtype=bool)[2 * labels + has_word])
+    keys = [GroupKey(label, (value,)) for label in "ab" for value in ("no w", "w")]
+    mask = np.eye(4, dtype=bool)[2 * labels + has_word]
+    split = Split(labels, labels, Groups(keys, ["a/no w", "a/w", "b/no w", "b/w"], mask, min_size=1))
     odds = shortcut_odds(split, ["a", "b"])
     assert odds[-1] == pytest.approx((10 / 90) / (509 / 489)) and odds[-10] == odds[400] == 1

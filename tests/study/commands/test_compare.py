@@ -12,6 +12,7 @@ import pytest
 import jttm
 from benchmarks.verdicts import World, generate
 from jttm.analysis.significance.comparison import compare
+from jttm.study.io.chunks import ROWS_AT_A_TIME
 from tests.support.commands import run_jttm
 from tests.support.data import write_jsonl
 from tests.support.table_forms import FORMS, delimited, saved
@@ -65,6 +66,12 @@ def test_tables_in_memory_work_too():
     assert jttm.compare([{}, *LINES]) == jttm.compare(pd.DataFrame(LINES)) == compare(RESULTS) | {"warnings": []}
 
 
+def test_a_column_that_only_late_lines_have_is_empty_in_the_others():
+    lines = [{"method": "ab"[seed % 2], "seed": seed, "average": 0.5} for seed in range(ROWS_AT_A_TIME + 1)]
+    with pytest.raises(jttm.InputError, match="worst_group of a, seed 0 is ''"):
+        jttm.compare([*lines[:-1], lines[-1] | {"worst_group": 0.5}])
+
+
 def test_metric_tables_are_paired_by_seed_in_fractions_or_percentages(tmp_path):
     fractions = compare_text(tmp_path, METRICS)
     assert fractions["comparisons"][0]["difference"] == pytest.approx(0.135)
@@ -104,6 +111,11 @@ def test_sources_are_paired_on_the_same_rows_only(tmp_path):
         ("method,seed,row,correct\na,0,0,1", {}, "no column 'group'; its columns are method, seed, row, correct"),
         (delimited(LINES[:-1]), {}, "method 1, seed 2 has 0 lines for row 31 of group group 1"),
         (delimited(LINES + LINES[:1]), {}, "method 0, seed 0 has 2 lines for row 0"),
+        (
+            delimited([*LINES, *(line | {"group": "all", "correct": 1 - line["correct"]} for line in LINES)]),
+            {},
+            "method 0, seed 0 marks row 0 as both correct and incorrect",
+        ),
         (delimited([LINES[0] | {"correct": 0.7}, *LINES[1:]]), {}, "correct holds '0.7'"),
         (METRICS + "a,0,0.5,0.5", {}, "has a, seed 0 twice"),
         (METRICS + "a,2,nan,0.5", {}, "worst_group of a, seed 2 is 'nan'"),
