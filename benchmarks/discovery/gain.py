@@ -26,6 +26,7 @@ from jttm.trainables.store.store import Store
 PENALTIES = (0.02, 0.1, 0.5)
 JTT = {"erm_epochs": 2, "upweight": 4}
 PLANTED_SHARE = 0.25
+FOUND_GROUPS = {"groups": "auto", "min_group_size": 10}
 HELD_OUT_SHARE = 0.2  # for validation, and as much for test
 
 
@@ -34,7 +35,7 @@ def studies(name: str, seed: int) -> dict[str, dict[str, Any]]:
     path, _, kind = name.partition(":")
     if not path.endswith(".csv"):
         known = study_on(name)
-        return {"true groups": known, "found groups": known | {"groups": "auto"}, "classes": known | {"groups": {}}}
+        return {"true groups": known, "found groups": known | FOUND_GROUPS, "classes": known | {"groups": {}}}
     rows, _ = real_rows(path, 12_000, seed)
     marks = np.zeros(len(rows), bool)
     if kind:
@@ -47,7 +48,7 @@ def studies(name: str, seed: int) -> dict[str, dict[str, Any]]:
 
     marked = [row | {"mark": str(mark)} for row, mark in zip(rows, marks, strict=True)]
     known = study(marked, {"mark": {"column": "mark"}})
-    return {"true groups": known, "found groups": study(rows, "auto"), "classes": study(rows, {})}
+    return {"true groups": known, "found groups": study(rows, {}) | FOUND_GROUPS, "classes": study(rows, {})}
 
 
 def run_key(store: Store, method: str, params: dict[str, Any], seed: int, confirm: bool, encoder: bool = False) -> str:
