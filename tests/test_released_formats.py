@@ -149,7 +149,8 @@ def assert_extends_without_retraining(study, store, overrides):
     stored = {run.name for stage in ("stage1", "stage2") for run in store.runs(stage)}
     before = len(store.trials())
     prepare_folder(study, store.folder, overrides)
-    assert not stored & {job.key for job in work_through(store)}
+    # A finished study has no weights of the search's encoders, so a new refit has to make those again.
+    assert not stored & {job.key for job in work_through(store) if job.spec.kind != "encoder" and not job.for_weights}
     assert len(store.trials()) > before
 
 

@@ -58,10 +58,22 @@ _GROUPS: Json = {"needs_training_groups": True}
 _BUILT_IN: dict[str, tuple[str, Json]] = {
     "erm": ("Empirical risk minimisation: ordinary training, in which every row counts the same.", {}),
     "jtt": ("Just Train Twice: train once, then train a new model with the first one's errors upweighted.", _STAGE1),
-    "jtt-m": ("Train twice, upweighting the first model's errors unless they are Mahalanobis outliers.", _STAGE1),
-    "jtt-random": ("A control for JTT-m, which leaves out as many errors, picked at random.", _STAGE1),
-    "rwg": ("Reweighting by group: every group has an equal share of an epoch.", _GROUPS),
-    "group-dro": ("Train with more weight on the groups whose loss is high.", _GROUPS),
+    "jtt-m": (
+        "Train twice, upweighting the first model's errors unless they are outliers by Mahalanobis distance.",
+        _STAGE1,
+    ),
+    "jtt-random": (
+        "A control for JTT-m: it leaves out as many errors of each class, but picks them at random.",
+        _STAGE1,
+    ),
+    "rwg": (
+        "Reweighting by group: sample the training rows so that every group has an equal share of an epoch.",
+        _GROUPS,
+    ),
+    "group-dro": (
+        "Group distributionally robust optimisation: train with more weight on the groups whose loss is high.",
+        _GROUPS,
+    ),
     "group-refit": (
         "Train as usual, then refit the last layer on validation rows until the groups score about equally.",
         {"has_refit": True, "refit_parameters": ["refit_penalty"], "validation_folds": 5},
@@ -71,7 +83,7 @@ _BUILT_IN: dict[str, tuple[str, Json]] = {
         {"has_refit": True, "refit_parameters": ["dfr_c"], "validation_folds": 2, "refits_best_epoch": True},
     ),
     "afr": (
-        "Automatic feature reweighting: refit the last layer on held-out rows, upweighting doubtful ones.",
+        "Automatic feature reweighting: refit the last layer on held-out rows, upweighting those that the model doubts.",
         {"has_refit": True, "refit_parameters": ["afr_gamma", "afr_penalty"]},
     ),
 }

@@ -117,7 +117,7 @@ def test_a_guessed_split_column_that_cannot_be_used_is_withdrawn(tmp_path):
     rows = table(text=str, label="ab", split=["train", "test"])
     study, comments, corpus = init(tmp_path, rows)
     assert "split" not in study["data"] and len(corpus.splits) == 3
-    assert "Unsure: the guessed split could not be used" in comments and "no training row has the label 'b'" in comments
+    assert "Unsure: the guessed split could not be used" in comments and "training needs two labels" in comments
 
 
 def awkward_table(generator):
