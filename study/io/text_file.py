@@ -20,7 +20,7 @@ UNICODE_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-
 # With more candidates than these, chardet misreads some Windows-1252 files.
 WINDOWS_CODE_PAGES = ("cp1250", "cp1251", "cp1252", "cp1254")
 BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-REMEDY = "save it as UTF-8, or name its encoding in data.encoding (for init and predict, with --encoding)"
+REMEDY = "save it as UTF-8, or name its encoding in data.encoding"
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ class TextFile:
         except UnicodeError as error:
             raise InputError(
                 f"{self.source}, line {self._first_undecodable_line()}: the bytes are not {self.encoding.upper()}, "
-                f"so the file is damaged or in another encoding; {REMEDY}"
+                f"so the file is damaged or in another encoding; {REMEDY}",
+                "data.encoding",
             ) from error
 
     def lines(self) -> Iterator[str]:
@@ -80,7 +81,10 @@ def as_text_file(path: Path, source: str, options: ReadOptions) -> TextFile:
         return TextFile(path, source, options.encoding)
     file = TextFile(path, source, _detect_encoding(path, source))
     if codecs.lookup(file.encoding).name in WINDOWS_CODE_PAGES:
-        options.warnings.append(f"{file.name} was read as {file.encoding}, which is a guess; if it is wrong, {REMEDY}")
+        options.warnings.append(
+            f"{file.name} was read as {file.encoding}, which is a guess; if it is wrong, {REMEDY} "
+            "(for init and predict, with --encoding)"
+        )
     return file
 
 
@@ -93,12 +97,14 @@ def _detect_encoding(path: Path, source: str) -> str:
     except MemoryError as error:
         raise InputError(
             f"{source} does not fit in memory, so its encoding cannot be detected; "
-            "split it into smaller files or, for a study's data, set data.encoding"
+            "split it into smaller files or set data.encoding",
+            "data.encoding",
         ) from error
     if result["encoding"] is None:
         raise InputError(
             f"{source} is not text, Parquet or xlsx, nor one of them compressed once; "
-            f"if it is text, remove its control characters and {REMEDY}"
+            f"if it is text, remove its control characters and {REMEDY}",
+            "data.encoding",
         )
     return result["encoding"]
 

@@ -36,10 +36,10 @@ def test_only_the_rule_and_the_slice_that_hurt_are_reported():
     labels, topics = generator.integers(2, size=2000), generator.integers(4, size=2000)
     harmful, harmless = generator.random((2, 2000)) < 0.2
     rules = [{"name": name, "attribute": {}, "label": "b", "doubt": None} for name in ("harmless", "harmful")]
-    suspects = CandidateSlices(rules, [harmless, harmful], [[word] for word in "wxyz"], topics)
+    candidates = CandidateSlices(rules, [harmless, harmful], [[word] for word in "wxyz"], topics)
     is_hard = (harmful & (labels == 0)) | ((topics == 2) & (labels == 1))
     is_correct = generator.random(2000) < np.where(is_hard, 0.4, 0.9)
-    found = find_reliance(suspects, ["a", "b"], labels, is_correct, {"text": list(map(str, range(2000)))})
+    found = find_reliance(candidates, ["a", "b"], labels, is_correct, {"text": list(map(str, range(2000)))})
     [rule], [topic] = found["rules"], found["slices"]
     assert (rule["name"], topic["words"], topic["label"]) == ("harmful", ["y"], "b")
     assert rule["accuracy"] == is_correct[harmful & (labels == 0)].mean()
@@ -53,6 +53,6 @@ def test_the_rows_without_a_rule_are_listed_only_if_the_rule_is_common(rows_with
     has_rule = np.arange(2000) < rows_with_rule
     is_correct = has_rule | (np.arange(2000) % 3 == 0)
     rule = {"name": "w", "attribute": {}, "label": "a", "doubt": None}
-    suspects = CandidateSlices([rule], [has_rule], [], np.zeros(2000, int))
-    found = find_reliance(suspects, ["a", "b"], labels, is_correct, {"text": ["t"] * 2000})
+    candidates = CandidateSlices([rule], [has_rule], [], np.zeros(2000, int))
+    found = find_reliance(candidates, ["a", "b"], labels, is_correct, {"text": ["t"] * 2000})
     assert [each["rows"] for each in found["rules"]] == listed

@@ -7,10 +7,9 @@ import pandas as pd
 import pytest
 
 import jttm
-from jttm.study.config.loading import load_settings
-from jttm.study.config.yaml_text import parse_yaml
-from jttm.study.data.corpus import read_corpus
+from jttm.study.data.attribute_settings import parse_attributes
 from tests.support.data import write_jsonl
+from tests.support.studies import corpus_of, spec_of
 
 LISTS = [["Women", "Islam"], [], ["women "], ["Women"], None, ["Islam", "islam"]]
 WRITERS = {
@@ -23,10 +22,9 @@ WRITERS = {
 
 
 def levels_by_row(file, attribute):
-    settings = load_settings({"data": {"train": str(file), "validation": str(file)}, "groups": {"x": attribute}})
-    corpus = read_corpus(settings)
-    split = corpus.split("validation")
-    names = [[split.groups[index].partition("/")[2] for index in np.flatnonzero(row)] for row in split.group_mask]
+    corpus = corpus_of({"data": {"train": str(file), "validation": str(file)}, "groups": {"x": attribute}})
+    groups = corpus.split("validation").groups
+    names = [[groups.keys[index].values[0] for index in np.flatnonzero(row)] for row in groups.mask]
     return names, corpus.splits["validation"].summary["fingerprint"]
 
 
@@ -76,9 +74,21 @@ def test_length_counts_words(tmp_path):
     assert levels_by_row(file, {"length": 3})[0] == [["x under 3"], ["x 3 or more"]]
 
 
-@pytest.mark.parametrize("writer", ["python", "|"])
-def test_init_takes_the_targeted_communities_as_groups(tmp_path, writer):
-    cells = [WRITERS[writer](LISTS[row % 5] or []) for row in range(400)]
-    pd.DataFrame(rows_with(targets=cells)).to_csv(tmp_path / "rows.csv", index=False)
-    groups = parse_yaml(jttm.init(tmp_path / "rows.csv"), "study")["groups"]
-    assert groups == {"targets": {"column": "targets", "several": True}}
+@pytest.mark.parametrize(
+    ("entry", "key"),
+    [
+        ({"words": ["a"], "column": "c"}, "groups.x"),
+        ({"column": "c", "rule": "paper"}, "groups.x"),
+        ({"column": "c", "ranges": [1], "several": True}, "groups.x"),
+        ({"length": [3, 2]}, "groups.x.length"),
+        ({"overlap": [0.5]}, "groups.x.in"),
+        ({"columns": ["c", "c"]}, "groups.x.columns"),
+        ({"words": ["?"]}, "groups.x.words"),
+        ({"each": {}}, "groups.x.each"),
+    ],
+)
+def test_keys_that_do_not_go_together_are_refused_with_their_key(entry, key):
+    spec = spec_of({"groups": {"x": entry}})
+    with pytest.raises(jttm.InputError) as raised:
+        parse_attributes(spec)
+    assert raised.value.key == key

@@ -9,13 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jttm import InputError
-from jttm.study.config.loading import load_settings
-from jttm.study.data.corpus import read_corpus
 from jttm.study.data.groups import all_groups, group_names
 from jttm.study.data.texts import clean_fever
 from jttm.study.data.warnings import corpus_warnings
 from jttm.study.data.words import WORD_LISTS, words_of
 from tests.support.data import write_jsonl
+from tests.support.studies import corpus_of
 
 ROWS = [
     {"text": "It is NOT so.", "label": "a", "genre": "x"},
@@ -25,14 +24,14 @@ ROWS = [
 NEGATION = {"negation": {"words": "negation"}}
 
 
-def corpus_of(tmp_path, train=ROWS, validation=ROWS, groups=None, **data):
+def read_files(tmp_path, train=ROWS, validation=ROWS, groups=None, **data):
     for name, rows in {"train": train, "validation": validation}.items():
         data[name] = write_jsonl(tmp_path / f"{name}.jsonl", rows)
-    return read_corpus(load_settings({"data": data, "groups": groups}))
+    return corpus_of({"data": data, "groups": groups})
 
 
 def train_of(tmp_path, *args, **kwargs):
-    return corpus_of(tmp_path, *args, **kwargs).splits["train"]
+    return read_files(tmp_path, *args, **kwargs).splits["train"]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +52,7 @@ def test_attributes_are_crossed_and_without_any_a_group_is_a_label(tmp_path):
 
 def test_training_rows_need_no_attribute_and_missing_values_are_shown(tmp_path):
     bare = [{"text": row["text"], "label": row["label"]} for row in ROWS]
-    corpus = corpus_of(tmp_path, bare, [*ROWS, bare[0]], groups={"genre": {"column": "genre"}})
+    corpus = read_files(tmp_path, bare, [*ROWS, bare[0]], groups={"genre": {"column": "genre"}})
     assert corpus.splits["train"].summary["groups"] == {"a/(missing)": 1, "b/(missing)": 2}
     warnings = "\n".join(corpus_warnings(corpus))
     assert "an attribute is missing in 1 of 4 rows, which are scored as separate (missing) groups" in warnings
@@ -67,12 +66,18 @@ def test_training_rows_need_no_attribute_and_missing_values_are_shown(tmp_path):
 )
 def test_groups_never_share_a_name(levels):
     groups = all_groups(levels)
-    assert len(set(group_names(groups).values())) == len(groups)
+    assert len(set(group_names(groups))) == len(groups)
 
 
 def test_a_name_keeps_its_slashes_unless_two_names_would_clash():
-    assert list(group_names([("and/or", "x")]).values()) == ["and/or/x"]
-    assert list(group_names([("a/b", "c"), ("a", "b/c")]).values()) == ["a\\/b/c", "a/b\\/c"]
+    assert group_names([("and/or", "x")]) == ["and/or/x"]
+    assert group_names([("a/b", "c"), ("a", "b/c")]) == ["a\\/b/c", "a/b\\/c"]
+
+
+def test_a_groups_key_holds_its_label_and_values_whatever_slashes_they_have(tmp_path):
+    rows = [{"text": "t", "label": "a/b", "genre": "c"}, {"text": "t", "label": "a", "genre": "b/c"}]
+    groups = read_files(tmp_path, rows, rows, groups={"genre": {"column": "genre"}}).split("train").groups
+    assert [groups.keys[index] for index in groups.mask.argmax(axis=1)] == [("a/b", ("c",)), ("a", ("b/c",))]
 
 
 def test_the_fingerprint_is_a_digest_of_each_rows_json(tmp_path):
@@ -111,7 +116,7 @@ def test_the_fingerprint_follows_texts_labels_and_attributes(tmp_path, change):
 )
 def test_unlabelled_rows_are_dropped_and_counted(tmp_path, written, options, labels, kept):
     rows = [{"text": "t", "label": label} for label in written]
-    corpus = corpus_of(tmp_path, rows, rows, **options)
+    corpus = read_files(tmp_path, rows, rows, **options)
     assert corpus.labels == labels
     assert corpus.split("train").rows.tolist() == kept
     assert corpus.splits["train"].summary["dropped"] == len(written) - len(kept)
@@ -143,12 +148,12 @@ def test_unlabelled_rows_are_dropped_and_counted(tmp_path, written, options, lab
 )
 def test_bad_data_is_refused_with_its_place_and_cause(tmp_path, splits, message):
     with pytest.raises(InputError, match=re.escape(message)):
-        corpus_of(tmp_path, **splits)
+        read_files(tmp_path, **splits)
 
 
 def test_equivalent_labels_are_merged_and_similar_ones_get_a_warning(tmp_path):
     rows = [{"text": "t", "label": label} for label in ("caf\u00e9 noir", "cafe\u0301\u00a0noir", "Yes", "yes.")]
-    corpus = corpus_of(tmp_path, rows, rows)
+    corpus = read_files(tmp_path, rows, rows)
     assert corpus.splits["train"].summary["groups"] == {"Yes": 1, "café noir": 2, "yes.": 1}
     assert (
         "these labels look alike but are separate classes: 'Yes', 'yes.'; "
@@ -158,19 +163,19 @@ def test_equivalent_labels_are_merged_and_similar_ones_get_a_warning(tmp_path):
 
 def test_groups_that_look_alike_get_a_warning(tmp_path):
     rows = [ROWS[0] | {"genre": "misc"}, ROWS[1] | {"genre": "misc."}]
-    warnings = "\n".join(corpus_warnings(corpus_of(tmp_path, rows, rows, groups={"genre": {"column": "genre"}})))
+    warnings = "\n".join(corpus_warnings(read_files(tmp_path, rows, rows, groups={"genre": {"column": "genre"}})))
     assert "these groups look alike but are scored separately: 'a/misc', 'a/misc.', 'b/misc', 'b/misc.'" in warnings
 
 
 def test_a_split_whose_rows_are_all_training_rows_gets_the_first_warning(tmp_path):
-    first_warning = next(corpus_warnings(corpus_of(tmp_path, ROWS, ROWS[:2])))
+    first_warning = next(corpus_warnings(read_files(tmp_path, ROWS, ROWS[:2])))
     assert first_warning.startswith("EVERY VALIDATION ROW IS ALSO IN TRAIN")
 
 
 def test_spellings_of_a_label_are_merged_into_the_commonest_of_training_with_a_warning(tmp_path):
     train = [{"text": "t", "label": label} for label in ("Yes", "no", "yes ", "yes")]
     validation = [{"text": "t", "label": label} for label in ("NO", "YES")]
-    corpus = corpus_of(tmp_path, train, validation, label_map={"maybe": "no"})
+    corpus = read_files(tmp_path, train, validation, label_map={"maybe": "no"})
     assert corpus.labels == ["no", "yes"]
     assert corpus.split("validation").labels.tolist() == [0, 1]
     assert corpus.warnings == [
@@ -182,7 +187,7 @@ def test_spellings_of_a_label_are_merged_into_the_commonest_of_training_with_a_w
 
 def test_the_warning_about_dropped_rows_gives_the_first_line(tmp_path):
     rows = [{"text": "t", "label": label} for label in (0, 1, -1, None)]
-    assert corpus_of(tmp_path, rows, rows[:2]).warnings == [
+    assert read_files(tmp_path, rows, rows[:2]).warnings == [
         "train: rows without a label were dropped: 2, the first in line 3; if -1 is a class, set data.unlabelled: []"
     ]
 
@@ -204,7 +209,7 @@ def test_hub_splits_read_as_their_files_do(tmp_path, monkeypatch):
         rows.to_parquet(tmp_path / "set" / "data" / f"{split}-00000-of-00001.parquet")
     data = {"dataset": tmp_path / "set", "train": "train", "validation": "validation_matched"}
 
-    corpus = read_corpus(load_settings({"data": data, "groups": NEGATION}))
+    corpus = corpus_of({"data": data, "groups": NEGATION})
     assert corpus.splits["validation"].summary == train_of(tmp_path, groups=NEGATION).summary | {"dropped": 1}
     with pytest.raises(InputError, match=r"split dev.*validation_matched"):
-        read_corpus(load_settings({"data": data | {"validation": "dev"}}))
+        corpus_of({"data": data | {"validation": "dev"}})

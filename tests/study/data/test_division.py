@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jttm import InputError
-from jttm.study.config.loading import load_settings
-from jttm.study.data.corpus import read_corpus
 from jttm.study.data.division import stratified_sample, stratified_split
+from tests.support.studies import corpus_of
 
 SIZES = {("a", "x"): 600, ("a", "y"): 20, ("b", "x"): 3, ("b", "y"): 200}
 ROWS = [
@@ -21,8 +20,8 @@ ROWS = [
 ]
 
 
-def corpus_of(rows=ROWS, **data):
-    return read_corpus(load_settings({"data": {"train": rows, **data}, "groups": {"genre": {"column": "genre"}}}))
+def read_rows(rows=ROWS, **data):
+    return corpus_of({"data": {"train": rows, **data}, "groups": {"genre": {"column": "genre"}}})
 
 
 def sizes(corpus):
@@ -34,7 +33,7 @@ def texts(corpus):
 
 
 def test_one_file_is_divided_within_each_group_and_rows_keep_their_numbers():
-    corpus = corpus_of()
+    corpus = read_rows()
     assert sizes(corpus) == {"train": [420, 14, 1, 140], "validation": [90, 3, 1, 30], "test": [90, 3, 1, 30]}
     assert set.union(*texts(corpus).values()) == {row["text"] for row in ROWS}
     for split in corpus.splits.values():
@@ -42,10 +41,10 @@ def test_one_file_is_divided_within_each_group_and_rows_keep_their_numbers():
 
 
 def test_the_split_follows_its_seed_alone():
-    assert texts(corpus_of()) == texts(corpus_of(ROWS[::-1])) != texts(corpus_of(seed=1))
+    assert texts(read_rows()) == texts(read_rows(ROWS[::-1])) != texts(read_rows(seed=1))
     # A study can be resumed only if every later version draws exactly these rows.
-    assert corpus_of().splits["test"].summary["fingerprint"] == "446c38ed41a07621fcb2"
-    limited = corpus_of(limit=50, split={"keep_together": "author"})
+    assert read_rows().splits["test"].summary["fingerprint"] == "446c38ed41a07621fcb2"
+    limited = read_rows(limit=50, split={"keep_together": "author"})
     assert limited.splits["test"].summary["fingerprint"] == "622378d94b81ae79c889"
 
 
@@ -60,12 +59,12 @@ def test_the_split_follows_its_seed_alone():
     ],
 )
 def test_only_the_splits_that_are_lacking_or_asked_for_are_drawn(data, rows):
-    assert {name: sum(counts) for name, counts in sizes(corpus_of(**data)).items()} == rows
+    assert {name: sum(counts) for name, counts in sizes(read_rows(**data)).items()} == rows
 
 
 def test_duplicates_and_rows_of_one_key_stay_together():
     rows = ROWS + [row | {"text": f" {row['text'].upper()}", "label": "b", "author": None} for row in ROWS[::5]]
-    corpus = corpus_of(rows, split={"keep_together": "author"})
+    corpus = read_rows(rows, split={"keep_together": "author"})
     for key in (lambda row: row["text"].strip().lower(), lambda row: row["author"]):
         splits_per_value = Counter()
         for split in corpus.splits.values():
@@ -92,24 +91,24 @@ def test_every_row_is_as_likely_as_any_other_to_be_drawn():
 
 
 def test_a_pilot_keeps_every_group_and_grows_by_adding_rows():
-    small, large = (corpus_of(validation=ROWS, limit={"train": limit}) for limit in (42, 200))
+    small, large = (read_rows(validation=ROWS, limit={"train": limit}) for limit in (42, 200))
     assert sizes(small) == {"train": [30, 1, 1, 10], "validation": list(SIZES.values())}
     assert texts(small)["train"] < texts(large)["train"]
-    assert texts(large)["train"] != texts(corpus_of(validation=ROWS, limit=200, seed=1))["train"]
+    assert texts(large)["train"] != texts(read_rows(validation=ROWS, limit=200, seed=1))["train"]
     assert "train: data.limit keeps a sample of 42 of the 823 rows" in small.warnings
-    assert [sum(counts) for counts in sizes(corpus_of(limit=130)).values()] == [130, 124, 124]
+    assert [sum(counts) for counts in sizes(read_rows(limit=130)).values()] == [130, 124, 124]
 
 
 def test_a_split_column_gives_what_separate_files_do():
     names = ["Train", " training", "dev", "TEST", "extra"]
     rows = [row | {"part": names[index % 5]} for index, row in enumerate(ROWS)]
-    together = corpus_of(rows, split={"column": "part", "values": {"extra": None}})
-    apart = corpus_of([row for row in rows if row["part"] in names[:2]], validation=ROWS[2::5], test=ROWS[3::5])
+    together = read_rows(rows, split={"column": "part", "values": {"extra": None}})
+    apart = read_rows([row for row in rows if row["part"] in names[:2]], validation=ROWS[2::5], test=ROWS[3::5])
     assert [part.summary for part in together.splits.values()] == [part.summary for part in apart.splits.values()]
     assert together.splits["test"].rows.rows[:2].tolist() == [3, 8]
-    without_validation = corpus_of(rows, split={"column": "part", "values": {"extra": "train", "dev": "train"}})
+    without_validation = read_rows(rows, split={"column": "part", "values": {"extra": "train", "dev": "train"}})
     assert list(without_validation.splits) == ["train", "validation", "test"]
-    assert "'split' is not used" in corpus_of([row | {"split": "train"} for row in ROWS]).warnings[0]
+    assert "'split' is not used" in read_rows([row | {"split": "train"} for row in ROWS]).warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -126,12 +125,12 @@ def test_a_split_column_gives_what_separate_files_do():
         ({"split": {"keep_together": "author"}, "validation": ROWS}, "keep_together applies only to splits drawn"),
         ({"split": {"validation": 0.2}, "validation": ROWS}, "the data already has one"),
         ({"split": {"validation": 0.5, "test": 0.5}}, "leave no rows to train on"),
-        ({"split": {"validation": 15}}, "data.split.validation: should be less than 1"),
+        ({"split": {"validation": 15}}, "data.split.validation must be a number above 0 and less than 1"),
         ({"limit": 1}, "keeps only 1 of the training rows, and none has the label"),
-        ({"limit": {"dev": 5}}, "data.limit: unknown split 'dev'"),
+        ({"limit": {"dev": 5}}, "data.limit.dev should be 'train', 'validation' or 'test'"),
         ({"rows": [{"text": row["text"], "label": row["label"]} for row in ROWS]}, "no column 'genre'"),
     ],
 )
 def test_a_split_that_cannot_be_made_is_refused(data, message):
     with pytest.raises(InputError, match=re.escape(message)):
-        corpus_of(**data)
+        read_rows(**data)

@@ -6,11 +6,9 @@ import pytest
 import jttm
 from jttm.analysis.report.terminal import result_text
 from jttm.analysis.significance.resampling import resample_rows
-from jttm.study.config.loading import load_settings
-from jttm.study.data.corpus import read_corpus
 from jttm.study.data.warnings import corpus_warnings
 from tests.support.data import generated_rows
-from tests.support.studies import prepare_folder, work_through
+from tests.support.studies import corpus_of, prepare_folder, work_through
 from tests.support.table_forms import saved
 
 COMMENTS = """text;toxicity;male;female;black;site
@@ -27,13 +25,13 @@ IDENTITY = {"identity": {"columns": ["male", "female", "black"]}}
 def read_comments(tmp_path, groups, text=COMMENTS):
     file = saved(tmp_path / "comments.csv", text)
     data = {"train": file, "validation": file, "label": "toxicity", "label_threshold": 0.5}
-    return read_corpus(load_settings({"data": data | {"label_map": ["civil", "toxic"]}, "groups": groups}))
+    return corpus_of({"data": data | {"label_map": ["civil", "toxic"]}, "groups": groups})
 
 
 def groups_by_row(corpus):
-    split = corpus.split("validation")
-    assert split.count_by_group() == corpus.splits["validation"].summary["groups"]
-    return [[name for name, is_in in zip(split.groups, row, strict=True) if is_in] for row in split.group_mask]
+    groups = corpus.split("validation").groups
+    assert groups.count_rows() == corpus.splits["validation"].summary["groups"]
+    return [[name for name, is_in in zip(groups.names, row, strict=True) if is_in] for row in groups.mask]
 
 
 def test_a_row_is_in_the_group_of_each_identity_that_reaches_the_threshold(tmp_path):
@@ -64,7 +62,7 @@ def test_identities_cross_with_other_attributes_and_what_is_missing_or_merged_ge
 def test_training_rows_need_no_column_of_any_attribute(attribute):
     bare = [{"text": "t", "label": label} for label in "ab"]
     full = [row | {"male": 1, "female": 0, "black": None, "site": "a"} for row in bare]
-    corpus = read_corpus(load_settings({"data": {"train": bare, "validation": full}, "groups": {"g": attribute}}))
+    corpus = corpus_of({"data": {"train": bare, "validation": full}, "groups": {"g": attribute}})
     assert corpus.splits["train"].summary["groups"] == {"a/(missing)": 1, "b/(missing)": 1}
     assert not any("(missing)" in name for name in corpus.splits["validation"].summary["groups"])
 

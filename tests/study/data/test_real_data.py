@@ -3,8 +3,7 @@
 import pytest
 
 import jttm
-from jttm.study.config.loading import load_settings
-from jttm.study.data.corpus import read_corpus
+from tests.support.studies import corpus_of
 
 BALANCED = [150] * 6
 COUNTS = {  # for each label, rows without and with a negation
@@ -28,7 +27,7 @@ LABELS = {"multinli": ["contradiction", "entailment", "neutral"], "fever": ["NOT
 def test_the_presets_find_the_known_group_counts(shared_data, name):
     preset = name.removesuffix("-small")
     files = {f"data.{split}": next((shared_data / name).glob(f"{split}.jsonl*")) for split in COUNTS[name]}
-    corpus = read_corpus(load_settings(preset, files | {"data.dataset": None}))
+    corpus = corpus_of(preset, files | {"data.dataset": None})
     groups = [f"{label}/{value}" for label in LABELS[preset] for value in ("no negation", "negation")]
     for split, counts in COUNTS[name].items():
         assert corpus.splits[split].summary["groups"] == dict(zip(groups, counts, strict=True))
@@ -38,7 +37,7 @@ def test_the_presets_find_the_known_group_counts(shared_data, name):
 def read_published(shared_data, name, text, label):
     file = shared_data / "published" / name
     study = {"data": {"train": file, "validation": file, "text": text, "label": label}}
-    return read_corpus(load_settings(study)).splits["train"]
+    return corpus_of(study).splits["train"]
 
 
 def test_published_files_read_to_their_counts(shared_data):
@@ -67,9 +66,9 @@ def test_published_files_that_cannot_be_trained_on_are_refused(shared_data):
 @pytest.mark.parametrize(
     ("name", "guessed"),
     [
-        ("published/glue_mnli_train.tsv", "text [sentence1, sentence2], label gold_label, groups by label and genre"),
+        ("published/glue_mnli_train.tsv", "text [sentence1, sentence2], label gold_label"),
         ("published/snli_1.0_dev.jsonl", "text [sentence1, sentence2], label gold_label"),
-        ("fever-small/train.jsonl", "text [claim, evidence], label label, groups by label and negation"),
+        ("fever-small/train.jsonl", "text [claim, evidence], label label"),
     ],
 )
 def test_init_finds_the_columns_of_real_files(shared_data, name, guessed):

@@ -1,18 +1,18 @@
 """Values that are easy to misread: several labels in a cell, null texts, separators in numbers, and word breaks."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jttm import InputError
-from jttm.study.config.loading import load_settings
-from jttm.study.data.corpus import read_corpus
 from jttm.study.data.words import unicode_words_of, words_of
-from tests.support.studies import prepare_folder
+from tests.support.studies import corpus_of, prepare_folder, spec_of
 
 
-def corpus_of(rows, groups=None, **data):
-    return read_corpus(load_settings({"data": {"train": rows, "validation": rows, **data}, "groups": groups}))
+def read_rows(rows, groups=None, **data):
+    return corpus_of({"data": {"train": rows, "validation": rows, **data}, "groups": groups})
 
 
 def labelled(labels):
@@ -36,9 +36,9 @@ def has_attribute(corpus, level):
     ],
 )
 def test_labels_joined_in_one_cell_get_a_warning(labels):
-    [warning] = corpus_of(labelled(labels), validation=labelled(labels[:2])).warnings
+    [warning] = read_rows(labelled(labels), validation=labelled(labels[:2])).warnings
     assert warning.startswith("'label' holds several labels in 2 of 6 rows")
-    assert corpus_of(labelled(labels), label_map=dict.fromkeys(labels[2:], labels[0])).warnings == []
+    assert read_rows(labelled(labels), label_map=dict.fromkeys(labels[2:], labels[0])).warnings == []
 
 
 @pytest.mark.parametrize(
@@ -52,19 +52,19 @@ def test_labels_joined_in_one_cell_get_a_warning(labels):
     ],
 )
 def test_a_separator_inside_a_name_gets_no_warning(labels):
-    assert corpus_of(labelled(labels)).warnings == []
+    assert read_rows(labelled(labels)).warnings == []
 
 
 def test_a_list_of_one_label_is_that_label_and_a_longer_list_is_refused():
-    corpus = corpus_of(labelled([["a"], [], "b", [1]]))
+    corpus = read_rows(labelled([["a"], [], "b", [1]]))
     assert (corpus.labels, corpus.splits["train"].summary["dropped"]) == (["1", "a", "b"], 1)
     with pytest.raises(InputError, match="row 1: 'label' holds several labels in 1 of 3 rows"):
-        corpus_of(labelled([["a"], ["a", "b"], ["b"]]))
+        read_rows(labelled([["a"], ["a", "b"], ["b"]]))
 
 
 def test_a_row_with_a_null_text_is_dropped_with_a_warning():
     rows = [{"text": None, "label": "a"}, *labelled(["a", None, "b"]), {"label": "b"}]
-    corpus = corpus_of(rows)
+    corpus = read_rows(rows)
     assert (corpus.split("train").rows.tolist(), corpus.splits["train"].summary["dropped"]) == ([1, 3], 3)
     assert corpus.warnings[0] == "train: rows in which 'text' is missing or null were dropped: 2, the first in row 0"
 
@@ -94,7 +94,7 @@ def reach(threshold):
     ],
 )
 def test_thousands_and_decimals_are_told_apart_and_a_guess_is_named(numbers, threshold, reached, reading):
-    corpus = corpus_of(with_numbers(numbers), reach(threshold))
+    corpus = read_rows(with_numbers(numbers), reach(threshold))
     assert has_attribute(corpus, "n") == reached
     assert [warning.partition("was read as ")[2].partition(";")[0] for warning in corpus.warnings] == (
         [reading] if reading else []
@@ -104,13 +104,13 @@ def test_thousands_and_decimals_are_told_apart_and_a_guess_is_named(numbers, thr
 def test_a_number_with_two_sensible_readings_is_refused_until_the_decimal_mark_is_set():
     rows = with_numbers(["85", "1,250", "640"])
     with pytest.raises(InputError, match=r"row 1: 'n' holds '1,250', which may be 1250 or 1\.25; set data\.decimal"):
-        corpus_of(rows, reach(100))
-    assert has_attribute(corpus_of(rows, reach(100), decimal="."), "n") == [False, True, True]
-    assert has_attribute(corpus_of(rows, reach(100), decimal=","), "n") == [False, False, True]
+        read_rows(rows, reach(100))
+    assert has_attribute(read_rows(rows, reach(100), decimal="."), "n") == [False, True, True]
+    assert has_attribute(read_rows(rows, reach(100), decimal=","), "n") == [False, False, True]
 
 
 def test_a_score_as_the_label_has_thousands_too():
-    assert corpus_of(labelled(["85", "1,250"]), label_threshold=1000).split("train").labels.tolist() == [0, 1]
+    assert read_rows(labelled(["85", "1,250"]), label_threshold=1000).split("train").labels.tolist() == [0, 1]
 
 
 BREAKS = ["is\nnot so", "is\tnot", "is “not” so", "No—never", "so\u2013not", "so--not", "so...not", "not…", "not😀"]
@@ -120,10 +120,10 @@ WHOLE_WORDS = ["isn\u2019t", "knot", "not-yet", "no-one", "noël", "nothing\u201
 
 def test_words_end_at_any_white_space_and_at_typographic_punctuation():
     rows = [{"text": text, "label": index % 2} for index, text in enumerate(["not", *BREAKS, *WHOLE_WORDS])]
-    corpus = corpus_of(rows, {"negation": {"words": "negation"}})
+    corpus = read_rows(rows, {"negation": {"words": "negation"}})
     assert has_attribute(corpus, "negation") == [True] * 13 + [False] * 6
     assert corpus.warnings == []
-    paper = corpus_of(rows, {"negation": {"words": "negation", "rule": "paper"}})
+    paper = read_rows(rows, {"negation": {"words": "negation", "rule": "paper"}})
     assert has_attribute(paper, "negation") == [True] + [False] * 18
     assert paper.warnings[0].startswith("groups.negation: the paper's rule misses 24 of the 26 rows")
 
@@ -131,7 +131,7 @@ def test_words_end_at_any_white_space_and_at_typographic_punctuation():
 @pytest.mark.parametrize("word", ["isn't", "isn\u2019t"])
 def test_a_listed_word_matches_with_either_apostrophe_and_in_any_script(word):
     texts = ["it isn't", "it isn\u2019t", "यह नहीं।", "it is"]
-    corpus = corpus_of([{"text": text, "label": len(text) % 2} for text in texts], {"g": {"words": [word, "नहीं"]}})
+    corpus = read_rows([{"text": text, "label": len(text) % 2} for text in texts], {"g": {"words": [word, "नहीं"]}})
     assert has_attribute(corpus, "g") == [True, True, True, False]
 
 
@@ -142,7 +142,7 @@ def test_the_default_rule_finds_every_word_that_the_papers_rule_finds(text):
 
 @pytest.mark.parametrize("preset", ["fever", "multinli"])
 def test_the_presets_keep_the_papers_rule(preset):
-    assert load_settings(preset).groups["negation"].rule == "paper"
+    assert spec_of(preset).groups["negation"].rule == "paper"
 
 
 def test_a_study_folder_keeps_the_groups_that_it_began_with(toy, tmp_path):
@@ -155,21 +155,22 @@ def test_a_study_folder_keeps_the_groups_that_it_began_with(toy, tmp_path):
     study["groups"] |= reach(1000)
 
     def group_size(folder, overrides=()):
-        store, _ = prepare_folder(study, tmp_path / folder, overrides)
-        return store.manifest()["splits"]["train"]["groups"]["bad/negation/n"]
+        _, manifest = prepare_folder(study, tmp_path / folder, overrides)
+        return manifest.splits["train"]["groups"]["bad/negation/n"]
 
     assert [group_size("new"), group_size("new")] == [2, 2]
 
-    store, _ = prepare_folder(study, tmp_path / "old", {"groups.negation.rule": "paper", "data.decimal": "either"})
-    manifest = store.manifest()  # without these two keys, it is what a release wrote
-    del manifest["settings"]["groups"]["negation"]["rule"]
-    del manifest["settings"]["data"]["decimal"]
-    store.write_manifest(manifest)
-    assert [group_size("old"), group_size("old")] == [1, 1]  # the first run rewrites the manifest
+    store, manifest = prepare_folder(study, tmp_path / "old", {"groups.negation.rule": "paper", "data.decimal": ","})
+    migrated = replace(manifest.spec, data=replace(manifest.spec.data, decimal="either"))
+    store.write_manifest(replace(manifest, spec=migrated))
+    assert [group_size("old"), group_size("old")] == [1, 1]  # The first run rewrites the manifest.
+    assert store.manifest().spec.data.decimal == "either"
+    with pytest.raises(InputError, match=r"decimal should be '\.' or ','"):
+        group_size("new", {"data.decimal": "either"})
     with pytest.raises(InputError, match="holds another study"):
         group_size("old", {"groups.negation.rule": "unicode"})
 
 
 def test_a_last_row_of_totals_gets_a_warning():
-    corpus = corpus_of([*labelled([0, 1, 1]), {"text": "Total:", "label": 2}], validation=labelled([0, 1]))
+    corpus = read_rows([*labelled([0, 1, 1]), {"text": "Total:", "label": 2}], validation=labelled([0, 1]))
     assert corpus.warnings == ["train: row 3 looks like a row of totals; remove it"]

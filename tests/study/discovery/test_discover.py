@@ -13,13 +13,11 @@ import jttm
 from benchmarks.discovery.finding import discover
 from benchmarks.discovery.planting import KINDS, plant
 from jttm.study.cli import main
-from jttm.study.commands.init.from_data import guessed_study, is_data
+from jttm.study.config.defaults import DEFAULTS
 from jttm.study.config.encoder import open_encoder
-from jttm.study.config.loading import load_settings
-from jttm.study.config.schema import Model
+from jttm.study.config.loading import is_table
 from jttm.study.config.yaml_text import parse_yaml
 from jttm.study.discovery.terms import frequent_terms
-from jttm.trainables.store.store import Store
 from tests.support.data import WORDS, write_jsonl, write_study
 from tests.support.pages import Page
 from tests.support.studies import prepare_folder, work_through
@@ -40,7 +38,7 @@ def plain_rows(count=1200, seed=0, words=NOISE, joint=" "):
 
 @pytest.fixture(scope="module")
 def vectors():
-    return open_encoder(Model(), ["a", "b"], 1).word_vectors
+    return open_encoder(DEFAULTS.model, ["a", "b"], 1).word_vectors
 
 
 @given(st.lists(st.lists(st.sampled_from("abc"), max_size=7), min_size=1, max_size=12), st.integers(1, 3))
@@ -66,6 +64,14 @@ def test_a_planted_shortcut_comes_first_and_its_rule_can_be_pasted(kind, vectors
     study = {"data": {"train": rows, "validation": rows}, "model": {"name": tiny_bert, "max_length": 32}}
     sizes = jttm.check(study | {"groups": {first["key"]: first["attribute"]}})["splits"]["train"]["groups"]
     assert sizes[f"{first['label']}/{first['value']}"] == first["rows"] - first["against"]
+
+
+def test_a_column_of_lists_written_as_text_is_searched_by_its_names(vectors):
+    rows = plain_rows()
+    for index, row in enumerate(rows):
+        row["source"] = str(["web"] * (index % 2) + ["mail"] * (index % (3 if row["label"] == "good" else 40) == 0))
+    (first, _), *_ = discover(rows, ["text"], vectors)
+    assert first["attribute"] == {"column": "source", "several": True, "values": ["mail"]}
 
 
 def test_text_without_spaces(vectors):
@@ -119,14 +125,16 @@ def auto(tmp_path, tiny_bert):
         "groups": "auto",
         "model": {"name": str(tiny_bert), "max_length": 16},
         "methods": ["erm"],
-        "training": {"learning_rate": 5e-3, "epochs": 4},
+        "training": {"learning_rate": 5e-3, "epochs": 4, "evaluations_per_epoch": 1},
+        "search": {"strategy": "single", "trials": 12},
+        "min_group_size": 10,
         "confirm": {"seeds": 0},
     }
 
 
 def test_found_groups_are_frozen_and_reach_the_report_and_evaluate(auto, tmp_path, monkeypatch):
     store, _ = prepare_folder(auto, tmp_path / "out")
-    assert 'good/"not"' in store.split("test").groups
+    assert 'good/"not"' in store.split("test").groups.names
     plain, _ = prepare_folder(auto | {"groups": {}}, tmp_path / "plain")
     assert store.split("test").rows.tolist() == plain.split("test").rows.tolist()
     work_through(store)
@@ -136,13 +144,13 @@ def test_found_groups_are_frozen_and_reach_the_report_and_evaluate(auto, tmp_pat
 
     jttm.export(store.folder, tmp_path / "model")
     result = jttm.evaluate(tmp_path / "model", auto["data"]["train"])
-    assert result["groups"].keys() == set(store.split("test").groups)
+    assert result["groups"].keys() == set(store.split("test").groups.names)
     assert result["reliance"]["rules"][0]["name"] == '"not"'
 
-    monkeypatch.setattr("jttm.study.prepare.validation.find_shortcuts", None)
+    monkeypatch.setattr("jttm.study.config.resolve.find_shortcuts", None)
     prepare_folder(auto, store.folder)
     assert work_through(store) == []
-    with pytest.raises(jttm.InputError, match=r"discovery\.ignore has changed"):
+    with pytest.raises(jttm.InputError, match=r"holds another study: discovery\.ignore was \[\]"):
         prepare_folder(auto, store.folder, {"discovery.ignore": "not"})
 
 
@@ -150,26 +158,23 @@ def test_known_groups_beside_found_ones_and_a_struck_word(auto, tmp_path):
     both = jttm.check(auto, overrides={"groups.kind.column": "kind"})
     assert 'good/x/"not"' in both["splits"]["test"]["groups"]
     store, _ = prepare_folder(auto, tmp_path / "out", {"discovery.ignore": ["NOT", "length", *WORDS[3:13]]})
-    assert store.split("test").groups == ["bad", "good"]
-    assert store.manifest()["settings"]["search"]["max_average_drop"] == 0.02
+    assert store.split("test").groups.names == ["bad", "good"]
 
 
 def test_the_guessed_study_is_kept_for_editing(auto, tmp_path):
-    data, store = auto["data"]["train"], Store(tmp_path / "out")
-    assert [
-        is_data(each) for each in (data, pd.DataFrame(), auto, "fever", write_study(tmp_path / "s.json", auto))
-    ] == [True, True, False, False, False]
-    overrides = ["confirm.seeds=2"]
-    guessed = load_settings(guessed_study(data, overrides, store, progress=False), overrides)
+    data, out = auto["data"]["train"], tmp_path / "out"
+    studies = (data, pd.DataFrame(), auto, "fever", write_study(tmp_path / "s.json", auto))
+    assert list(map(is_table, studies)) == [True, True, False, False, False]
+    store, guessed = prepare_folder(data, out, {"confirm.seeds": 2, "model": auto["model"]})
     kept = store.folder / "study.yaml"
-    assert guessed._finds_groups and load_settings(kept) == guessed
+    assert guessed.spec.discovery.finds_groups and prepare_folder(kept, tmp_path / "other")[1].spec == guessed.spec
     kept.write_text(kept.read_text() + "seed: 7\n")
-    assert load_settings(guessed_study(data, (), store, progress=False)).seed == 7
-    with pytest.raises(jttm.InputError, match="is a study of"):
-        guessed_study(write_jsonl(tmp_path / "other.jsonl", plain_rows(50)), (), store, progress=False)
+    assert prepare_folder(data, out)[1].spec.seed == 7
+    with pytest.raises(jttm.InputError, match="holds a study of"):
+        prepare_folder(write_jsonl(tmp_path / "other.jsonl", plain_rows(50)), out)
 
 
 def test_advice_on_a_table_names_only_flags_that_the_command_has(tmp_path, capsys):
     table = write_jsonl(tmp_path / "rows.jsonl", [{"label": "ab"[index % 2]} for index in range(100)])
     assert main(["discover", str(table)]) == 2
-    assert "name it with --set data.text=COLUMN" in capsys.readouterr().err
+    assert "To set data.text, add --set data.text=COLUMN" in capsys.readouterr().err

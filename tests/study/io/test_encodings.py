@@ -6,11 +6,10 @@ import re
 import pytest
 
 from jttm import InputError
-from jttm.study.config.loading import load_settings
-from jttm.study.data.corpus import read_corpus
 from jttm.study.io import text_file
 from jttm.study.io.chunks import ReadOptions
 from jttm.study.io.reading import read_chunks
+from tests.support.studies import corpus_of, spec_of
 from tests.support.table_forms import delimited, json_lines, saved
 
 TEXTS = {
@@ -34,9 +33,9 @@ def rows_of(texts):
 
 def read(tmp_path, content, encoding=None):
     """Return the rows, under the column names exactly as they were read, and the warnings."""
-    request = ReadOptions(["text", "label"], encoding=encoding)
-    chunks = read_chunks(str(saved(tmp_path / "table.txt", content)), request)
-    return [row for chunk in chunks for row in chunk.records()], request.warnings
+    options = ReadOptions(["text", "label"], encoding=encoding)
+    chunks = read_chunks(str(saved(tmp_path / "table.txt", content)), options)
+    return [row for chunk in chunks for row in chunk.records()], options.warnings
 
 
 @pytest.mark.parametrize("form", [delimited, lambda rows: json_lines(rows, ensure_ascii=False)], ids=["csv", "json"])
@@ -72,11 +71,11 @@ def test_data_encoding_overrides_detection_for_every_split(tmp_path):
         "train": saved(tmp_path / "train.csv", content),
         "validation": saved(tmp_path / "validation.csv.gz", gzip.compress(content)),
     }
-    guessed = read_corpus(load_settings({"data": data}))
+    guessed = corpus_of({"data": data})
     assert guessed.splits["train"].rows.texts != [texts]
     assert guessed.warnings[0].startswith("train.csv was read as Windows-125")
 
-    corpus = read_corpus(load_settings({"data": data}, ["data.encoding=windows-1253"]))
+    corpus = corpus_of({"data": data}, ["data.encoding=windows-1253"])
     assert [split.rows.texts for split in corpus.splits.values()] == [[texts], [texts]]
     assert corpus.warnings == []
 
@@ -103,12 +102,18 @@ def test_a_file_that_is_not_in_the_named_encoding_is_refused(tmp_path, monkeypat
         read(tmp_path, content, encoding)
 
 
+def test_bytes_that_do_not_decode_give_the_key_that_names_the_encoding(tmp_path):
+    with pytest.raises(InputError) as raised:
+        read(tmp_path, b"text,label\ncaf\xe9,a\n", "utf-8")
+    assert raised.value.key == "data.encoding"
+
+
 @pytest.mark.parametrize("encoding", ["klingon", "base64", "rot13", "undefined", "locale", "utf\0-8"])
 def test_data_encoding_must_be_a_text_codec(encoding):
-    with pytest.raises(InputError, match=r"data\.encoding: should be a text encoding that Python knows"):
-        load_settings({"data": {"train": "rows.csv", "encoding": encoding}})
+    with pytest.raises(InputError, match=r"data\.encoding should be a text encoding that Python knows"):
+        spec_of({"data": {"train": "rows.csv", "encoding": encoding}})
 
 
 def test_a_study_file_with_no_break_spaces_is_refused_with_that_cause(tmp_path):
     with pytest.raises(InputError, match=r"line 2: not valid YAML: .* no-break spaces"):
-        load_settings(saved(tmp_path / "study.yaml", "name:\xa0mine\ndata: {train: rows.csv}\n"))
+        spec_of(saved(tmp_path / "study.yaml", "name:\xa0mine\ndata: {train: rows.csv}\n"))

@@ -6,9 +6,8 @@ import re
 import pytest
 
 import jttm
-from jttm.study.config.loading import load_settings
-from jttm.study.data.corpus import read_corpus
 from jttm.study.io.columns import read_columns
+from tests.support.studies import corpus_of
 from tests.support.table_forms import TICKETS, cells, delimited, json_lines, saved, workbook
 
 
@@ -29,7 +28,7 @@ def tasks(*first_annotations):
 
 
 def corpus_after_init(tmp_path, source, **options):
-    return read_corpus(load_settings(saved(tmp_path / "study.yaml", jttm.init(source, **options))))
+    return corpus_of(saved(tmp_path / "study.yaml", jttm.init(source, **options)))
 
 
 def summaries(corpus):
@@ -46,7 +45,7 @@ def rows_of(corpus):
     return [rows[row] for row in sorted(rows)]
 
 
-CLEAN = summaries(read_corpus(load_settings({"data": {"train": TICKETS}})))
+CLEAN = summaries(corpus_of({"data": {"train": TICKETS}}))
 LINE_LAYOUTS = {
     "text, label": "{text},{label}",
     "label, tab": "{label}\t{text}",
@@ -123,8 +122,8 @@ def test_a_study_names_the_columns_of_files_without_a_header_and_other_files_kee
         "validation": saved(tmp_path / "dev.csv", delimited(TICKETS)),
     }
     with pytest.raises(jttm.InputError, match=r"'column 2', as it seems to have no header; name them in data\.columns"):
-        read_corpus(load_settings({"data": data}))
-    train, validation = summaries(read_corpus(load_settings({"data": data | {"columns": ["label", "text"]}})))
+        corpus_of({"data": data})
+    train, validation = summaries(corpus_of({"data": data | {"columns": ["label", "text"]}}))
     assert train == validation
 
 
@@ -184,7 +183,7 @@ def test_split_folders_hold_class_folders_and_a_class_folder_holds_no_tables(tmp
         write_class_folders(tmp_path / "set" / split)
     assert [split["rows"] for split in summaries(corpus_after_init(tmp_path, tmp_path / "set"))] == [24, 6, 30]
     with pytest.raises(jttm.InputError, match="if it is a split, name it"):
-        read_corpus(load_settings({"data": {"train": tmp_path / "set"}}))
+        corpus_of({"data": {"train": tmp_path / "set", "validation": tmp_path / "set/test"}})
     saved(tmp_path / "set/train/repair/more.csv", delimited(TICKETS))
     with pytest.raises(jttm.InputError, match=r"more\.csv is not one text"):
         jttm.init(tmp_path / "set")
@@ -219,18 +218,18 @@ def test_init_joins_texts_that_spill_into_unnamed_columns(tmp_path, content):
 
 def test_without_the_setting_spilled_texts_are_cut_as_in_earlier_releases_with_a_warning(tmp_path):
     data = {"train": saved(tmp_path / "rows.csv", spilled("label,text", "{label},{text}"))}
-    corpus = read_corpus(load_settings({"data": data}))
+    corpus = corpus_of({"data": data})
     [warning] = corpus.warnings
     assert re.match(
         r"rows.csv, line 6 has ' so call me, today' in unnamed columns, which 6 of 30 .*extra_fields", warning
     )
-    ignored = read_corpus(load_settings({"data": data | {"extra_fields": "ignore"}}))
+    ignored = corpus_of({"data": data | {"extra_fields": "ignore"}})
     assert (summaries(corpus), summaries(ignored), ignored.warnings) == (CLEAN, CLEAN, [])
 
 
 def test_join_also_takes_rows_that_are_longer_than_the_header(tmp_path):
     file = saved(tmp_path / "rows.csv", "text,label\n" + lines("{text},{label}", SPILLED))
-    corpus = read_corpus(load_settings({"data": {"train": file, "extra_fields": "join"}}))
+    corpus = corpus_of({"data": {"train": file, "extra_fields": "join"}})
     assert rows_of(corpus) == [(row["text"], row["label"]) for row in SPILLED]
 
 

@@ -18,10 +18,9 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 import jttm
-from jttm.study.config.loading import load_settings
-from jttm.study.data.corpus import read_corpus
 from jttm.study.io.columns import read_columns
 from jttm.study.io.limits import MAX_CHARACTERS, MAX_NESTING
+from tests.support.studies import corpus_of
 from tests.support.table_forms import FORMS, cells, delimited, saved, workbook, zipped
 
 ROWS = [{"text": f'row {n}, "é"\n{n}', "label": "ab"[n % 2], "genre": "xy"[n // 2 % 2]} for n in range(16)]
@@ -102,7 +101,7 @@ def test_what_is_past_a_limit_is_refused_within_caps_on_memory_and_time(tmp_path
 def read_or_refuse(file):
     """Return the corpus and None, or None and the InputError's message. Any other error fails the test."""
     try:
-        corpus = read_corpus(load_settings({"data": {"train": file}, "groups": {"genre": {"column": "genre"}}}))
+        corpus = corpus_of({"data": {"train": file}, "groups": {"genre": {"column": "genre"}}})
         study = jttm.init(file)
     except jttm.InputError as error:
         assert str(error)

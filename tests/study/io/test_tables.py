@@ -13,10 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jttm import InputError
-from jttm.study.config.loading import load_settings
-from jttm.study.data.corpus import read_corpus
 from jttm.study.io import chunks, json_rows
 from jttm.study.io.columns import read_columns
+from tests.support.studies import corpus_of
 from tests.support.table_forms import FORMS, cells, delimited, json_lines, parquet, saved, workbook, zipped
 
 TEXTS = [
@@ -36,7 +35,7 @@ REQUIRED = {"text": "data.text", "label": "data.label"}
 def summary_of(source, **data):
     """Read a source as a study's training split. Return its summary, texts and row indices."""
     study = {"data": {"train": source, "validation": source, **data}, "groups": {"genre": {"column": "genre"}}}
-    part = read_corpus(load_settings(study)).splits["train"]
+    part = corpus_of(study).splits["train"]
     return part.summary, part.rows.texts, part.rows.rows.tolist()
 
 
@@ -70,7 +69,7 @@ def test_one_table_in_every_format_has_one_fingerprint(tmp_path_factory, drawn, 
 
 
 @pytest.mark.parametrize("name", FORMS)
-def test_texts_stay_as_they_are_across_chunks_and_windows(tmp_path, monkeypatch, name):
+def test_texts_stay_as_they_are_across_chunks_and_blocks(tmp_path, monkeypatch, name):
     monkeypatch.setattr(chunks, "ROWS_AT_A_TIME", 3)
     monkeypatch.setattr(json_rows, "BLOCK", 16)
     assert summary_of(saved(tmp_path / name, FORMS[name](ROWS))) == (summary_of(ROWS)[0], [TEXTS], list(range(8)))
@@ -78,7 +77,7 @@ def test_texts_stay_as_they_are_across_chunks_and_windows(tmp_path, monkeypatch,
 
 @pytest.mark.parametrize("block", [16, 100, 10_000])
 @pytest.mark.parametrize("gap", ["\n", "\n\n"])
-def test_a_json_row_is_known_by_its_line_whatever_the_window(tmp_path, monkeypatch, block, gap):
+def test_a_json_row_is_known_by_its_line_whatever_the_block(tmp_path, monkeypatch, block, gap):
     monkeypatch.setattr(json_rows, "BLOCK", block)
     columns = read_columns(str(saved(tmp_path / "t.jsonl", json_lines(ROWS).replace("\n", gap))), REQUIRED, (), [])
     assert list(columns.place.numbers) == [1 + len(gap) * row for row in range(8)]
@@ -156,7 +155,7 @@ def test_a_glob_joins_its_files_in_natural_order_and_an_existing_name_is_taken_l
     saved(folder / "part-1.csv", "text,label,genre\n")
     assert summary_of(folder / "part-*") == summary_of(saved(folder / "[all].csv", delimited(ROWS))) == summary_of(ROWS)
     saved(folder / "part-1.csv", "text,label,genre\nunlabelled,,x\n")
-    warning = read_corpus(load_settings({"data": {"train": folder / "part-*"}})).warnings[0]
+    warning = corpus_of({"data": {"train": folder / "part-*"}}).warnings[0]
     assert warning == "train: rows without a label were dropped: 1, the first in part-1.csv, line 2"
     saved(folder / "part-11.jsonl", json_lines([{"text": "unlabelled"}]))
     with pytest.raises(InputError, match=r"part-11\.jsonl has no column 'label'"):
