@@ -121,7 +121,7 @@ def test_only_a_change_after_test_scores_were_seen_is_reported(toy, tmp_path):
 
 
 def test_the_best_trial_respects_max_average_drop(toy, tmp_path):
-    search = {"sampler": "grid", "space": {"erm_epochs": 1, "upweight": [1, 2, 4, 8, 16]}}
+    search = toy["search"] | {"sampler": "grid", "space": {"erm_epochs": 1, "upweight": [1, 2, 4, 8, 16]}}
     overrides = {"methods": ["jtt", "erm"], "search": search, "training.epochs": 4}
     store, jobs = run_study(toy, tmp_path / "out", overrides | {"search.max_average_drop": 0.0})
     report = summary(store)
@@ -134,7 +134,7 @@ def test_the_best_trial_respects_max_average_drop(toy, tmp_path):
 
 
 def test_a_limit_without_erms_result_is_pointed_out(toy, tmp_path):
-    store, _ = prepare_folder(toy, tmp_path / "out", {"search": {"trials": 1, "max_average_drop": 0.02}})
+    store, _ = prepare_folder(toy, tmp_path / "out", {"search.trials": 1, "search.max_average_drop": 0.02})
     failure = {"message": "cause", "repeatable": True}
     store.write_trial(new_trial("search", "erm", 0, {}, [0]) | {"state": "failed", "failure": failure, "ended": 1})
     work_through(store)
@@ -143,7 +143,7 @@ def test_a_limit_without_erms_result_is_pointed_out(toy, tmp_path):
 
 @pytest.mark.parametrize("confirm_seeds", [0, 2])
 def test_only_weights_that_may_be_exported_are_kept(toy, tmp_path, confirm_seeds):
-    store, _ = run_study(toy, tmp_path / "out", {"search": {"trials": 4, "seeds": 2}, "confirm.seeds": confirm_seeds})
+    store, _ = run_study(toy, tmp_path / "out", {"search.trials": 4, "search.seeds": 2, "confirm.seeds": confirm_seeds})
     exportable = Selection.read(store).exportable()
     assert kept(store) == {run.key for run in exportable.values()}
     for name, method in summary(store)["methods"].items():

@@ -11,8 +11,8 @@ from tests.support.studies import dispatcher_for, prepare_folder, summary
 
 NODE = {"CPU": 16, "GPU": 1, "memory": 100e9}
 HALF_IDLE = {"busy": 0.5, "peak_bytes": 4e9, "available_bytes": 80e9}
-SEARCH = {"methods": "erm", "search": {"trials": 20, "sampler": "random"}, "resources": {"tuned": True}}
-SEARCH["search"]["space"] = {"learning_rate": {"low": 1e-4, "high": 1e-2}}
+SEARCH = {"methods": "erm", "search.trials": 20, "search.sampler": "random", "resources.tuned": True}
+SEARCH["search.space.learning_rate"] = {"low": 1e-4, "high": 1e-2}
 
 
 @pytest.mark.parametrize(

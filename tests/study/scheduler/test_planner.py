@@ -24,7 +24,7 @@ def study_in(folder, study, overrides, **options):
 
 
 def test_stage_1_comes_first_and_equal_suggestions_share_one_run(toy, tmp_path):
-    jobs, report = study_in(tmp_path / "out", toy, {"search": GRID | {"seeds": 2}}, slots=5)
+    jobs, report = study_in(tmp_path / "out", toy, {"search": toy["search"] | GRID | {"seeds": 2}}, slots=5)
     assert [job.spec.method for job in jobs[:4]] == ["", "", "erm", "erm"]
     assert len(jobs) == len({job.key for job in jobs}) == 8
     assert report["work"] == {"stage1_runs": 2, "stage2_runs": 6}
@@ -53,7 +53,7 @@ def test_the_search_runs_without_the_test_split(toy, tmp_path):
     [("distance", 0, 1), ("distance", 1e9, 0), ("quantile", 1, 0), ("paper", 1e-6, 1), ("paper", 1000, 0)],
 )
 def test_each_threshold_scale_reaches_the_trials(toy, tmp_path, scale, threshold, share):
-    search = {"trials": 1, "threshold_scale": scale, "space": {"mahalanobis_threshold": threshold}}
+    search = toy["search"] | {"trials": 1, "threshold_scale": scale, "space": {"mahalanobis_threshold": threshold}}
     [trial] = study_in(tmp_path / "out", toy, {"methods": "jtt-m", "search": search})[1]["trials"]
     assert trial["state"] == "complete" and trial["errors"] > 0
     assert trial["outliers"] == share * trial["errors"]

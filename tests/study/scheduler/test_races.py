@@ -167,11 +167,18 @@ def test_the_strategy_cannot_change_unless_only_the_preset_did(toy, tmp_path):
         assert store.manifest().spec.search.strategy == strategy
 
 
-def test_a_users_tuner_keeps_the_quantile_scale_except_in_the_folder_of_a_race(toy, tmp_path):
+def test_a_users_tuner_takes_quantiles_unless_its_study_names_another_scale(toy, tmp_path):
     toy["search"] = {"strategy": "race"}
     prepare_folder(toy, tmp_path / "raced")
-    for folder, scale in (("tuner", "quantile"), ("tuner", "quantile"), ("raced", "error_share")):
-        jttm.trainable(toy, tmp_path / folder)
+    with pytest.raises(jttm.InputError, match="threshold_scale was error_share, and is now quantile"):
+        jttm.trainable(toy, tmp_path / "raced")
+    named = {"search.threshold_scale": "error_share"}
+    for folder, overrides, scale in (
+        ("tuner", {}, "quantile"),
+        ("tuner", {}, "quantile"),
+        ("raced", named, "error_share"),
+    ):
+        jttm.trainable(toy, tmp_path / folder, overrides=overrides)
         assert Store(tmp_path / folder).manifest().spec.search.threshold_scale == scale
 
 

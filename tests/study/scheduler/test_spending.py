@@ -19,7 +19,13 @@ from tests.support.studies import dispatcher_for, prepare_folder, summary, work_
 
 pytestmark = pytest.mark.slow
 
-PRUNED = {"methods": "jtt-m", "search": {"trials": 24, "sampler": "random", "pruner": "median", "seeds": 2}}
+PRUNED = {
+    "methods": "jtt-m",
+    "search.trials": 24,
+    "search.sampler": "random",
+    "search.pruner": "median",
+    "search.seeds": 2,
+}
 
 
 def checks(*scores):
@@ -44,7 +50,7 @@ def test_pruned_trials_stop_their_seeds_stay_pruned_and_cannot_be_the_best(toy, 
 
 
 def test_a_shared_run_continues_for_the_trial_that_is_not_pruned(toy, tmp_path, stand_in):
-    search = {"trials": 1, "pruner": "median", "space": {"mahalanobis_threshold": 1}}
+    search = toy["search"] | {"trials": 1, "pruner": "median", "space": {"mahalanobis_threshold": 1}}
     store, _ = prepare_folder(toy, tmp_path / "out", {"methods": ["jtt", "jtt-m"], "search": search})
     work_through(store, stop_after=1, work=stand_in)
     planner = Planner(store, lambda *args: None)
@@ -117,7 +123,11 @@ def test_a_budget_counts_every_start_and_stops_running_jobs(toy, tmp_path, monke
 
 @pytest.mark.parametrize("limit", [None, 0.02])
 def test_no_slot_of_a_cluster_idles_while_any_run_could_start(toy, tmp_path, stand_in, limit):
-    search = {"trials": 20, "max_average_drop": limit, "space": {"learning_rate": {"low": 1e-4, "high": 1e-3}}}
+    search = toy["search"] | {
+        "trials": 20,
+        "max_average_drop": limit,
+        "space": {"learning_rate": {"low": 1e-4, "high": 1e-3}},
+    }
     store, _ = prepare_folder(toy, tmp_path / "out", {"search": search, "confirm.seeds": 4, "resources.slots": 25})
     planner, dispatcher = dispatcher_for(store, [{"CPU": 16, "GPU": 16}] * 2, is_cluster=True)
     generator = random.Random(0)
@@ -139,7 +149,7 @@ def test_no_slot_of_a_cluster_idles_while_any_run_could_start(toy, tmp_path, sta
 
 
 def test_a_lack_of_memory_fails_its_trial_and_a_run_of_failures_stops_the_study(toy, tmp_path, monkeypatch):
-    overrides = {"methods": "erm", "search": {"trials": 30, "space": {"learning_rate": {"low": 1e-4, "high": 1e-3}}}}
+    overrides = {"methods": "erm", "search.trials": 30, "search.space.learning_rate": {"low": 1e-4, "high": 1e-3}}
     store, _ = prepare_folder(toy, tmp_path / "out", overrides)
     real = pipeline.Trainer
     fails = iter([True] * 4 + [False] + [True] * 9)

@@ -26,7 +26,7 @@ from tests.support.tracking import assert_stores_agree, mlflow_runs
 
 pytestmark = pytest.mark.slow
 
-STUDY = {"methods": ["erm", "jtt-m"], "search": {"trials": 10, "pruner": "median"}, "confirm.seeds": 1}
+STUDY = {"methods": ["erm", "jtt-m"], "search.trials": 10, "search.pruner": "median", "confirm.seeds": 1}
 LOCAL = Tracking(mlflow=None, optuna=None)
 
 
