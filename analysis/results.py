@@ -61,9 +61,13 @@ SharedRows = TypedDict(
 
 
 class CheckedModel(TypedDict):
+    """The model, or the first candidate if `jttm run` is to choose one."""
+
     name: str
     revision: str
     max_length: int
+    freeze: bool
+    candidates: list[str]  # empty if the model is named
 
 
 class Detectable(TypedDict):

@@ -12,9 +12,14 @@ def as_measured(study: dict[str, Any]) -> dict[str, Any]:
     is_race = study.get("search", {}).get("strategy") == "race"
     sections: dict[str, dict[str, Any]] = {
         "data": {"text": ["text"], "label": "label"},
-        "model": {"name": BERT_TINY},
-        "training": {"evaluations_per_epoch": 4 if is_race else 1},
-        "search": {"strategy": "single", "trials": 12, "threshold_scale": "error_share" if is_race else "quantile"},
+        "model": {"name": BERT_TINY, "max_length": 128},
+        "training": {"epochs": 2, "evaluations_per_epoch": 4 if is_race else 1},
+        "search": {
+            "objective": "worst_group",
+            "strategy": "single",
+            "trials": 12,
+            "threshold_scale": "error_share" if is_race else "quantile",
+        },
     }
     merged = {name: keys | study.get(name, {}) for name, keys in sections.items()}
     return {"groups": {}, "min_group_size": 1, "methods": ["erm", "jtt", "jtt-m"]} | study | merged

@@ -16,7 +16,7 @@ from jttm.trainables.store.records import Manifest
 
 # A key leaves out a setting that has this value, which is how runs behaved before the setting existed. A new setting
 # needs an entry here. These values are not the defaults, and they never change.
-OMITTED: dict[str, Any] = {"evaluations_per_epoch": 1, "trust_remote_code": False}
+OMITTED: dict[str, Any] = {"evaluations_per_epoch": 1, "trust_remote_code": False, "freeze": False, "patience": 0}
 
 
 def first_name(name: str) -> str:
@@ -81,6 +81,7 @@ def _run_key(manifest: Manifest, seed: int, settings: Mapping[str, Any]) -> str:
         "revision": spec.model.commit,
         "max_length": spec.model.max_length,
         "head": spec.model.head,
+        "freeze": spec.model.freeze,
         "trust_remote_code": spec.model.trust_remote_code,
     }
     return digest([data, _without_omitted(model), _without_omitted(settings), seed])

@@ -142,6 +142,7 @@ class ModelSpec:
     """`model`: the pretrained encoder and its classification head."""
 
     name: Name  # a hub name, or a folder's absolute path
+    freeze: bool  # whether only the head is trained
     revision: Name | None
     max_length: Annotated[int, Number(8, whole=True)]
     head: Head
@@ -172,6 +173,7 @@ class TrainingConfig:
     max_grad_norm: NotNegative
     precision: Literal["auto", "fp32", "bf16", "fp16"]
     evaluations_per_epoch: Annotated[int, Number(1, 100, whole=True)]  # the weights of the best evaluation are kept
+    patience: Annotated[int, Number(0, 1000, whole=True)]  # the epochs without progress that end a run; 0 for no limit
 
     def updated(self, values: Mapping[str, Any]) -> Self:
         """Return a copy with the training settings in `values`. Other keys are ignored."""

@@ -67,9 +67,12 @@ def _parts(kind: Kind, result: Mapping[str, Any], folder: str) -> Parts:
 
 
 def _check_parts(check: Check) -> Parts:
+    model = check["model"]
     lines = [
         f"Labels: {list_names(check['labels'], 30)}",
-        f"Model: {check['model']['name']} (revision {check['model']['revision'][:12]})",
+        f"Model: `jttm run` chooses from {', '.join(model['candidates'])}. This check used the first."
+        if len(model["candidates"]) > 1
+        else f"Model: {model['name']}{', frozen' * model['freeze']} (revision {model['revision'][:12]})",
         f"Trials: {', '.join(f'{method} {count}' for method, count in check['trials'].items())}",
     ]
     return (

@@ -12,9 +12,8 @@ from jttm.trainables.store.records import Manifest
 
 
 def check_study(written: Written, estimate: bool) -> Check:
-    resolved = resolve(written)
+    resolved = resolve(written, tell=lambda line: tell([line]), may_train=False)
     prepared = prepare(resolved)
-    tell(resolved.guess_lines())
     manifest, corpus = prepared.manifest, prepared.corpus
     model = manifest.spec.model
     checked = Check(
@@ -33,7 +32,13 @@ def check_study(written: Written, estimate: bool) -> Check:
         attributes=associations(corpus),
         shortcuts=manifest.shortcuts,
         shared=shared_rows(corpus),
-        model=CheckedModel(name=model.name, revision=model.commit, max_length=model.max_length),
+        model=CheckedModel(
+            name=model.name,
+            revision=model.commit,
+            max_length=model.max_length,
+            freeze=model.freeze,
+            candidates=resolved.candidates,
+        ),
         trials={method: plan["trials"] for method, plan in manifest.searches.items()},
         detectable=_detectable(manifest),
         estimate=None,

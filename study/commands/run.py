@@ -12,8 +12,9 @@ from jttm.study.config.loading import Overrides
 from jttm.study.driver.address import cluster_address
 from jttm.study.driver.dashboard import require_dashboard_packages
 from jttm.study.driver.launch import Driver
-from jttm.study.prepare.folder import OpenStudy, open_study
+from jttm.study.prepare.folder import open_study
 from jttm.study.results.next_study import write_next_study
+from jttm.trainables.store.records import Manifest
 from jttm.trainables.store.store import Store
 
 
@@ -23,11 +24,12 @@ def run_study(
     cluster = cluster_address(address)
     if dashboard and not cluster:
         require_dashboard_packages()
+    notices = (lambda line: tell([line])) if progress else (lambda line: None)
     driver = Driver(store, cluster, dashboard)
-    opening = open_study(store, study, overrides, for_cluster=bool(cluster), on_valid_data=driver.start)
-    with closing(driver), opening as opened:
+    opening = open_study(store, study, overrides, for_cluster=bool(cluster), on_valid_data=driver.start, tell=notices)
+    with closing(driver), opening as manifest:
         if progress:
-            tell(_opening_lines(opened))
+            tell(_opening_lines(manifest))
         with live_progress(store) if progress else nullcontext(lambda: None) as watch:
             outcome = driver.run(watch)
 
@@ -39,11 +41,7 @@ def run_study(
     return report
 
 
-def _opening_lines(opened: OpenStudy) -> Iterator[str]:
-    manifest = opened.manifest
-    yield from opened.guess_lines
-    if opened.guess_lines:
-        yield "To change a guess, add --set KEY=VALUE, as in --set data.label=COLUMN."
+def _opening_lines(manifest: Manifest) -> Iterator[str]:
     yield from found_groups_lines(manifest.shortcuts)
     trials = count_text(sum(plan["trials"] for plan in manifest.searches.values()), "trial")
     yield f"Study {manifest.spec.name}: {trials} on {count_text(manifest.splits['train']['rows'], 'row')}"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jttm.analysis.significance.declared import check_pairs
-from jttm.study.config.defaults import STAGE1_FIXED
+from jttm.study.config.defaults import AUTO_MODEL, STAGE1_FIXED
 from jttm.study.config.servers import check_servers
 from jttm.study.io.chunks import column_key
 from jttm.trainables.errors import InputError
@@ -44,7 +44,7 @@ def check_stage1(written: Mapping[str, Any]) -> None:
     for name, required in STAGE1_FIXED.items():
         if written.get(name, required) != required:
             raise InputError(
-                f"stage1.{name} cannot be set: stage 1 keeps a constant learning rate and is scored after whole "
+                f"stage1.{name} cannot be set: stage 1 keeps a constant learning rate and trains whole "
                 "epochs, so that one run serves every erm_epochs"
             )
 
@@ -66,6 +66,8 @@ def check_study(spec: StudySpec, methods: Sequence[str]) -> None:
     """Check everything but `data`. `methods` has the methods' names."""
     if spec.model.trust_remote_code and spec.model.head == "relu":
         raise InputError("model.head: relu works with the encoders of transformers, not with model.trust_remote_code")
+    if spec.model.name == AUTO_MODEL and (spec.model.revision or spec.model.trust_remote_code):
+        raise InputError("model.revision and model.trust_remote_code need a model.name; set it, or remove them")
     gpus = spec.resources.gpus
     if gpus and gpus > 1:
         raise InputError(f"resources.gpus is {gpus:g}, but a trial trains on one GPU; more GPUs run more trials")

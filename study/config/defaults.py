@@ -3,9 +3,13 @@
 They apply to a new study, however it is given. A resumed study takes the keys that its file leaves out from its folder.
 """
 
+import math
 from dataclasses import replace
+from typing import NamedTuple
 
-from jttm.trainables.data.split import Groups
+import numpy as np
+
+from jttm.trainables.data.split import Groups, Ints
 from jttm.trainables.spec import (
     Confirm,
     Data,
@@ -20,13 +24,14 @@ from jttm.trainables.spec import (
     WordRule,
 )
 
+AUTO_MODEL = "auto"
 BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
 SPLIT_SHARE = 0.15  # of the training rows, for a validation or test split that is drawn from them
 WORD_RULE: WordRule = "unicode"
 IDENTITY_THRESHOLD = 0.5
 
 TRAINING = TrainingConfig(
-    epochs=2,
+    epochs=2,  # see `training_length`, also for the last two
     batch_size=32,
     learning_rate=3e-4,  # see `learning_rate`
     optimizer="adamw",
@@ -37,9 +42,10 @@ TRAINING = TrainingConfig(
     max_grad_norm=1.0,
     precision="auto",
     evaluations_per_epoch=4,
+    patience=0,
 )
 # Stage 1 keeps a constant rate, so that epoch k of one run serves as a k-epoch run. Its errors are taken after epochs.
-STAGE1_FIXED = {"schedule": "constant", "warmup": 0.0, "evaluations_per_epoch": 1}
+STAGE1_FIXED = {"schedule": "constant", "warmup": 0.0, "evaluations_per_epoch": 1, "patience": 0}
 
 DEFAULTS = StudySpec(
     name="study",  # or the name of the study file or of the data
@@ -68,9 +74,7 @@ DEFAULTS = StudySpec(
             values={},
             validation=None,  # see `split_shares`
             test=None,
-            # With this many test rows in the worst group, five seeds usually confirm a gain of 10 points. It does not
-            # apply where the user gives a share.
-            min_group_rows=400,
+            min_group_rows=0,
             keep_together=[],
         ),
         limit={},
@@ -80,16 +84,17 @@ DEFAULTS = StudySpec(
     discovery=Discovery(ignore=[], finds_groups=True, found_groups={}),
     min_group_size=30,  # see `min_group_size`
     model=ModelSpec(
-        name=BERT_TINY,  # see `model_name`
+        name=AUTO_MODEL,  # see `candidates`
+        freeze=False,
         revision=None,
-        max_length=128,
+        max_length=128,  # see `max_length`
         head="stock",
         trust_remote_code=False,
         commit="",
     ),
     training=TRAINING,
     stage1=TRAINING.updated(STAGE1_FIXED),  # it follows `training`
-    methods=["erm", "jtt", "jtt-m", "group-refit"],  # less those that cannot run on the data
+    methods=["erm", "class-offsets", "jtt", "jtt-m", "group-refit"],  # less those that cannot run on the data
     metrics=[],
     search=Search(
         strategy="race",
@@ -97,7 +102,7 @@ DEFAULTS = StudySpec(
         seeds=1,
         sampler="tpe",
         threshold_scale="error_share",  # see WRITTEN_THRESHOLD_SCALE
-        objective="worst_group",
+        objective="worst_group",  # see `objective`
         direction="maximize",  # or the better direction of another objective
         constraints={},
         max_average_drop=None,
@@ -121,10 +126,40 @@ OWN_TUNER_EVALUATIONS_PER_EPOCH = 1
 FOR_ONE_TABLE = replace(DEFAULTS, min_group_size=1)
 
 
-def model_name(has_gpu: bool, is_english: bool) -> str:
-    if is_english:
-        return "google-bert/bert-base-uncased" if has_gpu else BERT_TINY
-    return "FacebookAI/xlm-roberta-base" if has_gpu else "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+class Candidate(NamedTuple):
+    name: str
+    freeze: bool
+
+
+def candidates(has_gpu: bool, is_english: bool, is_pair: bool) -> list[Candidate]:
+    """Return the models that `model.name: auto` chooses from, from the one with the quickest study to the slowest."""
+    if not is_english:
+        multilingual = Candidate("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", True)
+        return [multilingual, *[Candidate("FacebookAI/xlm-roberta-base", False)] * has_gpu]
+    return [
+        Candidate("sentence-transformers/all-MiniLM-L6-v2", True),
+        # A sentence encoder cannot compare two texts. This one was trained to, on SNLI and MultiNLI.
+        Candidate("cross-encoder/nli-MiniLM2-L6-H768" if is_pair else "intfloat/e5-small-v2", True),
+        Candidate("google-bert/bert-base-uncased" if has_gpu else BERT_TINY, False),
+    ]
+
+
+def max_length(lengths: Ints, has_gpu: bool) -> int:
+    """Return a number of tokens that holds 99% of the rows with a quarter to spare, as far as the machine affords."""
+    needed = 32 * math.ceil(1.25 * np.quantile(lengths, 0.99) / 32)
+    return min(max(needed, 64), 512 if has_gpu else 256)
+
+
+def training_length(rows: int, batch_size: int, classes: int, is_frozen: bool) -> dict[str, int]:
+    """Return the settings that give a small file enough steps, and end a run once it has stalled."""
+    steps = 800 + 10 * classes if is_frozen else 400 + 20 * classes
+    epochs = min(40, max(3, math.ceil(steps / math.ceil(rows / batch_size))))
+    return {"epochs": epochs, "patience": max(2, math.ceil(epochs / 3)), "evaluations_per_epoch": max(1, 8 // epochs)}
+
+
+def objective(validation: Groups) -> str:
+    """The worst of many small groups is mostly noise, so the search then maximises the mean of the worst quarter."""
+    return "worst_quarter" if (validation.sizes[validation.counted] < 50).sum() > 8 else "worst_group"
 
 
 def trials(has_gpu: bool) -> int:
@@ -132,8 +167,10 @@ def trials(has_gpu: bool) -> int:
     return 12 if has_gpu else 4
 
 
-def learning_rate(width: int) -> float:
+def learning_rate(width: int, is_frozen: bool) -> float:
     """Return the usual rate for a model of this width. BERT-tiny's is far too high for BERT-base."""
+    if is_frozen:
+        return 1e-3
     for max_width, rate in ((128, TRAINING.learning_rate), (384, 1e-4), (512, 5e-5)):
         if width <= max_width:
             return rate
@@ -148,11 +185,12 @@ def split_shares(has_validation: bool) -> dict[str, float]:
 def min_group_size(validation: Groups, largest_test_group: int | None) -> int:
     """Return 30, or less for a small file: a third of the largest validation group of any one class.
 
-    Every class therefore keeps a group that counts.
+    Every class therefore keeps a group that counts, unless it has under 5 rows and another class has more.
     """
     largest: dict[str, int] = {}
     for key, size in zip(validation.keys, validation.sizes.tolist(), strict=True):
         if size:
             largest[key.label] = max(size, largest.get(key.label, 0))
-    limit = min(DEFAULTS.min_group_size, min(largest.values()) // 3)
-    return max(1, min(limit, largest_test_group or limit))
+    floor = min(5, max(largest.values()))
+    limit = min(DEFAULTS.min_group_size, max(floor, min(size for size in largest.values() if size >= floor) // 3))
+    return min(limit, largest_test_group or limit)

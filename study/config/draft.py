@@ -8,11 +8,11 @@ from jttm.search_spaces.plans import stage1_epochs
 from jttm.study.config import defaults
 from jttm.study.config.checks import check_data, check_encoding, check_stage1, check_study, load_methods
 from jttm.study.config.guess.columns import guess_columns
-from jttm.study.config.guess.machine import guess_model, guess_trials
+from jttm.study.config.guess.machine import guess_trials
 from jttm.study.config.guess.study_text import Guess, Guesses, guess_lines, quoted, study_text, used
 from jttm.study.config.loading import Written
 from jttm.study.config.paths import name_from_path
-from jttm.study.config.study_keys import Keys, lookup, nested
+from jttm.study.config.study_keys import Keys, lookup, nested, overlay
 from jttm.study.data.corpus import Corpus, read_corpus
 from jttm.study.data.labels import UnknownLabels
 from jttm.study.data.rows import given_splits
@@ -39,8 +39,9 @@ class Draft:
 
     def guess_lines(self) -> list[str]:
         """Return what to tell the user about the guesses, if the columns were guessed."""
-        is_guessed = any(key.startswith("data.") or guess.doubt for key, guess in self.guesses.items())
-        return guess_lines(self.spec.data, self.guesses) if is_guessed else []
+        is_guessed = any(key.startswith("data.") for key in self.guesses)
+        advice = "To change a guess, add --set KEY=VALUE, as in --set data.label=COLUMN."
+        return [*guess_lines(self.spec.data, self.guesses), advice] if is_guessed else []
 
     def text(self, written: Keys) -> str:
         """Return a study file with these keys and the guesses."""
@@ -61,6 +62,8 @@ def draft_study(
     if stored is None and not written.has("data.train"):
         raise InputError("data.train is required", "data.train")
     written = _with_threshold_scale(written, stored)
+    if stored and lookup(written.keys, "model.name") == defaults.AUTO_MODEL:  # The folder has fixed its choice.
+        written = replace(written, keys=overlay(written.keys, {"model": {"name": stored.model.name}}))
     base = _base_keys(written, stored)
     check_stage1(written.keys.get("stage1", {}))
     spec = written.spec(base)
@@ -79,9 +82,6 @@ def draft_study(
     if on_valid_data:
         on_valid_data(spec)
 
-    if stored is None and not written.has("model.name"):
-        guesses["model.name"] = guess_model(spec.resources, corpus.splits["train"].rows)
-        spec = replace(spec, model=replace(spec.model, name=guesses["model.name"].value))
     if spec.search.trials is None and spec.search.sampler != "grid":
         guesses["search.trials"] = guess_trials(spec.resources)
         spec = replace(spec, search=replace(spec.search, trials=guesses["search.trials"].value))
@@ -121,8 +121,6 @@ def _base_keys(written: Written, stored: StudySpec | None) -> Keys:
     if stored is None:
         base["name"] = _default_name(written)
         base["stage1"] |= written.keys.get("training", {}) | defaults.STAGE1_FIXED
-        if written.has("data.split.validation") or written.has("data.split.test"):
-            base["data"]["split"]["min_group_rows"] = 0
     return base
 
 

@@ -3,10 +3,12 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import (
     GatedRepoError,
@@ -24,8 +26,10 @@ from jttm.trainables.models.word_vectors import WordVectors
 from jttm.trainables.runtime import Runtime
 from jttm.trainables.spec import ModelSpec
 from jttm.trainables.store.files import digest
+from jttm.trainables.training.embedding import Embedder
 from jttm.trainables.training.prediction import predict
 
+RESERVED_POSITIONS = 4  # Models such as RoBERTa keep a few positions for themselves.
 MODEL_FILE_SUFFIXES = {".json", ".safetensors", ".bin", ".txt", ".model"}
 
 
@@ -39,16 +43,28 @@ class Encoder:
     has_last_bias: bool  # whether the last layer has a bias
     word_vectors: WordVectors
     warnings: list[str]
+    labels: list[str]
+    token_limit: int  # the longest row that it can read
+    device: str = "cpu"  # where this process runs it
+
+    @property
+    def title(self) -> str:
+        return f"{self.spec.name} {'frozen' if self.spec.freeze else 'fine-tuned'}"
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return Embedder(self.spec, self.labels, self.tokenizer, self.device)
 
 
-def open_encoder(model: ModelSpec, labels: list[str], text_columns: int) -> Encoder:
+def open_encoder(model: ModelSpec, labels: list[str], text_columns: int, may_use_gpu: bool = False) -> Encoder:
     """Pin, load and test the model. Raise InputError if it cannot be used.
 
     `text_columns` is the number of texts in a row. A hub model keeps its commit, as its branch may have moved.
     """
     try:
         commit = _hash_folder(model) if model.is_folder else _resolve_hub_commit(model)
-        return _load_and_test(replace(model, commit=commit), labels, text_columns)
+        encoder = _load_and_test(replace(model, commit=commit), labels, text_columns)
+        return replace(encoder, device="cuda") if may_use_gpu and torch.cuda.is_available() else encoder
     except InputError:
         raise
     except Exception as error:  # the hub, transformers, tokenizers and safetensors have no common exception class
@@ -132,8 +148,7 @@ def _load_and_test(spec: ModelSpec, labels: list[str], text_columns: int) -> Enc
             f"model.head: relu reads the first token, and in {spec.name!r} ({config.model_type}) that token does not "
             "see the rest of the text, as in any decoder; choose an encoder such as BERT"
         )
-    # Models such as RoBERTa reserve a few positions, so test a full-length row when max_length is near the limit.
-    if spec.max_length > limit - 4:
+    if spec.max_length > limit - RESERVED_POSITIONS:
         try:
             predict_row(spec.max_length)
         except (IndexError, RuntimeError) as error:
@@ -147,12 +162,14 @@ def _load_and_test(spec: ModelSpec, labels: list[str], text_columns: int) -> Enc
         last_layer.bias is not None,
         WordVectors(classifier.network, tokenizer),
         warnings,
+        labels,
+        min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", 2**31) - RESERVED_POSITIONS),
     )
 
 
 def _head_warnings(spec: ModelSpec, labels: list[str]) -> Iterator[str]:
     config = load_config(spec)
-    if spec.head == "stock" and is_classifier(config) and head_order(config, labels) is None:
+    if spec.head == "stock" and not spec.freeze and is_classifier(config) and head_order(config, labels) is None:
         old_labels = list_names([str(label)[:40] for label in config.id2label.values()])
         yield (
             f"the model was fine-tuned for other labels ({old_labels}), so its last layer is drawn anew; to keep that "

@@ -29,7 +29,7 @@ def check_method(method: Method, corpus: Corpus, width: int, has_last_bias: bool
             f"{method.name} refits the last layer and its bias, but this model's last layer has no bias; "
             "set model.head to relu"
         )
-    if method.validation_folds:
+    if method.validation_folds and not method._fits_on_logits:  # An offset can stay 0 for a class without rows.
         yield from _check_validation_rows(method.name, corpus)
     yield from data_warnings(
         method, StudyData.of(corpus.labels, corpus.split("train"), corpus.split("validation"), width)

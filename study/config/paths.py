@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from jttm.study.config.defaults import AUTO_MODEL
 from jttm.study.config.study_keys import Keys
 from jttm.study.data.categories import name_key
 from jttm.study.data.split_column import USUAL_VALUES
@@ -18,6 +19,7 @@ from jttm.trainables.store.files import user_path
 from jttm.trainables.store.storage import is_uri
 
 FOLDER_OR_HUB_NAME = ("model.name", "data.dataset")
+AUTO_MODEL_KEY = ("model.name", AUTO_MODEL)
 CODE_KEYS = ("methods", "metrics")
 MAX_NAME_LENGTH = 100
 
@@ -48,7 +50,7 @@ def make_paths_absolute(keys: Keys, folder: Path, overridden: Collection[str], i
         written = section[name]
         if "\0" in written:
             raise InputError(f"{key} holds a NUL character; in double quotes, write each \\ of a path twice")
-        if written in in_memory or (key == "stage1_cache" and is_uri(written)):
+        if written in in_memory or (key == "stage1_cache" and is_uri(written)) or (key, written) == AUTO_MODEL_KEY:
             continue
         paths = [base / user_path(written) for base in bases(key)]
         found = list(filter(os.path.isdir if key in FOLDER_OR_HUB_NAME else named_files, paths))

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jttm.study.config import defaults
 from jttm.study.config.checks import check_study
 from jttm.study.config.draft import Draft, draft_study
+from jttm.study.config.guess.study_text import Guess
 from jttm.study.config.loading import Written
 from jttm.study.config.method_checks import check_method
+from jttm.study.config.models import open_encoders, study_models
 from jttm.study.config.paths import follow_move
 from jttm.study.data.corpus import Corpus, read_corpus, require_large_group
 from jttm.study.discovery.auto_groups import find_shortcuts, found_attributes
@@ -25,19 +27,80 @@ class Resolved(Draft):
     """A study whose spec is complete."""
 
     encoder: "Encoder"
+    model_choice: str | None  # why the model was chosen; None if the user named it
+    candidates: list[str]  # the models that it is chosen from
     shortcuts: list[Shortcut] | None  # None without `groups: auto`
     method_warnings: list[str]
 
 
 def resolve(
-    written: Written, stored: Manifest | None = None, on_valid_data: Callable[[StudySpec], None] | None = None
+    written: Written,
+    stored: Manifest | None = None,
+    on_valid_data: Callable[[StudySpec], None] | None = None,
+    tell: Callable[[str], None] = lambda line: None,
+    may_train: bool = True,
 ) -> Resolved:
-    """Return the study that `written` describes. The keys that it leaves out come from `stored`, if that is given."""
-    draft = draft_study(written, stored.spec if stored else None, on_valid_data)
-    encoder = open_study_encoder(draft)
-    spec = replace(draft.spec, model=encoder.spec)
-    corpus = draft.corpus
+    """Return the study that `written` describes. The keys that it leaves out come from `stored`, if that is given.
 
+    Unless it `may_train`, the first candidate stands in for a model that is to be chosen.
+    """
+    draft = draft_study(written, stored.spec if stored else None, on_valid_data)
+    for line in draft.guess_lines():
+        tell(line)
+    models = study_models(draft, written)
+    skipped: list[str] = []
+    encoders = open_encoders(draft, written, models, skipped, is_new=stored is None)
+    encoder = next(encoders)
+    draft, shortcuts = _with_groups(draft, written, stored, encoder)
+
+    model_choice = stored.model_choice if stored else None
+    is_auto = draft.spec.model.name == defaults.AUTO_MODEL
+    guesses = dict(draft.guesses)
+    if is_auto and may_train:
+        from jttm.study.config.pilot import choose_encoder
+
+        encoder, model_choice = choose_encoder([encoder, *encoders], draft.corpus, tell)
+        if skipped:
+            model_choice += f". These could not be loaded: {', '.join(skipped)}"
+        tell(f"Model: {encoder.title}; {model_choice}.")
+        guesses["model.name"] = Guess(encoder.spec.name, "chosen by a pilot")
+        if not written.has("model.freeze"):
+            guesses["model.freeze"] = Guess(encoder.spec.freeze, "true trains only the head")
+    spec = replace(draft.spec, model=encoder.spec)
+    if stored is None:
+        spec = _with_training(spec, written, draft.corpus, encoder)
+
+    methods = {}
+    warnings: list[str] = []
+    for source, method in zip(spec.methods, draft.methods, strict=True):
+        try:
+            warnings += list(check_method(method, draft.corpus, encoder.width, encoder.has_last_bias))
+            methods[source] = method
+        except InputError as error:
+            if stored or written.has("methods"):
+                raise
+            warnings.append(f"{method.name} is left out: {error}")
+    spec = replace(spec, methods=list(methods))
+    check_study(spec, [method.name for method in methods.values()])
+    return Resolved(
+        spec=spec,
+        methods=list(methods.values()),
+        tables=draft.tables,
+        corpus=draft.corpus,
+        guesses=guesses,
+        encoder=encoder,
+        model_choice=model_choice,
+        candidates=[model.name for model in models if is_auto and model.name not in skipped],
+        shortcuts=shortcuts,
+        method_warnings=warnings,
+    )
+
+
+def _with_groups(
+    draft: Draft, written: Written, stored: Manifest | None, encoder: "Encoder"
+) -> tuple[Draft, list[Shortcut] | None]:
+    """Add the groups that are found, and the defaults that depend on the groups."""
+    spec, corpus = draft.spec, draft.corpus
     shortcuts = stored.shortcuts if stored and spec.discovery.finds_groups else None
     if spec.discovery.finds_groups and shortcuts is None:
         shortcuts = find_shortcuts(spec, corpus, draft.tables, encoder.word_vectors)
@@ -49,31 +112,23 @@ def resolve(
         spec = replace(spec, min_group_size=_default_min_group_size(corpus))
         corpus = replace(corpus, min_group_size=spec.min_group_size)
     require_large_group(corpus)
-
-    if stored is None and not written.has("training.learning_rate"):
-        rate = {"learning_rate": defaults.learning_rate(encoder.width)}
-        stage1 = spec.stage1 if written.has("stage1.learning_rate") else spec.stage1.updated(rate)
-        spec = replace(spec, training=spec.training.updated(rate), stage1=stage1)
-
-    methods = {}
-    warnings: list[str] = []
-    for source, method in zip(spec.methods, draft.methods, strict=True):
-        try:
-            warnings += list(check_method(method, corpus, encoder.width, encoder.has_last_bias))
-            methods[source] = method
-        except InputError as error:
-            if stored or written.has("methods"):
-                raise
-            warnings.append(f"{method.name} is left out: {error}")
-    spec = replace(spec, methods=list(methods))
-    check_study(spec, [method.name for method in methods.values()])
-    return Resolved(spec, list(methods.values()), draft.tables, corpus, draft.guesses, encoder, shortcuts, warnings)
+    if stored is None and not written.has("search.objective"):
+        objective = defaults.objective(corpus.split("validation").groups)
+        spec = replace(spec, search=replace(spec.search, objective=objective))
+    return replace(draft, spec=spec, corpus=corpus), shortcuts
 
 
-def open_study_encoder(draft: Draft) -> "Encoder":
-    from jttm.study.config.encoder import open_encoder  # This takes seconds, so the data is checked first.
-
-    return open_encoder(draft.spec.model, draft.corpus.labels, len(draft.spec.data.text))
+def _with_training(spec: StudySpec, written: Written, corpus: Corpus, encoder: "Encoder") -> StudySpec:
+    """Add the training settings that follow from the data and the model."""
+    values: dict[str, Any] = {"learning_rate": defaults.learning_rate(encoder.width, spec.model.freeze)}
+    if not written.has("training.epochs") and "epochs" not in spec.search.space:
+        rows = len(corpus.splits["train"].rows)
+        values |= defaults.training_length(rows, spec.training.batch_size, len(corpus.labels), spec.model.freeze)
+        # Every run is then long enough, and no method may train for longer than ERM.
+        spec = replace(spec, search=replace(spec.search, space={"epoch_multiplier": 1} | spec.search.space))
+    training = spec.training.updated({name: values[name] for name in values if not written.has(f"training.{name}")})
+    rate = spec.stage1.learning_rate if written.has("stage1.learning_rate") else training.learning_rate
+    return replace(spec, training=training, stage1=replace(spec.stage1, learning_rate=rate))
 
 
 def _default_min_group_size(corpus: Corpus) -> int:

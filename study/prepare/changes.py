@@ -8,7 +8,7 @@ from jttm.trainables.spec import to_keys
 from jttm.trainables.store.records import Manifest
 from jttm.trainables.store.store import Store
 
-FIXED_MODEL_KEYS = ("max_length", "head", "trust_remote_code")
+FIXED_MODEL_KEYS = ("freeze", "max_length", "head", "trust_remote_code")
 FIXED_SEARCH_KEYS = ("strategy", "seeds", "sampler", "threshold_scale", "objective", "direction")
 TRAITS_THAT_MAY_CHANGE = ("source", "description")
 

@@ -1,8 +1,8 @@
 """Create a study folder, or check that an existing one holds the same study."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,21 +18,12 @@ from jttm.trainables.errors import InputError, StudyFailed, disk_trouble
 from jttm.trainables.methods.study_methods import copy_method_files
 from jttm.trainables.spec import SPLITS, StudySpec
 from jttm.trainables.store.records import Manifest
-from jttm.trainables.store.storage.artifact import Artifact
 from jttm.trainables.store.storage.path import Locked
-from jttm.trainables.store.store import MANIFEST, RESERVED_NAMES, STUDY_FILE, Store
+from jttm.trainables.store.store import FEATURES, MANIFEST, RESERVED_NAMES, STUDY_FILE, Store
 
 LOCK_WAIT_SECONDS = 1.0  # `status` holds the lock for an instant.
 # One file of each type and depth that a study writes.
 TYPICAL_FILES = (MANIFEST, STUDY_FILE, "tables/trials.csv", "corpus/train/rows.parquet", "trials/erm/0.json")
-
-
-@dataclass(frozen=True)
-class OpenStudy:
-    """A study whose folder is written and locked."""
-
-    manifest: Manifest
-    guess_lines: Sequence[str]  # what to tell the user about the guesses
 
 
 @contextmanager
@@ -43,11 +34,13 @@ def open_study(
     *,
     for_cluster: bool = False,
     on_valid_data: Callable[[StudySpec], None] | None = None,
+    tell: Callable[[str], None] = lambda line: None,
     assumed: Keys | None = None,
-) -> Iterator[OpenStudy]:
+) -> Iterator[Manifest]:
     """Validate everything, write the study's manifest and corpus, and hold its lock until the block ends.
 
-    Nothing is written before the lock is held. `assumed` has keys that count as written, unless the user gave them.
+    Nothing is written before the lock is held. `tell` gets lines of progress.
+    `assumed` has keys that count as written, unless the user gave them.
     """
     stored = _stored_manifest(store)
     if stored and store.is_running():
@@ -57,7 +50,7 @@ def open_study(
     written = table_keys(study, overrides, store, stored, is_fresh) if is_table(study) else read_study(study, overrides)
     _require_outside_data(store, written)
     resumed = moved_to(stored, str(store)) if stored and not is_fresh else None
-    resolved = resolve(written.with_defaults(assumed or {}), resumed, on_valid_data)
+    resolved = resolve(written.with_defaults(assumed or {}), resumed, on_valid_data, tell)
     prepared = prepare(resolved, str(store))
 
     with _explaining_disk_errors(), _holding_lock(store):
@@ -75,10 +68,10 @@ def open_study(
         store.write_manifest(prepared.manifest)
         if study_file:
             (store.root / STUDY_FILE).write(study_file.encode())
-        _write_inputs(store, prepared, for_cluster)
-        opened = OpenStudy(prepared.manifest, resolved.guess_lines())
+        _write_inputs(store, prepared, for_cluster, tell)
+        manifest = prepared.manifest
         del prepared, resolved  # The texts can be large, and the study can be long.
-        yield opened
+        yield manifest
 
 
 def _already_running(store: Store) -> InputError:
@@ -140,40 +133,35 @@ def _require_outside_data(store: Store, written: Written) -> None:
 
 
 def _remove_untrained(store: Store) -> None:
-    """Remove all but the manifest, which is replaced next. The driver of a killed run may still be winding down."""
+    """Remove all but the manifest and the features, which may still serve. A killed run's driver may be ending."""
     with store.lock("driver"):
         for name in RESERVED_NAMES:
-            if name != MANIFEST:
+            if name not in (MANIFEST, FEATURES):
                 (store.root / name).remove()
 
 
-def _write_inputs(store: Store, prepared: Prepared, for_cluster: bool) -> None:
+def _write_inputs(store: Store, prepared: Prepared, for_cluster: bool, tell: Callable[[str], None]) -> None:
     """Write what the runs read, where it is missing or damaged."""
     manifest, corpus, encoder = prepared.manifest, prepared.corpus, prepared.encoder
     model = manifest.spec.model
-    if _needs_writing(store.tokenizer()):
+    if store.tokenizer().needs_writing():
         encoder.tokenizer.model_max_length = model.max_length  # An exported model truncates to this.
         with store.tokenizer().drafted() as draft:
             encoder.tokenizer.save_pretrained(draft)
     for name, part in corpus.splits.items():
-        if _needs_writing(store.corpus(name)):
+        if store.corpus(name).needs_writing():
             tokens = Tokens.from_texts(encoder.tokenizer, part.rows.texts, model.max_length)
             store.write_split(name, corpus.split(name), part.rows.texts, tokens)
-    if _needs_writing(store.discovery()):
+    if store.discovery().needs_writing():
         slices = study_slices(manifest.spec, corpus, prepared.tables, encoder.word_vectors, manifest.shortcuts)
         slices.write(store.discovery())
-    if _needs_writing(store.pretrained()) and for_cluster:
+    from jttm.study.prepare.features import write_features
+
+    write_features(store, prepared, tell)
+    if store.pretrained().needs_writing() and for_cluster and not model.freeze:
         from jttm.study.prepare.staging import copy_pretrained
 
         with store.pretrained().drafted() as draft:
             copy_pretrained(model, draft)
     if for_cluster:
         copy_method_files(store, manifest)
-
-
-def _needs_writing(artifact: Artifact) -> bool:
-    """Return whether the artifact is missing or damaged, and remove a damaged one."""
-    if artifact.damage() is None:
-        return False
-    artifact.remove()
-    return True

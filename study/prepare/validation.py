@@ -73,6 +73,8 @@ def prepare(study: Resolved, folder: str = "") -> Prepared:
         folder=folder,
         spec=replace(spec, tracking=Tracking(**servers)),
         guesses=used(study.guesses),
+        model_choice=study.model_choice,
+        head=encoder.embedder.layout if spec.model.freeze else None,
         labels=corpus.labels,
         splits={name: part.summary for name, part in corpus.splits.items()},
         methods={

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import safetensors.numpy
+
 from jttm.analysis.recommendation import against_erm
 from jttm.analysis.report.model_card import ModelFacts, model_card
 from jttm.analysis.report.wording import method_description
@@ -17,7 +19,7 @@ from jttm.trainables.store.files import DRAFT_PREFIX, json_bytes, new_draft_path
 from jttm.trainables.store.records import Scores
 from jttm.trainables.store.run_folder import RUN
 from jttm.trainables.store.store import Store
-from jttm.trainables.store.trade_off import mix_last_layers, mixed_probabilities
+from jttm.trainables.store.trade_off import WEIGHTS, mix_last_layers, mixed_probabilities
 
 # A function that writes files to the folder it is given, such as `save_pretrained` or one that copies stored files.
 Save = Callable[[Path], object]
@@ -111,8 +113,22 @@ def export_model(store: Store, target: Path, method: str | None, max_average_dro
         weights.fetch(folder)
         (folder / RUN).unlink()
         mix_last_layers(folder, share)
+        if manifest.head:
+            _add_frozen_encoder(store, folder)
 
     return write_export(target, save_model, store.tokenizer().fetch, manifest.labels, scores, facts)
+
+
+def _add_frozen_encoder(store: Store, folder: Path) -> None:
+    """Turn a folder with a head's weights into the whole model."""
+    if not store.frozen_encoder().exists():
+        raise InputError(f"the encoder is not in {store}; `jttm run` restores it")
+    head = safetensors.numpy.load((folder / WEIGHTS).read_bytes())
+    (folder / WEIGHTS).unlink()
+    store.frozen_encoder().fetch(folder)
+    safetensors.numpy.save_file(
+        safetensors.numpy.load((folder / WEIGHTS).read_bytes()) | head, folder / WEIGHTS, {"format": "pt"}
+    )
 
 
 def _is_empty(folder: Path) -> bool:

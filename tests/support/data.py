@@ -49,6 +49,7 @@ def toy_study(folder, model, labels=("bad", "good"), noise=0.2, **sections):
     search = {"strategy": "single"} | study.get("search", {})
     if search.get("sampler") != "grid":
         search.setdefault("trials", 12)
+    study["training"] = {"epochs": 2} | study["training"]
     if search["strategy"] == "single":
         search.setdefault("threshold_scale", "quantile")
         study["training"] = {"evaluations_per_epoch": 1} | study["training"]

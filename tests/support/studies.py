@@ -15,8 +15,8 @@ from jttm.trainables.training.callback import Callback
 
 def prepare_folder(study, out, overrides=()):
     store = Store(out)
-    with open_study(store, study, overrides) as opened:
-        return store, opened.manifest
+    with open_study(store, study, overrides) as manifest:
+        return store, manifest
 
 
 def spec_of(study, overrides=()):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from jttm.trainables.data.split import Ints
-from jttm.trainables.data.tokens import Tokens
+from jttm.trainables.data.tokens import Features, Tokens
 from jttm.trainables.runtime import Runtime
 
 # A batch's token count is rounded up to one of this many sizes between two powers of two.
@@ -79,6 +79,7 @@ class Batcher:
         self._offsets = runtime.tensor(tokens.offsets)
         self._device_lengths = runtime.tensor(self.lengths)
         self._segments = runtime.tensor(tokens.segments) if len(tokens.segments) else None
+        self._vectors = runtime.tensor(tokens.vectors) if isinstance(tokens, Features) else None
 
     def batch(self, chosen: Ints) -> Batch:
         """Return the rows with the indices `chosen` as a batch, in that order. An index may repeat."""
@@ -93,6 +94,8 @@ class Batcher:
 
     def build(self, rows: Tensor, shape: BatchShape) -> Batch:
         """Return the batch of `rows` [B], which are on the device. A CUDA graph can capture this."""
+        if self._vectors is not None:  # A head reads nothing but `words`.
+            return Batch(rows, rows, None, rows, rows, words=self._vectors[rows])
         lengths = self._device_lengths[rows]  # [B]
         row_ends = lengths.cumsum(0)  # [B], in the packed sequence
         row_starts = row_ends - lengths  # [B]

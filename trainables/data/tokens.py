@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from jttm.trainables.data.split import Flags, Ints
+from jttm.trainables.data.split import Flags, Floats, Ints
 
 ROWS_PER_TOKENIZER_CALL = 4096
 
@@ -50,3 +50,18 @@ class Tokens:
             lengths.extend(map(len, encoded["input_ids"]))
         offsets = np.cumsum([0, *lengths], dtype=np.int64)
         return cls(np.concatenate(ids), np.concatenate(segments), offsets)
+
+
+@dataclass(frozen=True)
+class Features(Tokens):
+    """The rows of a split as a frozen encoder embeds them. Each row counts as one token, which has its own vector."""
+
+    vectors: Floats  # [rows, width]
+
+    @classmethod
+    def of(cls, vectors: Floats) -> Self:
+        rows = len(vectors)
+        return cls(np.zeros(rows, np.int32), np.zeros(0, np.int8), np.arange(rows + 1), vectors)
+
+    def take(self, chosen: Flags) -> Self:
+        return self.of(self.vectors[chosen])

@@ -158,6 +158,9 @@ class Method:
 
     # The hooks below are for the built-in methods, and are not public.
 
+    # Whether its refit reads logits in place of embeddings. A frozen study then adds those of the training rows.
+    _fits_on_logits = False
+
     def _parameters_for(self, scale: ThresholdScale) -> Mapping[str, Parameter]:
         """Return the parameters under this `search.threshold_scale`."""
         return self.parameters

@@ -2,6 +2,7 @@
 
 from jttm.trainables.methods.afr import AFR
 from jttm.trainables.methods.base import Method
+from jttm.trainables.methods.class_offsets import ClassOffsets
 from jttm.trainables.methods.dfr import DFR
 from jttm.trainables.methods.erm import ERM
 from jttm.trainables.methods.group_dro import GroupDRO
@@ -14,7 +15,8 @@ from jttm.trainables.parameters import Rule
 from jttm.trainables.spec import ThresholdScale, TrainingConfig
 
 METHODS: dict[str, Method] = {
-    method.name: method for method in (ERM(), JTT(), JTTm(), GroupRefit(), JTTRandom(), RWG(), GroupDRO(), DFR(), AFR())
+    method.name: method
+    for method in (ERM(), ClassOffsets(), JTT(), JTTm(), GroupRefit(), JTTRandom(), RWG(), GroupDRO(), DFR(), AFR())
 }
 
 

@@ -113,8 +113,32 @@ def refit_on_parts(
 ) -> list[LastLayer]:
     """Return a new last layer for each mask in `parts`, fitted on those rows."""
     if isinstance(method, BatchedRefit) and type(method).refit_last_layer is BatchedRefit.refit_last_layer:
+        if method._fits_on_logits:
+            return refit_on_logits(method, params, rows, parts, layer, rng)
         return method._fit_parts(params, rows, parts, len(layer.bias), rng, device)
     return [_refit_last_layer(method, params, rows if part.all() else rows.take(part), layer, rng) for part in parts]
+
+
+def refit_on_logits(
+    method: Method,
+    params: Params,
+    rows: Embedded,
+    parts: list[Flags],
+    layer: LastLayer,
+    rng: np.random.Generator,
+    more: Embedded | None = None,
+) -> list[LastLayer]:
+    """Fit a layer on the logits of `layer` for each of `parts`, and return their products.
+
+    `more` has the logits of other rows, which every part gets too.
+    """
+    assert isinstance(method, BatchedRefit)
+    rows = Embedded(layer.logits(rows.embeddings), rows.labels, rows.group_mask)
+    if more:
+        rows = Embedded(*map(np.concatenate, zip(vars(rows).values(), vars(more).values(), strict=True)))
+        parts = [np.concatenate([part, np.ones(len(more.labels), bool)]) for part in parts]
+    fitted = method._fit_parts(params, rows, parts, len(layer.bias), rng, "cpu")
+    return [LastLayer(each.weight @ layer.weight, each.logits(layer.bias)) for each in fitted]
 
 
 def _refit_last_layer(

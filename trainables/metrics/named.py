@@ -12,9 +12,14 @@ import numpy as np
 from jttm.trainables.data.split import Flags, Floats, Split
 from jttm.trainables.errors import InputError, summarise_error, unknown_name
 from jttm.trainables.metrics.classification import classification_metrics, error_rate_gaps
-from jttm.trainables.metrics.scores import score
+from jttm.trainables.metrics.scores import score, worst_quarter
+from jttm.trainables.store.records import Scores
 
-HEADLINE = ("worst_group", "average")
+HEADLINE: dict[str, Callable[[Scores], float]] = {
+    "worst_group": lambda scores: scores["worst_group"],
+    "worst_quarter": worst_quarter,
+    "average": lambda scores: scores["average"],
+}
 OVERALL = ("macro_f1", "macro_precision", "macro_recall", "auc", "calibration_error")
 BY_CLASS = ("precision", "recall", "f1", "false_positive_rate", "false_negative_rate", "auc")
 GAPS = {"false_positive_gap": "false_positive_rate", "false_negative_gap": "false_negative_rate"}
@@ -46,8 +51,7 @@ class SplitMetrics:
     def value(self, name: str, probabilities: Floats) -> float | None:
         """Return one metric. Raise InputError if the split has none of that name."""
         if name in HEADLINE:
-            scores = score(self._split, probabilities.argmax(axis=1))
-            return scores["worst_group"] if name == "worst_group" else scores["average"]
+            return HEADLINE[name](score(self._split, probabilities.argmax(axis=1)))
         for value, rows in self._by_value.items():
             if name.endswith(f" in {value}"):
                 with suppress(KeyError):

@@ -1,5 +1,6 @@
 """Compute group accuracies, and rank epochs and trials by them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
@@ -30,6 +31,12 @@ def score(split: Split, predicted: Ints) -> Scores:
 def counted_groups(scores: Scores) -> list[str]:
     """Return the names of the groups that count for worst-group accuracy."""
     return [name for name in scores["groups"] if name not in scores.get("too_small", ())]
+
+
+def worst_quarter(scores: Scores) -> float:
+    """Return the mean accuracy of the worst quarter of the groups that count, rounded up to a whole group."""
+    accuracies = sorted(accuracy(scores["groups"][name]) for name in counted_groups(scores))
+    return fmean(accuracies[: math.ceil(len(accuracies) / 4)])
 
 
 def accuracy(count: Count) -> float:
@@ -75,3 +82,10 @@ def rank_key(scores: Scores) -> tuple[float, float]:
 def best_epoch(evaluations: Sequence[Evaluation]) -> Evaluation:
     """Return the evaluation with the best validation scores. The earliest epoch wins a tie."""
     return max(evaluations, key=lambda evaluation: rank_key(evaluation["validation"]))
+
+
+def has_stalled(evaluations: Sequence[Evaluation], patience: int) -> bool:
+    """Return whether neither the objective nor the average has reached a new high in the last `patience` epochs."""
+    best_average = max(evaluations, key=lambda evaluation: evaluation["validation"]["average"])
+    last_progress = max(best_epoch(evaluations)["epoch"], best_average["epoch"])
+    return 0 < patience <= evaluations[-1]["epoch"] - last_progress

@@ -27,14 +27,18 @@ class Classifier(nn.Module):
         """The layer that computes the logits: the last linear layer with one output per class."""
         return self._output_layers[-1]
 
+    @property
+    def last_layer_name(self) -> str:
+        return str(next(name for name, module in self.network.named_modules() if module is self.last_layer))
+
     def is_tuned_for(self, runtime: Runtime) -> bool:
         """Return whether batches in this precision take the tuned path."""
         return self.tuned is not None and self.tuned.weights.dtype == runtime.dtype
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Return the logits [B, classes] and the penultimate embeddings [B, width], the input of `last_layer`."""
+    def forward(self, batch: Batch, layer: nn.Module | None = None) -> tuple[Tensor, Tensor]:
+        """Return the logits [B, classes] and the input of `layer` [B, width]. The default is the last layer."""
         embeddings: list[Tensor] = []
-        with self.last_layer.register_forward_pre_hook(lambda layer, arguments: embeddings.append(arguments[0])):
+        with (layer or self.last_layer).register_forward_pre_hook(lambda _, arguments: embeddings.append(arguments[0])):
             logits = self.logits(batch)
         return logits, embeddings[-1]
 

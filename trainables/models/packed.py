@@ -6,7 +6,6 @@ from torch import Tensor, nn
 
 from jttm.trainables.data.batch import Batch
 from jttm.trainables.models.classifier import Classifier
-from jttm.trainables.models.modeling_relu_head import ReluHeadClassifier
 from jttm.trainables.models.operations import Operations
 
 
@@ -28,7 +27,7 @@ class PackedClassifier(Classifier, ABC):
         operations.begin_forward()
         words = operations.embed(self.words, batch.ids) if batch.words is None else batch.words
         pooled = self.encode(words, batch, operations)
-        if isinstance(self.network, ReluHeadClassifier):
+        if type(self.network).__name__ == "ReluHeadClassifier":  # Importing the class would import transformers.
             logits: Tensor = self.network.classifier(self.network.embed(pooled))
             return logits
         return self.apply_stock_head(pooled)

@@ -9,12 +9,11 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
-from jttm.trainables.methods.last_layer import LastLayer
 from jttm.trainables.models import modeling_relu_head
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.loading import as_classifier, has_vocabulary, quiet_transformers
 from jttm.trainables.models.modeling_relu_head import ReluHeadClassifier
-from jttm.trainables.store.trade_off import OLD_LAYER, WEIGHTS
+from jttm.trainables.store.trade_off import WEIGHTS
 
 _RELU_HEAD_FILE = Path(modeling_relu_head.__file__)
 
@@ -34,13 +33,6 @@ def save_classifier(model: Classifier, folder: Path) -> None:
     shutil.copyfile(_RELU_HEAD_FILE, folder / _RELU_HEAD_FILE.name)
     weights = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
     save_file(weights, folder / WEIGHTS, metadata={"format": "pt"})
-
-
-def save_old_layer(model: Classifier, layer: LastLayer, folder: Path) -> None:
-    """Write the last layer that the model had before its refit."""
-    prefix = next(name for name, module in model.network.named_modules() if module is model.last_layer)
-    tensors = {f"{prefix}.{name}": torch.tensor(values).float() for name, values in layer._asdict().items()}
-    save_file(tensors, folder / OLD_LAYER)
 
 
 def load_saved(folder: Path | str, trust_remote_code: bool) -> tuple[Classifier, Any]:

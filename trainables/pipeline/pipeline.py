@@ -17,16 +17,15 @@ from jttm.trainables.methods.study_methods import study_method
 from jttm.trainables.metrics.scores import best_epoch, objective, score
 from jttm.trainables.metrics.study_metrics import validation_scorer
 from jttm.trainables.models.classifier import Classifier
-from jttm.trainables.models.loading import load_classifier
-from jttm.trainables.models.saving import save_classifier, save_old_layer
 from jttm.trainables.parameters import Params
 from jttm.trainables.pipeline.planning import RunSpec, Stage2Plan, plan_stage2
 from jttm.trainables.pipeline.refitting import Fitted, run_refit
+from jttm.trainables.pipeline.study_models import StudyModels
 from jttm.trainables.runtime import Runtime
-from jttm.trainables.spec import ModelSpec, TrainingConfig
+from jttm.trainables.spec import TrainingConfig
 from jttm.trainables.store.records import Evaluation, Run
 from jttm.trainables.store.store import Store
-from jttm.trainables.store.trade_off import before_refit
+from jttm.trainables.store.trade_off import before_refit, save_old_layer
 from jttm.trainables.training.callback import Callback
 from jttm.trainables.training.checkpoints import Checkpoints, Tensors
 from jttm.trainables.training.fit import Fit, Validation
@@ -48,9 +47,10 @@ class Pipeline:
         self.device = device
         self.callback = callback or Callback()
         self.train = store.split("train")
-        self.train_tokens = store.tokens("train")
+        self._models = StudyModels(store, self.manifest)
+        self.train_tokens = self._models.inputs("train")
         self._scorer = validation_scorer(store)
-        self.validation = Validation(self._scorer, store.tokens("validation"))
+        self.validation = Validation(self._scorer, self._models.inputs("validation"))
         self._locking = locking
 
     def run(
@@ -111,7 +111,7 @@ class Pipeline:
                         self.callback.evaluation(2, evaluation)
             elif plan.encoder:
                 self._run_stage2(plan.encoder)
-                self._store_run(plan, run_refit(self.store, plan, self.device, self._scorer))
+                self._store_run(plan, run_refit(self.store, self._models, plan, self.device, self._scorer))
             else:
                 self._train_stage2(plan)
 
@@ -164,7 +164,7 @@ class Pipeline:
         if plan.evaluate_on_test:
             # In full precision, so that plain transformers reproduces the score from the exported weights.
             runtime = Runtime.choose(self.device, "fp32")
-            predictions = predict(model, self.store.tokens("test"), runtime, embeddings=bool(old_layer))
+            predictions = predict(model, self._models.inputs("test"), runtime, embeddings=bool(old_layer))
             if old_layer and predictions.embeddings is not None:
                 probabilities[before_refit("test")] = old_layer.probabilities(predictions.embeddings)
             probabilities["test"] = predictions.probabilities
@@ -175,12 +175,12 @@ class Pipeline:
         keep_from = plan.spec.keep_weights_from
         if keep_from is not None and best >= keep_from and not weights.exists():
             # A GPU does not repeat a run exactly, so embeddings from an earlier copy of these weights are stale.
-            for split in ("train", "validation"):
+            for split in ("train", "validation", "out-of-fold"):
                 self.store.embeddings(plan.key, split).remove()
             with weights.draft() as draft:
-                save_classifier(model, draft.path)
+                self._models.save(model, draft.path)
                 if old_layer:
-                    save_old_layer(model, old_layer, draft.path)
+                    save_old_layer(draft.path, model.last_layer_name, *old_layer)
                 draft.write_run(run)
         folder = self.store.stage2(plan.key)
         if not folder.exists():
@@ -196,14 +196,8 @@ class Pipeline:
         self, settings: TrainingConfig, seed: int, weights: Floats, custom_loss: CustomLoss | None = None
     ) -> Trainer:
         runtime = Runtime.choose(self.device, settings.precision, self.manifest.spec.resources.tuned)
-        model = load_classifier(self._pretrained_model(), self.manifest.labels, seed).to(runtime.device)
+        model = self._models.new(seed).to(runtime.device)
         return Trainer(model, self.train_tokens, self.train.labels, weights, settings, seed, runtime, custom_loss)
-
-    def _pretrained_model(self) -> ModelSpec:
-        """Prefer the study folder's copy. A cluster's nodes may see neither the hub nor the user's model folder."""
-        copy = self.store.pretrained()
-        model = self.manifest.spec.model
-        return replace(model, name=str(copy.source)) if copy.exists() else model
 
 
 def _copy_weights(model: Classifier) -> Tensors:

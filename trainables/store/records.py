@@ -215,6 +215,14 @@ class Shortcut(TypedDict):
     examples: list[Example]
 
 
+class HeadLayout(TypedDict):
+    """The head of a frozen encoder: the names of its two layers in the model, and the function between them."""
+
+    dense: str
+    activation: str
+    output: str
+
+
 @dataclass(frozen=True)
 class Manifest:
     """A study's settings, and what was worked out from them and from its data. It is stored as study.json."""
@@ -223,6 +231,8 @@ class Manifest:
     folder: str  # where the study folder was when the paths in `spec` were resolved
     spec: StudySpec  # without secrets
     guesses: dict[str, Any]  # the values in `spec` that were guessed from the data, by dotted key
+    model_choice: str | None  # why the model was chosen; None if the user named it
+    head: HeadLayout | None  # None unless the encoder is frozen
     labels: list[str]
     splits: dict[str, SplitSummary]
     methods: dict[str, MethodTraits]  # by name

@@ -18,8 +18,8 @@ import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 
-from jttm.trainables.data.split import GroupKey, Groups, Split
-from jttm.trainables.data.tokens import Tokens
+from jttm.trainables.data.split import Floats, GroupKey, Groups, Split
+from jttm.trainables.data.tokens import Features, Tokens
 from jttm.trainables.errors import Damaged, InputError
 from jttm.trainables.spec import SPLITS, from_keys, to_keys
 from jttm.trainables.store import migrations
@@ -38,6 +38,8 @@ NEXT_STUDY_FILE = "next-study.yaml"
 PAGE = "report.html"
 TABLES = "tables"
 LOGS = "logs"
+FEATURES = "features"
+ROWS_PER_FEATURE_PART = 1024
 METHOD_CODE = "method-code"
 TRIAL_FOLDERS: dict[Phase, str] = {"search": "trials", "race": "race-runs", "confirm": "confirmations"}
 RACE_RESULTS = "races"
@@ -49,6 +51,8 @@ STUDY_FOLDERS = (
     "corpus",
     "tokenizer",
     "pretrained",
+    "encoder",
+    FEATURES,
     "discovery",
     METHOD_CODE,
     *WORKING_FOLDERS,
@@ -177,7 +181,7 @@ class Store:
 
     def remove_drafts(self) -> None:
         self.root.remove_drafts()
-        for name in (*WORKING_FOLDERS, *TRIAL_FOLDERS.values(), RACE_RESULTS):
+        for name in (FEATURES, *WORKING_FOLDERS, *TRIAL_FOLDERS.values(), RACE_RESULTS):
             (self.root / name).remove_drafts()
 
     # What every run reads
@@ -231,11 +235,40 @@ class Store:
         return self.corpus(name).read_table("rows.parquet", columns)
 
     def tokens(self, name: str) -> Tokens:
-        corpus = self.corpus(name)
-        try:
-            return Tokens(**safetensors.numpy.load(corpus.read("tokens.safetensors")))
-        except safetensors.SafetensorError as error:
-            raise Damaged(corpus.location / "tokens.safetensors", "it is cut off") from error
+        return Tokens(**_read_tensors(self.corpus(name), "tokens.safetensors"))
+
+    # A frozen encoder
+
+    def frozen_encoder(self) -> Artifact:
+        """Return the whole model of a frozen study. A run's weights replace its head."""
+        return Artifact(self.root / "encoder")
+
+    def feature_parts(self, manifest: Manifest, split: str) -> list[tuple[Artifact, range]]:
+        """Return the artifacts that hold a split's features, each with its rows. They are named by their content."""
+        model = manifest.spec.model
+        key = digest([model.commit, model.max_length, model.head, manifest.fingerprints[split]])
+        rows = range(manifest.splits[split]["rows"])
+        return [
+            (
+                Artifact(self.root / FEATURES / f"{key}-{start}", self._cache),
+                rows[start : start + ROWS_PER_FEATURE_PART],
+            )
+            for start in rows[::ROWS_PER_FEATURE_PART]
+        ]
+
+    def write_features(self, part: Artifact, vectors: Floats) -> None:
+        with part.drafted() as draft:
+            safetensors.numpy.save_file({"vectors": vectors}, draft / "features.safetensors")
+
+    def features(self, split: str) -> Features:
+        parts = self.feature_parts(self.manifest(), split)
+        return Features.of(
+            np.concatenate([_read_tensors(part, "features.safetensors")["vectors"] for part, _ in parts])
+        )
+
+    def keep_features(self, parts: Collection[Artifact]) -> None:
+        for name in set((self.root / FEATURES).names()) - {part.name for part in parts}:
+            Artifact(self.root / FEATURES / name).remove()
 
     # Runs
 
@@ -334,6 +367,13 @@ class Store:
 
     def write_extra_tests(self, results: dict[str, Any]) -> None:
         (self.root / EXTRA_TESTS).write_json(results)
+
+
+def _read_tensors(artifact: Artifact, name: str) -> dict[str, Any]:
+    try:
+        return safetensors.numpy.load(artifact.read(name))
+    except safetensors.SafetensorError as error:
+        raise Damaged(artifact.location / name, "it is cut off") from error
 
 
 def stage1_in(folder: StoragePath, key: str, epochs: int, cache: Path | None = None) -> RunFolder:

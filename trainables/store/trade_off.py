@@ -37,6 +37,12 @@ def mixed_probabilities(run: RunFolder, split: str, share: float) -> Floats:
     return np.asarray(softmax((1 - share) * old + share * new, axis=1))
 
 
+def save_old_layer(folder: Path, name: str, weight: Floats, bias: Floats) -> None:
+    """Write the last layer that a model had before its refit. `name` is the layer's name in the model."""
+    tensors = {f"{name}.weight": weight.astype(np.float32), f"{name}.bias": bias.astype(np.float32)}
+    safetensors.numpy.save_file(tensors, folder / OLD_LAYER)
+
+
 def mix_last_layers(folder: Path, share: float) -> None:
     """Turn a copy of a run's weights into those of the point with this share, and remove the old layer's file."""
     if share != 1:

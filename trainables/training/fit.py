@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from jttm.trainables.data.split import Floats
 from jttm.trainables.data.tokens import Tokens
+from jttm.trainables.metrics.scores import has_stalled
 from jttm.trainables.store.records import Evaluation, IntermediateValue, Run, Scores
 from jttm.trainables.training.callback import Callback
 from jttm.trainables.training.checkpoints import Checkpoints, Tensors
@@ -61,10 +62,12 @@ class Fit:
         self._resume()
 
     def run(self, on_evaluation: OnEvaluation) -> None:
-        """Train the remaining epochs, and call `on_evaluation` after each evaluation on the validation split."""
+        """Train until the last epoch or until the run stalls, and call `on_evaluation` after each evaluation."""
         for loss in self.trainer.epochs(lambda: self._after_step(on_evaluation)):
             epochs_done, _, _ = self.trainer.position()
             self._evaluate(epochs_done, loss, on_evaluation)
+            if has_stalled(self.evaluations, self.trainer.settings.patience):
+                break
         self._callback.progress(1.0, self._seconds)
 
     def record(self) -> Run:

@@ -30,16 +30,18 @@ class Predictions:
         return np.asarray(self.probabilities.argmax(axis=1), dtype=np.int64)
 
 
-def predict(model: Classifier, tokens: Tokens, runtime: Runtime, embeddings: bool = False) -> Predictions:
+def predict(
+    model: Classifier, tokens: Tokens, runtime: Runtime, embeddings: bool = False, layer: torch.nn.Module | None = None
+) -> Predictions:
     """Run `model` on every row of `tokens`, and leave it in eval mode. Raise Diverged if an output is not finite.
 
-    If the GPU runs out of memory, it starts again with smaller batches.
+    With a `layer`, the embeddings are its input. If the GPU runs out of memory, it starts again with smaller batches.
     """
     model.eval()
     max_tokens = TOKENS_PER_BATCH[runtime.device.type]
     while True:
         try:
-            return _predict(model, tokens, runtime, embeddings, max_tokens)
+            return _predict(model, tokens, runtime, embeddings, layer, max_tokens)
         except torch.OutOfMemoryError:
             if max_tokens <= tokens.lengths.max():
                 raise
@@ -47,7 +49,14 @@ def predict(model: Classifier, tokens: Tokens, runtime: Runtime, embeddings: boo
 
 
 @torch.inference_mode()
-def _predict(model: Classifier, tokens: Tokens, runtime: Runtime, embeddings: bool, max_tokens: int) -> Predictions:
+def _predict(
+    model: Classifier,
+    tokens: Tokens,
+    runtime: Runtime,
+    embeddings: bool,
+    layer: torch.nn.Module | None,
+    max_tokens: int,
+) -> Predictions:
     last_layer = model.last_layer
     probabilities = np.empty((len(tokens), last_layer.out_features), np.float32)
     all_embeddings = np.empty((len(tokens), last_layer.in_features), np.float32) if embeddings else None
@@ -56,7 +65,7 @@ def _predict(model: Classifier, tokens: Tokens, runtime: Runtime, embeddings: bo
     for start in range(0, len(batches), BATCHES_BETWEEN_COPIES):
         chunk = batches[start : start + BATCHES_BETWEEN_COPIES]
         with runtime.autocast():
-            outputs = [model(batcher.batch(rows)) for rows in chunk]
+            outputs = [model(batcher.batch(rows), layer) for rows in chunk]
         logits, chunk_embeddings = zip(*outputs, strict=True)
         rows = np.concatenate(chunk)
         probabilities[rows] = torch.cat(logits).float().softmax(dim=1).cpu().numpy()

@@ -1,4 +1,4 @@
-"""Guess the pretrained model and the number of trials, from the hardware and the language of the texts."""
+"""Find out what the defaults depend on: whether there is a GPU, and whether the texts are English."""
 
 import re
 from pathlib import Path
@@ -27,29 +27,23 @@ def guess_trials(resources: Resources) -> Guess:
     return Guess(defaults.trials(has_gpu(resources)), "for each method except erm; the leaders get more seeds")
 
 
-def guess_model(resources: Resources, train: Rows) -> Guess:
+def is_english(train: Rows) -> bool | None:
+    """Return whether the texts are English, or None if the vocabulary that tells cannot be had."""
     vocabulary = _english_vocabulary()
     texts = [text for column in sampled_texts(train, defaults.DEFAULTS.model.max_length) for text in column]
     words = [word for text in texts for word in _WORD.findall(text.lower())]
-    share = sum(word not in vocabulary for word in words) / len(words) if vocabulary and words else 0.0
-    is_english = share <= MAX_SHARE_OUTSIDE_VOCABULARY
-    on_gpu = has_gpu(resources)
-    reason = (
-        "base size, for a GPU" if on_gpu else f"for a CPU; with a GPU, take {defaults.model_name(True, is_english)}"
-    )
-    if not is_english:
-        reason += f"; multilingual, as {share:.0%} of the words are not in English BERT's vocabulary"
-    doubt = "" if vocabulary else "the model hub could not be reached, so the texts are assumed to be English"
-    return Guess(defaults.model_name(on_gpu, is_english), reason, doubt=doubt)
+    outside = sum(word not in vocabulary for word in words)
+    return outside <= MAX_SHARE_OUTSIDE_VOCABULARY * len(words) if vocabulary else None
 
 
 def _english_vocabulary() -> set[str]:
     """Return the words of uncased BERT, or none if they are not in the hub's cache and cannot be downloaded."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+    names = [candidate.name for candidate in defaults.candidates(has_gpu=False, is_english=True, is_pair=False)]
+    cached = (try_to_load_from_cache(name, "vocab.txt") for name in names)  # They all have this vocabulary.
     try:
-        cached = try_to_load_from_cache(defaults.BERT_TINY, "vocab.txt")
-        path = cached if isinstance(cached, str) else hf_hub_download(defaults.BERT_TINY, "vocab.txt")
+        path = next((each for each in cached if isinstance(each, str)), None) or hf_hub_download(names[0], "vocab.txt")
     except OSError:
         return set()
     return set(Path(path).read_text(encoding="utf-8").split())

@@ -30,6 +30,7 @@ class Guess:
 Guesses = dict[str, Guess]  # by dotted key
 
 HINTS = {
+    "model": Guess({"name": "OWNER/NAME"}, "without it, a short pilot chooses the model", is_used=False),
     "data.limit": Guess(2000, "use only this many rows of each split, for a quick first study", is_used=False),
     "groups.negation": Guess({"words": "negation"}, "or {column: NAME}, for a column of the table", is_used=False),
 }

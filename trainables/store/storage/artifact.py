@@ -66,6 +66,13 @@ class Artifact:
             return f"{CONTENTS} is missing or cut off"
         return _describe_difference(listed, _list_files(self.location))
 
+    def needs_writing(self) -> bool:
+        """Return whether the artifact is missing or damaged, and remove a damaged one."""
+        if self.damage() is None:
+            return False
+        self.remove()
+        return True
+
     def fetch(self, target: Path) -> None:
         """Copy all files except contents.json into the empty folder `target`. Raise Damaged if a copy is not intact."""
         for name in self.location.names():
