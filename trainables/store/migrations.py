@@ -83,7 +83,8 @@ _BUILT_IN: dict[str, tuple[str, Json]] = {
         {"has_refit": True, "refit_parameters": ["dfr_c"], "validation_folds": 2, "refits_best_epoch": True},
     ),
     "afr": (
-        "Automatic feature reweighting: refit the last layer on held-out rows, upweighting those that the model doubts.",
+        "Automatic feature reweighting: refit the last layer on held-out rows, "
+        "upweighting those that the model doubts.",
         {"has_refit": True, "refit_parameters": ["afr_gamma", "afr_penalty"]},
     ),
 }

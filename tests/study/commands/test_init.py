@@ -112,7 +112,7 @@ def test_what_cannot_be_guessed_is_asked_for_and_then_taken(tmp_path):
     with pytest.raises(jttm.InputError, match=r"data\.label must name one"):
         guessed(tmp_path, rows, text="Word")
     assert guessed(tmp_path, table(word=range(120), genre="xy"), text="Word", label="genre")["data"]["text"] == ["Word"]
-    with pytest.raises(jttm.InputError, match="the list in data.train has no column that looks like text"):
+    with pytest.raises(jttm.InputError, match=r"the list in data\.train has no column that looks like text"):
         jttm.init(rows)
 
 
