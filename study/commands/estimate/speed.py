@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from jttm.trainables.data.tokens import Tokens
+from jttm.trainables.data.tokens import Features, Tokens
 from jttm.trainables.errors import InputError
+from jttm.trainables.models.classifier import Classifier
+from jttm.trainables.models.frozen import FrozenHead
 from jttm.trainables.models.loading import load_classifier
 from jttm.trainables.runtime import Runtime
 from jttm.trainables.store.records import Manifest
@@ -45,7 +47,11 @@ def measure(manifest: Manifest, tokens: Tokens, device: str, threads: int) -> Sp
     settings = replace(spec.training, epochs=epochs, learning_rate=1e-6)
     with _trial_conditions(runtime, threads, settings.batch_size):
         started = time.perf_counter()
-        model = load_classifier(spec.model, manifest.labels, seed=0).to(runtime.device)
+        if manifest.head and isinstance(tokens, Features):
+            model: Classifier = FrozenHead.new(manifest.head, tokens.vectors, len(manifest.labels), seed=0)
+        else:
+            model = load_classifier(spec.model, manifest.labels, seed=0)
+        model.to(runtime.device)
         loading_seconds = time.perf_counter() - started
         labels = np.arange(len(tokens)) % len(manifest.labels)
         trainer = Trainer(model, tokens, labels, np.ones(len(tokens)), settings, 0, runtime)
@@ -54,7 +60,7 @@ def measure(manifest: Manifest, tokens: Tokens, device: str, threads: int) -> Sp
 
         count = min(len(tokens), max(MIN_STEPS * settings.batch_size, round(training_rate * SECONDS_TIMED)))
         started = time.perf_counter()
-        predict(model, replace(tokens, offsets=tokens.offsets[: count + 1]), runtime)
+        predict(model, tokens.take(np.arange(len(tokens)) < count), runtime)
         prediction_rate = count / (time.perf_counter() - started)
     weight_bytes = sum(weights.nbytes for weights in model.parameters())
     return Speed(runtime.device_name, training_rate, prediction_rate, loading_seconds, weight_bytes)

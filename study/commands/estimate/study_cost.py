@@ -1,8 +1,11 @@
 """Estimate a study's time and disk space on this machine, from its workload and a measured speed."""
 
 import math
+import time
 from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from jttm.analysis.results import CostEstimate
@@ -11,17 +14,26 @@ from jttm.study.commands.estimate.workload import Runs, Workload, plan_workload
 from jttm.study.data.findings import sampled_texts
 from jttm.study.prepare.validation import Prepared
 from jttm.study.scheduler.slots import Slots
-from jttm.trainables.data.tokens import Tokens
+from jttm.trainables.data.tokens import Features, Tokens
 from jttm.trainables.training.hardware import allotted_cpus
 
 MIN_ERROR_SHARE = 0.1  # The low estimate assumes that stage 1 gets this share of the training rows wrong.
 OVERHEAD_SECONDS = 60  # This covers starting Ray, the workers' imports, and the report.
+ROWS_EMBEDDED = 256
 BYTES_PER_TOKEN = 5
 BYTES_PER_STAGE1_ROW = 24
 BYTES_PER_RUN = 40_000  # This covers its records in the study folder, MLflow and Optuna.
 FIXED_BYTES = 3_000_000  # This covers the tokenizer, the report, and the empty MLflow and Optuna databases.
 TEXT_COMPRESSION = 3
 WEIGHT_COPIES_PER_CHECKPOINT = 4  # A checkpoint holds the model, Adam's two moments, and the best epoch so far.
+
+
+class _Embedding(NamedTuple):
+    """What embedding a frozen study's rows costs, and the inputs that its runs then get."""
+
+    inputs: Tokens
+    seconds: float
+    bytes: int
 
 
 def estimate_study(prepared: Prepared) -> CostEstimate:
@@ -38,13 +50,14 @@ def estimate_study(prepared: Prepared) -> CostEstimate:
     texts = sampled_texts(prepared.corpus.splits["train"].rows, max_length)
     tokens = Tokens.from_texts(prepared.encoder.tokenizer, texts, max_length)
     threads = min(cpus, max(1, int(slots.cpus)))
-    speed = measure(manifest, tokens, "cuda" if slots.gpus else "cpu", threads)
+    frozen = _measure_embedding(prepared, texts) if manifest.head else _Embedding(tokens, 0.0, 0)
+    speed = measure(manifest, frozen.inputs, "cuda" if slots.gpus else "cpu", threads)
 
     # Stage 1's errors are upweighted, and their share is not known yet. At worst, it is that of random guessing.
     low = plan_workload(manifest, MIN_ERROR_SHARE)
     high = plan_workload(manifest, 1 - 1 / len(manifest.labels))
     run_count = sum(map(_count_runs, low.values()))
-    kept_bytes = _result_bytes(prepared, tokens, low) + speed.weight_bytes * len(manifest.searches)
+    kept_bytes = _result_bytes(prepared, tokens, low) + speed.weight_bytes * len(manifest.searches) + frozen.bytes
     # Each run has up to two checkpoints, because the old one is deleted only after the new one is written.
     checkpoint_bytes = min(slot_count, run_count) * 2 * WEIGHT_COPIES_PER_CHECKPOINT * speed.weight_bytes
     return {
@@ -53,11 +66,22 @@ def estimate_study(prepared: Prepared) -> CostEstimate:
         "slots": slot_count,
         "trainings": run_count,
         "rows_a_second": speed.trained_rows_per_second,
-        "seconds": [OVERHEAD_SECONDS + _study_seconds(phases, speed, slot_count) for phases in (low, high)],
+        "seconds": [
+            OVERHEAD_SECONDS + frozen.seconds + _study_seconds(phases, speed, slot_count) for phases in (low, high)
+        ],
         "slot_seconds": [_study_seconds(phases, speed, 1) for phases in (low, high)],
         "bytes": round(kept_bytes),
         "peak_bytes": round(kept_bytes + checkpoint_bytes),
     }
+
+
+def _measure_embedding(prepared: Prepared, texts: list[list[str]]) -> _Embedding:
+    embedder = prepared.encoder.embedder
+    started = time.perf_counter()
+    vectors = embedder.embed(texts, np.arange(min(ROWS_EMBEDDED, len(texts[0]))))
+    times = sum(split["rows"] for split in prepared.manifest.splits.values()) / len(vectors)
+    size = times * vectors.nbytes + sum(weights.nbytes for weights in embedder.model.parameters())
+    return _Embedding(Features.of(vectors), times * (time.perf_counter() - started), round(size))
 
 
 def _count_runs(phase: list[Runs]) -> int:

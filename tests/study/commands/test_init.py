@@ -32,7 +32,7 @@ def test_the_command_prints_a_study_that_check_takes_and_says_what_it_guessed(tm
     checked = jttm.check(
         saved(tmp_path / "study.yaml", command.stdout), overrides={"model": {"name": tiny_bert, "max_length": 16}}
     )
-    assert checked["labels"] == ["falsch", "wahr"] and checked["splits"]["test"]["groups"]["wahr"] == 15
+    assert checked["labels"] == ["falsch", "wahr"] and checked["splits"]["test"]["groups"]["wahr"] == 9
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -60,7 +60,7 @@ def test_every_format_gives_the_same_guesses(tmp_path, name):
 def test_guesses(tmp_path, columns, data):
     study = guessed(tmp_path, table(**columns))
     assert study["data"].items() >= data.items()
-    assert study.keys() == {"data", "groups", "model", "search", "text"}
+    assert study.keys() == {"data", "groups", "search", "text"}
 
 
 def test_every_offer_works_once_its_comment_mark_is_removed(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jttm
-from jttm.study.config import defaults
+from jttm.study.config import defaults, models
 from jttm.study.config.loading import read_study
 from jttm.study.config.resolve import resolve
 from jttm.study.data import tables
@@ -31,7 +31,9 @@ def small_model(tiny_bert):
     return {"model.name": tiny_bert, "model.max_length": 32}
 
 
-def test_a_two_line_file_inits_file_and_the_table_alone_plan_the_same_study(claims, tmp_path):
+def test_a_two_line_file_inits_file_and_the_table_alone_plan_the_same_study(claims, tmp_path, tiny_bert, monkeypatch):
+    monkeypatch.setattr(defaults, "candidates", lambda *args, **named: [defaults.Candidate(str(tiny_bert), True)])
+    monkeypatch.setattr(models, "is_english", lambda rows: True)
     short = saved(tmp_path / "study.yaml", "data:\n  train: claims.csv\n")
     written = saved(tmp_path / "Study.yml", jttm.init(claims))
     assert json.dumps(jttm.check(short)) == json.dumps(jttm.check(written))
@@ -39,8 +41,11 @@ def test_a_two_line_file_inits_file_and_the_table_alone_plan_the_same_study(clai
     manifests = [prepare_folder(each, tmp_path / f"out-{each.suffix}")[1] for each in (short, written, claims)]
     first, *others = (replace(each, id="", folder="", guesses={}) for each in manifests)
     assert others == [first, first]
-    assert first.spec.methods == ["erm", "jtt", "jtt-m", "group-refit"] and first.searches["jtt-m"]["race"]
-    assert first.spec.discovery.found_groups and first.spec.data.split.min_group_rows == 400
+    assert (
+        first.spec.methods == ["erm", "class-offsets", "jtt", "jtt-m", "group-refit"]
+        and first.searches["jtt-m"]["race"]
+    )
+    assert first.spec.discovery.found_groups and first.spec.model.freeze
 
 
 def test_the_one_command_parses_its_table_once(claims, tmp_path, small_model, monkeypatch):
@@ -54,26 +59,51 @@ def test_the_one_command_parses_its_table_once(claims, tmp_path, small_model, mo
 def test_a_default_method_that_cannot_run_is_left_out_and_a_named_one_is_refused(small_model):
     study = {"data": {"train": TICKETS[:9]}}
     checked = jttm.check(study, overrides=small_model)
-    assert list(checked["trials"]) == ["erm", "jtt", "jtt-m"]
+    assert list(checked["trials"]) == ["erm", "class-offsets", "jtt", "jtt-m"]
     assert any(warning.startswith("group-refit is left out: ") for warning in checked["warnings"])
     with pytest.raises(jttm.InputError, match="group-refit fits its last layer on validation"):
         jttm.check(study | {"methods": ["erm", "group-refit"]}, overrides=small_model)
 
 
-def test_a_share_that_the_user_gives_is_kept_to(claims, small_model):
-    splits = jttm.check({"data": {"train": claims, "split": {"validation": 0.1, "test": 0.1}}}, overrides=small_model)
-    assert [split["rows"] for split in splits["splits"].values()] == pytest.approx([960, 120, 120], abs=12)
+def test_the_drawn_splits_keep_to_their_shares_and_a_rare_class_blocks_nothing(small_model):
+    rows = generated_rows(1000, 0)
+    rows += [{"claim": f"a film {'very ' * number}", "evidence": "old", "label": "rare"} for number in range(2)]
+    checked = jttm.check({"data": {"train": rows}, "groups": {}}, overrides=small_model)
+    assert [split["rows"] for split in checked["splits"].values()] == pytest.approx([702, 150, 150], abs=6)
+    assert checked["min_group_size"] == 25 and "class-offsets" in checked["trials"]
 
 
-def test_the_default_group_size_keeps_a_group_of_every_class():
+def test_the_default_group_size_keeps_a_group_of_every_class_that_has_five_rows():
     generator = random.Random(0)
     for _ in range(200):
         keys = [GroupKey(label, (value,)) for label in "abc" for value in "xy"]
         sizes = [generator.choice([1, 4, 20, 80, 500]) for _ in keys]
         groups = Groups(keys, list(map(str, keys)), np.repeat(np.eye(len(keys), dtype=bool), sizes, axis=0), 1)
         limit = defaults.min_group_size(groups, None)
-        assert {key.label for key, size in zip(keys, sizes, strict=True) if size >= limit} == set("abc")
-        assert (limit == 30) == (min(max(sizes[index : index + 2]) for index in (0, 2, 4)) == 500)
+        largest = [max(sizes[index : index + 2]) for index in (0, 2, 4)]
+        assert min(5, max(sizes)) <= limit <= min([size for size in largest if size >= 5] or [max(sizes)])
+        assert (limit == 30) == ({size for size in largest if size >= 5} == {500})
+
+
+def test_many_small_groups_are_tuned_by_their_worst_quarter(small_model):
+    def objective(classes):
+        rows = [{"text": f"a film {'very ' * (n // classes)} {n}", "label": n % classes} for n in range(40 * classes)]
+        study = {"data": {"train": rows, "text": "text", "label": "label"}, "groups": {}}
+        return resolve(read_study(study, small_model)).spec.search.objective
+
+    assert (objective(3), objective(12)) == ("worst_group", "worst_quarter")
+
+
+def test_the_length_of_training_and_of_a_row_come_from_the_data_unless_they_are_given(claims, tiny_bert):
+    def resolved(**overrides):
+        return resolve(read_study({"data": {"train": claims}, "model": {"name": tiny_bert}}, overrides)).spec
+
+    small, large, given = resolved(**{"data.limit": 300}), resolved(), resolved(training={"epochs": 2})
+    assert small.training.epochs * 300 / 32 >= 300 and small.training.epochs > large.training.epochs > 2
+    assert large.training.patience and large.search.space == {"epoch_multiplier": 1} and not large.stage1.patience
+    assert (given.training.epochs, given.training.patience, given.search.space) == (2, 0, {})
+    assert large.model.max_length == 60  # The model reads no more.
+    assert [defaults.max_length(np.full(9, length), has_gpu=False) for length in (5, 100, 900)] == [64, 128, 256]
 
 
 @pytest.mark.parametrize(

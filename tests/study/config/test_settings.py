@@ -144,16 +144,16 @@ def test_any_value_is_taken_or_refused_in_words(overrides):
 
 @pytest.mark.parametrize(("width", "rate"), [(128, 3e-4), (384, 1e-4), (768, 2e-5)])
 def test_the_default_learning_rate_suits_the_models_width(width, rate):
-    assert defaults.learning_rate(width) == rate
+    assert defaults.learning_rate(width, is_frozen=False) == rate
 
 
 def test_stage_1_follows_training_at_a_constant_rate(toy, monkeypatch):
-    monkeypatch.setattr(defaults, "learning_rate", lambda width: width / 1000)
+    monkeypatch.setattr(defaults, "learning_rate", lambda width, is_frozen: width / 1000)
     toy["training"] = {"batch_size": 8, "warmup": 0.1}
     study = resolve(read_study(toy, {"search.space.erm_epochs": [1, 3], "stage1.optimizer": "sgd"}))
     training = study.spec.training
     assert training.learning_rate == study.encoder.width / 1000
-    fixed = {"schedule": "constant", "warmup": 0, "evaluations_per_epoch": 1}
+    fixed = {"schedule": "constant", "warmup": 0, "evaluations_per_epoch": 1, "patience": 0}
     assert study.spec.stage1 == replace(training, epochs=3, optimizer="sgd", **fixed)
 
 
@@ -164,8 +164,8 @@ def test_presets_carry_the_authors_settings(preset, toy, tmp_path):
     model = {"model.name": save_tiny_model(tmp_path / "model"), "model.max_length": 32}
     study = resolve(read_study(preset, {"data": toy["data"], "groups.negation.in": "claim"} | model))
     spec = study.spec
-    assert spec.training == TrainingConfig(2, 32, 2e-5, "adamw", 0.9, 0, "linear", 0, 1, "fp16", 1)
-    assert spec.stage1 == TrainingConfig(3, 32, 2e-5, "sgd", 0.9, 0, "constant", 0, 0, "fp16", 1)
+    assert spec.training == TrainingConfig(2, 32, 2e-5, "adamw", 0.9, 0, "linear", 0, 1, "fp16", 1, 0)
+    assert spec.stage1 == TrainingConfig(3, 32, 2e-5, "sgd", 0.9, 0, "constant", 0, 0, "fp16", 1, 0)
     assert (spec.search.threshold_scale, spec.min_group_size, spec.discovery.finds_groups) == ("paper", 1, False)
     first = plan_searches(spec, study.methods, parameter_rules("paper"))["jtt-m"]["first"]
     assert first == {"erm_epochs": 2, "upweight": 4, "mahalanobis_threshold": 5}
