@@ -79,6 +79,9 @@ def draft_study(
         spec, corpus = _read(written.spec(base), tables)
     else:
         spec, corpus, guesses = _read_with_guesses(written, base, tables, guess_columns(written, spec.data, tables))
+    split = spec.data.split
+    if written.has("data.split.min_group_rows") and split.min_group_rows and not (split.validation or split.test):
+        raise InputError("data.split.min_group_rows applies only to drawn splits, and this study draws none; remove it")
     if on_valid_data:
         on_valid_data(spec)
 

@@ -1,10 +1,11 @@
 """The statistics of a corpus that `jttm check` shows: duplicates, label-attribute association and tokens."""
 
 import itertools
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from jttm.analysis.results import Association, SharedRows
 from jttm.study.data.attributes import MISSING
 from jttm.study.data.categories import Categorical, sort_names
 from jttm.study.data.corpus import Corpus
@@ -17,9 +18,9 @@ MAX_SAMPLED_ROWS = 2000
 MAX_CHARACTERS_PER_TOKEN = 100  # Sampled texts are cut by this bound, so that a huge one is not tokenised whole.
 
 
-def shared_rows(corpus: Corpus) -> list[dict[str, Any]]:
+def shared_rows(corpus: Corpus) -> list[SharedRows]:
     """For each pair of splits, count the rows of the later split whose texts are also in the earlier one."""
-    overlaps = []
+    overlaps: list[SharedRows] = []
     for earlier, later in itertools.combinations(corpus.splits, 2):
         is_shared = np.isin(corpus.splits[later].rows.keys, corpus.splits[earlier].rows.keys)
         overlaps.append({"split": later, "with": earlier, "rows": int(is_shared.sum())})
@@ -37,13 +38,13 @@ def conflicts(rows: Rows) -> dict[str, Any]:
     return {"rows": int(has_conflict.sum()), "example": rows.rows[example].tolist()}
 
 
-def associations(corpus: Corpus) -> dict[str, dict[str, Any] | None]:
+def associations(corpus: Corpus) -> dict[str, Association | None]:
     """Return each attribute's `association` with the label, from the first split in which it can be measured."""
-    by_attribute: dict[str, dict[str, Any] | None] = dict.fromkeys(corpus.attributes)
+    by_attribute: dict[str, Association | None] = dict.fromkeys(corpus.attributes)
     for index, attribute in enumerate(corpus.attributes, start=1):
         for name, split in corpus.splits.items():
             if measured := association(split.rows.parts[0], split.rows.parts[index]):
-                by_attribute[attribute] = {"split": name} | measured
+                by_attribute[attribute] = cast(Association, {"split": name} | measured)
                 break
     return by_attribute
 

@@ -17,4 +17,5 @@ def write_table(path: Path, columns: Mapping[str, Any], metadata: Mapping[str, s
 
 
 def read_table(file: IO[bytes], columns: list[str] | None = None) -> Any:
-    return parquet.ParquetFile(file).read(columns, use_threads=False)
+    # Reading ahead uses a thread that calls back into Python, which can abort the process as it exits.
+    return parquet.ParquetFile(file, pre_buffer=False).read(columns, use_threads=False)
