@@ -19,7 +19,7 @@ MAX_MISTAKES = 20
 
 
 class ModelOutputs(NamedTuple):
-    predicted: Ints  # [rows]
+    predicted: Ints  # [rows], the model's decision, which need not be the most probable class
     probabilities: Floats  # [rows, classes]
 
 

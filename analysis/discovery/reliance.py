@@ -1,11 +1,12 @@
 """Find the rules and slices on which a model fails, on rows that did not form them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from jttm.analysis.discovery.association import one_sided_p
+from jttm.analysis.results import FailedRule, FailedSlice, Reliance
 from jttm.analysis.significance.inference import ALPHA, holm
 from jttm.trainables.data.split import Flags, Ints
 from jttm.trainables.store.files import json_bytes
@@ -48,7 +49,7 @@ def find_reliance(
     labels: Ints,
     is_correct: Flags,
     texts: Mapping[str, Sequence[str]],
-) -> dict[str, Any]:
+) -> Reliance:
     """Return the rules and the slices whose rows the model gets wrong more often than others of the same label.
 
     A row goes against a rule if it has the rule and another label, or the rule's label without the rule. The worse of
@@ -105,8 +106,8 @@ def find_reliance(
     ]
     hurting.sort(key=lambda entry: entry["rows"] * (entry["accuracy"] - entry["others"]))
     return {
-        "rules": [entry for entry in hurting if "words" not in entry],
-        "slices": [entry for entry in hurting if "words" in entry][:MAX_SLICES],
+        "rules": [cast(FailedRule, entry) for entry in hurting if "words" not in entry],
+        "slices": [cast(FailedSlice, entry) for entry in hurting if "words" in entry][:MAX_SLICES],
     }
 
 

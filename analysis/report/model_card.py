@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from jttm.analysis.calibration import Calibration, decision_factors
 from jttm.analysis.report.answer import changes_table, outcome_sentences
 from jttm.analysis.report.formats import Table, as_markdown, markdown_text
 from jttm.analysis.report.wording import MISSING, params_text, percent
@@ -31,6 +32,8 @@ class ModelFacts:
     seed: int
     epoch: float
     refit_share: float | None  # of the refitted layer in the last layer; None without a refit
+    has_pooling_layer: bool  # whether a layer that averages the tokens was added to a frozen encoder
+    calibration: Calibration | None
     against_erm: AgainstErm | None
     version: str  # of the jttm that trained it
     fingerprints: Mapping[str, str]  # by split
@@ -49,6 +52,8 @@ def model_card(facts: ModelFacts, labels: Sequence[str], scores: Mapping[str, Sc
         params=params_text(facts.params),
         labels=labels,
         scores=scores,
+        offsets=[facts.calibration["offsets"][label] for label in labels] if facts.calibration else None,
+        factors_table=_factors_table(facts.calibration) if facts.calibration else None,
         scores_table=_scores_table(scores),
         changes_table=changes_table(facts.against_erm),
         outcome_sentences=outcome_sentences,
@@ -57,6 +62,11 @@ def model_card(facts: ModelFacts, labels: Sequence[str], scores: Mapping[str, Sc
 
 def _escape(value: object) -> str:
     return value if isinstance(value, Markup) else markdown_text(str(value))
+
+
+def _factors_table(calibration: Calibration) -> Table:
+    rows = [[label, f"{factor:,.2f}"] for label, factor in decision_factors(calibration).items()]
+    return Table("The factor of each label:", ["label", "factor"], rows)
 
 
 def _scores_table(by_split: Mapping[str, Scores]) -> Table:

@@ -44,7 +44,7 @@ def evaluate_table(
         )
 
     classifiers = [
-        TableClassifier(_location(model), description.max_length if description else None, trust_remote_code)
+        TableClassifier(_location(model), description, trust_remote_code)
         for model, description in zip(models, descriptions, strict=True)
     ]
     labels, (first, *others) = run_models(classifiers, table, label_map)

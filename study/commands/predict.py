@@ -54,7 +54,7 @@ def predict_table(
     if progress:
         _print_warnings([*options.warnings, *scan.warnings()])
 
-    classifier = TableClassifier(folder, description.max_length, trust_remote_code)
+    classifier = TableClassifier(folder, description, trust_remote_code)
     class_columns = [CLASS_PREFIX + label for label in classifier.labels] if probabilities else []
     if taken := [name for name in class_columns if name in scan.column_names]:
         raise InputError(f"{source} already has a column {taken[0]!r}, which predict would overwrite; rename it")
@@ -62,12 +62,10 @@ def predict_table(
     writer = row_writer(out, names) if collected is None else nullcontext(collected.append)
     with writer as write, _show_progress(scan.rows, progress) as advance:
         for rows, _, text_columns in _read_texts(source, options, description.clean):
-            for row, values in zip(rows, classifier.probabilities(text_columns), strict=True):
+            for row, predicted, values in zip(rows, *classifier.classify(text_columns), strict=True):
                 by_class = {name: round(float(value), 6) for name, value in zip(class_columns, values, strict=False)}
-                best = values.argmax()
-                write(
-                    row | by_class | {PREDICTION: classifier.labels[best], PROBABILITY: round(float(values[best]), 6)}
-                )
+                decision = {PREDICTION: classifier.labels[predicted], PROBABILITY: round(float(values[predicted]), 6)}
+                write(row | by_class | decision)
             advance(len(rows))
     if progress:
         _print_warnings(list(classifier.warnings()))

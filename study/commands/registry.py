@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from mlflow import MlflowClient, MlflowException
 
@@ -29,18 +30,19 @@ class ExportedModel:
 
     def __init__(self, folder: Path) -> None:
         self._description = read_description(folder, trust_remote_code=True)  # MLflow runs a model's code anyway
-        self._classifier = TableClassifier(folder, self._description.max_length, self._description.trust_remote_code)
+        self._classifier = TableClassifier(folder, self._description, self._description.trust_remote_code)
 
     def predict(self, model_input: Any, params: Mapping[str, Any] | None = None) -> Any:
         names = self._description.text
         texts = [cleaned(model_input[name].fillna("").astype(str).tolist(), self._description.clean) for name in names]
-        probabilities = self._classifier.probabilities(texts)
+        predicted, probabilities = self._classifier.classify(texts)
         labels = self._classifier.labels
         columns = {CLASS_PREFIX + label: values for label, values in zip(labels, probabilities.T, strict=True)}
-        predicted = [labels[index] for index in probabilities.argmax(axis=1)]
-        return pd.DataFrame(
-            columns | {PREDICTION: predicted, PROBABILITY: probabilities.max(axis=1)}, model_input.index
-        )
+        decisions = {
+            PREDICTION: [labels[index] for index in predicted],
+            PROBABILITY: probabilities[np.arange(len(predicted)), predicted],
+        }
+        return pd.DataFrame(columns | decisions, model_input.index)
 
 
 def _load_pyfunc(path: str) -> ExportedModel:

@@ -8,6 +8,7 @@ import numpy as np
 from jttm.analysis.discovery.forming import WordVectors
 from jttm.analysis.discovery.reliance import RULE_KEYS, CandidateSlices, find_reliance
 from jttm.analysis.discovery.topics import find_topics
+from jttm.analysis.results import Reliance
 from jttm.study.data.corpus import Corpus
 from jttm.study.data.division import stratified_sample
 from jttm.study.data.rows import Rows
@@ -55,7 +56,7 @@ def table_reliance(
     labels: Ints,
     predicted: Ints,
     vectors: WordVectors,
-) -> dict[str, Any]:
+) -> Reliance:
     """Form rules that sway the predictions among rows of one label, and test the model on the other half."""
     searched = SearchedRows.of(spec.data, rows, tables, unused_columns(spec.data, [rows]))
     finder = RuleFinder(searched, names, predicted, labels, vectors, spec.discovery.ignore)

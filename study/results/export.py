@@ -6,12 +6,14 @@ from pathlib import Path
 
 import safetensors.numpy
 
+from jttm.analysis.calibration import fit_calibration
 from jttm.analysis.recommendation import against_erm
 from jttm.analysis.report.model_card import ModelFacts, model_card
 from jttm.analysis.report.wording import method_description
 from jttm.analysis.selection import Selection, Trained
 from jttm.analysis.trade_off import best_point
 from jttm.study.results.export_description import DESCRIPTION, EXPORT_FORMAT, Exported
+from jttm.trainables.data.split import Floats
 from jttm.trainables.errors import Damaged, InputError, unknown_name
 from jttm.trainables.metrics.scores import best_epoch, score
 from jttm.trainables.spec import to_keys
@@ -59,6 +61,7 @@ def write_export(
         },
         max_length=spec.model.max_length,
         trust_remote_code=spec.model.trust_remote_code,
+        calibration=facts.calibration,
         validation=scores["validation"],
         test=scores.get("test"),
         against_erm=facts.against_erm,
@@ -91,6 +94,8 @@ def export_model(store: Store, target: Path, method: str | None, max_average_dro
         for split in scores:
             probabilities = mixed_probabilities(store.stage2(best.key), split, share)
             scores[split] = score(store.split(split), probabilities.argmax(axis=1))
+    outputs = mixed_probabilities(store.stage2(best.key), "validation", share)
+    encoder = _frozen_encoder_weights(store) if manifest.head else {}
     figures = None
     with suppress(Damaged):  # another run's damaged predictions do not affect this model
         figures = against_erm(store, selection, method, share)
@@ -104,6 +109,8 @@ def export_model(store: Store, target: Path, method: str | None, max_average_dro
         seed=best.seed,
         epoch=epoch["epoch"],
         refit_share=share if "encoder" in run else None,
+        has_pooling_layer=_has_pooling_layer(encoder),
+        calibration=fit_calibration(manifest.labels, store.split("train"), store.split("validation"), outputs),
         against_erm=figures,
         version=manifest.versions["jttm"],
         fingerprints=manifest.fingerprints,
@@ -114,21 +121,28 @@ def export_model(store: Store, target: Path, method: str | None, max_average_dro
         (folder / RUN).unlink()
         mix_last_layers(folder, share)
         if manifest.head:
-            _add_frozen_encoder(store, folder)
+            _add_frozen_encoder(store, encoder, folder)
 
     return write_export(target, save_model, store.tokenizer().fetch, manifest.labels, scores, facts)
 
 
-def _add_frozen_encoder(store: Store, folder: Path) -> None:
-    """Turn a folder with a head's weights into the whole model."""
+def _frozen_encoder_weights(store: Store) -> dict[str, Floats]:
     if not store.frozen_encoder().exists():
         raise InputError(f"the encoder is not in {store}; `jttm run` restores it")
+    return safetensors.numpy.load(store.frozen_encoder().read(WEIGHTS))
+
+
+def _has_pooling_layer(encoder: Mapping[str, Floats]) -> bool:
+    """Return whether a layer that averages the tokens was added. Only its queries and keys are square and all 0."""
+    return any(each.ndim == 2 and each.shape[0] == each.shape[1] and not each.any() for each in encoder.values())
+
+
+def _add_frozen_encoder(store: Store, encoder: dict[str, Floats], folder: Path) -> None:
+    """Turn a folder with a head's weights into the whole model."""
     head = safetensors.numpy.load((folder / WEIGHTS).read_bytes())
     (folder / WEIGHTS).unlink()
     store.frozen_encoder().fetch(folder)
-    safetensors.numpy.save_file(
-        safetensors.numpy.load((folder / WEIGHTS).read_bytes()) | head, folder / WEIGHTS, {"format": "pt"}
-    )
+    safetensors.numpy.save_file(encoder | head, folder / WEIGHTS, {"format": "pt"})
 
 
 def _is_empty(folder: Path) -> bool:

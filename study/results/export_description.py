@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
+from jttm.analysis.calibration import Calibration
 from jttm.analysis.results import AgainstErm
 from jttm.trainables.errors import InputError
 from jttm.trainables.parameters import Params
@@ -39,10 +40,19 @@ class Exported(TypedDict):
     table: dict[str, Any]  # the study-file keys with which `evaluate` finds a table's labels and groups
     max_length: int  # in tokens
     trust_remote_code: bool  # whether loading the model runs its own code
+    calibration: Calibration | None  # None leaves the softmax of the logits as it is
     validation: Scores
     test: Scores | None  # None without a confirmation run on a test split
     against_erm: AgainstErm | None
     registered: NotRequired[Registered]  # returned with `register`, and not in the file
+
+
+class _ValidCalibration(BaseModel):
+    temperature: Annotated[FiniteFloat, Field(gt=0)]
+    offsets: dict[str, FiniteFloat]
+
+    def as_dict(self) -> Calibration:
+        return {"temperature": self.temperature, "offsets": self.offsets}
 
 
 class Description(BaseModel):
@@ -53,6 +63,7 @@ class Description(BaseModel):
     clean: Literal["fever"] | None
     trust_remote_code: bool
     table: dict[str, Any]
+    calibration: _ValidCalibration | None = None
 
 
 def read_description(folder: Path, trust_remote_code: bool) -> Description:

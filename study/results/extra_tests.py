@@ -9,6 +9,7 @@ from jttm.analysis.selection import Selection
 from jttm.study.data.corpus import fingerprint
 from jttm.study.data.labelled_table import read_extra_test
 from jttm.study.results.export import export_model
+from jttm.study.results.export_description import read_description
 from jttm.study.results.table_classifier import TableClassifier, run_models
 from jttm.trainables.store.files import digest
 from jttm.trainables.store.store import Store
@@ -17,7 +18,7 @@ from jttm.trainables.store.store import Store
 def score_extra_tests(store: Store) -> None:
     """Store the results on each file, unless those of the same rows and models are stored."""
     manifest = store.manifest()
-    model = manifest.spec.model
+    is_trusted = manifest.spec.model.trust_remote_code
     runs = Selection.read(store).exportable()
     stored = store.extra_tests()
     results: dict[str, ExtraTestResult] = {}
@@ -25,8 +26,9 @@ def score_extra_tests(store: Store) -> None:
     with tempfile.TemporaryDirectory(prefix="jttm-") as scratch:
 
         def load(method: str) -> TableClassifier:
-            export_model(store, Path(scratch, method), method)
-            return TableClassifier(Path(scratch, method), model.max_length, model.trust_remote_code)
+            folder = Path(scratch, method)
+            export_model(store, folder, method)
+            return TableClassifier(folder, read_description(folder, is_trusted), is_trusted)
 
         for name, extra in manifest.spec.data.extra_tests.items():
             table = read_extra_test(manifest.spec, name, manifest.labels)

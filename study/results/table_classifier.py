@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from jttm.analysis.calibration import calibrate
 from jttm.analysis.evaluation import ModelOutputs
 from jttm.study.data.findings import count_unknown
 from jttm.study.data.label_matching import check_label_map, table_label_of_each
 from jttm.study.data.labelled_table import LabelledTable
 from jttm.study.data.warnings import MIN_UNKNOWN_SHARE
+from jttm.study.results.export_description import DESCRIPTION, Description
 from jttm.trainables.data.split import Floats
 from jttm.trainables.errors import InputError, summarise_error
 
@@ -19,10 +21,11 @@ DEFAULT_MAX_LENGTH = 512
 class TableClassifier:
     """A model in a folder or on the hub, which counts the tokens that it does not know.
 
-    Without `max_length`, texts are cut at the tokenizer's limit, or at DEFAULT_MAX_LENGTH if that is lower.
+    Only an exported model has a description. For another, texts are cut at the tokenizer's limit, or at
+    DEFAULT_MAX_LENGTH if that is lower, and the probabilities are the softmax of the logits.
     """
 
-    def __init__(self, model: Path | str, max_length: int | None, trust_remote_code: bool) -> None:
+    def __init__(self, model: Path | str, description: Description | None, trust_remote_code: bool) -> None:
         import torch
 
         from jttm.trainables.models.saving import load_saved
@@ -38,12 +41,21 @@ class TableClassifier:
         config = self._model.network.config
         self.labels = [str(config.id2label[index]) for index in range(config.num_labels)]
         positions = getattr(config, "max_position_embeddings", DEFAULT_MAX_LENGTH)
-        self._max_length = max_length or min(DEFAULT_MAX_LENGTH, self._tokenizer.model_max_length, positions)
+        limit = min(DEFAULT_MAX_LENGTH, self._tokenizer.model_max_length, positions)
+        self._max_length = description.max_length if description else limit
+        self._calibration = description.calibration.as_dict() if description and description.calibration else None
+        if self._calibration and (
+            lacking := [name for name in self.labels if name not in self._calibration["offsets"]]
+        ):
+            raise InputError(
+                f"{Path(model, DESCRIPTION)}: calibration: no offset for the model's label {lacking[0]!r}; correct it, "
+                "or export the model again"
+            )
         self._unknown_tokens = 0
         self._all_tokens = 0
 
-    def probabilities(self, text_columns: list[list[str]]) -> Floats:
-        """Return [rows, classes]."""
+    def classify(self, text_columns: list[list[str]]) -> ModelOutputs:
+        """Return each row's decision, which is its largest logit, and its calibrated probabilities."""
         from jttm.trainables.data.tokens import Tokens
         from jttm.trainables.training.prediction import predict
 
@@ -51,7 +63,10 @@ class TableClassifier:
         unknown, total = count_unknown(tokens, self._tokenizer)
         self._unknown_tokens += unknown
         self._all_tokens += total
-        return predict(self._model, tokens, self._runtime).probabilities
+        outputs = predict(self._model, tokens, self._runtime)
+        if self._calibration is None:
+            return ModelOutputs(outputs.labels, outputs.probabilities)
+        return ModelOutputs(outputs.labels, calibrate(self._calibration, self.labels, outputs.probabilities))
 
     def word_vectors(self) -> Callable[[Sequence[str]], Floats]:
         from jttm.trainables.models.word_vectors import WordVectors
@@ -80,7 +95,7 @@ def run_models(
     names = list(dict.fromkeys([*table.labels, *(name for of_model in matched for name in of_model)]))
     outputs = []
     for classifier, of_model in zip(classifiers, matched, strict=True):
-        probabilities = classifier.probabilities(table.rows.texts)
+        predicted, probabilities = classifier.classify(table.rows.texts)
         classes = np.array(list(map(names.index, of_model)))
-        outputs.append(ModelOutputs(classes[probabilities.argmax(axis=1)], probabilities @ np.eye(len(names))[classes]))
+        outputs.append(ModelOutputs(classes[predicted], probabilities @ np.eye(len(names))[classes]))
     return names, outputs

@@ -151,5 +151,7 @@ def test_predict_can_write_every_classs_probability(exported, tmp_path):
     table = pd.read_csv(tmp_path / "out.csv")
     by_class = table[["probability_bad", "probability_good"]]
     np.testing.assert_allclose(by_class.sum(axis=1), 1, atol=1e-5)
-    assert by_class.idxmax(axis=1).equals("probability_" + table["prediction"])
-    assert by_class.max(axis=1).equals(table["prediction_probability"])
+    factors = np.exp([-exported[1]["calibration"]["offsets"][label] for label in ("bad", "good")])
+    decided = (by_class * factors).to_numpy().argmax(axis=1)
+    assert list(by_class.columns[decided]) == list("probability_" + table["prediction"])
+    assert by_class.to_numpy()[np.arange(len(table)), decided].tolist() == table["prediction_probability"].tolist()

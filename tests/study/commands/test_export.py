@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit, logit
 
 import jttm
 from jttm.analysis.report.model_card import ModelFacts
@@ -64,6 +65,8 @@ def export_without_a_study(target, encoder, rows, labels, name="mine"):
         seed=0,
         epoch=0,
         refit_share=None,
+        has_pooling_layer=False,
+        calibration=None,
         against_erm=None,
         version="1.0",
         fingerprints={"validation": "abc"},
@@ -111,9 +114,13 @@ def test_other_encoders_and_the_authors_head_export_too(toy, tmp_path):
         assert [row["prediction"] for row in rows_by_model[-1]] == stored
         assert ("trust_remote_code=True" in (folders[-1] / "README.md").read_text()) == (head == "relu")
     answers_by_model = by_plain_transformers(toy["data"]["test"], folders, tmp_path)
-    for rows, answers in zip(rows_by_model, answers_by_model, strict=True):
+    for folder, rows, answers in zip(folders, rows_by_model, answers_by_model, strict=True):
         assert [row["prediction"] for row in rows] == [answer["label"] for answer in answers]
-        assert [row["prediction_probability"] for row in rows] == pytest.approx([a["score"] for a in answers], abs=1e-4)
+        calibration = json.loads((folder / "jttm.json").read_text())["calibration"]
+        for row, answer in zip(rows, answers, strict=True):
+            margin = 2 * calibration["offsets"][answer["label"]] - sum(calibration["offsets"].values())
+            expected = expit(logit(answer["score"]) / calibration["temperature"] + margin)
+            assert row["prediction_probability"] == pytest.approx(expected, abs=1e-4)
 
 
 def test_predictions_keep_order_and_columns_and_texts_stay_text(model, tmp_path, monkeypatch):
@@ -277,7 +284,17 @@ def test_predict_replaces_its_earlier_output_and_another_file_only_when_told(tex
     assert out.read_text().splitlines()[1].startswith("bad,")
 
 
-@pytest.mark.parametrize("changes", [{"text": None}, {"max_length": "long"}, {"clean": "all"}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"text": None},
+        {"max_length": "long"},
+        {"clean": "all"},
+        {"calibration": {"temperature": 0, "offsets": {"bad": 0, "good": 0}}},
+        {"calibration": {"temperature": 1, "offsets": {"bad": 0, "good": float("nan")}}},
+        {"calibration": {"temperature": 1, "offsets": {"bad": 0}}},
+    ],
+)
 def test_a_wrong_key_in_the_description_is_named(model, tmp_path, changes):
     with pytest.raises(jttm.InputError, match=rf"jttm\.json: {next(iter(changes))}: .* export the model again"):
         jttm.predict(with_description(model, tmp_path / "model", **changes), [{"text": "good"}])
