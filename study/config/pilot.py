@@ -1,6 +1,7 @@
 """`model.name: auto`: train each candidate briefly on a sample, and choose by its score on validation rows."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from jttm.trainables.errors import Diverged
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.frozen import FrozenHead
 from jttm.trainables.models.loading import load_classifier
-from jttm.trainables.runtime import Runtime
+from jttm.trainables.runtime import Runtime, limited_threads
 from jttm.trainables.training.trainer import Trainer
 
 SAMPLED_ROWS = {"train": 1500, "validation": 750}
@@ -65,14 +66,12 @@ def _score(
     runtime = Runtime.choose(encoder.device, settings.precision, allows_tuning=False)
     trainer = Trainer(model.to(runtime.device), train, labels["train"], np.ones(len(train)), settings, 0, runtime)
     scores: list[float] = []
-    try:
+    with limited_threads(1), suppress(Diverged):  # These steps are too small to gain from more threads.
         for _ in trainer.epochs():
             probabilities = trainer.predict(inputs["validation"]).probabilities
             scores.append(balanced_accuracy(probabilities, labels["validation"], labels["train"]))
             if len(scores) - 1 - np.argmax(scores) >= settings.patience:
                 break
-    except Diverged:
-        pass
     return max(scores, default=0.0)
 
 

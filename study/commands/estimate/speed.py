@@ -14,7 +14,7 @@ from jttm.trainables.errors import InputError
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.frozen import FrozenHead
 from jttm.trainables.models.loading import load_classifier
-from jttm.trainables.runtime import Runtime
+from jttm.trainables.runtime import Runtime, limited_threads
 from jttm.trainables.store.records import Manifest
 from jttm.trainables.training.prediction import predict
 from jttm.trainables.training.trainer import Trainer
@@ -84,13 +84,10 @@ def _seconds_per_step(trainer: Trainer) -> float:
 
 @contextmanager
 def _trial_conditions(runtime: Runtime, threads: int, batch_size: int) -> Iterator[None]:
-    """Use a trial's number of threads, and restore the caller's afterwards. Turn out-of-memory into InputError."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
+    """Use a trial's number of threads, and turn out-of-memory into InputError."""
     try:
-        yield
+        with limited_threads(threads):
+            yield
     except torch.OutOfMemoryError as error:
         message = f"a batch of {batch_size} does not fit in the memory of {runtime.device_name}; lower batch_size"
         raise InputError(message) from error
-    finally:
-        torch.set_num_threads(before)
