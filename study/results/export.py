@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import safetensors.numpy
 
 from jttm.analysis.calibration import fit_calibration
@@ -21,7 +22,14 @@ from jttm.trainables.store.files import DRAFT_PREFIX, json_bytes, new_draft_path
 from jttm.trainables.store.records import Scores
 from jttm.trainables.store.run_folder import RUN
 from jttm.trainables.store.store import Store
-from jttm.trainables.store.trade_off import WEIGHTS, mix_last_layers, mixed_probabilities
+from jttm.trainables.store.trade_off import (
+    OLD_LAYER,
+    WEIGHTS,
+    before_refit,
+    can_mix,
+    mix_last_layers,
+    mixed_probabilities,
+)
 
 # A function that writes files to the folder it is given, such as `save_pretrained` or one that copies stored files.
 Save = Callable[[Path], object]
@@ -94,7 +102,7 @@ def export_model(store: Store, target: Path, method: str | None, max_average_dro
         for split in scores:
             probabilities = mixed_probabilities(store.stage2(best.key), split, share)
             scores[split] = score(store.split(split), probabilities.argmax(axis=1))
-    outputs = mixed_probabilities(store.stage2(best.key), "validation", share)
+    outputs = _validation_outputs(store, best.key, share)
     encoder = _frozen_encoder_weights(store) if manifest.head else {}
     figures = None
     with suppress(Damaged):  # another run's damaged predictions do not affect this model
@@ -124,6 +132,23 @@ def export_model(store: Store, target: Path, method: str | None, max_average_dro
             _add_frozen_encoder(store, encoder, folder)
 
     return write_export(target, save_model, store.tokenizer().fetch, manifest.labels, scores, facts)
+
+
+def _validation_outputs(store: Store, key: str, share: float) -> Floats:
+    """Return the softmax on the validation rows that the calibration is fitted on.
+
+    A refit's stored outputs come from the layers of the folds, whose biases can be far from the exported one. If the
+    refit moved only the bias, the exported model's own outputs follow from the old ones, and are not optimistic.
+    """
+    run, weights = store.stage2(key), store.weights(key)
+    if can_mix(run) and (weights.location / OLD_LAYER).exists():
+        old, new = (safetensors.numpy.load(weights.read(name)) for name in (OLD_LAYER, WEIGHTS))
+        bias, weight = sorted(old)
+        if np.array_equal(old[weight], new[weight]):
+            shift = share * (new[bias].astype(float) - old[bias])
+            outputs = run.probabilities(before_refit("validation")) * np.exp(shift)
+            return np.asarray(outputs / outputs.sum(axis=1, keepdims=True))
+    return mixed_probabilities(run, "validation", share)
 
 
 def _frozen_encoder_weights(store: Store) -> dict[str, Floats]:

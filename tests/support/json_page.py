@@ -13,6 +13,7 @@ SOURCES = (
     "trainables/store/records.py",
     "trainables/metrics/classification.py",
     "analysis/trade_off.py",
+    "analysis/calibration.py",
     "analysis/evaluation.py",
     "analysis/results.py",
     "study/results/export_description.py",

@@ -297,7 +297,7 @@ def test_predict_replaces_its_earlier_output_and_another_file_only_when_told(tex
 )
 def test_a_wrong_key_in_the_description_is_named(model, tmp_path, changes):
     with pytest.raises(jttm.InputError, match=rf"jttm\.json: {next(iter(changes))}: .* export the model again"):
-        jttm.predict(with_description(model, tmp_path / "model", **changes), [{"text": "good"}])
+        jttm.predict(with_description(model, tmp_path / "model", **changes), generated_rows(1, 0))
 
 
 def test_export_fills_an_empty_folder_without_replacing_it_as_a_mount_point_needs(model, tmp_path):
