@@ -1,22 +1,35 @@
 """Measure a method against ERM: what it gains, whether that is confirmed, and which groups and classes lose."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from jttm.analysis.confirmed import results_of, scored_rows, why_untested
-from jttm.analysis.results import AgainstErm, Change, ClassChange, Comparison
+from jttm.analysis.results import AgainstErm, Alternative, Change, ClassChange, Comparison, MissedClass
 from jttm.analysis.selection import Selection
 from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.primary import verdict_after_selection
 from jttm.analysis.significance.results import HEADLINE_METRICS, Results, group_metric
+from jttm.analysis.trade_off import GENTLE_DROP, best_point
 from jttm.trainables.data.split import GroupKey, Groups, Split
 from jttm.trainables.store.store import Store
 
 BASELINE = "erm"
 MIN_LOSS = 0.01  # a group or class that loses less is not listed
+MIN_RECALL = 0.1  # a class with less is almost never predicted
+
+
+class Outcome(NamedTuple):
+    """What one model scores by itself, as means over its seeds."""
+
+    split: Literal["test", "validation"]
+    worst_group: float
+    worst_group_name: str
+    average: float
+    missed_classes: list[MissedClass]
 
 
 def against_erm(store: Store, selection: Selection, method: str, share: float = 1) -> AgainstErm:
@@ -27,8 +40,8 @@ def against_erm(store: Store, selection: Selection, method: str, share: float = 
     """
     manifest = store.manifest()
     methods = [name for name in dict.fromkeys([method, BASELINE]) if name in selection.best_trials]
-    is_tested = why_untested(manifest, selection) is None and all(map(selection.confirmed, methods))
-    split_name: Literal["test", "validation"] = "test" if is_tested else "validation"
+    split_name = _reported_split(store, selection, method)
+    is_tested = split_name == "test"
     split = store.split(split_name)
     rows = scored_rows(split)
     results = [
@@ -51,6 +64,65 @@ def against_erm(store: Store, selection: Selection, method: str, share: float = 
         "losers": [{"group": name, "rows": size, **changes[group_metric(name)]} for name, size in losers.items()],
         "losing_classes": _losing_classes(results, split, manifest.labels, is_tested),
     }
+
+
+def outcome_of(store: Store, selection: Selection, method: str, share: float = 1) -> Outcome:
+    """Return the method's scores, on the split that `against_erm` uses."""
+    split_name = _reported_split(store, selection, method)
+    split = store.split(split_name)
+    rows = scored_rows(split)
+    runs = selection.final_runs(method)
+    results = results_of(store, method, runs, split_name, split.labels, rows, share)
+    assert results.correct is not None
+    means = {metric: float(values.mean()) for metric, values in results.metrics.items()}
+    counted = [name for name, counts in zip(rows.groups, rows.counted, strict=True) if counts]
+    exported = runs.index(selection.exportable()[method])
+    labels = store.manifest().labels
+    missed: list[MissedClass] = []
+    for label in np.unique(split.labels):
+        correct = results.correct[:, split.labels == label]
+        recall = float(min(correct.mean(), correct[exported].mean()))
+        if recall < MIN_RECALL:
+            missed.append({"class": labels[label], "recall": recall, "rows": correct.shape[1]})
+    return Outcome(
+        split=split_name,
+        worst_group=means["worst_group"],
+        worst_group_name=min(counted, key=lambda name: means[group_metric(name)]),
+        average=means["average"],
+        missed_classes=sorted(missed, key=lambda each: (each["recall"], -each["rows"])),
+    )
+
+
+def alternative_to(store: Store, selection: Selection, method: str) -> Alternative | None:
+    """Return the gentler model to offer beside `method`, or None if that keeps close to ERM's average."""
+    if BASELINE not in selection.best_trials:
+        return None
+    cost = round(selection.mean_validation(BASELINE)["average"] - selection.mean_validation(method)["average"], 12)
+    if cost <= GENTLE_DROP:
+        return None
+    point = best_point(store, selection, None, GENTLE_DROP)
+    outcome = outcome_of(store, selection, point.run.trial["method"], point.share)
+    return Alternative(
+        method=point.run.trial["method"],
+        share=point.share,
+        split=outcome.split,
+        worst_group=outcome.worst_group,
+        worst_group_name=outcome.worst_group_name,
+        average=outcome.average,
+        missed_classes=outcome.missed_classes,
+        default_cost=cost,
+        command=alternative_command("DIR"),
+    )
+
+
+def alternative_command(folder: str) -> str:
+    return f"jttm export {shlex.quote(folder)} --to model --max-average-drop {GENTLE_DROP}"
+
+
+def _reported_split(store: Store, selection: Selection, method: str) -> Literal["test", "validation"]:
+    methods = [name for name in (method, BASELINE) if name in selection.best_trials]
+    is_tested = why_untested(store.manifest(), selection) is None and all(map(selection.confirmed, methods))
+    return "test" if is_tested else "validation"
 
 
 def _losing_classes(results: Sequence[Results], split: Split, labels: list[str], is_tested: bool) -> list[ClassChange]:

@@ -182,6 +182,8 @@ class Report(Significance):
     state: StudyState
     error: str | None
     recommendation: "Recommendation | None"  # None until a trial is complete
+    baselines: dict[str, Scores]  # `tf-idf`, once the study has finished; on the test split, unless it is `untested`
+    model: "StudyModel"
     warnings: list[str]
     labels: list[str]
     groups: dict[str, int]  # each group's validation rows
@@ -217,6 +219,29 @@ class AgainstErm(TypedDict):
 class Recommendation(AgainstErm):
     summary: str
     next_step: str
+    worst_group_name: str  # the group with the lowest mean accuracy over the seeds
+    missed_classes: "list[MissedClass]"
+    alternative: "Alternative | None"  # None unless the recommended model costs over 2 points of ERM's average
+
+
+class Alternative(TypedDict):
+    """The best model within 2 points of ERM's validation average. Its scores are means over the seeds."""
+
+    method: str
+    share: float  # of the refitted last layer; 1 for the method as it is
+    split: Literal["test", "validation"]
+    worst_group: float
+    worst_group_name: str
+    average: float
+    missed_classes: "list[MissedClass]"
+    default_cost: float  # how far the recommended model's validation average is below ERM's
+    command: str  # exports it
+
+
+class StudyModel(TypedDict):
+    name: str
+    freeze: bool  # whether only the head is trained
+    choice: str | None  # why it was chosen; None if the user named it
 
 
 class Change(TypedDict):
@@ -235,6 +260,13 @@ _ClassName = TypedDict("_ClassName", {"class": str})
 
 
 class ClassChange(Change, _ClassName):
+    rows: int
+
+
+class MissedClass(_ClassName):
+    """A class that a model almost never predicts: its recall is under 10%."""
+
+    recall: float  # the mean over the seeds, or that of the exported seed if it is lower
     rows: int
 
 

@@ -82,28 +82,23 @@ class Selection:
             for method in self.best_trials
         }
 
-    def recommended(self) -> Trained | None:
-        """Return the best exportable run, leaving out methods that are no better than ERM on average over seeds.
+    def mean_validation(self, method: str) -> Scores:
+        """Return the mean validation scores of the method's final runs."""
+        return mean_scores([run.validation for run in self.final_runs(method)])
 
-        ERM itself is left out if it breaks a limit that another method keeps.
+    def recommended(self) -> Trained | None:
+        """Return the exportable run of the method with the best mean over its seeds. ERM wins a tie.
+
+        ERM is left out if it breaks a limit that another method keeps.
         """
         exportable = self.exportable()
         if len(exportable) > 1 and "erm" in exportable and not qualifies(self.best_trials["erm"], self.limits):
             del exportable["erm"]
-
-        def rank(method: str, scores: Scores) -> tuple[bool, tuple[float, float]]:
-            # Selection inflates a search run's score, so it is not ranked against the score of a confirmation run.
-            return exportable[method].trial["phase"] == "confirm", rank_key(scores)
-
-        means = {
-            method: rank(method, mean_scores([run.validation for run in self.final_runs(method)]))
-            for method in exportable
-        }
-        methods = [method for method in means if method == "erm" or "erm" not in means or means[method] > means["erm"]]
-        best = max(
-            methods, key=lambda method: (rank(method, exportable[method].validation), means[method]), default=None
+        return max(
+            exportable.values(),
+            key=lambda run: method_rank(run, self.mean_validation(run.trial["method"])),
+            default=None,
         )
-        return exportable[best] if best else None
 
     def score_to_match(self, trial: Trial) -> float:
         """Return the objective that a run of this unfinished trial needs to become exportable."""
@@ -115,6 +110,14 @@ class Selection:
             rivals = [run for run in runs if (run["method"], run["number"]) == (method, trial["number"])]
         best = max((objective(rival["validation"]) for rival in rivals if rival["validation"]), default=0.0)
         return max(0.0, best - 1e-9)  # a mean of equal scores can round upwards
+
+
+def method_rank(run: Trained, mean: Scores) -> tuple[bool, tuple[float, float], bool]:
+    """Return the sort key of the method of `run`, given its mean validation scores.
+
+    Selection inflates a search run's score, so it is not ranked against the score of a confirmation run.
+    """
+    return run.trial["phase"] == "confirm", rank_key(mean), run.trial["method"] == "erm"
 
 
 def race_winner(result: RaceResult) -> int | None:

@@ -1,19 +1,24 @@
 """The models between ordinary training and a method that refits the last layer. Only validation rows are used."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from jttm.analysis.selection import Selection, Trained
+from jttm.analysis.selection import Selection, Trained, method_rank
+from jttm.trainables.data.split import Floats, Split
 from jttm.trainables.errors import InputError
 from jttm.trainables.metrics.classification import false_positive_rates
-from jttm.trainables.metrics.scores import score
-from jttm.trainables.store.records import Scores
+from jttm.trainables.metrics.named import Objective, SplitMetrics
+from jttm.trainables.metrics.scores import mean_scores, score
+from jttm.trainables.store.records import Manifest, Scores
+from jttm.trainables.store.run_folder import RunFolder
 from jttm.trainables.store.store import Store
 from jttm.trainables.store.trade_off import can_mix, mixed_probabilities
 
 SHARES = [step / 20 for step in range(21)]
+GENTLE_DROP = 0.02  # the most that the report's alternative gives up of ERM's average
 
 
 class Point(NamedTuple):
@@ -21,7 +26,18 @@ class Point(NamedTuple):
 
     run: Trained
     share: float
-    validation: Scores
+    validation: Scores  # the mean over the method's final runs, each mixed in this way
+
+
+class _CachedRun(RunFolder):
+    """A run whose probabilities are read once, for all of its mixes."""
+
+    def __init__(self, run: RunFolder) -> None:
+        super().__init__(run.location)
+        self._probabilities = cache(run.probabilities)
+
+    def probabilities(self, split: str) -> Floats:
+        return self._probabilities(split)
 
 
 class TradeOffPoint(TypedDict):
@@ -54,7 +70,10 @@ def trade_off(store: Store, selection: Selection) -> dict[str, list[TradeOffPoin
 
 
 def best_point(store: Store, selection: Selection, method: str | None, max_average_drop: float) -> Point:
-    """Return the model with the best worst group among those whose average is at most that far below ERM's."""
+    """Return the model with the best objective among those whose average is at most that far below ERM's.
+
+    Both are means over the seeds of each method's final runs.
+    """
     if (
         isinstance(max_average_drop, bool)
         or not isinstance(max_average_drop, int | float)
@@ -64,22 +83,48 @@ def best_point(store: Store, selection: Selection, method: str | None, max_avera
     runs = selection.exportable()
     if "erm" not in runs:
         raise InputError(f"--max-average-drop is measured against erm, and the study in {store} has no result of it")
-    floor = runs["erm"].validation["average"] - max_average_drop
-    points = [point for name, run in runs.items() if method in (None, name) for point in _points(store, run)]
+    erm_average = selection.mean_validation("erm")["average"]
+    floor = erm_average - max_average_drop
+    points = [point for name in runs if method in (None, name) for point in _points(store, selection, runs[name])]
     allowed = [point for point in points if round(point.validation["average"] - floor, 12) >= 0]
     if not allowed:
-        needed = runs["erm"].validation["average"] - max(point.validation["average"] for point in points)
+        needed = erm_average - max(point.validation["average"] for point in points)
         raise InputError(
             f"no model of {method} has a validation average of at least {floor:.1%}; raise --max-average-drop to "
             f"{np.ceil(needed * 1000) / 1000:g}, or leave out --method"
         )
-    return max(allowed, key=lambda point: (point.validation["worst_group"], point.validation["average"]))
+    return max(allowed, key=lambda point: method_rank(point.run, point.validation))
 
 
-def _points(store: Store, run: Trained) -> Iterator[Point]:
-    yield Point(run, 1.0, run.validation)
-    folder = store.stage2(run.key)
-    if can_mix(folder):
-        split = store.split("validation")
-        for share in SHARES[:-1]:
-            yield Point(run, share, score(split, mixed_probabilities(folder, "validation", share).argmax(axis=1)))
+def _points(store: Store, selection: Selection, run: Trained) -> Iterator[Point]:
+    """Yield the points of the method of `run`. If its mixes cannot have the objective, none of the points has it."""
+    method = run.trial["method"]
+    manifest = store.manifest()
+    split = store.split("validation")
+    objective = _built_in_objective(manifest, split)
+    whole = selection.mean_validation(method)
+    if objective is None:
+        whole.pop("objective", None)
+    yield Point(run, 1.0, whole)
+
+    def scores_of(folder: RunFolder, share: float) -> Scores:
+        probabilities = mixed_probabilities(folder, "validation", share)
+        scores = score(split, probabilities.argmax(axis=1))
+        if objective:
+            scores["objective"] = objective(probabilities)
+        return scores
+
+    folders = [store.stage2(final.key) for final in selection.final_runs(method)]
+    if all(map(can_mix, folders)):
+        by_seed = [[scores_of(folder, share) for share in SHARES[:-1]] for folder in map(_CachedRun, folders)]
+        for share, seeds in zip(SHARES[:-1], zip(*by_seed, strict=True), strict=True):
+            yield Point(run, share, mean_scores(seeds))
+
+
+def _built_in_objective(manifest: Manifest, split: Split) -> Objective | None:
+    """Return None for worst-group accuracy, and for a user's metric, because reading results runs no user's code."""
+    search = manifest.spec.search
+    user_metrics = [source.rpartition(":")[2] for source in manifest.spec.metrics]
+    if search.maximises_worst_group or search.objective.partition(" in ")[0] in user_metrics:
+        return None
+    return Objective(SplitMetrics(manifest.labels, split, {}), search.objective, search.direction)

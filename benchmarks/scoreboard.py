@@ -109,17 +109,16 @@ def measure(public: PublicSet, folder: Path) -> Row:
 
     predicted = _predictions(public, folder, "default")
     alternative = None
-    if offered := recommendation.get("alternative"):
+    if offered := recommendation["alternative"]:
         gentle = _predictions(public, folder, "alternative", "--max-average-drop", "0.02")
         alternative = scored(gentle) | {"method": offered["method"], "share": offered["share"]}
-    model = report.get("model", {})
     return {
         "set": public.name,
         "jttm": scored(predicted),
         "alternative": alternative,
         "tf-idf": scores(public, test, tf_idf_predictions(public, train, test)),
-        "model": model.get("name"),
-        "frozen": model.get("freeze"),
+        "model": report["model"]["name"],
+        "frozen": report["model"]["freeze"],
         "method": recommendation["method"],
         "probability_gap": probability_gaps(public, train, test, predicted),
         **Cost(*json.loads(cost.read_text()))._asdict(),

@@ -1,20 +1,25 @@
 """Put a study's recommendation into words and a table."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from jttm.analysis.recommendation import BASELINE, against_erm
+from jttm.analysis.baselines import TF_IDF, baseline_scores
+from jttm.analysis.recommendation import BASELINE, against_erm, alternative_to, outcome_of
+from jttm.analysis.report import cautions
 from jttm.analysis.report.formats import Table
 from jttm.analysis.report.metrics import final_metrics
 from jttm.analysis.report.wording import count_text, interval_text, percent, points
 from jttm.analysis.results import AgainstErm, Change, FinalMetrics, Recommendation
 from jttm.analysis.selection import Selection
-from jttm.trainables.errors import list_names
+from jttm.trainables.errors import Damaged, list_names
 from jttm.trainables.store.records import Manifest, StudyState
 from jttm.trainables.store.store import Store
 
 MAX_LOSERS_NAMED = 3
+MAX_LOSERS_SHOWN = 10
 SMALL_GAIN = 0.03
+EXPORT_ERM = f"--method {BASELINE}"
 
 
 def recommend(store: Store, selection: Selection, state: StudyState) -> Recommendation | None:
@@ -22,14 +27,46 @@ def recommend(store: Store, selection: Selection, state: StudyState) -> Recommen
     run = selection.recommended()
     if run is None:
         return None
-    figures = against_erm(store, selection, run.trial["method"])
-    others = [method for method in selection.best_trials if method != figures["method"]]
-    sentences = [_choice_sentence(figures, others, state), *outcome_sentences(figures)]
-    search = store.manifest().spec.search
+    manifest = store.manifest()
+    method = run.trial["method"]
+    figures = against_erm(store, selection, method)
+    outcome = outcome_of(store, selection, method)
+    alternative = None
+    with suppress(Damaged):  # another method's damaged predictions do not affect the recommended model
+        alternative = alternative_to(store, selection, method)
+    answer: Recommendation = {
+        **figures,
+        "summary": "",
+        "next_step": "",
+        "worst_group_name": outcome.worst_group_name,
+        "missed_classes": outcome.missed_classes,
+        "alternative": alternative,
+    }
+    answer["next_step"] = export_step(answer, state, "DIR") or _other_step(figures, manifest, state)
+    answer["summary"] = " ".join(_summary_sentences(store, selection, answer, state))
+    return answer
+
+
+def _summary_sentences(store: Store, selection: Selection, answer: Recommendation, state: StudyState) -> Iterator[str]:
+    """Yield the report's first paragraph. It opens with the classes that any model which it offers never predicts."""
+    manifest = store.manifest()
+    method, alternative = answer["method"], answer["alternative"]
+    yield from cautions.missed_class_sentences(f"the model of {method}", answer["missed_classes"])
+    if alternative:
+        yield from cautions.missed_class_sentences("the alternative below", alternative["missed_classes"])
+    if EXPORT_ERM in answer["next_step"]:
+        missed = outcome_of(store, selection, BASELINE).missed_classes
+        yield from cautions.missed_class_sentences(f"the model of {BASELINE}", missed)
+
+    yield _choice_sentence(answer, [other for other in selection.best_trials if other != method], state)
+    search = manifest.spec.search
     if not search.maximises_worst_group:
-        sentences.insert(1, _objective_sentence(search.objective, final_metrics(selection, figures["split"]), figures))
-    next_step = export_step(figures, state, "DIR") or _other_step(figures, store.manifest(), state)
-    return {**figures, "summary": " ".join(sentences), "next_step": next_step}
+        yield _objective_sentence(search.objective, final_metrics(selection, answer["split"], search.objective), answer)
+    scores, *details = outcome_sentences(answer)
+    yield from (scores, f"Its weakest group is {answer['worst_group_name']}.", *details)
+    yield from cautions.baseline_sentences(baseline_scores(store, answer["split"]).get(TF_IDF), answer, manifest)
+    yield from cautions.alternative_sentences(alternative)
+    yield from cautions.sample_sentences(manifest)
 
 
 def outcome_sentences(figures: AgainstErm) -> list[str]:
@@ -64,15 +101,14 @@ def losers_sentences(figures: AgainstErm | None) -> list[str]:
     return sentences
 
 
-def changes_table(figures: AgainstErm | None) -> Table:
-    """Tabulate the worst group, the average, and every group and class that loses."""
+def changes_table(figures: AgainstErm | None, max_losers: int | None = None) -> Table:
+    """Tabulate the worst group, the average, and the groups and classes that lose: at most `max_losers` of each."""
     if figures is None or figures["worst_group"]["erm"] is None:
         return Table("", [], [])
     changes = [("worst group", figures["worst_group"]), ("average", figures["average"])]
-    changes += [
-        (f"class {loser['class']} ({count_text(loser['rows'], 'row')})", loser) for loser in figures["losing_classes"]
-    ]
-    changes += [(f"{loser['group']} ({count_text(loser['rows'], 'row')})", loser) for loser in figures["losers"]]
+    classes, groups = figures["losing_classes"][:max_losers], figures["losers"][:max_losers]
+    changes += [(f"class {loser['class']} ({count_text(loser['rows'], 'row')})", loser) for loser in classes]
+    changes += [(f"{loser['group']} ({count_text(loser['rows'], 'row')})", loser) for loser in groups]
     rows = [
         [
             title,
@@ -83,7 +119,9 @@ def changes_table(figures: AgainstErm | None) -> Table:
         ]
         for title, change in changes
     ]
-    title = f"{figures['split'].capitalize()} accuracy (%) against erm, with each class and group that loses"
+    shown, total = len(classes) + len(groups), len(figures["losing_classes"]) + len(figures["losers"])
+    losers = "each class and group that loses" if shown == total else f"the largest {shown} of {total:,} losses"
+    title = f"{figures['split'].capitalize()} accuracy (%) against erm, with {losers}"
     return Table(title, ["", BASELINE, figures["method"], "change", "95% interval"], rows)
 
 
@@ -92,7 +130,13 @@ def _objective_sentence(metric: str, metrics: FinalMetrics, figures: AgainstErm)
     if change := {"worst_group": figures["worst_group"], "average": figures["average"]}.get(metric):
         values = {BASELINE: change["erm"], figures["method"]: change["accuracy"]}
     listed = ", ".join(f"{method} {percent(value)}%" for method, value in values.items() if value is not None)
-    return f"It was chosen by {metric}" + (f" ({figures['split']} split: {listed})." if listed else ".")
+    scores = f" ({figures['split']} split: {listed})" if listed else ""
+    if metric == "worst_quarter":
+        return (
+            f"It was chosen by the mean accuracy of the worst quarter of the groups{scores}, because the single worst "
+            "of many small groups is mostly chance."
+        )
+    return f"It was chosen by {metric}{scores}."
 
 
 def _against(change: Change) -> str:
@@ -124,20 +168,21 @@ def _confirmation_sentence(figures: AgainstErm) -> str:
     return "The gain is confirmed." if figures["confirmed"] else "The loss in the worst group is significant."
 
 
-def export_step(figures: AgainstErm, state: StudyState, folder: str) -> str | None:
+def export_step(figures: Recommendation, state: StudyState, folder: str) -> str | None:
     """Return the advice to export a model from the study in `folder`, or None if another step comes first."""
     if state != "finished" or (figures["test"] and figures["test"]["verdict"] == "worse"):
         return None
     command = f"jttm export {shlex.quote(folder)} --to model"
     if figures["method"] == BASELINE or figures["confirmed"]:
-        if not figures["losers"]:
-            return f"Export it: {command}"
-        loses_much = (figures["average"]["difference"] or 0) < -0.02
-        smaller_loss = ". To give up less, add --max-average-drop 0.02" if loses_much else ""
-        return f"If these losses are acceptable, export it: {command}{smaller_loss}"
+        if figures["missed_classes"]:
+            return (
+                "Label more rows of the classes that it almost never predicts, and run a new study. If those classes "
+                f"do not matter, export it: {command}"
+            )
+        return f"If these losses are acceptable, export it: {command}" if figures["losers"] else f"Export it: {command}"
     interval = figures["worst_group"]["interval"]
     if interval and interval[1] < SMALL_GAIN:
-        return f"Any gain is under {100 * SMALL_GAIN:.0f} points, so ordinary training will do: {command} --method erm"
+        return f"Any gain is under {100 * SMALL_GAIN:.0f} points, so ordinary training will do: {command} {EXPORT_ERM}"
     return None
 
 
@@ -150,7 +195,7 @@ def _other_step(figures: AgainstErm, manifest: Manifest, state: StudyState) -> s
     if "test" not in manifest.splits:
         return "Set data.test and run the study again, to confirm the gain."
     if test and test["verdict"] == "worse":
-        return "Check that the validation and test rows are of the same kind. Until then, export with --method erm."
+        return f"Check that the validation and test rows are of the same kind. Until then, export with {EXPORT_ERM}."
     if test and test["more"] in ("rows", "both"):
         return "Label more test rows of the smallest groups, or raise min_group_size, and run a new study."
     seeds = min(100, max(5, 2 * len(manifest.spec.confirm_seeds)))

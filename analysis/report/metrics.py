@@ -1,5 +1,6 @@
 """Tabulate the metrics beyond accuracy, the trade-off, and the results of `data.extra_tests`."""
 
+from statistics import fmean
 from typing import Literal
 
 from jttm.analysis.evaluation import ModelDifference
@@ -8,19 +9,22 @@ from jttm.analysis.report.wording import MISSING, count_text, interval_text, per
 from jttm.analysis.results import FinalMetrics, Report
 from jttm.analysis.selection import Selection
 from jttm.analysis.trade_off import TradeOffPoint
-from jttm.trainables.metrics.named import BY_CLASS, GAPS, OVERALL
-from jttm.trainables.metrics.scores import mean_values
+from jttm.trainables.metrics.named import BY_CLASS, GAPS, HEADLINE, OVERALL
+from jttm.trainables.metrics.scores import mean_values, worst_quarter
 
 SHARES_SHOWN = (0, 0.25, 0.5, 0.75, 1)
 
 
-def final_metrics(selection: Selection, split: Literal["test", "validation"]) -> FinalMetrics:
+def final_metrics(selection: Selection, split: Literal["test", "validation"], objective: str) -> FinalMetrics:
     """Return the report's `metrics`: the split, and each method's means over its final runs."""
     by_method = {}
     for method in selection.best_trials:
-        runs = [run.trial["metrics"].get(split) for run in selection.final_runs(method)]
-        if stored := [values for values in runs if values]:
+        runs = selection.final_runs(method)
+        if stored := [values for run in runs if (values := run.trial["metrics"].get(split))]:
             by_method[method] = mean_values(stored)
+            if objective == "worst_quarter":  # runs store it only for the validation split
+                seeds = [run.trial["test"] if split == "test" else run.validation for run in runs]
+                by_method[method][objective] = fmean(worst_quarter(scores) for scores in seeds if scores)
     return {"split": split, "methods": by_method}
 
 
@@ -35,7 +39,7 @@ def metrics_tables(report: Report) -> dict[str, Table]:
     kinds = {name: name.partition("/")[0].partition(" in ")[0] for name in names}
 
     def cell(name: str, value: float | None) -> str:
-        if value is None or kinds[name] in (*OVERALL, *BY_CLASS, *GAPS, "accuracy"):
+        if value is None or kinds[name] in (*OVERALL, *BY_CLASS, *GAPS, *HEADLINE, "accuracy"):
             return percent(value)
         return f"{value:,.1f}" if kinds[name] == "confusion" else f"{value:.4g}"
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from jttm.analysis.audit.errors import Audit, AuditSettings, NothingToAudit
 from jttm.analysis.filtering import distances_by_seed
 from jttm.analysis.report import figures, provenance, tables
-from jttm.analysis.report.answer import changes_table
+from jttm.analysis.report.answer import MAX_LOSERS_SHOWN, changes_table
 from jttm.analysis.report.audited import errors_table
 from jttm.analysis.report.discovered import found_groups_lines, reliance_examples, reliance_table
 from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
@@ -18,6 +18,7 @@ from jttm.analysis.report.wording import (
     count_text,
     cross_fitting_note,
     method_description,
+    model_sentence,
     no_verdict,
     verdict_sentences,
 )
@@ -89,16 +90,17 @@ def write_page(
         errors = list(audit.records(audit.ranked()[:MAX_ERRORS_SHOWN]))
         all_tables["audit"] = errors_table(audit.settings.seed, audit.settings.epoch, errors)
 
+    shown = all_tables | {"recommendation": changes_table(report["recommendation"], MAX_LOSERS_SHOWN)}
     page = render(
         "page",
         report=report,
         planned_trials=count_text(sum(plan["trials"] for plan in manifest.searches.values()), "trial"),
         warning_count=count_text(len(report["warnings"]), "warning"),
-        model=provenance.model_name(manifest),
+        model=model_sentence(report["model"]),
         descriptions={name: method_description(method) for name, method in report["methods"].items()},
         verdicts=list(zip(report["comparisons"], verdict_sentences(report), strict=True)),
         no_verdict=no_verdict(report["untested"]),
-        tables={name: table for name, table in all_tables.items() if table.rows},
+        tables={name: table for name, table in shown.items() if table.rows},
         figures={name: base64.b64encode(svg.encode()).decode() for name, svg in svgs.items()},
         found_groups=list(found_groups_lines(report["shortcuts"])),
         races=race_sentences(report),

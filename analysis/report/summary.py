@@ -1,13 +1,14 @@
 """Collect a study's results into the JSON from which the terminal report and report.html are built."""
 
 from contextlib import suppress
-from typing import Literal, cast
+from typing import Literal
 
+from jttm.analysis.baselines import baseline_scores
 from jttm.analysis.confirmed import study_results, why_untested
 from jttm.analysis.discovery.reliance import CandidateSlices, find_reliance
 from jttm.analysis.report.answer import recommend
 from jttm.analysis.report.metrics import final_metrics
-from jttm.analysis.report.provenance import gpu_hours, read_runs
+from jttm.analysis.report.provenance import gpu_hours, model_name, read_runs
 from jttm.analysis.report.warnings import guessing_level, study_warnings
 from jttm.analysis.report.wording import comparison_notes
 from jttm.analysis.results import MethodResult, Race, RacedRun, Reliance, Report, Significance, TrialResult
@@ -16,7 +17,7 @@ from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.declared import all_pairs
 from jttm.analysis.trade_off import trade_off
 from jttm.trainables.errors import Damaged
-from jttm.trainables.store.records import Activity, Manifest, MethodTraits, Scores, Trial
+from jttm.trainables.store.records import Activity, Manifest, Scores, Trial
 from jttm.trainables.store.store import Store
 
 MAX_DAMAGE_WARNINGS = 3
@@ -44,6 +45,7 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> Report:
         curves = trade_off(store, selection)
         reliance = _reliance(store, selection)
     search = manifest.spec.search
+    split: Literal["test", "validation"] = "validation" if untested else "test"
     declared_tests = manifest.spec.data.extra_tests
 
     runs_by_stage, damaged = read_runs(store)
@@ -64,6 +66,8 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> Report:
         "state": activity["state"],
         "error": activity["error"],
         "recommendation": recommendation,
+        "baselines": baseline_scores(store, split),
+        "model": {"name": model_name(manifest), "freeze": manifest.spec.model.freeze, "choice": manifest.model_choice},
         "warnings": warnings + manifest.warnings + activity["warnings"],
         "labels": manifest.labels,
         "groups": manifest.splits["validation"]["groups"],
@@ -72,9 +76,9 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> Report:
         "gpu_hours": gpu_hours(store),
         "trials": [_summarise_trial(trial) for trial in trials if trial["state"] != "running"],
         "front": [{"method": trial["method"], "number": trial["number"]} for trial in front(trials)],
-        "methods": {name: _summarise_method(name, manifest.methods[name], selection) for name in methods},
+        "methods": {name: _summarise_method(name, manifest, selection) for name in methods},
         "objective": {"metric": search.objective, "direction": search.direction},
-        "metrics": final_metrics(selection, "validation" if untested else "test"),
+        "metrics": final_metrics(selection, split, search.objective),
         "trade_off": curves,
         "shortcuts": manifest.shortcuts,
         "reliance": reliance,
@@ -101,7 +105,7 @@ def _reliance(store: Store, selection: Selection) -> Reliance | None:
     texts = dict(zip(manifest.spec.data.text, columns, strict=True))
     is_correct = store.stage2(run.key).predicted("validation") == labels
     candidates = CandidateSlices.read(store.discovery())
-    return cast(Reliance, find_reliance(candidates, manifest.labels, labels, is_correct, texts))
+    return find_reliance(candidates, manifest.labels, labels, is_correct, texts)
 
 
 def _summarise_trial(trial: Trial) -> TrialResult:
@@ -120,10 +124,13 @@ def _summarise_trial(trial: Trial) -> TrialResult:
     }
 
 
-def _summarise_method(name: str, traits: MethodTraits, selection: Selection) -> MethodResult:
+def _summarise_method(name: str, manifest: Manifest, selection: Selection) -> MethodResult:
+    traits = manifest.methods[name]
     best = selection.best_trials.get(name)
     confirmed = selection.confirmed(name)
-    uses: dict[str, Literal["fit", "select"]] = {"train": "fit"} if traits["needs_training_groups"] else {}
+    # With a frozen encoder, the offsets are also fitted on out-of-fold logits of the training rows.
+    fits_on_train = traits["needs_training_groups"] or (manifest.head and traits["source"] == "class-offsets")
+    uses: dict[str, Literal["fit", "select"]] = {"train": "fit"} if fits_on_train else {}
     uses["validation"] = "fit" if traits["validation_folds"] else "select"
     return {
         "description": traits["description"],

@@ -21,7 +21,7 @@ from jttm.analysis.report.wording import (
 from jttm.analysis.results import MeanScore, Report, Significance, TrialResult
 from jttm.analysis.significance.inference import ALPHA, wilson_interval
 from jttm.analysis.significance.results import HEADLINE_METRICS
-from jttm.trainables.metrics.scores import accuracy, mean_scores
+from jttm.trainables.metrics.scores import accuracy, counted_groups, mean_scores
 from jttm.trainables.store.records import Scores, Trial
 
 
@@ -86,10 +86,19 @@ def most_reliable_scores(report: Report) -> tuple[str, dict[str, int], dict[str,
     return "Validation accuracy of each method's best trial", report["groups"], scores
 
 
-def groups_table(report: Report, intervals: bool = True) -> Table:
-    """Tabulate each method's accuracy in each group."""
+def groups_table(report: Report, intervals: bool = True, max_groups: int | None = None) -> Table:
+    """Tabulate each method's and baseline's accuracy in each group, or in the `max_groups` worst ones."""
     title, sizes, by_method = most_reliable_scores(report)
-    columns = by_method.values()
+    columns = [*by_method.values(), *report["baselines"].values()]
+    note = ""
+    if by_method and max_groups and len(sizes) > max_groups:
+        recommendation = report["recommendation"]
+        method = recommendation["method"] if recommendation else None
+        method = method if method in by_method else next(iter(by_method))
+        ranked = by_method[method]
+        worst = sorted(counted_groups(ranked), key=lambda group: accuracy(ranked["groups"][group]))[:max_groups]
+        note = f"; {method}'s worst {len(worst)} of {len(sizes):,} groups (report.html has all)"
+        sizes = {group: sizes[group] for group in worst}
 
     def cell(scores: Scores, group: str) -> str:
         if group not in scores["groups"]:
@@ -106,7 +115,8 @@ def groups_table(report: Report, intervals: bool = True) -> Table:
     rows.append(["worst group", "", *(percent(scores["worst_group"]) for scores in columns)])
     rows.append(["average", "", *(percent(scores["average"]) for scores in columns)])
     title += " (%), with 95% Wilson intervals" if intervals else " (%)"
-    return Table(title + _guessing_note(report["guessing"]), ["group", "rows", *by_method], rows if by_method else [])
+    header = ["group", "rows", *by_method, *report["baselines"]]
+    return Table(title + note + _guessing_note(report["guessing"]), header, rows if by_method else [])
 
 
 def best_trials_table(report: Report) -> Table:

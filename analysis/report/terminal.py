@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from jttm.analysis.evaluation import Evaluated
+from jttm.analysis.recommendation import alternative_command
 from jttm.analysis.report import tables
-from jttm.analysis.report.answer import changes_table, export_step
+from jttm.analysis.report.answer import MAX_LOSERS_SHOWN, changes_table, export_step
 from jttm.analysis.report.audited import review_table, shorten
 from jttm.analysis.report.checked import attribute_sentence, detectable_sentence, estimate_sentences, sizes_table
 from jttm.analysis.report.discovered import found_groups_lines, reliance_table, shortcut_lines
@@ -22,6 +23,7 @@ from jttm.analysis.report.wording import (
     duration,
     gpu_hours_text,
     method_description,
+    model_sentence,
     no_verdict,
     percent,
     printable,
@@ -31,6 +33,7 @@ from jttm.analysis.results import Audited, Check, Compared, Discovered, Report, 
 from jttm.trainables.errors import list_names
 
 MAX_ERRORS_SHOWN = 10
+MAX_GROUPS_SHOWN = 20
 
 Kind = Literal["check", "discovery", "status", "audit", "report", "compare", "evaluation"]
 Parts = Sequence[str | Table]
@@ -50,7 +53,8 @@ def answer_text(report: Report, folder: str = "DIR") -> str:
     if not (recommendation := report["recommendation"]):
         return ""
     next_step = export_step(recommendation, report["state"], folder) or recommendation["next_step"]
-    return _paragraphs(_lines([recommendation["summary"]]), _lines([f"Next: {next_step}"]))
+    alternative = [f"To export the alternative: {alternative_command(folder)}"] if recommendation["alternative"] else []
+    return _paragraphs(_lines([recommendation["summary"]]), _lines([f"Next: {next_step}"]), _lines(alternative))
 
 
 def _parts(kind: Kind, result: Mapping[str, Any], folder: str) -> Parts:
@@ -134,10 +138,11 @@ def _report_parts(report: Report, folder: str) -> Parts:
     return (
         _headline(report),
         answer_text(report, folder),
-        changes_table(report["recommendation"]),
+        _lines([model_sentence(report["model"])]),
+        changes_table(report["recommendation"], MAX_LOSERS_SHOWN),
         reliance_table(report["reliance"], "erm"),
         _lines(descriptions),
-        tables.groups_table(report, intervals=False),
+        tables.groups_table(report, intervals=False, max_groups=MAX_GROUPS_SHOWN),
         tables.best_trials_table(report),
         _lines(race_sentences(report)),
         _lines(filter(None, [cross_fitting_note(report["methods"])])),

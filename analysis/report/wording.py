@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from jttm.analysis.results import Comparison, MethodResult, Report, Significance
+from jttm.analysis.results import Comparison, MethodResult, Report, Significance, StudyModel
 from jttm.trainables.parameters import Params
 from jttm.trainables.store.records import MethodTraits, Scores
 
@@ -59,7 +59,14 @@ def objective_title(report: Report) -> str:
     metric, direction = report["objective"]["metric"], report["objective"]["direction"]
     if direction == "minimize":
         return f"1 minus {metric}"
-    return "worst-group accuracy" if metric == "worst_group" else metric
+    titles = {"worst_group": "worst-group accuracy", "worst_quarter": "accuracy in the worst quarter of the groups"}
+    return titles.get(metric, metric)
+
+
+def model_sentence(model: StudyModel) -> str:
+    """Name the study's model, and say how it is trained and why it was chosen."""
+    training = "frozen (only its head is trained)" if model["freeze"] else "fine-tuned"
+    return f"Model: {model['name']}, {training}." + (f" Why this one: {model['choice']}." if model["choice"] else "")
 
 
 def group_title(group: str, all_scores: Iterable[Scores]) -> str:

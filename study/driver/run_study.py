@@ -42,6 +42,10 @@ def drive(store: Store, config: DriverConfig, scratch: Path, log: Path) -> Activ
         if not planner.is_done():
             _train(planner, config, scratch, log, warnings, loggers.warnings)
         planner.require_result()
+
+        from jttm.study.results.baselines import score_baselines  # Its libraries would delay the first run.
+
+        warnings += score_baselines(store)
         if planner.spec.data.extra_tests:
             from jttm.study.results.extra_tests import score_extra_tests
 

@@ -76,7 +76,7 @@ def test_a_clear_gain_is_confirmed_and_its_losers_are_named_everywhere(toy, tmp_
     assert "jttm export DIR --to model" in answer["next_step"]
     report = summarise(store, Selection.read(store), activity("finished"))
     next_line = f"Next: {answer['next_step']}".replace("DIR", "'my runs/a'")
-    assert answer_text(report, "my runs/a") == f"{answer['summary']}\n\n{next_line}"
+    assert answer_text(report, "my runs/a").split("\n\n")[:2] == [answer["summary"], next_line]
     assert next_line in result_text("report", report, "my runs/a").split("\n\n")
 
 

@@ -46,6 +46,7 @@ RACE_RESULTS = "races"
 RUN_FOLDERS = ("stage1", "stage2", "weights")
 BUDGET = "budget.json"
 EXTRA_TESTS = "extra-tests.json"
+BASELINES = "baselines.json"
 WORKING_FOLDERS = ("checkpoints", "embeddings")  # removed when the study finishes
 STUDY_FOLDERS = (
     "corpus",
@@ -61,7 +62,7 @@ STUDY_FOLDERS = (
     RACE_RESULTS,
     TABLES,
 )
-RESULT_FILES = ("activity.json", BUDGET, EXTRA_TESTS, "mlflow.db", "optuna.db", PAGE, NEXT_STUDY_FILE)
+RESULT_FILES = ("activity.json", BUDGET, EXTRA_TESTS, BASELINES, "mlflow.db", "optuna.db", PAGE, NEXT_STUDY_FILE)
 RESERVED_NAMES = (MANIFEST, *RESULT_FILES, *STUDY_FOLDERS)
 READERS = 8  # on S3, reading many small files is mostly waiting
 
@@ -367,6 +368,15 @@ class Store:
 
     def write_extra_tests(self, results: dict[str, Any]) -> None:
         (self.root / EXTRA_TESTS).write_json(results)
+
+    def baselines(self) -> dict[str, Any]:
+        """Return the results of the baselines by name, or none if they are missing or damaged."""
+        with suppress(FileNotFoundError, Damaged):
+            return dict((self.root / BASELINES).read_json())
+        return {}
+
+    def write_baselines(self, results: dict[str, Any]) -> None:
+        (self.root / BASELINES).write_json(results)
 
 
 def _read_tensors(artifact: Artifact, name: str) -> dict[str, Any]:
