@@ -283,7 +283,7 @@ def export(
         folder: The study folder, or its s3:// URI.
         to: A new or empty folder for the model.
         method: The method whose model to write. The default is the one that is best on validation.
-        max_average_drop: Write the model with the best worst group among those whose validation average is at most
+        max_average_drop: Write the best model among those whose validation average, over the seeds, is at most
             this far below ERM's, such as 0.02. It may lie between ERM and a method that refits the last layer.
         register: Also log the model to the study's MLflow store, and register it under this name.
 

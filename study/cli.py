@@ -143,7 +143,7 @@ def _parser() -> argparse.ArgumentParser:
         "--max-average-drop",
         type=float,
         metavar="FRACTION",
-        help="take the best worst group among the models whose average is at most this far below erm's, such as 0.02",
+        help="take the best model among those whose average is at most this far below erm's, such as 0.02",
     )
     export.add_argument("--register", metavar="NAME", help="also add the model to the MLflow model registry")
     summary = "score a classifier on a labelled table, by group"

@@ -129,7 +129,7 @@ def test_a_folder_of_each_released_format_opens_whole_and_is_migrated_when_it_ru
     trials = store.manifest().searches["jtt-m"]["trials"]
     stored = {run.name for run in store.runs("stage2")}
     prepare_folder(tmp_path / "study.yaml", store.folder, {"search.trials": trials + 1, "confirm.seeds": 0})
-    jobs = [job for job in work_through(store) if job.spec.method != "dfr"]
+    jobs = [job for job in work_through(store) if job.spec.method not in ("dfr", "class-offsets")]
     assert not stored & {job.key for job in jobs}
     expected_titles = [f"{name} trial {trials}" for name in ("jtt-m", "my-method") if name in expected["methods"]]
     assert [job.title for job in jobs if "race" not in job.title] == expected_titles

@@ -8,7 +8,7 @@ from dataclasses import Field, dataclass, field, fields, is_dataclass, replace
 from functools import cache
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Self, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from jttm.trainables.parameters import POSITIVE, Number, OneOf, Rule
 
@@ -300,9 +300,8 @@ def to_keys(value: Any) -> Any:
 
 def from_keys(section: type[Section], keys: Mapping[str, Any]) -> Section:
     """Return the section that `to_keys` gave these keys for. Nothing is validated."""
-    return section(
-        **{each.name: _build(hint, keys[key]) for key, (each, hint) in keys_of(section).items() if key in keys}
-    )
+    by_key = keys_of(cast(Any, section))
+    return section(**{each.name: _build(hint, keys[key]) for key, (each, hint) in by_key.items() if key in keys})
 
 
 def _build(hint: Any, value: Any) -> Any:
