@@ -57,6 +57,8 @@ def write_study_folder(
         folder=str(folder),
         spec=spec,
         guesses={},
+        model_choice=None,
+        head=None,
         labels=labels,
         splits=summaries,
         methods={},

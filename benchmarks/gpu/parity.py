@@ -63,7 +63,7 @@ def main() -> int:
             module.p = 0.0
 
     # One batch holds every row, so each epoch is one step, and the order of the rows has no effect.
-    rate = defaults.learning_rate(model.last_layer.in_features)
+    rate = defaults.learning_rate(model.last_layer.in_features, is_frozen=False)
     settings = replace(defaults.TRAINING, epochs=STEPS, batch_size=ROWS, learning_rate=rate, schedule="constant")
     padded = tokenizer(*texts, truncation=True, max_length=MAX_LENGTH, padding="max_length", return_tensors="pt")
     targets = torch.from_numpy(labels).to(device)

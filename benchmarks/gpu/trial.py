@@ -43,7 +43,9 @@ def main() -> None:
     arguments = parser.parse_args()
     splits = {name: read_split("fever-small", name, arguments.rows) for name in ("train", "validation", "test")}
     width = AutoConfig.from_pretrained(arguments.model).hidden_size
-    training = replace(defaults.TRAINING, learning_rate=defaults.learning_rate(width), evaluations_per_epoch=1)
+    training = replace(
+        defaults.TRAINING, learning_rate=defaults.learning_rate(width, is_frozen=False), evaluations_per_epoch=1
+    )
     with tempfile.TemporaryDirectory() as folder:
         store = write_study_folder(Path(folder), splits, model_spec(arguments.model), training)
         pipeline = Pipeline(store, best_runtime().device.type, PrintEpochs())

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ import jttm
 from benchmarks.discovery.finding import discover
 from benchmarks.discovery.planting import KINDS, plant
 from jttm.study.cli import main
-from jttm.study.config.defaults import DEFAULTS
+from jttm.study.config.defaults import DEFAULTS, candidates
 from jttm.study.config.encoder import open_encoder
 from jttm.study.config.loading import is_table
 from jttm.study.config.yaml_text import parse_yaml
@@ -38,7 +39,8 @@ def plain_rows(count=1200, seed=0, words=NOISE, joint=" "):
 
 @pytest.fixture(scope="module")
 def vectors():
-    return open_encoder(DEFAULTS.model, ["a", "b"], 1).word_vectors
+    first = candidates(has_gpu=False, is_english=True, is_pair=False)[0]
+    return open_encoder(replace(DEFAULTS.model, name=first.name), ["a", "b"], 1).word_vectors
 
 
 @given(st.lists(st.lists(st.sampled_from("abc"), max_size=7), min_size=1, max_size=12), st.integers(1, 3))

@@ -92,11 +92,11 @@ def test_a_full_disk_stops_the_study_and_blames_no_trial(whole, tmp_path, monkey
     store, _ = prepare_folder(study, tmp_path / "out")
     first = work_through(store, stop_after=3)
 
-    def fill(model, folder):
+    def fill(models, model, folder):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch, pytest.raises(jttm.StudyFailed, match=r"the disk is full .* run the study"):
-        patch.setattr(pipeline, "save_classifier", fill)
+        patch.setattr(pipeline.StudyModels, "save", fill)
         work_through(store)
     assert [trial["state"] for trial in summary(store)["trials"]] == ["complete"] * 2
     assert not {job.key for job in first} & {job.key for job in work_through(store)}

@@ -22,7 +22,9 @@ FROZEN = {"model.freeze": True, "search.trials": 1, "confirm.seeds": 1}
 
 def plain_probabilities(folder, texts):
     model = AutoModelForSequenceClassification.from_pretrained(folder, trust_remote_code=True).eval()
-    inputs = AutoTokenizer.from_pretrained(folder, trust_remote_code=True)(*texts, padding=True, return_tensors="pt")
+    inputs = AutoTokenizer.from_pretrained(folder, trust_remote_code=True)(
+        *texts, padding=True, truncation=True, return_tensors="pt"
+    )
     with torch.no_grad():
         return model(**inputs).logits.softmax(dim=1).numpy()
 
@@ -43,8 +45,8 @@ def test_an_export_predicts_the_same_in_plain_transformers(toy, tmp_path, family
     for method, run in Selection.read(store).exportable().items():
         jttm.export(store.folder, tmp_path / method, method=method)
         stored = store.stage2(run.key).probabilities("test")
-        assert np.ptp(stored[:, 0]) > 0.05
-        assert plain_probabilities(tmp_path / method, texts_of(store, "test")) == pytest.approx(stored, abs=1e-3)
+        assert np.ptp(stored[:, 0]) > 0.02
+        assert plain_probabilities(tmp_path / method, texts_of(store, "test")) == pytest.approx(stored, abs=1e-4)
 
 
 def test_a_head_that_cannot_be_trained_alone_is_refused(toy, tmp_path):

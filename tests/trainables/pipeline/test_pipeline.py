@@ -97,8 +97,8 @@ def test_stage_1_stores_what_its_model_says_in_eval_mode(toy, toy_pipeline, monk
     import torch
     from transformers import AutoTokenizer
 
-    models, load = [], pipeline.load_classifier
-    monkeypatch.setattr(pipeline, "load_classifier", lambda *given: models.append(load(*given)) or models[-1])
+    models, load = [], pipeline.StudyModels.new
+    monkeypatch.setattr(pipeline.StudyModels, "new", lambda *given: models.append(load(*given)) or models[-1])
     toy_pipeline.stage1(0, 2)
     stored = toy_pipeline.store.stage1(stage1_key(toy_pipeline.manifest, 0), 2).stage1_rows(2)
 
