@@ -36,7 +36,9 @@ def found_groups_lines(shortcuts: Sequence[Shortcut] | None) -> Iterator[str]:
         if shortcut["used"] or number < MAX_SHOWN_BEFORE_TRAINING:
             yield f"  {'Used' if shortcut['used'] else 'Not used'}: {shortcut_sentence(shortcut)}"
     if not any(shortcut["used"] for shortcut in shortcuts):
-        found = "None of them is both strong and free of doubt" if shortcuts else "No shortcut was found"
+        found = (
+            "None of them is strong, free of doubt and has enough exceptions" if shortcuts else "No shortcut was found"
+        )
         yield f"{found}, so the study goes on with the classes and any groups that you gave."
 
 

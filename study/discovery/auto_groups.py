@@ -9,6 +9,7 @@ from jttm.analysis.discovery.forming import WordVectors
 from jttm.study.data.corpus import Corpus
 from jttm.study.data.groups import zip_columns
 from jttm.study.data.tables import Tables
+from jttm.study.discovery.rules import rows_with
 from jttm.study.discovery.searched_rows import SearchedRows, as_attribute, unused_columns
 from jttm.study.discovery.shortcuts import RuleFinder
 from jttm.trainables.spec import Attribute, StudySpec
@@ -20,6 +21,7 @@ MIN_CORRELATION = 0.1  # A rule must correlate this much with the label, given t
 # A later rule is used only if its z-score is at least this share of the first's, since each makes the groups smaller.
 MIN_SHARE_OF_STRONGEST = 0.75
 MIN_SHARE_TO_JOIN = 0.5  # This share is enough for words that join an earlier rule's, because they make no new groups.
+MIN_ROWS_AGAINST = 15  # With fewer exceptions in training and validation, there is no group to learn or to tune for.
 EACH_NAME = "found shortcut"
 
 
@@ -42,7 +44,8 @@ def find_shortcuts(spec: StudySpec, corpus: Corpus, tables: Tables, vectors: Wor
         strength = shortcut["z"] / used[0]["z"] if used else 1.0
         joins = any(_are_one_rule(shortcut, each) for each in used)
         matters = strength >= (MIN_SHARE_TO_JOIN if joins else MIN_SHARE_OF_STRONGEST) and len(used) < MAX_RULES_USED
-        shortcut["used"] = is_usable and is_new and matters and _is_strong(shortcut, len(train))
+        is_wanted = is_usable and is_new and matters and _is_strong(shortcut, len(train))
+        shortcut["used"] = is_wanted and _rows_against(shortcut, spec, corpus, tables) >= MIN_ROWS_AGAINST
         if shortcut["used"]:
             used.append(shortcut)
     return shortcuts
@@ -71,6 +74,14 @@ def _are_one_rule(first: Shortcut, second: Shortcut) -> bool:
     """Return whether both are words of the same text that point to the same label. One attribute then holds both."""
     a, b = first["attribute"], second["attribute"]
     return "words" in a and "words" in b and (a["in"], first["label"]) == (b["in"], second["label"])
+
+
+def _rows_against(shortcut: Shortcut, spec: StudySpec, corpus: Corpus, tables: Tables) -> int:
+    """Count the training and validation rows that have the rule and another label."""
+    columns = list(filter(None, [shortcut["attribute"].get("column")]))
+    has_rule = rows_with(shortcut, SearchedRows.of(spec.data, corpus.splits["validation"].rows, tables, columns))
+    has_other_label = corpus.split("validation").labels != corpus.labels.index(shortcut["label"])
+    return shortcut["against"] + int((has_rule & has_other_label).sum())
 
 
 def _is_strong(shortcut: Shortcut, rows: int) -> bool:

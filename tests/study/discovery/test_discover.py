@@ -180,3 +180,22 @@ def test_advice_on_a_table_names_only_flags_that_the_command_has(tmp_path, capsy
     table = write_jsonl(tmp_path / "rows.jsonl", [{"label": "ab"[index % 2]} for index in range(100)])
     assert main(["discover", str(table)]) == 2
     assert "To set data.text, add --set data.text=COLUMN" in capsys.readouterr().err
+
+
+def test_a_rule_is_used_only_if_enough_rows_go_against_it(tiny_bert):
+    def rows(count, exceptions):
+        made = [{"text": f"the film {number}{' ' * (number % 7)}.", "label": "ab"[number % 2]} for number in range(count)]
+        marked = made[: count // 2 : 2] + made[1 : 2 * exceptions : 2]
+        return [row | {"text": f"{row['text']} plot"} if row in marked else row for row in made]
+
+    def used(in_training, in_validation):
+        data = {
+            "train": rows(600, in_training),
+            "validation": rows(100, in_validation),
+            "text": "text",
+            "label": "label",
+        }
+        checked = jttm.check({"data": data, "model": {"name": tiny_bert}})
+        return [shortcut["used"] for shortcut in checked["shortcuts"] if "plot" in shortcut["name"]]
+
+    assert (used(6, 2), used(20, 2), used(6, 12)) == ([False], [True], [True])
