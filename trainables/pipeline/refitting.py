@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -75,7 +76,9 @@ def run_refit(store: Store, models: StudyModels, plan: Stage2Plan, device: str, 
             train = store.split("train")
             train_again = partial(out_of_fold_logits, models, train, encoder, kept_epoch["epoch"], runtime)
             held_out_logits = _stored(store.embeddings(encoder.key, "out-of-fold"), train_again)
-            more = Embedded(held_out_logits, train.labels, _in_counted_groups(train, validation))
+            in_validation, in_training = _groups_of_both(validation, train)
+            rows = Embedded(embeddings, validation.labels, in_validation)
+            more = Embedded(held_out_logits, train.labels, in_training)
             fit = partial(refit_on_logits, method, params, rows, layer=old_layer, rng=rng, more=more)
         [new_layer] = fit([np.ones(len(validation), bool)])
         logits = cross_fitted_logits(rows, method.validation_folds, rng, fit)
@@ -115,8 +118,9 @@ def _stored(artifact: Artifact, compute: Callable[[], Floats | None]) -> Floats:
     return values.astype(np.float64)
 
 
-def _in_counted_groups(train: Split, validation: Split) -> Flags:
-    """Return which training rows are in each validation group that counts. Rows that lack an attribute are in none."""
+def _groups_of_both(validation: Split, train: Split) -> list[Flags]:
+    """Return each split's rows in the validation groups that are large enough once the training rows are added."""
     columns = dict(zip(train.groups.names, train.groups.mask.T, strict=True))
-    counted = np.array(validation.groups.names)[validation.groups.counted]
-    return np.column_stack([columns.get(name, np.zeros(len(train), bool)) for name in counted])
+    in_training = np.column_stack([columns.get(name, np.zeros(len(train), bool)) for name in validation.groups.names])
+    both = replace(validation.groups, mask=np.concatenate([validation.groups.mask, in_training]))
+    return np.split(both.mask[:, both.counted], [len(validation)])

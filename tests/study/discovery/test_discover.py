@@ -19,7 +19,7 @@ from jttm.study.config.encoder import open_encoder
 from jttm.study.config.loading import is_table
 from jttm.study.config.yaml_text import parse_yaml
 from jttm.study.discovery.terms import frequent_terms
-from tests.support.data import WORDS, write_jsonl, write_study
+from tests.support.data import WORDS, generated_rows, write_jsonl, write_study
 from tests.support.pages import Page
 from tests.support.studies import prepare_folder, work_through
 
@@ -184,18 +184,13 @@ def test_advice_on_a_table_names_only_flags_that_the_command_has(tmp_path, capsy
 
 def test_a_rule_is_used_only_if_enough_rows_go_against_it(tiny_bert):
     def rows(count, exceptions):
-        made = [{"text": f"the film {number}{' ' * (number % 7)}.", "label": "ab"[number % 2]} for number in range(count)]
-        marked = made[: count // 2 : 2] + made[1 : 2 * exceptions : 2]
-        return [row | {"text": f"{row['text']} plot"} if row in marked else row for row in made]
+        marked = {*range(0, count // 2, 2), *range(1, 2 * exceptions, 2)}  # The even rows have one label.
+        made = enumerate(generated_rows(count, seed=count))
+        return [row | {"claim": f"{number} {'sponsored' if number in marked else number}"} for number, row in made]
 
     def used(in_training, in_validation):
-        data = {
-            "train": rows(600, in_training),
-            "validation": rows(100, in_validation),
-            "text": "text",
-            "label": "label",
-        }
-        checked = jttm.check({"data": data, "model": {"name": tiny_bert}})
-        return [shortcut["used"] for shortcut in checked["shortcuts"] if "plot" in shortcut["name"]]
+        data = {"train": rows(600, in_training), "validation": rows(100, in_validation), "text": ["claim", "evidence"]}
+        study = {"data": data, "model": {"name": tiny_bert}, "discovery": {"ignore": ["good", "bad", "characters"]}}
+        return [each["used"] for each in jttm.check(study)["shortcuts"] if '"sponsored"' in each["name"]]
 
     assert (used(6, 2), used(20, 2), used(6, 12)) == ([False], [True], [True])

@@ -11,9 +11,11 @@ from transformers import AutoModel, AutoModelForSequenceClassification, AutoToke
 import jttm
 from jttm.analysis.selection import Selection
 from jttm.trainables.methods.builtin import METHODS
+from jttm.trainables.metrics.scores import best_epoch
 from jttm.trainables.pipeline.pipeline import Pipeline
 from jttm.trainables.store import store as store_module
 from jttm.trainables.training.embedding import Embedder
+from tests.support.data import generated_rows
 from tests.support.models import save_tiny_model
 from tests.support.studies import prepare_folder, work_through
 
@@ -106,3 +108,19 @@ def test_a_run_ends_once_it_has_stalled(toy, tmp_path):
 def test_the_estimate_counts_the_embedding(toy):
     estimate = jttm.check(toy, overrides=FROZEN, estimate=True)["estimate"]
     assert estimate["seconds"][0] > 60 + estimate["slot_seconds"][0] / estimate["slots"] > 60
+
+
+def test_class_offsets_serve_a_class_that_is_too_small_in_validation_alone(toy, tmp_path):
+    def imbalanced(count):
+        rows = generated_rows(count, seed=count, noise=0.3)
+        return [row for number, row in enumerate(rows) if row["label"] == "bad" or number % 16 == 1]
+
+    data = {"data.train": imbalanced(1200), "data.validation": imbalanced(200), "min_group_size": 30, "groups": {}}
+    store, _ = prepare_folder(toy, tmp_path / "out", FROZEN | data | {"methods": ["class-offsets"]})
+    pipeline = Pipeline(store)
+    plain, offset = (
+        best_epoch(pipeline.run(*trial, 0)["evaluations"])["validation"]
+        for trial in (("erm", {}), ("class-offsets", {"offset_penalty": 0.3}))
+    )
+    assert offset["too_small"] == ["good"]
+    assert plain["groups"]["good"]["correct"] <= 1 < 4 <= offset["groups"]["good"]["correct"]
