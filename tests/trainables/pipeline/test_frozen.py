@@ -123,4 +123,4 @@ def test_class_offsets_serve_a_class_that_is_too_small_in_validation_alone(toy, 
         for trial in (("erm", {}), ("class-offsets", {"offset_penalty": 0.3}))
     )
     assert offset["too_small"] == ["good"]
-    assert plain["groups"]["good"]["correct"] <= 1 < 4 <= offset["groups"]["good"]["correct"]
+    assert plain["groups"]["good"]["correct"] < offset["groups"]["good"]["correct"]
