@@ -35,6 +35,7 @@ class PublicSet:
     values: Values = lambda row: [""]  # a row is in one group for each value, with its class
     min_group_size: int = 1
     has_spaces: bool = True
+    has_training_groups: bool = True
 
     def file(self, split: str) -> Path:
         name = f"{self.name}/{split}.{self.suffix}"
@@ -56,7 +57,14 @@ SETS = {
         PublicSet("davidson", "csv", ["tweet"]),
         PublicSet("cebab", "csv", ["review"], "sentiment", _has_word("review", "not probably")),
         PublicSet("cold", "csv", ["text"], values=lambda row: [row["topic"]], has_spaces=False),
-        PublicSet("hatexplain", "jsonl", ["text"], values=lambda row: row["targets"], min_group_size=20),
+        PublicSet(
+            "hatexplain",
+            "jsonl",
+            ["text"],
+            values=lambda row: row["targets"],
+            min_group_size=20,
+            has_training_groups=False,
+        ),
         PublicSet("fever-small", "jsonl", ["claim", "evidence"], values=_has_word("claim", NEGATIONS)),
         PublicSet("multinli-small", "jsonl", ["premise", "hypothesis"], values=_has_word("hypothesis", NEGATIONS)),
     ]
@@ -98,11 +106,16 @@ def probability_gaps(
 ) -> dict[str, float]:
     """Return the largest gap between a class's mean probability and its share.
 
-    `training_mix` weights the test rows to the classes' shares of the training file, as some test files are balanced.
+    `training_mix` weights the test rows to the groups' shares of the training file, as some test files are balanced.
     """
+
+    def group(row: Record) -> tuple[str, ...]:
+        return row[public.label], *(public.values(row) if public.has_training_groups else ())
+
     labels = [row[public.label] for row in test]
-    in_train, in_test = Counter(row[public.label] for row in train), Counter(labels)
-    probabilities = np.array([[row[f"probability_{name}"] for name in in_train] for row in predicted])
-    errors = probabilities - (np.array(labels)[:, None] == np.array(list(in_train)))
-    mixes = {"test": None, "training_mix": [in_train[label] / in_test[label] for label in labels]}
+    names = sorted({row[public.label] for row in train})
+    in_train, in_test = Counter(map(group, train)), Counter(map(group, test))
+    probabilities = np.array([[row[f"probability_{name}"] for name in names] for row in predicted])
+    errors = probabilities - (np.array(labels)[:, None] == np.array(names))
+    mixes = {"test": None, "training_mix": [in_train[group(row)] / in_test[group(row)] for row in test]}
     return {mix: float(np.abs(np.average(errors, axis=0, weights=weights)).max()) for mix, weights in mixes.items()}

@@ -180,7 +180,7 @@ def main() -> int:
         print(f"\n{table(rows)}\n")
         print("Scores are average / worst group on the test file, and the gain is in the worst group, in points.")
         print("The probability gap is the largest between a class's mean probability and its share: on the test file /")
-        print("at the training file's mix of classes.\n")
+        print("at the training file's mix of groups.\n")
         print(f"Gain over TF-IDF on {len(rows)} sets: mean {statistics.mean(gains):+.1f}, least {min(gains):+.1f}")
     return int(len(rows) < len(names))
 
