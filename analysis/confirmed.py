@@ -48,21 +48,24 @@ def scored_rows(split: Split, fingerprint: str | None = None) -> ScoredRows:
     groups = split.groups
     nonempty = np.flatnonzero(groups.sizes)
     names = [groups.names[index] for index in nonempty]
-    return ScoredRows(
-        split.rows.astype(str), names, groups.mask[:, nonempty], fingerprint, groups.min_size, split.weights
-    )
+    ids, mask = split.rows.astype(str), groups.mask[:, nonempty]
+    return ScoredRows(ids, names, mask, fingerprint, groups.min_size, split.weights, frozenset(groups.no_value))
 
 
 def results_of(
     store: Store, method: str, runs: Sequence[Trained], split: str, labels: Ints, rows: ScoredRows, share: float = 1
 ) -> Results:
-    """`share` is that of the refitted last layer, in a mix with the old one."""
+    correct = predictions_of(store, runs, split, share) == labels
+    return Results.of_predictions(method, [str(run.seed) for run in runs], rows, correct)
+
+
+def predictions_of(store: Store, runs: Sequence[Trained], split: str, share: float) -> Ints:
+    """Return the classes [runs, rows]. `share` is that of the refitted last layer, in a mix with the old one."""
 
     def predicted(folder: RunFolder) -> Ints:
         return folder.predicted(split) if share == 1 else mixed_probabilities(folder, split, share).argmax(axis=1)
 
-    correct = np.stack([predicted(store.stage2(run.key)) == labels for run in runs])
-    return Results.of_predictions(method, [str(run.seed) for run in runs], rows, correct)
+    return np.stack([predicted(store.stage2(run.key)) for run in runs])
 
 
 def prediction_table(store: Store) -> Any:
@@ -71,6 +74,7 @@ def prediction_table(store: Store) -> Any:
     test = store.split("test")
     labels = pa.array(store.manifest().labels)
     row_indices, group_indices = map(np.ascontiguousarray, test.groups.mask.nonzero())
+    weights = np.ones(len(test)) if test.weights is None else test.weights
     tables = []
     for method, trials in confirmations.items():
         for trial in trials:
@@ -83,6 +87,7 @@ def prediction_table(store: Store) -> Any:
                 "label": labels.take(test.labels[row_indices]),
                 "predicted": labels.take(predicted),
                 "correct": predicted == test.labels[row_indices],
+                "weight": weights[row_indices],
             }
             tables.append(pa.table(columns))
     return pa.concat_tables(tables)

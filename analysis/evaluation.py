@@ -140,9 +140,7 @@ def compare_models(split: Split, first: ModelOutputs, second: ModelOutputs) -> l
     correct = np.stack([first.predicted, second.predicted]) == split.labels
     results = Results.of_predictions("", ["first", "second"], rows, correct)
     groups = range(len(rows.groups))
-    draws = resample_rows(
-        correct, rows.group_mask, groups, np.random.default_rng(0), min_group_size=rows.min_group_size
-    )
+    draws = resample_rows(correct, rows.group_mask, groups, np.random.default_rng(0), counted=rows.counted)
     estimates = {}
     for metric, drawn in zip([*HEADLINE_METRICS, *map(group_metric, rows.groups)], draws, strict=True):
         variance = max(float((drawn[:, 0] - drawn[:, 1]).var()), (MIN_ERROR_IN_ROWS / results.count_rows(metric)) ** 2)

@@ -7,17 +7,32 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from jttm.analysis.confirmed import results_of, scored_rows, why_untested
-from jttm.analysis.results import AgainstErm, Alternative, Change, ClassChange, Comparison, MissedClass
+from jttm.analysis.calibration import training_mix_weights
+from jttm.analysis.confirmed import predictions_of, results_of, scored_rows, why_untested
+from jttm.analysis.discovery.reliance import CandidateSlices, find_reliance
+from jttm.analysis.results import (
+    Addition,
+    AgainstErm,
+    Alternative,
+    Change,
+    ClassChange,
+    Comparison,
+    MissedClass,
+    OverOffsets,
+    Reliance,
+)
 from jttm.analysis.selection import Selection
 from jttm.analysis.significance.comparison import compare
+from jttm.analysis.significance.guessing import against_guessing
 from jttm.analysis.significance.primary import verdict_after_selection
 from jttm.analysis.significance.results import HEADLINE_METRICS, Results, group_metric
 from jttm.analysis.trade_off import GENTLE_DROP, best_point
-from jttm.trainables.data.split import GroupKey, Groups, Split
+from jttm.trainables.data.split import Split
 from jttm.trainables.store.store import Store
 
 BASELINE = "erm"
+CLASS_OFFSETS = "class-offsets"
+MIN_MIX_DIFFERENCE = 0.02  # mixes that differ in a smaller share of the rows give averages at most this far apart
 MIN_LOSS = 0.01  # a group or class that loses less is not listed
 MIN_RECALL = 0.1  # a class with less is almost never predicted
 
@@ -52,18 +67,76 @@ def against_erm(store: Store, selection: Selection, method: str, share: float = 
     ]
     losers = _losing_groups(results)
     changes, comparisons = _changes(results, [*HEADLINE_METRICS, *map(group_metric, losers)], is_tested)
-    test = verdict_after_selection(comparisons[0], candidates=len(manifest.searches) - 1) if comparisons else None
+    test = verdict_after_selection(comparisons[0], len(manifest.searches) - 1, selection.looks) if comparisons else None
+    guessing = None
+    if is_tested:
+        predicted = predictions_of(store, selection.final_runs(method), split_name, share)
+        guessing = against_guessing(predicted, split.labels, split.weights, selection.looks)
     return {
         "method": method,
-        "confirmed": test is not None and test["verdict"] == "better",
+        "confirmed": bool(test and test["verdict"] == "better" and guessing and guessing["learnt"]),
         "split": split_name,
         "seeds": len(results[0].seeds),
+        "looks": selection.looks,
         "worst_group": changes["worst_group"],
         "average": changes["average"],
+        "average_at_training_mix": _average_at_training_mix(store, results, split, is_tested),
         "test": test,
+        "against_guessing": guessing,
         "losers": [{"group": name, "rows": size, **changes[group_metric(name)]} for name, size in losers.items()],
         "losing_classes": _losing_classes(results, split, manifest.labels, is_tested),
     }
+
+
+def learnt_nothing(figures: AgainstErm) -> bool:
+    """Return whether the method was tested, and was not shown to beat guessing."""
+    guessing = figures["against_guessing"]
+    return guessing is not None and not guessing["learnt"]
+
+
+def over_class_offsets(store: Store, selection: Selection, method: str) -> OverOffsets | None:
+    """Return what the method adds to class-offsets, if that has results on the split that `against_erm` uses."""
+    split_name = _reported_split(store, selection, method)
+    is_tested = split_name == "test"
+    has_results = selection.confirmed(CLASS_OFFSETS) if is_tested else CLASS_OFFSETS in selection.best_trials
+    if method == CLASS_OFFSETS or not has_results:
+        return None
+    split = store.split(split_name)
+    results = [
+        results_of(store, name, selection.final_runs(name), split_name, split.labels, scored_rows(split))
+        for name in (method, CLASS_OFFSETS)
+    ]
+    changes, _ = _changes(results, list(HEADLINE_METRICS), is_tested)
+
+    def addition(change: Change) -> Addition:
+        assert change["erm"] is not None and change["difference"] is not None
+        return Addition(class_offsets=change["erm"], difference=change["difference"], interval=change["interval"])
+
+    return OverOffsets(worst_group=addition(changes["worst_group"]), average=addition(changes["average"]))
+
+
+def reliance_of(store: Store, selection: Selection, method: str) -> Reliance | None:
+    """Return the rules and slices on which the method's exportable model fails in the validation split."""
+    run = selection.exportable().get(method)
+    if run is None or not store.discovery().exists():
+        return None
+    manifest = store.manifest()
+    labels = store.split("validation").labels
+    columns = (column.to_pylist() for column in store.texts("validation").columns)
+    texts = dict(zip(manifest.spec.data.text, columns, strict=True))
+    is_correct = store.stage2(run.key).predicted("validation") == labels
+    candidates = CandidateSlices.read(store.discovery())
+    return find_reliance(candidates, manifest.labels, labels, is_correct, texts)
+
+
+def failures_below(store: Store, selection: Selection, method: str, accuracy: float) -> Reliance | None:
+    """Return the part of the method's reliance that scores below `accuracy`, or None if there is none."""
+    reliance = reliance_of(store, selection, method)
+    if reliance is None:
+        return None
+    rules = [rule for rule in reliance["rules"] if round(rule["accuracy"] - accuracy, 12) < 0]
+    slices = [each for each in reliance["slices"] if round(each["accuracy"] - accuracy, 12) < 0]
+    return Reliance(rules=rules, slices=slices) if rules or slices else None
 
 
 def outcome_of(store: Store, selection: Selection, method: str, share: float = 1) -> Outcome:
@@ -73,17 +146,17 @@ def outcome_of(store: Store, selection: Selection, method: str, share: float = 1
     rows = scored_rows(split)
     runs = selection.final_runs(method)
     results = results_of(store, method, runs, split_name, split.labels, rows, share)
-    assert results.correct is not None
     means = {metric: float(values.mean()) for metric, values in results.metrics.items()}
     counted = [name for name, counts in zip(rows.groups, rows.counted, strict=True) if counts]
     exported = runs.index(selection.exportable()[method])
     labels = store.manifest().labels
     missed: list[MissedClass] = []
     for label in np.unique(split.labels):
-        correct = results.correct[:, split.labels == label]
-        recall = float(min(correct.mean(), correct[exported].mean()))
+        in_class = split.labels == label
+        recalls = results.among(in_class).metrics["average"]
+        recall = float(min(recalls.mean(), recalls[exported]))
         if recall < MIN_RECALL:
-            missed.append({"class": labels[label], "recall": recall, "rows": correct.shape[1]})
+            missed.append({"class": labels[label], "recall": recall, "rows": int(in_class.sum())})
     return Outcome(
         split=split_name,
         worst_group=means["worst_group"],
@@ -129,12 +202,25 @@ def _losing_classes(results: Sequence[Results], split: Split, labels: list[str],
     """Return the classes that lose, unless the classes are the groups."""
     if split.groups.names == labels:
         return []
-    keys = [GroupKey(label, ()) for label in labels]
-    classes = Groups(keys, labels, split.labels[:, None] == np.arange(len(labels)), min_size=1)
-    results = [result.scored_on(scored_rows(replace(split, groups=classes))) for result in results]
-    losers = _losing_groups(results)
-    changes, _ = _changes(results, list(map(group_metric, losers)), is_tested)
-    return [{"class": name, "rows": size, **changes[group_metric(name)]} for name, size in losers.items()]
+    losers: list[ClassChange] = []
+    for label in np.unique(split.labels):
+        in_class = split.labels == label
+        of_class = [result.among(in_class) for result in results]
+        if (_change(of_class, "average")["difference"] or 0) <= -MIN_LOSS:
+            changes, _ = _changes(of_class, ["average"], is_tested)
+            losers.append({"class": labels[label], "rows": int(in_class.sum()), **changes["average"]})
+    return sorted(losers, key=lambda loser: loser["difference"] or 0)
+
+
+def _average_at_training_mix(store: Store, results: Sequence[Results], split: Split, is_tested: bool) -> Change | None:
+    """Return the average with the rows weighted to the training split's mix, or None if they have that mix."""
+    weights = training_mix_weights(store.split("train"), split, len(store.manifest().labels))
+    own = np.ones(len(split)) if split.weights is None else split.weights
+    if np.abs(weights - own / own.sum()).sum() / 2 < MIN_MIX_DIFFERENCE:
+        return None
+    rows = scored_rows(replace(split, weights=weights))
+    changes, _ = _changes([result.scored_on(rows) for result in results], ["average"], is_tested)
+    return changes["average"]
 
 
 def _losing_groups(results: Sequence[Results]) -> dict[str, int]:

@@ -37,6 +37,7 @@ class CheckedSplit(SplitSummary):
     margins: dict[str, float | None]  # the 95% margin of error of each group's accuracy
     cut: float  # the share of rows that are longer than `model.max_length`
     conflicts: int  # the rows that have a duplicate with another label
+    no_value: list[str]  # the groups that do not count, because they lack an attribute's value
 
 
 class Association(TypedDict):
@@ -200,18 +201,22 @@ class Report(Significance):
     reliance: "Reliance | None"  # of ERM's model, on the validation split
     extra_tests: "dict[str, ExtraTestResult]"
     untested: str | None  # why there are no test results to compare
+    looks: int  # 1, or more if the study changed after its test scores were seen; it multiplies each `p_adjusted`
 
 
 class AgainstErm(TypedDict):
     """One method's figures against ERM's."""
 
     method: str
-    confirmed: bool
+    confirmed: bool  # whether it beats both ERM in the worst group and guessing
     split: Literal["test", "validation"]
     seeds: int
+    looks: int
     worst_group: "Change"
     average: "Change"
+    average_at_training_mix: "Change | None"  # None if the split has the training rows' mix of groups
     test: "PrimaryTest | None"  # of the gain in the worst group
+    against_guessing: "GuessingTest | None"  # None without test results
     losers: "list[GroupChange]"  # the groups that lose a point or more, the largest loss first
     losing_classes: "list[ClassChange]"
 
@@ -221,7 +226,22 @@ class Recommendation(AgainstErm):
     next_step: str
     worst_group_name: str  # the group with the lowest mean accuracy over the seeds
     missed_classes: "list[MissedClass]"
-    alternative: "Alternative | None"  # None unless the recommended model costs over 2 points of ERM's average
+    alternative: "Alternative | None"  # None unless the model beats guessing, and costs over 2 points of ERM's average
+    over_class_offsets: "OverOffsets | None"  # None if `class-offsets` has no result, or is the recommended method
+    below_worst_group: "Reliance | None"  # where the exported seed fails on validation, and scores below `worst_group`
+
+
+class OverOffsets(TypedDict):
+    """What the recommended method adds to one offset for each class."""
+
+    worst_group: "Addition"
+    average: "Addition"
+
+
+class Addition(TypedDict):
+    class_offsets: float  # that method's accuracy
+    difference: float
+    interval: list[float] | None
 
 
 class Alternative(TypedDict):
@@ -272,9 +292,18 @@ class MissedClass(_ClassName):
 
 class PrimaryTest(TypedDict):
     p_value: float | None
-    p_adjusted: float | None  # for choosing the best of the methods
+    p_adjusted: float | None  # for choosing the best of the methods, and for the looks
     verdict: Verdict
     more: Remedy | None
+
+
+class GuessingTest(TypedDict):
+    """Whether a method's balanced accuracy on the test split is above that of guessing."""
+
+    balanced_accuracy: float
+    guessing: float
+    p_adjusted: float  # one-sided, and adjusted for the looks
+    learnt: bool
 
 
 class Work(TypedDict):

@@ -1,8 +1,8 @@
 """Select each method's best trial, and the run to export. Only validation scores are used."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple, Self
 
 from jttm.trainables.metrics.limits import Limits, depends_on_erm, limits_of, qualifies
@@ -29,7 +29,7 @@ class Selection:
     limits: Limits  # on the best trial of every method but ERM
     best_trials: dict[str, Trial]  # by method; a method is absent if none of its trials qualifies
     confirmations: dict[str, list[Trial]]  # by method, the confirmation runs of its best trial, sorted by seed
-    has_former_best_trials: bool  # whether a trial that is no longer the best was evaluated on the test split
+    looks: int  # at the test split; 1 unless the study or a best trial changed after test scores existed
     race_runs: Sequence[Trial]
     races: Mapping[str, RaceResult]  # by method
 
@@ -61,8 +61,8 @@ class Selection:
             if best := best_trial(candidates, method, () if method == "erm" else limits):
                 best_trials[method] = best
                 current[method] = [run for run in by_seed if (run["method"], run["number"]) == (method, best["number"])]
-        has_former_best_trials = _count_tested(confirmations) > _count_tested(chain(*current.values()))
-        return cls(trials, limits, best_trials, current, has_former_best_trials, race_runs, races)
+        looks = _count_looks(manifest, confirmations, best_trials)
+        return cls(trials, limits, best_trials, current, looks, race_runs, races)
 
     def confirmed(self, method: str) -> list[Trial]:
         """Return the complete confirmation runs of the method's best trial."""
@@ -155,8 +155,11 @@ def front(trials: Iterable[Trial]) -> list[Trial]:
     return kept
 
 
-def _count_tested(confirmations: Iterable[Trial]) -> int:
-    return sum(bool(trial["test"]) for trial in confirmations)
+def _count_looks(manifest: Manifest, confirmations: Iterable[Trial], best_trials: Mapping[str, Trial]) -> int:
+    """Each late change is one more look. So is each former best trial of a method, unless a late change explains it."""
+    tested = {(run["method"], run["number"]) for run in confirmations if run["test"]}
+    former = tested - {(method, trial["number"]) for method, trial in best_trials.items()}
+    return 1 + max([len(manifest.late_changes), *Counter(method for method, _ in former).values()])
 
 
 def _runs_of(trials: Iterable[Trial]) -> list[Trained]:

@@ -217,7 +217,8 @@ def compare(
 def predictions(folder: Folder) -> Any:
     """Return the test predictions of the confirmation runs as a `pyarrow.Table`, which `compare` also takes.
 
-    Its columns are method, seed, row (the index in the test file, from 0), group, label, predicted and correct.
+    Its columns are method, seed, row (the index in the test file, from 0), group, label, predicted, correct and weight
+    (the row's in the average, which is 1 unless the split has more than its share of the small groups).
 
     Args:
         folder: The study folder, or its s3:// URI.

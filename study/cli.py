@@ -260,6 +260,7 @@ def _audit(arguments: argparse.Namespace) -> None:
 
 def _export(arguments: argparse.Namespace) -> None:
     from jttm.analysis.report.answer import losers_sentences
+    from jttm.analysis.report.cautions import guessing_sentences
     from jttm.analysis.report.wording import printable
 
     options = {name: getattr(arguments, name) for name in ("method", "max_average_drop", "register")}
@@ -274,7 +275,7 @@ def _export(arguments: argparse.Namespace) -> None:
     for split in ("validation", "test"):
         if scores := model[split]:
             print(f"  {split}: worst group {scores['worst_group']:.1%}, average {scores['average']:.1%}")
-    for sentence in losers_sentences(model["against_erm"]):
+    for sentence in [*guessing_sentences(model["against_erm"]), *losers_sentences(model["against_erm"])]:
         print(f"  {printable(sentence)}")
     print(f"Next: jttm predict {shlex.quote(arguments.to)} FILE --out predictions.jsonl")
 

@@ -124,7 +124,11 @@ def test_a_folder_of_each_released_format_opens_whole_and_is_migrated_when_it_ru
     prepare_folder(tmp_path / "study.yaml", store.folder)
     assert (stored_format(store), remove_damaged(store), work_through(store)) == (FORMAT, [], [])
     renewed = dict.fromkeys(("warnings", "metrics", "reliance"))  # warnings are worded anew, and the others added
-    assert rounded(summary(store) | renewed) == rounded(report | renewed)
+    migrated = summary(store)
+    if report["reliance"] is None:  # The rules and slices are added, and the summary may name one of them.
+        for each in (report, migrated):
+            each["recommendation"] |= dict.fromkeys(("below_worst_group", "summary"))
+    assert rounded(migrated | renewed) == rounded(report | renewed)
     assert summary(store)["metrics"]["methods"].keys() == report["methods"].keys()
     trials = store.manifest().searches["jtt-m"]["trials"]
     stored = {run.name for run in store.runs("stage2")}

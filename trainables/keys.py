@@ -16,7 +16,13 @@ from jttm.trainables.store.records import Manifest
 
 # A key leaves out a setting that has this value, which is how runs behaved before the setting existed. A new setting
 # needs an entry here. These values are not the defaults, and they never change.
-OMITTED: dict[str, Any] = {"evaluations_per_epoch": 1, "trust_remote_code": False, "freeze": False, "patience": 0}
+OMITTED: dict[str, Any] = {
+    "evaluations_per_epoch": 1,
+    "trust_remote_code": False,
+    "freeze": False,
+    "patience": 0,
+    "count_missing_groups": True,
+}
 
 
 def first_name(name: str) -> str:
@@ -71,7 +77,8 @@ def refit_key(manifest: Manifest, method: Method, params: Params, encoder_key: s
 def _run_key(manifest: Manifest, seed: int, settings: Mapping[str, Any]) -> str:
     spec = manifest.spec
     data: list[object] = [manifest.fingerprints["train"], manifest.fingerprints["validation"]]
-    # These two affect the scores, and so the best epoch.
+    # These three affect the scores, and so the best epoch.
+    data += _without_omitted({"count_missing_groups": spec.count_missing_groups}).items()
     if spec.min_group_size > 1:
         data.append(spec.min_group_size)
     if not spec.search.maximises_worst_group:

@@ -120,6 +120,7 @@ class Data:
     corrections: Name | None
     extra_tests: dict[Name, ExtraTest]
     split: Division
+    keep_shared_rows: bool  # whether validation and test keep the rows that an earlier split also has
     limit: dict[SplitName, Count]
     seed: Seed
 
@@ -257,6 +258,7 @@ class StudySpec:
     groups: dict[Name, Attribute]  # those that the user named
     discovery: Discovery
     min_group_size: Count
+    count_missing_groups: bool  # whether the rows that lack an attribute's value can be the worst group
     model: ModelSpec
     training: TrainingConfig
     stage1: TrainingConfig  # its `epochs` is the largest `erm_epochs` of the search space

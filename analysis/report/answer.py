@@ -5,7 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from jttm.analysis.baselines import TF_IDF, baseline_scores
-from jttm.analysis.recommendation import BASELINE, against_erm, alternative_to, outcome_of
+from jttm.analysis.recommendation import (
+    BASELINE,
+    against_erm,
+    alternative_to,
+    failures_below,
+    learnt_nothing,
+    outcome_of,
+    over_class_offsets,
+)
 from jttm.analysis.report import cautions
 from jttm.analysis.report.formats import Table
 from jttm.analysis.report.metrics import final_metrics
@@ -31,9 +39,13 @@ def recommend(store: Store, selection: Selection, state: StudyState) -> Recommen
     method = run.trial["method"]
     figures = against_erm(store, selection, method)
     outcome = outcome_of(store, selection, method)
-    alternative = None
+    alternative = over_offsets = failures = None
     with suppress(Damaged):  # another method's damaged predictions do not affect the recommended model
-        alternative = alternative_to(store, selection, method)
+        alternative = None if learnt_nothing(figures) else alternative_to(store, selection, method)
+    with suppress(Damaged):
+        over_offsets = over_class_offsets(store, selection, method)
+    with suppress(Damaged):
+        failures = failures_below(store, selection, method, outcome.worst_group)
     answer: Recommendation = {
         **figures,
         "summary": "",
@@ -41,6 +53,8 @@ def recommend(store: Store, selection: Selection, state: StudyState) -> Recommen
         "worst_group_name": outcome.worst_group_name,
         "missed_classes": outcome.missed_classes,
         "alternative": alternative,
+        "over_class_offsets": over_offsets,
+        "below_worst_group": failures,
     }
     answer["next_step"] = export_step(answer, state, "DIR") or _other_step(figures, manifest, state)
     answer["summary"] = " ".join(_summary_sentences(store, selection, answer, state))
@@ -48,9 +62,10 @@ def recommend(store: Store, selection: Selection, state: StudyState) -> Recommen
 
 
 def _summary_sentences(store: Store, selection: Selection, answer: Recommendation, state: StudyState) -> Iterator[str]:
-    """Yield the report's first paragraph. It opens with the classes that any model which it offers never predicts."""
+    """Yield the report's first paragraph. It opens with what would make any model that it offers useless."""
     manifest = store.manifest()
     method, alternative = answer["method"], answer["alternative"]
+    yield from cautions.guessing_sentences(answer)
     yield from cautions.missed_class_sentences(f"the model of {method}", answer["missed_classes"])
     if alternative:
         yield from cautions.missed_class_sentences("the alternative below", alternative["missed_classes"])
@@ -63,7 +78,10 @@ def _summary_sentences(store: Store, selection: Selection, answer: Recommendatio
     if not search.maximises_worst_group:
         yield _objective_sentence(search.objective, final_metrics(selection, answer["split"], search.objective), answer)
     scores, *details = outcome_sentences(answer)
-    yield from (scores, f"Its weakest group is {answer['worst_group_name']}.", *details)
+    yield from (scores, f"Its weakest group is {answer['worst_group_name']}.")
+    yield from cautions.failure_sentences(answer["below_worst_group"])
+    yield from details
+    yield from cautions.offsets_sentences(method, answer["over_class_offsets"])
     yield from cautions.baseline_sentences(baseline_scores(store, answer["split"]).get(TF_IDF), answer, manifest)
     yield from cautions.alternative_sentences(alternative)
     yield from cautions.sample_sentences(manifest)
@@ -73,12 +91,19 @@ def outcome_sentences(figures: AgainstErm) -> list[str]:
     """Say what a method scores against ERM, whether its gain is confirmed, and who loses."""
     where = f"On the {figures['split']} split, over {count_text(figures['seeds'], 'seed')}"
     worst, average = figures["worst_group"], figures["average"]
+    at_training_mix = []
+    if mixed := figures["average_at_training_mix"]:
+        at_training_mix = [f"The training rows have another mix of groups, at which its average is {_against(mixed)}."]
     if worst["erm"] is None:
-        scores = f"its worst group scores {percent(worst['accuracy'])}% and its average {percent(average['accuracy'])}%"
-        return [f"{where}, {scores}."]
+        return [
+            f"{where}, its worst group scores {_against(worst)} and its average {_against(average)}.",
+            *at_training_mix,
+        ]
     return [
         f"{where}, its worst group scores {_against(worst)}, and its average {_against(average)}.",
         _confirmation_sentence(figures),
+        *cautions.looks_sentences(figures),
+        *at_training_mix,
         *losers_sentences(figures),
     ]
 
@@ -106,6 +131,8 @@ def changes_table(figures: AgainstErm | None, max_losers: int | None = None) -> 
     if figures is None or figures["worst_group"]["erm"] is None:
         return Table("", [], [])
     changes = [("worst group", figures["worst_group"]), ("average", figures["average"])]
+    if mixed := figures["average_at_training_mix"]:
+        changes.append(("average at the training mix", mixed))
     classes, groups = figures["losing_classes"][:max_losers], figures["losers"][:max_losers]
     changes += [(f"class {loser['class']} ({count_text(loser['rows'], 'row')})", loser) for loser in classes]
     changes += [(f"{loser['group']} ({count_text(loser['rows'], 'row')})", loser) for loser in groups]
@@ -140,6 +167,8 @@ def _objective_sentence(metric: str, metrics: FinalMetrics, figures: AgainstErm)
 
 
 def _against(change: Change) -> str:
+    if change["erm"] is None:
+        return f"{percent(change['accuracy'])}%"
     interval = "; 95% interval {} to {}".format(*map(points, change["interval"])) if change["interval"] else ""
     difference = f"{points(change['difference'])} points{interval}"
     return f"{percent(change['accuracy'])}% against erm's {percent(change['erm'])}% ({difference})"
@@ -147,6 +176,8 @@ def _against(change: Change) -> str:
 
 def _choice_sentence(figures: AgainstErm, others: list[str], state: StudyState) -> str:
     method = figures["method"]
+    if learnt_nothing(figures):
+        return f"{method} was best on validation, but is not fit for use."
     opening = f"Use {method}" if state == "finished" else f"So far, the best method is {method}"
     if method == BASELINE:
         return f"{opening} (ordinary training)" + (": no other method beat it on validation." if others else ".")
@@ -165,12 +196,16 @@ def _confirmation_sentence(figures: AgainstErm) -> str:
         return "The gain is not confirmed: validation scores are optimistic, because they chose the method."
     if test["verdict"] == "inconclusive":
         return "No gain is confirmed: the difference could be chance."
-    return "The gain is confirmed." if figures["confirmed"] else "The loss in the worst group is significant."
+    if test["verdict"] == "worse":
+        return "The loss in the worst group is significant."
+    if figures["confirmed"]:
+        return "The gain is confirmed."
+    return "No gain is confirmed: guessing more evenly also raises the worst group."
 
 
 def export_step(figures: Recommendation, state: StudyState, folder: str) -> str | None:
     """Return the advice to export a model from the study in `folder`, or None if another step comes first."""
-    if state != "finished" or (figures["test"] and figures["test"]["verdict"] == "worse"):
+    if state != "finished" or learnt_nothing(figures) or (figures["test"] and figures["test"]["verdict"] == "worse"):
         return None
     command = f"jttm export {shlex.quote(folder)} --to model"
     if figures["method"] == BASELINE or figures["confirmed"]:
@@ -190,6 +225,11 @@ def _other_step(figures: AgainstErm, manifest: Manifest, state: StudyState) -> s
     test = figures["test"]
     if state != "finished":
         return "Wait for the study to finish." if state == "running" else "Resume the study with the same command."
+    if learnt_nothing(figures):
+        return (
+            "Check that a reader could tell data.label from data.text. If so, run a new study with more rows or "
+            "another model."
+        )
     if BASELINE not in manifest.searches:
         return "Add erm to methods and run the study again, to see what is gained."
     if "test" not in manifest.splits:

@@ -2,14 +2,59 @@
 
 from collections.abc import Sequence
 
-from jttm.analysis.recommendation import BASELINE
-from jttm.analysis.report.wording import count_text, percent
-from jttm.analysis.results import AgainstErm, Alternative, MissedClass
+from jttm.analysis.recommendation import BASELINE, CLASS_OFFSETS, learnt_nothing
+from jttm.analysis.report.discovered import titled_failures
+from jttm.analysis.report.wording import count_text, percent, points
+from jttm.analysis.results import Addition, AgainstErm, Alternative, MissedClass, OverOffsets, Reliance
 from jttm.analysis.trade_off import GENTLE_DROP
 from jttm.trainables.errors import list_names
 from jttm.trainables.store.records import Manifest, Scores
 
 MAX_CLASSES_NAMED = 3
+
+
+def guessing_sentences(figures: AgainstErm | None) -> list[str]:
+    """Say so if the method was tested, and was not shown to beat guessing."""
+    if figures is None or (test := figures["against_guessing"]) is None or test["learnt"]:
+        return []
+    return [
+        f"Nothing was learnt that the test split can show: {figures['method']} has a balanced accuracy of "
+        f"{percent(test['balanced_accuracy'])}%, which is not significantly above the {percent(test['guessing'])}% of "
+        "guessing."
+    ]
+
+
+def looks_sentences(figures: AgainstErm) -> list[str]:
+    if figures["looks"] == 1 or figures["test"] is None:
+        return []
+    return [f"That allows for {figures['looks']} looks at the test split, as the study changed after the first."]
+
+
+def failure_sentences(failures: Reliance | None) -> list[str]:
+    """Name the kind of row on which the model scores lowest, among those below its worst group."""
+    if failures is None:
+        return []
+    title, lowest = min(titled_failures(failures), key=lambda failure: failure[1]["accuracy"])
+    rows = count_text(lowest["rows"], "validation row")
+    return [f"It does worse still on one kind of row, with {percent(lowest['accuracy'])}% on {rows}: {title}."]
+
+
+def offsets_sentences(method: str, added: OverOffsets | None) -> list[str]:
+    """Say what the method adds to the cheapest correction."""
+    if added is None:
+        return []
+
+    def text(addition: Addition, where: str) -> str:
+        interval = " (95% interval {} to {})".format(*map(points, addition["interval"])) if addition["interval"] else ""
+        return f"{points(addition['difference'])} points {where}{interval}"
+
+    sentences = [
+        f"Against {CLASS_OFFSETS}, which only adds an offset for each class, {method} scores "
+        f"{text(added['worst_group'], 'in the worst group')} and {text(added['average'], 'on average')}."
+    ]
+    if method != BASELINE and (interval := added["worst_group"]["interval"]) and interval[0] <= 0:
+        sentences.append("So it is not shown to serve the worst group better than that simpler fix.")
+    return sentences
 
 
 def missed_class_sentences(model: str, classes: Sequence[MissedClass]) -> list[str]:
@@ -42,7 +87,7 @@ def baseline_sentences(tf_idf: Scores | None, figures: AgainstErm, manifest: Man
         return []
     model = "class-balanced TF-IDF with logistic regression"
     scores = f"{percent(tf_idf['worst_group'])}% in its worst group and {percent(tf_idf['average'])}% on average"
-    if round(tf_idf["worst_group"] - figures["worst_group"]["accuracy"], 12) <= 0:
+    if learnt_nothing(figures) or round(tf_idf["worst_group"] - figures["worst_group"]["accuracy"], 12) <= 0:
         return [f"For comparison, {model} scores {scores}."]
     fine_tuning = ", or fine-tuning (--set model.freeze=false)" if manifest.head else ""
     return [

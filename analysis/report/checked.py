@@ -17,6 +17,8 @@ def sizes_table(check: Check) -> Table:
         size = splits[name]["groups"].get(group, 0)
         if name == "train" or not size:
             return f"{size:,}"
+        if group in splits[name]["no_value"]:
+            return f"{size:,} not counted"
         note = "too small" if size < check["min_group_size"] else f"±{percent(splits[name]['margins'][group]):>4}"
         return f"{size:,} {note}"
 

@@ -45,18 +45,22 @@ def found_groups_lines(shortcuts: Sequence[Shortcut] | None) -> Iterator[str]:
 def reliance_table(reliance: Reliance | None, model: str = "the model") -> Table:
     rows = [
         [title, f"{entry['rows']:,}", percent(entry["accuracy"]), percent(entry["others"])]
-        for title, entry in _titled(reliance)
+        for title, entry in titled_failures(reliance)
     ]
     title = f"What {model} relies on: its accuracy (%) on these rows, and on other rows with the same labels"
     return Table(title, ["rows that it fails on", "rows", "accuracy", "others"], rows)
 
 
 def reliance_examples(reliance: Reliance | None) -> Table:
-    rows = [[title, each["label"], _quoted(each)] for title, entry in _titled(reliance) for each in entry["examples"]]
+    rows = [
+        [title, each["label"], _quoted(each)]
+        for title, entry in titled_failures(reliance)
+        for each in entry["examples"]
+    ]
     return Table("Rows that it gets wrong", ["kind of row", "label", "text"], rows, text_columns=(0, 1, 2))
 
 
-def _titled(reliance: Reliance | None) -> Iterator[tuple[str, FailedRows]]:
+def titled_failures(reliance: Reliance | None) -> Iterator[tuple[str, FailedRows]]:
     for rule in reliance["rules"] if reliance else ():
         if rule["has_rule"]:
             title = "{name}, but not {label}"

@@ -19,7 +19,7 @@ from jttm.analysis.report.wording import printable
 from jttm.analysis.results import Report, TrialResult
 from jttm.analysis.significance.inference import wilson_interval
 from jttm.analysis.significance.results import HeadlineMetric
-from jttm.trainables.metrics.scores import accuracy
+from jttm.trainables.metrics.scores import accuracy, why_uncounted
 
 WIDTH = 9.6
 MAX_GROUPS = 24
@@ -79,7 +79,7 @@ def groups(report: Report) -> Figure:
         positions = np.arange(len(shown)) + 0.7 * ((index + 0.5) / len(accuracies) - 0.5)
         axes.errorbar(centres, positions, xerr=abs(ends - centres), **_method_style(report, method))
     axes.axvline(100 * report["guessing"], **_line_style(GUESSING))
-    notes = dict.fromkeys(next(iter(by_method.values())).get("too_small", ()), ", too small to count")
+    notes = {name: f", {note}" for name in shown if (note := why_uncounted(name, next(iter(by_method.values()))))}
     axes.set_yticks(range(len(shown)), [f"{_shorten(name)} ({sizes[name]:,}{notes.get(name, '')})" for name in shown])
     axes.set(xlim=(-1, 101), ylim=(len(shown) - 0.5, -0.5))
     axes.set_xlabel(f"{title} (%)" + (f", in the {MAX_GROUPS} worst groups" if len(shown) < len(names) else ""))

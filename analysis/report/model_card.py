@@ -10,10 +10,11 @@ from markupsafe import Markup
 
 from jttm.analysis.calibration import Calibration, decision_factors
 from jttm.analysis.report.answer import changes_table, outcome_sentences
+from jttm.analysis.report.cautions import guessing_sentences
 from jttm.analysis.report.formats import Table, as_markdown, markdown_text
 from jttm.analysis.report.wording import MISSING, params_text, percent
 from jttm.analysis.results import AgainstErm
-from jttm.trainables.metrics.scores import accuracy
+from jttm.trainables.metrics.scores import accuracy, why_uncounted
 from jttm.trainables.parameters import Params
 from jttm.trainables.spec import StudySpec
 from jttm.trainables.store.records import Scores
@@ -56,6 +57,7 @@ def model_card(facts: ModelFacts, labels: Sequence[str], scores: Mapping[str, Sc
         factors_table=_factors_table(facts.calibration) if facts.calibration else None,
         scores_table=_scores_table(scores),
         changes_table=changes_table(facts.against_erm),
+        guessing_sentences=guessing_sentences(facts.against_erm),
         outcome_sentences=outcome_sentences,
     )
 
@@ -72,7 +74,7 @@ def _factors_table(calibration: Calibration) -> Table:
 def _scores_table(by_split: Mapping[str, Scores]) -> Table:
     def cell(scores: Scores, group: str) -> str:
         count = scores["groups"].get(group)
-        note = ", too small to count" if group in scores.get("too_small", ()) else ""
+        note = f", {reason}" if (reason := why_uncounted(group, scores)) else ""
         return f"{percent(accuracy(count))} ({count['correct']:,} of {count['total']:,}{note})" if count else MISSING
 
     groups = dict.fromkeys(name for scores in by_split.values() for name in scores["groups"])

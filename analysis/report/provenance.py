@@ -130,7 +130,7 @@ def settings_table(manifest: Manifest) -> Table:
     sections = {
         "data.": to_keys(spec.data),
         "groups.": to_keys(spec.attributes),
-        "": {"min_group_size": spec.min_group_size},
+        "": {"min_group_size": spec.min_group_size, "count_missing_groups": spec.count_missing_groups},
         "model.": to_keys(spec.model) | {"revision": spec.model.commit, "commit": None},
         "training.": to_keys(spec.training),
         "stage1.": to_keys(spec.stage1),

@@ -5,13 +5,13 @@ from typing import Literal
 
 from jttm.analysis.baselines import baseline_scores
 from jttm.analysis.confirmed import study_results, why_untested
-from jttm.analysis.discovery.reliance import CandidateSlices, find_reliance
+from jttm.analysis.recommendation import BASELINE, reliance_of
 from jttm.analysis.report.answer import recommend
 from jttm.analysis.report.metrics import final_metrics
 from jttm.analysis.report.provenance import gpu_hours, model_name, read_runs
 from jttm.analysis.report.warnings import guessing_level, study_warnings
 from jttm.analysis.report.wording import comparison_notes
-from jttm.analysis.results import MethodResult, Race, RacedRun, Reliance, Report, Significance, TrialResult
+from jttm.analysis.results import MethodResult, Race, RacedRun, Report, Significance, TrialResult
 from jttm.analysis.selection import Selection, front
 from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.declared import all_pairs
@@ -34,7 +34,7 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> Report:
         if untested is None:
             results = study_results(store, selection)
             pairs = declared_pairs(manifest, [result.method for result in results])
-            compared = compare(results, pairs, manifest.spec.confirm.metrics)
+            compared = compare(results, pairs, manifest.spec.confirm.metrics, looks=selection.looks)
     except Damaged as damage:
         untested = str(damage)
     recommendation = None
@@ -43,7 +43,7 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> Report:
     with suppress(Damaged):  # the warnings or `untested` name the file
         recommendation = recommend(store, selection, activity["state"])
         curves = trade_off(store, selection)
-        reliance = _reliance(store, selection)
+        reliance = reliance_of(store, selection, BASELINE)
     search = manifest.spec.search
     split: Literal["test", "validation"] = "validation" if untested else "test"
     declared_tests = manifest.spec.data.extra_tests
@@ -84,6 +84,7 @@ def summarise(store: Store, selection: Selection, activity: Activity) -> Report:
         "reliance": reliance,
         "extra_tests": {name: result for name, result in store.extra_tests().items() if name in declared_tests},
         "untested": untested,
+        "looks": selection.looks,
         **compared,
     }
 
@@ -92,20 +93,6 @@ def declared_pairs(manifest: Manifest, tested: list[str]) -> list[list[str]]:
     """Return the pairs of confirm.comparisons in which both methods are `tested`. By default, return all pairs."""
     declared = manifest.spec.confirm.comparisons
     return all_pairs(tested) if declared is None else [pair for pair in declared if set(pair) <= set(tested)]
-
-
-def _reliance(store: Store, selection: Selection) -> Reliance | None:
-    """Return the rules and slices on which ERM's model fails in the validation split."""
-    run = selection.exportable().get("erm")
-    if run is None or not store.discovery().exists():
-        return None
-    manifest = store.manifest()
-    labels = store.split("validation").labels
-    columns = (column.to_pylist() for column in store.texts("validation").columns)
-    texts = dict(zip(manifest.spec.data.text, columns, strict=True))
-    is_correct = store.stage2(run.key).predicted("validation") == labels
-    candidates = CandidateSlices.read(store.discovery())
-    return find_reliance(candidates, manifest.labels, labels, is_correct, texts)
 
 
 def _summarise_trial(trial: Trial) -> TrialResult:

@@ -9,7 +9,6 @@ from jttm.trainables.metrics.scores import mean_scores
 from jttm.trainables.store.records import Manifest, trial_name
 
 NEAR_GUESSING = 0.05  # an accuracy at most this far above random guessing gets a warning
-_REUSED_TEST_SPLIT = "the verdicts do not correct for this reuse of the test split"
 
 
 def guessing_level(manifest: Manifest) -> float:
@@ -19,11 +18,12 @@ def guessing_level(manifest: Manifest) -> float:
 
 def study_warnings(manifest: Manifest, selection: Selection) -> Iterator[str]:
     """Yield every warning about a study's results."""
-    if manifest.late_changes:
-        changes = "; ".join(manifest.late_changes)
-        yield f"the study was changed after its test scores were seen ({changes}); {_REUSED_TEST_SPLIT}"
-    elif selection.has_former_best_trials:
-        yield f"a method's best trial changed after test scores were seen; {_REUSED_TEST_SPLIT}"
+    if selection.looks > 1:
+        changes = "; ".join(manifest.late_changes) or "a method has another best trial"
+        yield (
+            f"the study was changed after its test scores were seen ({changes}), so its adjusted p-values are "
+            f"multiplied by {selection.looks}, the number of looks at the test split"
+        )
     if "test" not in manifest.splits and any(selection.confirmations.values()):
         yield (
             "there is no test split, so the fresh seeds are scored on the validation rows that selected the best "

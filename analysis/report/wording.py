@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from jttm.analysis.results import Comparison, MethodResult, Report, Significance, StudyModel
+from jttm.trainables.metrics.scores import why_uncounted
 from jttm.trainables.parameters import Params
 from jttm.trainables.store.records import MethodTraits, Scores
 
@@ -70,9 +71,8 @@ def model_sentence(model: StudyModel) -> str:
 
 
 def group_title(group: str, all_scores: Iterable[Scores]) -> str:
-    """Return the group's name, with a note if min_group_size leaves it out of worst-group accuracy."""
-    is_too_small = any(group in scores.get("too_small", ()) for scores in all_scores)
-    return f"{group} (too small to count)" if is_too_small else group
+    """Return the group's name, with a note if it does not count for worst-group accuracy."""
+    return next((f"{group} ({note})" for scores in all_scores if (note := why_uncounted(group, scores))), group)
 
 
 def size_text(size: float) -> str:
@@ -100,8 +100,9 @@ def cross_fitting_note(methods: Mapping[str, MethodResult]) -> str | None:
     names = [name for name, method in methods.items() if method["validation_folds"] and method["validation"]]
     if not names:
         return None
+    listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
     return (
-        f"Validation scores are cross-fitted for {' and '.join(names)}: each validation row is scored by a last layer "
+        f"Validation scores are cross-fitted for {listed}: each validation row is scored by a last layer "
         "that was fitted on other validation rows."
     )
 

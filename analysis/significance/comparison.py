@@ -1,6 +1,7 @@
 """Compare pairs of methods, and give each comparison a verdict: better, worse or inconclusive."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,17 +21,25 @@ from jttm.analysis.significance.results import HEADLINE_METRICS, Results, group_
 from jttm.trainables.data.split import Floats
 from jttm.trainables.errors import InputError
 
+WEIGHT_TOLERANCE = 0.01  # a table's weights may have been rounded
 Resampled = dict[str, dict[str, Floats]]  # scores on resampled test rows, by method and metric: [draws, seeds]
 
 
 def compare(
-    results: Sequence[Results], pairs: Pairs | None = None, metrics: Sequence[str] | None = None, seed: int = 0
+    results: Sequence[Results],
+    pairs: Pairs | None = None,
+    metrics: Sequence[str] | None = None,
+    seed: int = 0,
+    looks: int = 1,
 ) -> Significance:
     """Return what `jttm compare --json` prints, without its warnings.
 
     All of `results` must list their seeds in the same order. By default, every pair of methods is compared on
-    worst-group and average accuracy. `seed` seeds the resampling.
+    worst-group and average accuracy. `seed` seeds the resampling. The adjusted p-values are multiplied by `looks`, the
+    number of times that verdicts were drawn from these test rows.
     """
+    _require_same_rows(results)
+    results = _with_shared_weights(results)
     by_method = {result.method: result for result in results}
     shared_metrics = [metric for metric in results[0].metrics if all(metric in result.metrics for result in results)]
     if not shared_metrics:
@@ -40,17 +49,16 @@ def compare(
     metrics = metrics or [metric for metric in HEADLINE_METRICS if metric in shared_metrics] or shared_metrics
     check_pairs(pairs, list(by_method), "pairs")
     check_metrics(metrics, shared_metrics, "metrics")
-    _require_same_rows(results)
 
     in_a_pair = [result for result in results if any(result.method in pair for pair in pairs)]
     resampled = _resample(in_a_pair, metrics, seed)
-    comparison_count = len(pairs) * len(metrics)
+    comparison_count = len(pairs) * len(metrics) * looks
     comparisons = [
         _compare_pair(by_method[a], by_method[b], metric, resampled, comparison_count, seed)
         for metric in metrics
         for a, b in pairs
     ]
-    _add_verdicts(comparisons)
+    _add_verdicts(comparisons, looks)
     return {
         "comparisons": comparisons,
         "scores": {
@@ -79,6 +87,20 @@ def _require_same_rows(results: Sequence[Results]) -> None:
             )
 
 
+def _with_shared_weights(results: Sequence[Results]) -> Sequence[Results]:
+    """Give the rows' weights to the results that came without them, so that all averages are of the same mix."""
+    weighted = {each.method: each.rows.weights for each in results if each.rows and each.rows.weights is not None}
+    if not weighted:
+        return results
+    (first_method, first), *others = weighted.items()
+    for method, weights in others:
+        if not np.allclose(weights / weights.mean(), first / first.mean(), rtol=WEIGHT_TOLERANCE):
+            raise InputError(
+                f"{first_method} and {method} weight the test rows differently; give both the same weights"
+            )
+    return [each.scored_on(replace(each.rows, weights=first)) if each.rows else each for each in results]
+
+
 def _resample(results: Sequence[Results], metrics: Sequence[str], seed: int) -> Resampled:
     """Score every run on the same resampled test rows. A method without per-row predictions is left out."""
     correct = {result.method: result.correct for result in results if result.correct is not None}
@@ -93,7 +115,7 @@ def _resample(results: Sequence[Results], metrics: Sequence[str], seed: int) -> 
         rows.group_mask,
         list(groups.values()),
         generator,
-        min_group_size=rows.min_group_size,
+        counted=rows.counted,
         weights=rows.weights,
     )
     seed_counts = list(map(len, correct.values()))
@@ -151,10 +173,10 @@ def _compare_pair(
     return comparison
 
 
-def _add_verdicts(comparisons: Sequence[Comparison]) -> None:
+def _add_verdicts(comparisons: Sequence[Comparison], looks: int) -> None:
     """Fill in the Holm-adjusted p-values, and the verdict of each comparison that is significant."""
     p_values = [1.0 if comparison["p_value"] is None else comparison["p_value"] for comparison in comparisons]
-    for comparison, p_adjusted in zip(comparisons, holm(p_values), strict=True):
+    for comparison, p_adjusted in zip(comparisons, holm([looks * p for p in p_values]), strict=True):
         if comparison["p_value"] is not None:
             comparison["p_adjusted"] = p_adjusted
         if p_adjusted < ALPHA:

@@ -17,11 +17,11 @@ def selection_factor(candidates: int) -> float:
     return max(1.0, candidates / 2)
 
 
-def verdict_after_selection(comparison: Comparison, candidates: int) -> PrimaryTest:
+def verdict_after_selection(comparison: Comparison, candidates: int, looks: int = 1) -> PrimaryTest:
     """Return the primary test, from the comparison of worst-group accuracies."""
     test = PrimaryTest(p_value=comparison["p_value"], p_adjusted=None, verdict="inconclusive", more=comparison["more"])
     if test["p_value"] is not None:
-        test["p_adjusted"] = p_adjusted = min(1.0, test["p_value"] * selection_factor(candidates))
+        test["p_adjusted"] = p_adjusted = min(1.0, test["p_value"] * selection_factor(candidates) * looks)
         test["verdict"] = verdict(comparison["difference"], p_adjusted)
     return test
 

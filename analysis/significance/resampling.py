@@ -16,14 +16,14 @@ def resample_rows(
     groups: Sequence[int],
     generator: np.random.Generator,
     draws: int = DRAWS,
-    min_group_size: int = 1,
+    counted: Flags | None = None,
     weights: Floats | None = None,
 ) -> Floats:
     """Return worst-group accuracy, average accuracy and the accuracy of each of `groups`, on resampled rows.
 
     `correct` is [runs, rows], and the result is [2 + len(groups), draws, runs]. Within a draw, all runs get the same
     rows, and each run's worst group is determined again. A row is replaced only by a row in exactly the same groups, so
-    each group keeps its size even if groups overlap. Such rows must have equal `weights` in the average.
+    each group keeps its size even if groups overlap. `weights` apply to the average.
 
     Resampling n rows shows only (n - 1)/n of their mean's variance, so the draws are spread out to make up for that.
     A row that is alone in its groups shows none. It varies by its distance from the mean that it is part of.
@@ -34,29 +34,32 @@ def resample_rows(
     sizes = group_mask.sum(axis=0)[:, None, None]
     group_means = (group_mask.T.astype(np.float32) @ correct.T)[:, None] / sizes  # [groups, 1, runs]
     overall_mean = np.average(correct, 1, weights)
-    stratum_weights = np.ones(len(patterns))
-    if weights is not None:
-        stratum_weights[stratum_of.ravel()] = weights / weights.mean()
+    weights = np.ones(rows) if weights is None else weights / weights.mean()
+    stratum_weights = [weights[stratum_of.ravel() == index] for index in range(len(patterns))]
     block = max(1, MAX_CELLS_PER_BLOCK // max(*map(len, strata), runs * len(sizes)))
     result = np.empty((2 + len(groups), draws, runs))
     for start in range(0, draws, block):
         count = min(block, draws - start)
         by_group = np.zeros((len(sizes), count, runs))
         overall = np.zeros((count, runs))
-        for pattern, stratum, weight in zip(patterns, strata, stratum_weights, strict=True):
+        for pattern, stratum, row_weights in zip(patterns, strata, stratum_weights, strict=True):
             size = len(stratum)
+            weight = row_weights.mean()
             observed = stratum.sum(axis=0)
             if size == 1:
                 signs = generator.choice([-1.0, 1.0], (count, 1))
                 by_group[pattern] += observed + signs * (observed - group_means[pattern])
                 overall += weight * (observed + signs * (observed - overall_mean))
             else:
-                drawn = _times_drawn(size, count, generator).astype(np.float32) @ stratum
-                correct_counts = observed + (drawn - observed) * np.sqrt(size / (size - 1))
+                times = _times_drawn(size, count, generator).astype(np.float32)
+                spread = np.sqrt(size / (size - 1))
+                correct_counts = observed + (times @ stratum - observed) * spread
                 by_group[pattern] += correct_counts
                 overall += weight * correct_counts
+                if np.ptp(row_weights):  # A row's extra weight moves the average by its distance from it.
+                    overall += (1 + (times - 1) * spread) * (row_weights - weight) @ (stratum - overall_mean)
         by_group /= sizes
-        worst = by_group[sizes.ravel() >= min_group_size].min(axis=0)
+        worst = (by_group if counted is None else by_group[counted]).min(axis=0)
         result[:, start : start + count] = [worst, overall / rows, *by_group[list(groups)]]
     return result
 

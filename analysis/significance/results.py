@@ -1,6 +1,7 @@
 """One method's test results over its seeds, from a study or from any other trainer."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Literal, Self
 
 import numpy as np
@@ -27,12 +28,14 @@ class ScoredRows:
     group_mask: Flags  # [rows, groups]
     fingerprint: str | None = None
     min_group_size: int = 1
-    weights: Floats | None = None  # [rows], in the average; rows of the same groups have the same weight
+    weights: Floats | None = None  # [rows], in the average
+    no_value: frozenset[str] = frozenset()  # the groups that do not count, because they lack an attribute's value
 
     @property
     def counted(self) -> Flags:
-        """A mask of the groups that are large enough to count for worst-group accuracy."""
-        return np.asarray(self.group_mask.sum(axis=0) >= self.min_group_size)
+        """A mask of the groups that count for worst-group accuracy."""
+        has_value = np.array([group not in self.no_value for group in self.groups], bool)
+        return np.asarray((self.group_mask.sum(axis=0) >= self.min_group_size) & has_value)
 
     def same_as(self, other: Self) -> bool:
         if self.fingerprint and other.fingerprint:
@@ -64,6 +67,15 @@ class Results:
         assert self.correct is not None
         return self.of_predictions(self.method, self.seeds, rows, self.correct)
 
+    def among(self, chosen: Flags) -> Self:
+        """Return the results on some of the rows, for their average. Their groups are numbered, and all count."""
+        assert self.rows is not None and self.correct is not None
+        mask = np.column_stack([chosen, self.rows.group_mask])[chosen]
+        mask = mask[:, mask.any(axis=0)]
+        weights = None if self.rows.weights is None else self.rows.weights[chosen]
+        rows = ScoredRows(self.rows.ids[chosen], list(map(str, range(mask.shape[1]))), mask, weights=weights)
+        return self.of_predictions(self.method, self.seeds, rows, self.correct[:, chosen])
+
     def with_min_group_size(self, size: int) -> Self:
         """Recompute worst-group accuracy with this min_group_size. Results without rows are returned unchanged."""
         if self.rows is None or size == self.rows.min_group_size:
@@ -73,11 +85,19 @@ class Results:
             raise InputError(f"min_group_size is {size:,}, but no group of {self.method} has that many rows; lower it")
         return self.scored_on(rows)
 
+    def with_no_value(self, groups: frozenset[str]) -> Self:
+        """Recompute worst-group accuracy without these groups. Results without rows are returned unchanged."""
+        if self.rows is None or groups == self.rows.no_value:
+            return self
+        rows = replace(self.rows, no_value=groups)
+        # Rows of which no group is left are not those of the other sources, and comparing them is refused.
+        return self.scored_on(rows) if rows.counted.any() else self
+
     def count_rows(self, metric: str) -> int:
         """Count the rows that a metric is computed on. For worst_group, use the smallest of the seeds' worst groups."""
         assert self.rows is not None
         sizes = dict(zip(map(group_metric, self.rows.groups), self.rows.group_mask.sum(axis=0).tolist(), strict=True))
         if metric == "worst_group":
-            worst = [size for name, size in sizes.items() if (self.metrics[name] == self.metrics[metric]).any()]
-            return int(min(size for size in worst if size >= self.rows.min_group_size))
+            counted = compress(sizes, self.rows.counted)
+            return int(min(sizes[name] for name in counted if (self.metrics[name] == self.metrics[metric]).any()))
         return int(sizes.get(metric, len(self.rows.ids)))

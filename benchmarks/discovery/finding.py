@@ -30,7 +30,7 @@ MIN_JACCARD = 0.6
 def discover(rows: Rows, text: list[str], vectors: WordVectors) -> list[tuple[Shortcut, Flags]]:
     """Return each shortcut, with a mask of its rows."""
     tables = Tables({"train": rows, "validation": rows[:100]})
-    data = replace(DEFAULTS.data, train="train", validation="validation", text=text)
+    data = replace(DEFAULTS.data, train="train", validation="validation", text=text, keep_shared_rows=True)
     spec = replace(DEFAULTS, data=data, min_group_size=1)
     corpus = read_corpus(spec, tables)
     searched = SearchedRows.of(data, corpus.splits["train"].rows, tables, sorted({"source"} & rows[0].keys()))

@@ -9,6 +9,7 @@ data:
   text: [claim, evidence]
   label: label
   clean: fever
+  keep_shared_rows: true    # the published splits, as they are
 groups:
   negation: {words: negation, in: claim, rule: paper}    # words end at the space character only
 min_group_size: 1

@@ -8,6 +8,7 @@ data:
   test: validation_mismatched
   text: [hypothesis, premise]
   label: label
+  keep_shared_rows: true    # the published splits, as they are
 groups:
   negation: {words: negation, in: hypothesis, rule: paper}    # words end at the space character only
 min_group_size: 1

@@ -6,7 +6,8 @@ from jttm.analysis.significance.primary import detectable_gain
 from jttm.study.commands.progress import tell
 from jttm.study.config.loading import Written
 from jttm.study.config.resolve import resolve
-from jttm.study.data.findings import associations, conflicts, shared_rows
+from jttm.study.data.corpus import Corpus
+from jttm.study.data.findings import associations, conflicts
 from jttm.study.prepare.validation import prepare
 from jttm.trainables.store.records import Manifest
 
@@ -25,13 +26,14 @@ def check_study(written: Written, estimate: bool) -> Check:
                 margins={group: _margin_of_error(size) for group, size in split.summary["groups"].items()},
                 cut=prepared.shares_cut[name],
                 conflicts=conflicts(split.rows)["rows"],
+                no_value=[] if name == "train" else corpus.split(name).groups.no_value,
             )
             for name, split in corpus.splits.items()
         },
         min_group_size=corpus.min_group_size,
         attributes=associations(corpus),
         shortcuts=manifest.shortcuts,
-        shared=shared_rows(corpus),
+        shared=corpus.shared,
         model=CheckedModel(
             name=model.name,
             revision=model.commit,
@@ -40,7 +42,7 @@ def check_study(written: Written, estimate: bool) -> Check:
             candidates=resolved.candidates,
         ),
         trials={method: plan["trials"] for method, plan in manifest.searches.items()},
-        detectable=_detectable(manifest),
+        detectable=_detectable(manifest, corpus),
         estimate=None,
     )
     if estimate:
@@ -50,13 +52,14 @@ def check_study(written: Written, estimate: bool) -> Check:
     return checked
 
 
-def _detectable(manifest: Manifest) -> Detectable | None:
+def _detectable(manifest: Manifest, corpus: Corpus) -> Detectable | None:
     """Return the gain that can be confirmed in the smallest and the largest test group, if any gain can be."""
     seeds = manifest.spec.confirm.seeds
     candidates = len(manifest.searches) - 1
     if "test" not in manifest.splits or seeds < 2 or not candidates or "erm" not in manifest.searches:
         return None
-    sizes = [size for size in manifest.splits["test"]["groups"].values() if size >= manifest.spec.min_group_size]
+    groups = corpus.split("test").groups
+    sizes = groups.sizes[groups.counted].tolist()
     smallest, largest = (
         DetectableGain(rows=rows, gain=detectable_gain(rows, seeds, candidates)) for rows in (min(sizes), max(sizes))
     )

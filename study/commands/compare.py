@@ -33,6 +33,7 @@ class _Source:
     results: list[Results]
     warnings: list[str]
     manifest: Manifest | None = None  # None for a table
+    looks: int = 1  # at its test split
 
 
 def compare_sources(
@@ -45,9 +46,11 @@ def compare_sources(
         raise InputError(f"the seed must be a whole number of at least 0, not {seed!r}")
     sources = [_read_source(source, number) for number, source in enumerate(given, start=1)]
     names = _source_names([source.path for source in sources])
-    # Worst-group accuracies are comparable only under the same min_group_size.
+    # Worst-group accuracies are comparable only if the same groups count.
     min_group_size = _choose_min_group_size(sources, min_group_size)
     results = [result.with_min_group_size(min_group_size) for result in _gather_results(sources, names)]
+    no_value = frozenset(group for result in results if result.rows for group in result.rows.no_value)
+    results = [result.with_no_value(no_value) for result in results]
     if len(results) < 2:
         raise InputError(f"there is nothing to compare {results[0].method} with; give another method or source")
 
@@ -57,7 +60,7 @@ def compare_sources(
     pairs = pairs or _corrected_pairs(sources, names)
     if isinstance(metrics, str):
         metrics = [metrics]
-    compared = compare(results, pairs, metrics, seed)
+    compared = compare(results, pairs, metrics, seed, max(source.looks for source in sources))
 
     warnings = []
     for name, source in zip(names, sources, strict=True):
@@ -91,7 +94,7 @@ def _read_source(source: Any, number: int) -> _Source:
     selection = Selection.read(store)
     results = study_results(store, selection)
     warnings = [*study_warnings(manifest, selection), *manifest.warnings]
-    return _Source(path, results, warnings, manifest)
+    return _Source(path, results, warnings, manifest, selection.looks)
 
 
 def _gather_results(sources: Sequence[_Source], names: Sequence[str]) -> list[Results]:

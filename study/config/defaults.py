@@ -77,12 +77,14 @@ DEFAULTS = StudySpec(
             min_group_rows=0,
             keep_together=[],
         ),
+        keep_shared_rows=False,
         limit={},
         seed=0,
     ),
     groups={},
     discovery=Discovery(ignore=[], finds_groups=True, found_groups={}),
     min_group_size=30,  # see `min_group_size`
+    count_missing_groups=False,
     model=ModelSpec(
         name=AUTO_MODEL,  # see `candidates`
         freeze=False,
@@ -182,15 +184,22 @@ def split_shares(has_validation: bool) -> dict[str, float]:
     return {} if has_validation else {"validation": SPLIT_SHARE, "test": SPLIT_SHARE}
 
 
-def min_group_size(validation: Groups, largest_test_group: int | None) -> int:
+def min_group_size(validation: Groups, test: Groups | None) -> int:
     """Return 30, or less for a small file: a third of the largest validation group of any one class.
 
     Every class therefore keeps a group that counts, unless it has under 5 rows and another class has more.
     """
-    largest: dict[str, int] = {}
-    for key, size in zip(validation.keys, validation.sizes.tolist(), strict=True):
-        if size:
-            largest[key.label] = max(size, largest.get(key.label, 0))
+    largest = _largest_by_label(validation)
     floor = min(5, max(largest.values()))
     limit = min(DEFAULTS.min_group_size, max(floor, min(size for size in largest.values() if size >= floor) // 3))
-    return min(limit, largest_test_group or limit)
+    return min(limit, max(_largest_by_label(test).values())) if test else limit
+
+
+def _largest_by_label(groups: Groups) -> dict[str, int]:
+    """Return the size of each label's largest group, apart from those that will not count for lack of a value."""
+    no_value = set(replace(groups, min_size=5).no_value)
+    largest: dict[str, int] = {}
+    for key, name, size in zip(groups.keys, groups.names, groups.sizes.tolist(), strict=True):
+        if size and name not in no_value:
+            largest[key.label] = max(size, largest.get(key.label, 0))
+    return largest

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from jttm.analysis.report.wording import count_text
-from jttm.study.data.attributes import MISSING
 from jttm.study.data.corpus import Corpus
-from jttm.trainables.data.split import Ints
+from jttm.trainables.data.split import MISSING, Ints
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.errors import InputError, list_names
 from jttm.trainables.methods.base import Method, StudyData, has_refit, is_built_in

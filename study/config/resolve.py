@@ -12,7 +12,7 @@ from jttm.study.config.loading import Written
 from jttm.study.config.method_checks import check_method
 from jttm.study.config.models import open_encoders, study_models
 from jttm.study.config.paths import follow_move
-from jttm.study.data.corpus import Corpus, read_corpus, require_large_group
+from jttm.study.data.corpus import Corpus, read_corpus, with_large_groups
 from jttm.study.discovery.auto_groups import find_shortcuts, found_attributes
 from jttm.trainables.errors import InputError
 from jttm.trainables.spec import StudySpec, from_keys, to_keys
@@ -111,7 +111,7 @@ def _with_groups(
     if stored is None and not written.has("min_group_size"):
         spec = replace(spec, min_group_size=_default_min_group_size(corpus))
         corpus = replace(corpus, min_group_size=spec.min_group_size)
-    require_large_group(corpus)
+    corpus = with_large_groups(corpus)
     if stored is None and not written.has("search.objective"):
         objective = defaults.objective(corpus.split("validation").groups)
         spec = replace(spec, search=replace(spec.search, objective=objective))
@@ -132,8 +132,8 @@ def _with_training(spec: StudySpec, written: Written, corpus: Corpus, encoder: "
 
 
 def _default_min_group_size(corpus: Corpus) -> int:
-    largest = max(corpus.splits["test"].summary["groups"].values()) if "test" in corpus.splits else None
-    return defaults.min_group_size(corpus.split("validation").groups, largest)
+    test = corpus.split("test").groups if "test" in corpus.splits else None
+    return defaults.min_group_size(corpus.split("validation").groups, test)
 
 
 def moved_to(stored: Manifest, folder: str) -> Manifest:

@@ -1,7 +1,6 @@
 """Build the reader of each entry of `groups`, and refuse keys that do not go together."""
 
 from jttm.study.data.attributes import (
-    MISSING,
     ColumnAttribute,
     EachAttribute,
     GroupAttribute,
@@ -14,6 +13,7 @@ from jttm.study.data.categories import spelling
 from jttm.study.data.numbers import NumberReader
 from jttm.study.data.text_features import TEXT_FEATURES, contains_any, count_characters, count_words, word_overlap
 from jttm.study.data.words import WORD_LISTS, spaced_words, split_at_breaks, words_of
+from jttm.trainables.data.split import MISSING
 from jttm.trainables.errors import InputError
 from jttm.trainables.spec import Attribute, StudySpec, WordRule, to_keys
 

@@ -14,11 +14,10 @@ from jttm.study.data.texts import is_null, texts
 from jttm.study.data.value_lists import has_real_lists, read_lists
 from jttm.study.data.words import spaced_words, unicode_words_of, words_of
 from jttm.study.io.columns import Columns
-from jttm.trainables.data.split import Flags
+from jttm.trainables.data.split import MISSING, Flags
 from jttm.trainables.errors import InputError, list_names
 from jttm.trainables.spec import WordRule
 
-MISSING = "(missing)"
 MIN_MISSED_SHARE = 0.01  # The paper's rule gets a warning if it misses this share of the rows that have a word.
 
 

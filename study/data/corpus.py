@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jttm.analysis.results import SharedRows
 from jttm.study.data.attribute_settings import parse_attributes
 from jttm.study.data.corrections import apply_corrections
 from jttm.study.data.division import MAX_ENRICHED_SHARE, population_weights, stratified_sample, stratified_split
 from jttm.study.data.groups import Grouping, Levels
 from jttm.study.data.labels import label_names, require_known_labels
 from jttm.study.data.rows import RowReader, Rows
+from jttm.study.data.shared_rows import count_shared, has_shared, too_few_left, without_shared
 from jttm.study.data.tables import Tables
 from jttm.trainables.data.split import Split
 from jttm.trainables.errors import InputError, list_names
@@ -38,7 +40,10 @@ class Corpus:
     labels: list[str]
     attributes: list[str]
     min_group_size: int
+    count_missing_groups: bool
     splits: dict[str, CorpusSplit]
+    shared: list[SharedRows]  # as given, before any are left out or sampled
+    keeps_shared: bool
     warnings: list[str]  # from reading and splitting; `corpus_warnings` adds the rest
 
     def split(self, name: str) -> Split:
@@ -46,7 +51,8 @@ class Corpus:
         split = self.splits[name]
         labels = split.rows.parts[0]
         label_ids = np.array([self.labels.index(label) for label in labels.values], np.int64)[labels.codes]
-        return Split(split.rows.rows, label_ids, split.grouping.groups(self.min_group_size), split.rows.weights)
+        groups = split.grouping.groups(self.min_group_size, self.count_missing_groups)
+        return Split(split.rows.rows, label_ids, groups, split.rows.weights)
 
 
 def read_corpus(spec: StudySpec, tables: Tables) -> Corpus:
@@ -69,24 +75,38 @@ def read_corpus(spec: StudySpec, tables: Tables) -> Corpus:
         rows_by_split |= _draw_splits(train, shares, stratifying, data, warnings)
 
     sample_sizes: dict[str, int] = dict(data.limit.items())
-    for name, rows in rows_by_split.items():
-        require_known_labels(rows.parts[0], rows_by_split["train"].parts[0].values, rows.place)
+    used: dict[str, Rows] = {}
+    shared: list[SharedRows] = []
+    for name in filter(rows_by_split.__contains__, SPLITS):
+        given = rows_by_split[name]
+        require_known_labels(given.parts[0], used.get("train", given).parts[0].values, given.place)
+        shared += count_shared(name, given, used)
+        rows = given if data.keep_shared_rows else without_shared(name, given, used, warnings)
+        if rows is None:
+            continue
         sample_size = sample_sizes.get(name, len(rows))
         if len(rows) > sample_size:
-            strata = Grouping.of(rows.parts[: len(stratifying)], stratifying).smallest_group()
-            rows_by_split[name] = rows.take(stratified_sample(strata, sample_size, data.seed))
             warnings.append(f"{name}: data.limit keeps a sample of {sample_size:,} of the {len(rows):,} rows")
+            strata = Grouping.of(rows.parts[: len(stratifying)], stratifying).smallest_group()
+            rows = rows.take(stratified_sample(strata, sample_size, data.seed))
+        used[name] = rows
         if "train" in data.limit:
-            _require_every_label(rows_by_split["train"], labels, "data.limit", "raise data.limit")
-    # Corrections come last, so that they change neither the drawn splits nor the sample.
+            _require_every_label(used["train"], labels, "data.limit", "raise data.limit")
+    # Corrections come last, so that they change neither the sample nor the rows of validation and test.
     if data.corrections:
-        rows_by_split["train"] = apply_corrections(rows_by_split["train"], data, tables, labels, warnings)
-        _require_every_label(rows_by_split["train"], labels, "data.corrections", "keep some of its rows")
+        used["train"] = apply_corrections(used["train"], data, tables, labels, warnings)
+        _require_every_label(used["train"], labels, "data.corrections", "keep some of its rows")
 
-    splits: dict[str, CorpusSplit] = {
-        name: _group_rows(rows_by_split[name], levels) for name in SPLITS if name in rows_by_split
-    }
-    return Corpus(labels, list(spec.attributes), spec.min_group_size, splits, warnings)
+    return Corpus(
+        labels=labels,
+        attributes=list(spec.attributes),
+        min_group_size=spec.min_group_size,
+        count_missing_groups=spec.count_missing_groups,
+        splits={name: _group_rows(rows, levels) for name, rows in used.items()},
+        shared=shared,
+        keeps_shared=data.keep_shared_rows,
+        warnings=warnings,
+    )
 
 
 def _require_every_label(train: Rows, labels: Sequence[str], key: str, advice: str) -> None:
@@ -100,16 +120,28 @@ def _require_every_label(train: Rows, labels: Sequence[str], key: str, advice: s
         )
 
 
-def require_large_group(corpus: Corpus) -> None:
-    """Raise InputError if validation or test has no group that is large enough to be its worst group."""
+def with_large_groups(corpus: Corpus) -> Corpus:
+    """Raise InputError if validation or test has no group that is large enough to be its worst group.
+
+    If such a test split has lost shared rows, return the corpus without it instead.
+    """
     for name, split in corpus.splits.items():
         largest = max(split.summary["groups"].values())
-        if name != "train" and largest < corpus.min_group_size:
+        if name == "train" or largest >= corpus.min_group_size:
+            continue
+        if corpus.keeps_shared or not has_shared(name, corpus.shared):
             raise InputError(
                 f"min_group_size is {corpus.min_group_size:,}, but the size of the largest group of {name} is "
                 f"{largest:,}; lower min_group_size, or give {name} more rows",
                 "min_group_size",
             )
+        cause = (
+            f"without the rows that an earlier split also has, the size of the largest group is {largest:,}, "
+            f"under min_group_size ({corpus.min_group_size:,})"
+        )
+        splits = {other: rows for other, rows in corpus.splits.items() if other != name}
+        return replace(corpus, splits=splits, warnings=[too_few_left(name, cause), *corpus.warnings])
+    return corpus
 
 
 def _shares_to_draw(division: Division, given: Sequence[str]) -> dict[str, float]:

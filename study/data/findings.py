@@ -1,30 +1,20 @@
 """The statistics of a corpus that `jttm check` shows: duplicates, label-attribute association and tokens."""
 
-import itertools
 from typing import Any, cast
 
 import numpy as np
 
-from jttm.analysis.results import Association, SharedRows
-from jttm.study.data.attributes import MISSING
+from jttm.analysis.results import Association
 from jttm.study.data.categories import Categorical, sort_names
 from jttm.study.data.corpus import Corpus
 from jttm.study.data.division import stratified_sample
 from jttm.study.data.groups import levels_of
 from jttm.study.data.rows import Rows
+from jttm.trainables.data.split import MISSING
 from jttm.trainables.data.tokens import Tokens
 
 MAX_SAMPLED_ROWS = 2000
 MAX_CHARACTERS_PER_TOKEN = 100  # Sampled texts are cut by this bound, so that a huge one is not tokenised whole.
-
-
-def shared_rows(corpus: Corpus) -> list[SharedRows]:
-    """For each pair of splits, count the rows of the later split whose texts are also in the earlier one."""
-    overlaps: list[SharedRows] = []
-    for earlier, later in itertools.combinations(corpus.splits, 2):
-        is_shared = np.isin(corpus.splits[later].rows.keys, corpus.splits[earlier].rows.keys)
-        overlaps.append({"split": later, "with": earlier, "rows": int(is_shared.sum())})
-    return overlaps
 
 
 def conflicts(rows: Rows) -> dict[str, Any]:

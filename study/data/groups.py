@@ -62,12 +62,12 @@ class Grouping:
         smallest_by_kind = [min(groups, key=sizes.__getitem__) for groups in self.groups_by_kind]
         return np.array(smallest_by_kind, np.int64)[self.kinds.codes]
 
-    def groups(self, min_size: int) -> Groups:
+    def groups(self, min_size: int, counts_missing: bool) -> Groups:
         """Return the groups with a mask of their rows."""
         mask_by_kind = np.zeros((len(self.groups_by_kind), len(self.names)), bool)
         for kind, groups in enumerate(self.groups_by_kind):
             mask_by_kind[kind, groups] = True
-        return Groups(self.keys, self.names, mask_by_kind[self.kinds.codes], min_size)
+        return Groups(self.keys, self.names, mask_by_kind[self.kinds.codes], min_size, counts_missing)
 
 
 def levels_of(value: str | tuple[str, ...]) -> tuple[str, ...]:

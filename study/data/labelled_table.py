@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jttm.study.data.attribute_settings import parse_attributes
-from jttm.study.data.attributes import MISSING
 from jttm.study.data.categories import sort_names
 from jttm.study.data.groups import Grouping, levels_of
 from jttm.study.data.label_matching import check_label_map, table_label_of_each
 from jttm.study.data.rows import RowReader, Rows
 from jttm.study.data.tables import Tables
 from jttm.study.io.in_memory import Source
-from jttm.trainables.data.split import Flags, Split
+from jttm.trainables.data.split import MISSING, Flags, Split
 from jttm.trainables.errors import InputError
 from jttm.trainables.spec import StudySpec
 
@@ -53,7 +52,7 @@ def read_table(source: Source, spec: StudySpec, tables: Tables) -> LabelledTable
     parts = [label_column, *(part for _, part in present)]
     grouping = Grouping.of(parts, [lambda seen: labels, *(attribute.levels for attribute, _ in present)])
     classes = np.array(list(map(labels.index, label_column.values)))[label_column.codes]
-    split = Split(rows.rows, classes, grouping.groups(spec.min_group_size))
+    split = Split(rows.rows, classes, grouping.groups(spec.min_group_size, spec.count_missing_groups))
     return LabelledTable(rows, labels, grouping, split, by_value, warnings)
 
 
@@ -74,7 +73,7 @@ def read_extra_test(spec: StudySpec, name: str, labels: Sequence[str]) -> Labell
     if table.split.groups.counted.any():
         return table
     warning = f"every group has fewer rows than min_group_size ({spec.min_group_size:,}), so all of them count"
-    split = replace(table.split, groups=table.grouping.groups(1))
+    split = replace(table.split, groups=table.grouping.groups(1, spec.count_missing_groups))
     return replace(table, split=split, warnings=[*table.warnings, warning])
 
 

@@ -1,13 +1,14 @@
 """Read a table of results from another trainer, for `jttm compare`.
 
 Every table has the columns `method` and `seed`. A table of predictions adds `row`, `group` and `correct`, with a line
-for each test row and group. A table of metrics adds a column for each metric, with a line for each method and seed.
-Here "line" is a row of the table, and "row" is a row of the test split.
+for each test row and group, and may add `weight`. A table of metrics adds a column for each metric, with a line for
+each method and seed. Here "line" is a row of the table, and "row" is a row of the test split.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -21,12 +22,14 @@ from jttm.study.io.chunks import Chunk, ReadOptions, column_key
 from jttm.study.io.columns import Columns, Places
 from jttm.study.io.in_memory import Source
 from jttm.study.io.reading import read_chunks
-from jttm.trainables.data.split import Flags
+from jttm.trainables.data.split import Flags, Floats
 from jttm.trainables.errors import InputError, list_names
 
 REQUIRED_COLUMNS = dict.fromkeys(("method", "seed"), "every table of results needs it")
 PREDICTION_COLUMNS = ("row", "group", "correct")
-STANDARD_NAMES = {column_key(name): name for name in (*REQUIRED_COLUMNS, *PREDICTION_COLUMNS, *HEADLINE_METRICS)}
+STANDARD_NAMES = {
+    column_key(name): name for name in (*REQUIRED_COLUMNS, *PREDICTION_COLUMNS, "weight", *HEADLINE_METRICS)
+}
 INDEX_COLUMN_PREFIXES = ("Unnamed:", "__index_level")  # what pandas calls a saved index
 BOOLEANS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
@@ -97,7 +100,8 @@ def _parse_predictions(lines: pd.DataFrame, source: str) -> list[Results]:
     lines = lines.assign(correct=np.array([BOOLEANS[value.lower()] for value in outcomes.categories])[outcomes.codes])
     group_mask = np.zeros((len(rows.categories), len(groups.categories)), bool)
     group_mask[rows.codes, groups.codes] = True
-    scored_rows = ScoredRows(rows.categories.to_numpy(str), list(groups.categories), group_mask)
+    weights = _parse_weights(lines, source) if "weight" in lines else None
+    scored_rows = ScoredRows(rows.categories.to_numpy(str), list(groups.categories), group_mask, weights=weights)
 
     pairs = lines.groupby(["row", "group"], observed=True).size().index
     correct: dict[str, dict[str, Flags]] = defaultdict(dict)
@@ -120,6 +124,28 @@ def _parse_predictions(lines: pd.DataFrame, source: str) -> list[Results]:
         Results.of_predictions(method, list(by_seed), scored_rows, np.stack(list(by_seed.values())))
         for method, by_seed in correct.items()
     ]
+
+
+def _parse_weights(lines: pd.DataFrame, source: str) -> Floats | None:
+    """Return each row's weight, or None if all are equal. A line may leave it to the row's other lines."""
+    given = lines[lines["weight"] != ""]
+    cells, rows = given["weight"].cat.remove_unused_categories().cat, given["row"].cat
+    values = np.array([_parse_weight(text, source) for text in cells.categories])[cells.codes]
+    weights = np.zeros(len(rows.categories))
+    weights[rows.codes] = values
+    is_wrong = weights == 0 if len(given) else np.zeros(len(weights), bool)
+    is_wrong[rows.codes[values != weights[rows.codes]]] = True
+    if is_wrong.any():
+        row = rows.categories[int(is_wrong.argmax())]
+        raise InputError(f"{source}: row {row} has no weight, or several; give each row one weight on all its lines")
+    return weights if np.ptp(weights) else None
+
+
+def _parse_weight(text: str, source: str) -> float:
+    with suppress(ValueError):
+        if 0 < (weight := float(text.replace(",", "."))) < math.inf:
+            return weight
+    raise InputError(f"{source}: weight holds {text!r}; it must be a number above 0")
 
 
 def _parse_metrics(lines: pd.DataFrame, source: str, warnings: list[str]) -> list[Results]:

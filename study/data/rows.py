@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jttm.study.data.attributes import MISSING, GroupAttribute
+from jttm.study.data.attributes import GroupAttribute
 from jttm.study.data.categories import Categorical, read_categories
 from jttm.study.data.labels import LabelReader
 from jttm.study.data.split_column import rows_by_split
@@ -15,7 +15,7 @@ from jttm.study.data.words import TOTAL_NAMES
 from jttm.study.io.chunks import column_key
 from jttm.study.io.columns import Columns, Places
 from jttm.study.io.in_memory import Source
-from jttm.trainables.data.split import Floats, Ints
+from jttm.trainables.data.split import MISSING, Floats, Ints
 from jttm.trainables.errors import InputError
 from jttm.trainables.spec import SPLITS, Data
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from jttm.study.data.attributes import MISSING
 from jttm.study.data.categories import find_look_alikes
 from jttm.study.data.corpus import Corpus
-from jttm.study.data.findings import conflicts, count_unknown, sampled_texts, shared_rows
+from jttm.study.data.findings import conflicts, count_unknown, sampled_texts
 from jttm.study.data.rows import Rows
 from jttm.study.data.texts import text_keys
+from jttm.trainables.data.split import MISSING
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import list_names
 
@@ -19,42 +19,23 @@ MIN_UNKNOWN_SHARE = 0.2  # A split with this share of unknown tokens or more get
 
 def corpus_warnings(corpus: Corpus) -> Iterator[str]:
     """Yield every warning about a corpus, the most serious first."""
-    yield from _overlap_warnings(corpus)
+    for overlap in corpus.shared:
+        if overlap["rows"] and corpus.keeps_shared:
+            yield (
+                f"{overlap['split']}: data.keep_shared_rows keeps the rows whose text is also in {overlap['with']} "
+                f"({overlap['rows']:,}), which can inflate {overlap['split']} scores"
+            )
     yield from corpus.warnings
     yield from _look_alike_warnings(corpus)
     for name, split in corpus.splits.items():
         yield from _text_warnings(name, split.rows)
     yield from _group_warnings(corpus)
-    validation_sizes = corpus.splits["validation"].summary["groups"]
-    if small := _between(validation_sizes, corpus.min_group_size, MIN_RELIABLE_GROUP_SIZE):
+    if small := _between(_sizes_with_values(corpus, "validation"), corpus.min_group_size, MIN_RELIABLE_GROUP_SIZE):
         yield (
             f"validation: groups with fewer than {MIN_RELIABLE_GROUP_SIZE} rows make worst-group accuracy noisy, so "
             f"the search may pick a trial by chance: {list_names(small)}; add validation rows, or raise "
             "min_group_size to leave these groups out"
         )
-
-
-def _overlap_warnings(corpus: Corpus) -> Iterator[str]:
-    """Warn about texts that are in two splits, starting with validation and test."""
-    for overlap in sorted(shared_rows(corpus), key=lambda overlap: overlap["with"] == "train"):
-        earlier = overlap["with"]
-        later = overlap["split"]
-        size = len(corpus.splits[later].rows)
-        if overlap["rows"] == size:
-            if size == len(corpus.splits[earlier].rows):
-                headline = f"{earlier} and {later} are the same rows"
-            else:
-                headline = f"every {later} row is also in {earlier}"
-            use = "selected" if earlier == "validation" else "trained"
-            yield (
-                f"{headline.upper()}: models are evaluated on rows that they were {use} on, so {later} scores are "
-                f"inflated and comparisons of methods cannot be trusted; use separate rows for {later}"
-            )
-        elif overlap["rows"]:
-            yield (
-                f"{later}: the text of {overlap['rows']:,} of {size:,} rows is also in {earlier}, which can inflate "
-                f"{later} scores; remove the duplicates from one split"
-            )
 
 
 def _look_alike_warnings(corpus: Corpus) -> Iterator[str]:
@@ -88,7 +69,7 @@ def _text_warnings(name: str, rows: Rows) -> Iterator[str]:
 def _group_warnings(corpus: Corpus) -> Iterator[str]:
     """Warn about groups that worst-group accuracy leaves out, and about missing attributes. Each kind comes once."""
     splits = {name: split for name, split in corpus.splits.items() if name != "train"}
-    sizes = {name: split.summary["groups"] for name, split in splits.items()}
+    sizes = {name: _sizes_with_values(corpus, name) for name in splits}
     empty = {name: [group for group, size in sizes[name].items() if not size] for name in splits}
     if where := [name for name in splits if empty[name]]:
         groups = list_names(list(dict.fromkeys(group for name in where for group in empty[name])))
@@ -103,10 +84,22 @@ def _group_warnings(corpus: Corpus) -> Iterator[str]:
     lacking = {name: split.grouping.kinds.where(lambda kind: MISSING in kind[1:]) for name, split in splits.items()}
     if where := [name for name in splits if lacking[name].any()]:
         counts = " and ".join(f"{int(lacking[name].sum()):,} of {len(lacking[name]):,}" for name in where)
+        use = (
+            "; fill in the values if you do not want those groups"
+            if corpus.count_missing_groups
+            else ". Those count for worst-group accuracy only where a label has no other group that counts; "
+            "to count them all, set count_missing_groups: true"
+        )
         yield (
             f"{' and '.join(where)}: an attribute is missing in {counts} rows, which are scored as separate {MISSING} "
-            "groups; fill in the values if you do not want those groups"
+            f"groups{use}"
         )
+
+
+def _sizes_with_values(corpus: Corpus, split: str) -> dict[str, int]:
+    """Return the sizes of a split's groups, without those that would not count at any size for lack of a value."""
+    no_value = set(corpus.split(split).groups.no_value)
+    return {group: size for group, size in corpus.splits[split].summary["groups"].items() if group not in no_value}
 
 
 def _between(sizes: Mapping[str, int], min_size: int, below: int) -> list[str]:

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from jttm.analysis.discovery.forming import Feature, Features
-from jttm.study.data.attributes import MISSING
 from jttm.study.data.categories import name_key
 from jttm.study.data.groups import levels_of
 from jttm.study.data.numbers import NumberReader
@@ -16,7 +15,7 @@ from jttm.study.data.text_features import TEXT_FEATURES, count_characters, count
 from jttm.study.data.words import split_at_breaks
 from jttm.study.discovery.searched_rows import SearchedRows, has_level
 from jttm.study.discovery.terms import frequent_terms, is_unspaced, tokenise
-from jttm.trainables.data.split import Flags, Floats
+from jttm.trainables.data.split import MISSING, Flags, Floats
 from jttm.trainables.errors import InputError
 
 MIN_ROWS = 5

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from jttm.analysis.confirmed import why_untested
+from jttm.analysis.selection import Selection
 from jttm.trainables.errors import InputError
 from jttm.trainables.spec import to_keys
 from jttm.trainables.store.records import Manifest
@@ -47,7 +49,11 @@ def _fixed_settings(manifest: Manifest) -> dict[str, Any]:
         "search.": {key: getattr(spec.search, key) for key in FIXED_SEARCH_KEYS},
         "search.space.": manifest.searched_dimensions(),
         "discovery.": {"ignore": spec.discovery.ignore} if spec.discovery.finds_groups else {},
-        "": {"seed": spec.seed, "min_group_size": spec.min_group_size},
+        "": {
+            "seed": spec.seed,
+            "min_group_size": spec.min_group_size,
+            "count_missing_groups": spec.count_missing_groups,
+        },
     }
     for method, traits in manifest.methods.items():
         fixed = {key: value for key, value in traits.items() if key not in TRAITS_THAT_MAY_CHANGE}
@@ -56,14 +62,17 @@ def _fixed_settings(manifest: Manifest) -> dict[str, Any]:
 
 
 def late_changes(store: Store, earlier: Manifest, now: Manifest) -> list[str]:
-    """Return the changes made after test scores existed. The report lists them, as they can bias its results."""
+    """Return one entry for each time that the study changed after test scores existed. The verdicts count them."""
     if not any(trial["test"] for trial in store.trials("confirm")):
         return earlier.late_changes
     before = _changeable_settings(earlier)
     after = _changeable_settings(now)
-    return earlier.late_changes + [
+    if why_untested(earlier, Selection.read(store)):  # More time only lets it reach the verdict that was planned.
+        del after["max_hours"]
+    changes = [
         f"{key} went from {before.get(key)} to {value}" for key, value in after.items() if value != before.get(key)
     ]
+    return [*earlier.late_changes, "; ".join(changes)] if changes else earlier.late_changes
 
 
 def _changeable_settings(manifest: Manifest) -> dict[str, Any]:

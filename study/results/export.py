@@ -66,6 +66,7 @@ def write_export(
             "data": {key: getattr(spec.data, key) for key in LABEL_KEYS},
             "groups": to_keys(spec.attributes),
             "min_group_size": spec.min_group_size,
+            "count_missing_groups": spec.count_missing_groups,
         },
         max_length=spec.model.max_length,
         trust_remote_code=spec.model.trust_remote_code,

@@ -1,5 +1,6 @@
 """Log a study to MLflow: one parent run, with a child run for each trial, race run and confirmation run."""
 
+import math
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,9 +15,19 @@ from jttm.analysis.results import Report
 from jttm.study.tracking.background_logger import LiveEvaluations
 from jttm.study.tracking.mlflow_artifacts import missing_package
 from jttm.study.tracking.mlflow_database import ARTIFACTS, DATABASE, follow_move
-from jttm.study.tracking.mlflow_metrics import Point, final_points, history_points, outcome_values, result_points
+from jttm.study.tracking.mlflow_metrics import (
+    OUTCOME_METRIC_PREFIXES,
+    Point,
+    final_points,
+    history_points,
+    outcome_values,
+    result_points,
+)
 from jttm.study.tracking.mlflow_settings import (
+    BASIS_TAG,
+    OUTCOME_TAG_PREFIXES,
     STUDY_RUN,
+    outcome_basis,
     outcome_tags,
     study_params,
     study_tags,
@@ -74,7 +85,7 @@ class MlflowLogger:
         searched = dict.fromkeys(name for plan in self._manifest.searches.values() for name in plan["space"])
         for key, value in view_tags(searched).items():
             self._client.set_experiment_tag(self._experiment, key, value)
-        self._open_parent()
+        parent = self._open_parent()
         self._trials = {trial_name(trial): trial for trial in trials}
         known = self._children
         self._children = {}
@@ -95,6 +106,11 @@ class MlflowLogger:
                 self._client.set_tag(child.id, "mlflow.parentRunId", self._parent)
         for run_id in to_delete:
             self._client.delete_run(run_id)
+        # A changed study may be killed before its next report, so the earlier outcome is withdrawn now.
+        if parent.data.tags.get(BASIS_TAG) != (basis := outcome_basis(self._manifest)):
+            self._tag_best_trials({})
+            self._replace_outcome(parent, {}, {})
+            self._client.set_tag(self._parent, BASIS_TAG, basis)
 
     def update(self, trial: Trial, live_evaluations: LiveEvaluations) -> None:
         name = trial_name(trial)
@@ -133,7 +149,7 @@ class MlflowLogger:
         self._log_pooled_scores()
         self._client.set_terminated(self._parent, STATUS[state])
         if report is not None:
-            self._tag_best_trials(report)
+            self._tag_best_trials({name: method["trial"] for name, method in report["methods"].items()})
             self._log_outcome(report)
 
     def _follow_rename(self, run: Run) -> Run:
@@ -170,25 +186,37 @@ class MlflowLogger:
         names = self._client.get_run(run_id).data.metrics
         return {(name, point.step) for name in names for point in self._client.get_metric_history(run_id, name)}
 
-    def _tag_best_trials(self, report: Report) -> None:
+    def _tag_best_trials(self, numbers: Mapping[str, int | None]) -> None:
+        """Tag the runs of each method's best trial, and no others, as `winner`."""
         for name, child in self._children.items():
             trial = self._trials[name]
-            is_best = report["methods"][trial["method"]]["trial"] == trial["number"]
+            is_best = numbers.get(trial["method"]) == trial["number"]
             if child.is_best != is_best:
                 self._client.set_tag(child.id, "winner", str(is_best).lower())
+                child.is_best = is_best
+
+    def _replace_outcome(self, parent: Run, values: Mapping[str, float], tags: Mapping[str, str]) -> None:
+        """Make these the parent's only results. MLflow cannot delete a metric, so one that is left over becomes NaN."""
+        logged = parent.data
+        withdrawn = {
+            name: math.nan
+            for name, value in logged.metrics.items()
+            if name.startswith(OUTCOME_METRIC_PREFIXES) and not math.isnan(value)
+        }
+        now = time.time()
+        changed = [
+            Point(name, value, now, 0)
+            for name, value in {**withdrawn, **values}.items()
+            if logged.metrics.get(name) != value
+        ]
+        self._client.log_batch(self._parent, _metrics(changed), tags=_tags(tags))
+        for stale in [name for name in logged.tags if name.startswith(OUTCOME_TAG_PREFIXES) and name not in tags]:
+            self._client.delete_tag(self._parent, stale)
 
     def _log_outcome(self, report: Report) -> None:
         """Log the scores, the verdicts and the report's files to the parent run."""
         parent = self._client.get_run(self._parent)
-        logged = parent.data
-        tags = outcome_tags(report)
-        now = time.time()
-        changed = [
-            Point(name, value, now, 0) for name, value in outcome_values(report) if logged.metrics.get(name) != value
-        ]
-        self._client.log_batch(self._parent, _metrics(changed), tags=_tags(tags))
-        for stale in [name for name in logged.tags if name.startswith("compare/") and name not in tags]:
-            self._client.delete_tag(self._parent, stale)
+        self._replace_outcome(parent, dict(outcome_values(report)), outcome_tags(report))
         if missing_package(parent.info.artifact_uri):
             return
         self._client.log_dict(self._parent, dict(report), "report.json")
@@ -222,7 +250,7 @@ class MlflowLogger:
             if not token:
                 return
 
-    def _open_parent(self) -> None:
+    def _open_parent(self) -> Run:
         """Find or create the parent run, delete any duplicates of it, and mark it as running."""
         tags = study_tags(self._manifest)
         parents = list(self._search_runs(parents=True))
@@ -234,6 +262,7 @@ class MlflowLogger:
         self._parent: str = parent.info.run_id
         self._client.update_run(self._parent, status="RUNNING")
         self._client.log_batch(self._parent, [], _params(study_params(self._manifest)), _tags(tags))
+        return parent
 
     def _points(self, trial: Trial, live_evaluations: LiveEvaluations) -> Iterator[Point]:
         """Yield all of the trial's metric values so far."""

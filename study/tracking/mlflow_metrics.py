@@ -12,6 +12,7 @@ from jttm.trainables.store.files import digest
 from jttm.trainables.store.records import Evaluation, Scores, SplitSummary, Trial
 
 MAX_GROUP_KEY_LENGTH = 160
+OUTCOME_METRIC_PREFIXES = ("best/", "test/", "compare/")
 _INVALID_CHARACTER = re.compile(r"[^\w.\- ]")
 _ENDS_IN_DIGEST = re.compile(r" [0-9a-f]{10}$")
 

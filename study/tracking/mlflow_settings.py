@@ -8,11 +8,22 @@ from jttm.analysis.report.formats import markdown_text
 from jttm.analysis.report.wording import no_verdict, verdict_sentences
 from jttm.analysis.results import Report
 from jttm.study.tracking.mlflow_metrics import comparison_key, group_key
-from jttm.trainables.spec import StudySpec
+from jttm.trainables.spec import StudySpec, to_keys
+from jttm.trainables.store.files import digest
 from jttm.trainables.store.records import Manifest, Trial, trial_name
 
 STUDY_RUN = "study"  # The parent run has this in the tag jttm.run.
 MAX_TAG_LENGTH = 5000
+DESCRIPTION_TAG = "mlflow.note.content"
+OUTCOME_TAG_PREFIXES = (DESCRIPTION_TAG, "compare/", "recommendation/")
+BASIS_TAG = "jttm.basis"
+
+
+def outcome_basis(manifest: Manifest) -> str:
+    """Return a digest of the settings that can change a study's best trials or verdicts when it is run again."""
+    spec = manifest.spec
+    settings = [manifest.searches, to_keys(spec.search), to_keys(spec.confirm), spec.max_hours]
+    return digest([*settings, manifest.fingerprints])
 
 
 def study_tags(manifest: Manifest) -> dict[str, str]:
@@ -40,8 +51,11 @@ def outcome_tags(report: Report) -> dict[str, str]:
     answer = [report["recommendation"]["summary"]] if report["recommendation"] else []
     lines = [*answer, *sentences, *(f"Warning: {warning}" for warning in report["warnings"])]
     description = "\n".join(f"- {markdown_text(line)}" for line in lines)[:MAX_TAG_LENGTH]
-    verdicts = {comparison_key(comparison): comparison["verdict"] for comparison in report["comparisons"]}
-    return {"mlflow.note.content": description} | verdicts
+    tags = {DESCRIPTION_TAG: description}
+    if recommendation := report["recommendation"]:
+        tags["recommendation/method"] = recommendation["method"]
+        tags["recommendation/confirmed"] = str(recommendation["confirmed"]).lower()
+    return tags | {comparison_key(comparison): comparison["verdict"] for comparison in report["comparisons"]}
 
 
 def trial_tags(manifest: Manifest, trial: Trial) -> dict[str, str]:

@@ -60,8 +60,8 @@ def test_a_costly_default_comes_with_the_alternative_that_export_writes(toy, tmp
     ("rwg_validation", "rwg_test", "model"),
     [
         ([1, 1, 0, 0], [1, 1, 0, 0], "the model of erm"),  # ERM is recommended
-        ([0.3, 0.3, 0.3, 0.3], [0.3, 0.3, 0.3, 0.3], "the alternative below"),
-        ([0.9, 0.9, 0.5, 0.5], [0, 0, 0.5, 0.5], "the model of rwg"),
+        ([0.3, 0.3, 0.3, 0.3], [0.7, 0.7, 0.7, 0.7], "the alternative below"),
+        ([0.9, 0.9, 0.5, 0.5], [0.08, 0.08, 1, 1], "the model of rwg"),
     ],
 )
 def test_a_class_that_is_almost_never_predicted_comes_first(toy, tmp_path, rwg_validation, rwg_test, model):

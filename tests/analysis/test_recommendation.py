@@ -22,11 +22,11 @@ ERM = [0.9, 0.95, 0.9, 0.3]
 ROBUST = [0.7, 0.75, 0.9, 0.7]
 
 
-def run_study(toy, folder, accuracies, **overrides):
-    """Run a study in which `accuracies(method, split, seed)` gives each group's share of correct rows."""
-    for seed, split in enumerate(("validation", "test")):
-        toy["data"][split] = str(write_jsonl(folder / f"{split}.jsonl", generated_rows(600, seed)))
-    store, _ = prepare_folder(toy, folder / "out", {"methods": ["erm", "rwg"], "confirm.seeds": 3} | overrides)
+def planned_work(accuracies, members=None):
+    """Return work in which `accuracies(method, split, seed)` gives the share of correct rows in each of GROUPS.
+
+    `members(split, group)` gives a group's rows, for a study that has other groups.
+    """
 
     def work(store, run_spec, *others):
         seed = run_spec.seed
@@ -37,9 +37,8 @@ def run_study(toy, folder, accuracies, **overrides):
                 split = store.split(name)
                 predicted = 1 - split.labels
                 for group, share in zip(GROUPS, accuracies(run_spec.method, name, seed), strict=True):
-                    rows = np.random.default_rng(seed).permutation(
-                        np.flatnonzero(split.groups.mask[:, split.groups.names.index(group)])
-                    )
+                    mask = members(name, group) if members else split.groups.mask[:, split.groups.names.index(group)]
+                    rows = np.random.default_rng(seed).permutation(np.flatnonzero(mask))
                     right = rows[: round(share * len(rows))]
                     predicted[right] = split.labels[right]
                 draft.write_probabilities(name, np.eye(2, dtype=np.float32)[predicted])
@@ -50,7 +49,15 @@ def run_study(toy, folder, accuracies, **overrides):
         with store.weights(run_spec.key).draft() as draft:
             draft.write_run(run)
 
-    work_through(store, work=work)
+    return work
+
+
+def run_study(toy, folder, accuracies, **overrides):
+    """Run a study with `planned_work`, and export its model."""
+    for seed, split in enumerate(("validation", "test")):
+        toy["data"][split] = str(write_jsonl(folder / f"{split}.jsonl", generated_rows(600, seed)))
+    store, _ = prepare_folder(toy, folder / "out", {"methods": ["erm", "rwg"], "confirm.seeds": 3} | overrides)
+    work_through(store, work=planned_work(accuracies))
     report = summarise(store, Selection.read(store), activity("finished"))
     json.dumps(report, allow_nan=False)
     exported = jttm.export(store.folder, folder / "model")

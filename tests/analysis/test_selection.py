@@ -22,7 +22,7 @@ def test_a_drop_of_exactly_the_limit_is_allowed(limit, best_number):
         trial("jtt", 2, 0.3, 0.75),
     ]
     spec = replace(DEFAULTS, search=replace(DEFAULTS.search, max_average_drop=limit))
-    manifest = SimpleNamespace(searches={"erm": {}, "jtt": {}}, spec=spec)
+    manifest = SimpleNamespace(searches={"erm": {}, "jtt": {}}, spec=spec, late_changes=[])
     assert Selection.of(manifest, trials, [], [], {}).best_trials.get("jtt", {}).get("number") == best_number
 
 

@@ -49,7 +49,7 @@ def test_a_method_conforms(study, tmp_path, name):
 
     # It repeats in another folder, whatever the test rows are.
     other_test = write_jsonl(tmp_path / "test.jsonl", generated_rows(40, seed=7))
-    elsewhere = Pipeline(*prepare_folder(study.file, tmp_path / "out", {"data.test": other_test}))
+    elsewhere = Pipeline(prepare_folder(study.file, tmp_path / "out", {"data.test": other_test})[0])
     again = elsewhere.run(name, result["params"], 0)
     assert again["test"] is None and best_epoch(again["evaluations"])["validation"] == result["validation"]
 
@@ -57,7 +57,7 @@ def test_a_method_conforms(study, tmp_path, name):
     train = store.split("train")
     keys = {
         plan_stage2(store, store.manifest(), split, name, result["params"], 0).key
-        for split in (train, replace(train, group_mask=np.roll(train.group_mask, 2, axis=0)))
+        for split in (train, replace(train, groups=replace(train.groups, mask=np.roll(train.groups.mask, 2, axis=0))))
     }
     assert (len(keys) == 2) == ("train" in result["group_labels"]) == (name in ("rwg", "group-dro"))
 
@@ -70,7 +70,7 @@ def test_a_method_conforms(study, tmp_path, name):
     assert average == pytest.approx(exported["test"]["average"])
     is_fitted_on_validation = result["group_labels"]["validation"] == "fit"
     assert ("other folds" in (tmp_path / "model" / "README.md").read_text()) == is_fitted_on_validation
-    assert is_fitted_on_validation == (name in ("dfr", "group-refit"))
+    assert is_fitted_on_validation == (name in ("class-offsets", "dfr", "group-refit"))
 
 
 @shares_the_study
@@ -79,7 +79,10 @@ def test_the_report_and_mlflow_and_optuna_hold_every_method(study):
     assert_stores_agree(store.folder)
     assert "encoder/loss" in mlflow_runs(store.folder)["group-refit trial 0"].data.metrics
     page = (store.folder / "report.html").read_text()
-    assert "cross-fitted for group-refit and dfr" in page and "train: fitted on, validation: to select" in page
+    assert (
+        "cross-fitted for class-offsets, group-refit and dfr" in page
+        and "train: fitted on, validation: to select" in page
+    )
     assert "Outliers of jtt-m<" in page and "Outliers of jtt-random" not in page
     assert len(list((store.folder / "weights").iterdir())) == len(METHODS) + 1
     assert not (store.folder / "embeddings").exists()

@@ -39,10 +39,12 @@ def test_the_exported_model_reproduces_its_reported_test_score(finished, model, 
     assert command.stderr == "60/60 rows\n"
 
 
-def test_without_a_method_the_run_that_is_best_on_validation_is_exported(finished, tmp_path):
-    runs = [run for method in jttm.report(finished.folder)["methods"].values() for run in method["fresh_validation"]]
+def test_without_a_method_the_one_with_the_best_mean_on_validation_is_exported(finished, tmp_path):
+    methods = jttm.report(finished.folder)["methods"]
+    scores = {name: [run["worst_group"] for run in method["fresh_validation"]] for name, method in methods.items()}
     exported = jttm.export(finished.folder, tmp_path)
-    assert exported["validation"]["worst_group"] == max(run["worst_group"] for run in runs)
+    assert sum(scores[exported["method"]]) == pytest.approx(max(map(sum, scores.values())))
+    assert exported["validation"]["worst_group"] == max(scores[exported["method"]])
     with pytest.raises(jttm.InputError, match="overwrites nothing"):
         jttm.export(finished.folder, tmp_path)
     with pytest.raises(jttm.InputError, match="did you mean 'jtt-m'"):

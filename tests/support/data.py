@@ -36,9 +36,10 @@ def toy_study(folder, model, labels=("bad", "good"), noise=0.2, **sections):
         for split, size in sizes.items()
     }
     study = {
-        "data": {**files, "text": ["claim", "evidence"], "label": "label"},
+        "data": {**files, "text": ["claim", "evidence"], "label": "label", "keep_shared_rows": True},
         "groups": {"negation": {"words": "negation", "in": "claim"}},
         "min_group_size": 1,
+        "count_missing_groups": True,
         "model": {"name": str(model), "max_length": 32},
         "methods": ["erm", "jtt", "jtt-m"],
         "training": {"batch_size": 16, "learning_rate": 3e-3},

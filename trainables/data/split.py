@@ -11,6 +11,8 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.floating]
 Flags = NDArray[np.bool_]
 
+MISSING = "(missing)"  # an attribute's value in the rows that have none
+
 
 class GroupKey(NamedTuple):
     label: str
@@ -25,15 +27,30 @@ class Groups:
     names: list[str]  # as reports show them
     mask: Flags  # [rows, groups]
     min_size: int  # a smaller group is scored, but does not count for worst-group accuracy
+    counts_missing: bool = True  # whether MISSING is a value like any other
 
     @cached_property
     def sizes(self) -> Ints:
         return np.asarray(self.mask.sum(axis=0))
 
-    @property
+    @cached_property
+    def no_value(self) -> list[str]:
+        """The groups that do not count because their rows lack an attribute's value.
+
+        They do count if their label has no other group that does. Otherwise a model could give up that class for free.
+        """
+        if self.counts_missing:
+            return []
+        groups = list(zip(self.keys, self.names, self.sizes.tolist(), strict=True))
+        scored = {key.label for key, _, size in groups if MISSING not in key.values and size >= self.min_size}
+        return [name for key, name, size in groups if size and MISSING in key.values and key.label in scored]
+
+    @cached_property
     def counted(self) -> Flags:
         """Which groups count for worst-group accuracy."""
-        return self.sizes >= self.min_size
+        no_value = set(self.no_value)
+        has_value = np.array([name not in no_value for name in self.names], bool)
+        return np.asarray((self.sizes >= self.min_size) & has_value)
 
     def count_rows(self, chosen: Flags | None = None) -> dict[str, int]:
         """Return each group's number of rows, or of those rows where the mask `chosen` is true."""

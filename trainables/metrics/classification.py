@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jttm.trainables.data.split import Flags, Floats, Ints, Split
+from jttm.trainables.data.split import MISSING, Flags, Floats, Ints, Split
 
 CALIBRATION_BINS = 15
 
@@ -69,11 +69,15 @@ def error_rate_gaps(
 ) -> dict[str, dict[str, float | None]]:
     """Return, for each class and error rate, the highest rate minus the lowest among the rows of `by_value`.
 
-    A rate from fewer than `split.groups.min_size` rows is left out.
+    A rate from fewer than `split.groups.min_size` rows is left out, and so is that of the rows without a value, unless
+    the groups count those.
     """
+    compared = [
+        rows for name, rows in by_value.items() if split.groups.counts_missing or MISSING not in name.split("/")
+    ]
 
     def gap(is_error: Flags, among: Flags) -> float | None:
-        parts = [among & rows for rows in by_value.values()]
+        parts = [among & rows for rows in compared]
         rates = [_share(is_error, rows, split.weights) for rows in parts if rows.sum() >= split.groups.min_size]
         return float(np.ptp(rates)) if len(rates) > 1 else None
 

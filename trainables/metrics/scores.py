@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from statistics import fmean
 
 import numpy as np
@@ -14,23 +15,33 @@ def score(split: Split, predicted: Ints) -> Scores:
     """Return the worst-group accuracy, average accuracy and counts per group of the classes `predicted` on `split`.
 
     The average is over rows, with the split's weights. Empty groups are left out. Groups with fewer than
-    `split.groups.min_size` rows are listed under "too_small", and do not count for worst-group accuracy.
+    `split.groups.min_size` rows are listed under "too_small". Neither they nor those under "no_value" count for
+    worst-group accuracy.
     """
     is_correct = predicted == split.labels
     correct = split.groups.count_rows(is_correct)
     totals = split.groups.count_rows()
     groups = {name: Count(correct=correct[name], total=total) for name, total in totals.items() if total}
-    worst = min(accuracy(count) for count in groups.values() if count["total"] >= split.groups.min_size)
+    worst = min(accuracy(groups[name]) for name in compress(split.groups.names, split.groups.counted))
     scores = Scores(worst_group=worst, average=float(np.average(is_correct, weights=split.weights)), groups=groups)
     too_small = [name for name, count in groups.items() if count["total"] < split.groups.min_size]
     if too_small:
         scores["too_small"] = too_small
+    if split.groups.no_value:
+        scores["no_value"] = list(split.groups.no_value)
     return scores
 
 
 def counted_groups(scores: Scores) -> list[str]:
     """Return the names of the groups that count for worst-group accuracy."""
-    return [name for name in scores["groups"] if name not in scores.get("too_small", ())]
+    return [name for name in scores["groups"] if not why_uncounted(name, scores)]
+
+
+def why_uncounted(group: str, scores: Scores) -> str | None:
+    """Return the note beside a group that does not count for worst-group accuracy, or None if it counts."""
+    if group in scores.get("no_value", ()):
+        return "no value, so not counted"
+    return "too small to count" if group in scores.get("too_small", ()) else None
 
 
 def worst_quarter(scores: Scores) -> float:
@@ -58,6 +69,8 @@ def mean_scores(seeds: Sequence[Scores]) -> Scores:
     )
     if "too_small" in seeds[0]:
         mean["too_small"] = seeds[0]["too_small"]
+    if "no_value" in seeds[0]:
+        mean["no_value"] = seeds[0]["no_value"]
     if "objective" in seeds[0]:
         mean["objective"] = fmean(scores["objective"] for scores in seeds)
     return mean

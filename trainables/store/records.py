@@ -22,6 +22,7 @@ class Scores(TypedDict):
     average: float
     groups: dict[str, Count]  # a group without rows is left out
     too_small: NotRequired[list[str]]  # groups that min_group_size keeps out of `worst_group`, if there are any
+    no_value: NotRequired[list[str]]  # groups that are kept out of it because they lack an attribute's value
     objective: NotRequired[float]  # search.objective if it is not the default; 1 minus it, if it is minimised
 
 

@@ -226,7 +226,7 @@ class Store:
         members = table["groups"].combine_chunks()
         mask = np.zeros((len(table), len(keys)), bool)
         mask[members.value_parent_indices().to_numpy(), members.flatten().to_numpy()] = True
-        groups = Groups(keys, notes["groups"], mask, manifest.spec.min_group_size)
+        groups = Groups(keys, notes["groups"], mask, manifest.spec.min_group_size, manifest.spec.count_missing_groups)
         weights = table["weight"].to_numpy() if "weight" in table.column_names else None
         return Split(table["row"].to_numpy(), table["label"].to_numpy(), groups, weights)
 

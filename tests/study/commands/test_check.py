@@ -43,19 +43,18 @@ def test_margins_ties_and_cut_rows_equal_an_independent_calculation(toy, tiny_be
     assert f"{checked['splits']['train']['cut']:.1%}" in text and "±" in text and "predicts the label" in text
 
 
-def test_shared_rows_and_conflicting_labels_are_counted_and_the_same_rows_come_first(tiny_bert):
+def test_shared_rows_that_are_kept_and_conflicting_labels_are_counted(tiny_bert):
     def rows(*texts):
         return [{"text": text, "label": "ab"[index % 2]} for index, text in enumerate(texts)]
 
     validation = rows("one", "five", "six", "")
     data = {"train": rows("One", "two", "three", "one ", "three", "four"), "validation": validation}
-    data |= {"text": "text", "label": "label"}
+    data |= {"text": "text", "label": "label", "keep_shared_rows": True}
     checked = jttm.check({"data": data | {"test": validation[::-1]}, "model": {"name": tiny_bert, "max_length": 8}})
     assert [overlap["rows"] for overlap in checked["shared"]] == [1, 1, 4]
     assert [split["conflicts"] for split in checked["splits"].values()] == [2, 0, 0]
-    assert checked["warnings"][0].startswith("VALIDATION AND TEST ARE THE SAME ROWS")
     assert {
-        "validation: the text of 1 of 4 rows is also in train, which can inflate validation scores",
+        "test: data.keep_shared_rows keeps the rows whose text is also in train (1), which can inflate test scores",
         "train: 2 rows have a duplicate with a different label, such as row 0 and row 3",
         "test: the text is empty in 1 of 4 rows",
     } <= {warning.partition(";")[0] for warning in checked["warnings"]}

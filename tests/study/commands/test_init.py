@@ -101,7 +101,9 @@ def test_a_saved_dataset_dict_gives_a_path_for_each_split(tmp_path):
     import datasets
 
     rows = datasets.Dataset.from_list(table(text=str, label="ab"))
-    datasets.DatasetDict(train=rows, validation_matched=rows).save_to_disk(tmp_path)
+    datasets.DatasetDict(train=rows.select(range(80)), validation_matched=rows.select(range(80, 120))).save_to_disk(
+        tmp_path
+    )
     assert parse_yaml(jttm.init(tmp_path), "study")["data"]["validation"] == str(tmp_path / "validation_matched")
 
 

@@ -105,7 +105,8 @@ def test_every_value_of_a_split_column_is_mapped_even_if_the_sample_misses_it(tm
 
 
 def test_a_rare_label_that_training_lacks_is_dropped_and_other_labels_altogether_are_refused(tmp_path):
-    validation = saved(tmp_path / "dev.csv", delimited([*TICKETS, {"text": "hello", "label": "greeting"}]))
+    others = [row | {"text": f"{row['text']} again"} for row in TICKETS]
+    validation = saved(tmp_path / "dev.csv", delimited([*others, {"text": "hello", "label": "greeting"}]))
     study, comments, _ = init(tmp_path, TICKETS, validation=validation)
     assert study["data"]["label_map"] == {"greeting": None}
     assert "Unsure: rows labelled 'greeting' are dropped" in comments

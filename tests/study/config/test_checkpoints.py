@@ -33,7 +33,7 @@ def test_a_fine_tuned_head_is_matched_by_name_or_drawn_anew(tiny_bert, tmp_path,
         assert not torch.allclose(first.weight, second.weight) and not first.bias.any()
     rows = [{"text": word, "label": label} for word in WORDS for label in labels.split()]
     study = {
-        "data": {"train": rows, "validation": rows, "text": "text", "label": "label"},
+        "data": {"train": rows, "validation": rows, "text": "text", "label": "label", "keep_shared_rows": True},
         "model": {"name": folder, "max_length": 16},
     }
     assert any("drawn anew" in warning for warning in jttm.check(study)["warnings"]) == (order is None)

@@ -169,7 +169,7 @@ def test_groups_that_look_alike_get_a_warning(tmp_path):
 
 def test_a_split_whose_rows_are_all_training_rows_gets_the_first_warning(tmp_path):
     first_warning = next(corpus_warnings(read_files(tmp_path, ROWS, ROWS[:2])))
-    assert first_warning.startswith("EVERY VALIDATION ROW IS ALSO IN TRAIN")
+    assert first_warning.startswith("validation: data.keep_shared_rows keeps the rows whose text is also in train (2)")
 
 
 def test_spellings_of_a_label_are_merged_into_the_commonest_of_training_with_a_warning(tmp_path):

@@ -70,7 +70,7 @@ def test_training_rows_need_no_column_of_any_attribute(attribute):
 def test_a_resampled_worst_group_leaves_out_the_small_groups():
     group_mask = np.eye(2, dtype=bool)[[0] * 2 + [1] * 20]
     correct = np.array([[False] * 2 + [True] * 15 + [False] * 5])
-    worst, _, large = resample_rows(correct, group_mask, [1], np.random.default_rng(0), 50, min_group_size=3)
+    worst, _, large = resample_rows(correct, group_mask, [1], np.random.default_rng(0), 50, np.array([False, True]))
     assert (worst == large).all() and worst.min() > 0
 
 

@@ -151,7 +151,8 @@ def test_a_study_folder_keeps_the_groups_that_it_began_with(toy, tmp_path):
         for label in ("bad", "good")
         for claim, number in (("is\nnot", "1,250"), ("not", "2000.5"), ("is", "3"))
     ]
-    study = toy | {"data": {"train": rows, "validation": rows, "text": ["claim", "evidence"]}, "methods": ["erm"]}
+    data = {"train": rows, "validation": rows, "text": ["claim", "evidence"], "keep_shared_rows": True}
+    study = toy | {"data": data, "methods": ["erm"]}
     study["groups"] |= reach(1000)
 
     def group_size(folder, overrides=()):

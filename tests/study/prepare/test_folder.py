@@ -15,6 +15,7 @@ from tests.support.studies import prepare_folder
         ("training.epochs=3", "training.epochs was 2, and is now 3"),
         ("stage1.optimizer=sgd", "stage1.optimizer was adamw, and is now sgd"),
         ("model.max_length=16", "model.max_length was 32, and is now 16"),
+        ("count_missing_groups=false", "count_missing_groups was True, and is now False"),
         ("seed=1", "seed was 0, and is now 1"),
         ("search.space.upweight=2", "search.space.upweight was"),
         ("search.space.epochs=[1, 2]", "search.space.epochs was not searched"),

@@ -98,7 +98,8 @@ def test_the_data_and_the_folder_can_move_together(tmp_path, tiny_bert, quick, m
         "data.extra_tests.more": claims(old / "more.csv", 100, seed=2),
         "model.name": shutil.copytree(tiny_bert, old / "model"),
     }
-    store, first = prepare_folder(claims(old / "data" / "claims.csv"), old / "out", quick | files)
+    overrides = quick | files | {"data.keep_shared_rows": True}
+    store, first = prepare_folder(claims(old / "data" / "claims.csv"), old / "out", overrides)
     if is_trained:
         work_through(store)
     new.parent.mkdir()

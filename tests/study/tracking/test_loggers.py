@@ -1,5 +1,6 @@
 """Loggers that fail or hang, shared servers, and the secrets in their URIs."""
 
+import math
 import random
 import socket
 import tarfile
@@ -16,12 +17,14 @@ from jttm.study.scheduler.planner import Planner
 from jttm.study.tracking import background_logger
 from jttm.study.tracking import loggers as loggers_module
 from jttm.study.tracking.loggers import Loggers
+from jttm.study.tracking.mlflow_metrics import outcome_values
+from jttm.study.tracking.mlflow_settings import outcome_tags
 from jttm.study.tracking.sqlite import sqlite_url
 from jttm.trainables.spec import Tracking
 from jttm.trainables.store.records import activity
 from jttm.trainables.store.store import Store
 from tests.support.commands import ROOT, wait_until
-from tests.support.studies import prepare_folder, work_through
+from tests.support.studies import prepare_folder, summary, work_through
 from tests.support.tracking import assert_stores_agree, mlflow_runs
 
 pytestmark = pytest.mark.slow
@@ -59,6 +62,31 @@ def test_a_race_that_is_interrupted_and_extended_is_logged_once_with_each_trials
     assert run_with_loggers(store) == []
     assert_stores_agree(store.folder)
     assert ids < {run.info.run_id for run in mlflow_runs(store.folder).values()}
+
+
+def test_no_earlier_verdict_or_winner_outlives_a_change(toy, tmp_path):
+    study = {"methods": ["erm", "rwg"], "search.trials": 1, "confirm.seeds": 2}
+    store, manifest = prepare_folder(toy, tmp_path / "out", study)
+
+    def logged():
+        runs = mlflow_runs(store.folder)
+        parent = runs.pop(manifest.spec.name).data
+        tags = {name: text for name, text in parent.tags.items() if "/" in name or name == "mlflow.note.content"}
+        values = {name: value for name, value in parent.metrics.items() if not math.isnan(value)}
+        return tags, values, sum(run.data.tags["winner"] == "true" for run in runs.values())
+
+    run_with_loggers(store)
+    first = logged()
+    assert "compare/rwg vs erm/average" in first[0] and first[2] == 6
+    run_with_loggers(store, stop_after=1)
+    assert logged() == first
+
+    prepare_folder(toy, store.folder, study | {"confirm.seeds": 3, "confirm.metrics": ["worst_group"]})
+    run_with_loggers(store, stop_after=1)
+    assert logged() == ({}, {}, 0)
+    run_with_loggers(store)
+    report = summary(store)
+    assert logged() == (outcome_tags(report), dict(outcome_values(report)), 8)
 
 
 def test_the_mirrors_of_a_renamed_method_keep_its_runs(tmp_path):
