@@ -63,7 +63,8 @@ def test_a_planted_shortcut_comes_first_and_its_rule_can_be_pasted(kind, vectors
     assert (has_rule & is_marked).sum() == is_marked.sum() or kind == "length"
     assert np.corrcoef(has_rule, is_marked)[0, 1] > (0.6 if kind == "length" else 0.99)
     assert first["used"] and first["label"] not in [each["label"] for each in first["examples"]]
-    study = {"data": {"train": rows, "validation": rows}, "model": {"name": tiny_bert, "max_length": 32}}
+    data = {"train": rows, "validation": rows, "keep_shared_rows": True}
+    study = {"data": data, "model": {"name": tiny_bert, "max_length": 32}}
     sizes = jttm.check(study | {"groups": {first["key"]: first["attribute"]}})["splits"]["train"]["groups"]
     assert sizes[f"{first['label']}/{first['value']}"] == first["rows"] - first["against"]
 
@@ -190,6 +191,7 @@ def test_a_rule_is_used_only_if_enough_rows_go_against_it(tiny_bert):
 
     def used(in_training, in_validation):
         data = {"train": rows(600, in_training), "validation": rows(100, in_validation), "text": ["claim", "evidence"]}
+        data["keep_shared_rows"] = True
         study = {"data": data, "model": {"name": tiny_bert}, "discovery": {"ignore": ["good", "bad", "characters"]}}
         return [each["used"] for each in jttm.check(study)["shortcuts"] if '"sponsored"' in each["name"]]
 
