@@ -112,6 +112,6 @@ def test_a_pruned_study_survives_sigterm_and_running_out_of_time(toy, tmp_path):
     assert "interrupted (max_hours ran out" in command.stdout and (store.folder / "report.html").exists()
     assert_nothing_runs()
 
-    command = start(0.2).wait()
+    command = start(0.2, "--set", "max_hours=null").wait()
     assert command.status == 0 and "24/24 trials (" in command.stderr and " pruned)" in command.stderr
     assert_stores_agree(store.folder)
