@@ -168,7 +168,7 @@ def _compare_pair(
     else:
         comparison["interval"] = estimate.interval()
         comparison["p_value"] = estimate.p_value()
-        comparison["detectable"] = estimate.detectable(ALPHA / comparison_count)
+        comparison["detectable"] = estimate.detectable(ALPHA / comparison_count)  # This is Holm's strictest step.
         comparison["more"] = estimate.remedy()
     return comparison
 

@@ -28,7 +28,7 @@ def test_the_dashboard_lists_each_trial_by_method_and_parameters_on_loopback(toy
         line = wait_until(lambda: dashboard_line(tmp_path / "out"))
         port, token_file = re.fullmatch(r"http://127.0.0.1:(\d+)/#/actors \(.* token in (.*)\)", line).groups()
         headers = {"Authorization": f"Bearer {Path(token_file).read_text().strip()}"}
-        request = urllib.request.ReadOptions(f"http://127.0.0.1:{port}/logical/actors", headers=headers)
+        request = urllib.request.Request(f"http://127.0.0.1:{port}/logical/actors", headers=headers)
 
         def actor_names():
             with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
