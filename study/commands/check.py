@@ -13,7 +13,7 @@ from jttm.trainables.store.records import Manifest
 
 
 def check_study(written: Written, estimate: bool) -> Check:
-    resolved = resolve(written, tell=lambda line: tell([line]), may_train=False)
+    resolved = resolve(written, tell=tell, may_train=False)
     prepared = prepare(resolved)
     manifest, corpus = prepared.manifest, prepared.corpus
     model = manifest.spec.model

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
@@ -20,9 +20,8 @@ SECONDS_BETWEEN_LOG_LINES = 60.0
 MAX_RUNS_SHOWN = 4
 
 
-def tell(lines: Iterable[str]) -> None:
-    for line in lines:
-        print(printable(line), file=sys.stderr)
+def tell(line: str) -> None:
+    print(printable(line), file=sys.stderr)
 
 
 @contextmanager

@@ -24,12 +24,12 @@ def run_study(
     cluster = cluster_address(address)
     if dashboard and not cluster:
         require_dashboard_packages()
-    notices = (lambda line: tell([line])) if progress else (lambda line: None)
+    notices = tell if progress else lambda line: None
     driver = Driver(store, cluster, dashboard)
     opening = open_study(store, study, overrides, for_cluster=bool(cluster), on_valid_data=driver.start, tell=notices)
     with closing(driver), opening as manifest:
-        if progress:
-            tell(_opening_lines(manifest))
+        for line in _opening_lines(manifest):
+            notices(line)
         with live_progress(store) if progress else nullcontext(lambda: None) as watch:
             outcome = driver.run(watch)
 

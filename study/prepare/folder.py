@@ -45,9 +45,10 @@ def open_study(
     stored = _stored_manifest(store)
     if stored and store.is_running():
         raise _already_running(store)
+    has_table = is_table(study)
     # Until something has trained, a table's study starts afresh, so that no guess outlives the values it was made for.
-    is_fresh = is_table(study) and not (stored and store.has_training())
-    written = table_keys(study, overrides, store, stored, is_fresh) if is_table(study) else read_study(study, overrides)
+    is_fresh = has_table and not (stored and store.has_training())
+    written = table_keys(study, overrides, store, stored, is_fresh) if has_table else read_study(study, overrides)
     _require_outside_data(store, written)
     resumed = moved_to(stored, str(store)) if stored and not is_fresh else None
     resolved = resolve(written.with_defaults(assumed or {}), resumed, on_valid_data, tell)
