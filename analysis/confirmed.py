@@ -49,7 +49,8 @@ def scored_rows(split: Split, fingerprint: str | None = None) -> ScoredRows:
     nonempty = np.flatnonzero(groups.sizes)
     names = [groups.names[index] for index in nonempty]
     ids, mask = split.rows.astype(str), groups.mask[:, nonempty]
-    return ScoredRows(ids, names, mask, fingerprint, groups.min_size, split.weights, frozenset(groups.no_value))
+    no_value = frozenset(groups.no_value)
+    return ScoredRows(ids, names, mask, fingerprint, groups.min_size, split.weights, no_value, split.families)
 
 
 def results_of(

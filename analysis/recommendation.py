@@ -71,7 +71,7 @@ def against_erm(store: Store, selection: Selection, method: str, share: float = 
     guessing = None
     if is_tested:
         predicted = predictions_of(store, selection.final_runs(method), split_name, share)
-        guessing = against_guessing(predicted, split.labels, split.weights, selection.looks)
+        guessing = against_guessing(predicted, split.labels, split.weights, selection.looks, split.families)
     return {
         "method": method,
         "confirmed": bool(test and test["verdict"] == "better" and guessing and guessing["learnt"]),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from jttm.analysis.simplest import complexity, is_close
 from jttm.trainables.metrics.limits import Limits, depends_on_erm, limits_of, qualifies
 from jttm.trainables.metrics.pooling import complete_runs_by_trial, pooled_trials
 from jttm.trainables.metrics.scores import mean_scores, objective, rank_key
@@ -32,6 +33,7 @@ class Selection:
     looks: int  # at the test split; 1 unless the study or a best trial changed after test scores existed
     race_runs: Sequence[Trial]
     races: Mapping[str, RaceResult]  # by method
+    manifest: Manifest
 
     @classmethod
     def read(cls, store: Store) -> Self:
@@ -62,7 +64,7 @@ class Selection:
                 best_trials[method] = best
                 current[method] = [run for run in by_seed if (run["method"], run["number"]) == (method, best["number"])]
         looks = _count_looks(manifest, confirmations, best_trials)
-        return cls(trials, limits, best_trials, current, looks, race_runs, races)
+        return cls(trials, limits, best_trials, current, looks, race_runs, races, manifest)
 
     def confirmed(self, method: str) -> list[Trial]:
         """Return the complete confirmation runs of the method's best trial."""
@@ -87,18 +89,33 @@ class Selection:
         return mean_scores([run.validation for run in self.final_runs(method)])
 
     def recommended(self) -> Trained | None:
-        """Return the exportable run of the method with the best mean over its seeds. ERM wins a tie.
+        """Return the exportable run of the simplest method that validation cannot tell from the leader."""
+        leader = self.leader()
+        if leader is None:
+            return None
+        close = [method for method in self._eligible() if self._is_close(method, leader)]
+        close.sort(key=lambda method: rank_key(self.mean_validation(method)), reverse=True)
+        return self.exportable()[min(close, key=lambda method: complexity(method, self.manifest.methods[method]))]
 
-        ERM is left out if it breaks a limit that another method keeps.
-        """
+    def leader(self) -> str | None:
+        """Return the method with the best mean over its seeds. ERM wins a tie."""
+        runs = self._eligible()
+        return max(runs, key=lambda method: method_rank(runs[method], self.mean_validation(method)), default=None)
+
+    def _eligible(self) -> dict[str, Trained]:
+        """Return the exportable runs, without ERM's if it breaks a limit that another method keeps."""
         exportable = self.exportable()
         if len(exportable) > 1 and "erm" in exportable and not qualifies(self.best_trials["erm"], self.limits):
             del exportable["erm"]
-        return max(
-            exportable.values(),
-            key=lambda run: method_rank(run, self.mean_validation(run.trial["method"])),
-            default=None,
-        )
+        return exportable
+
+    def _is_close(self, method: str, leader: str) -> bool:
+        runs, leading = self.final_runs(method), self.final_runs(leader)
+        if method == leader or len(runs) < 2 or [run.seed for run in runs] != [run.seed for run in leading]:
+            return method == leader
+        erm = self.mean_validation("erm") if "erm" in self.best_trials else None
+        scores, leading_scores = ([run.validation for run in each] for each in (runs, leading))
+        return is_close(scores, leading_scores, erm, self.manifest.spec.search.objective)
 
     def score_to_match(self, trial: Trial) -> float:
         """Return the objective that a run of this unfinished trial needs to become exportable."""

@@ -11,7 +11,7 @@ def as_measured(study: dict[str, Any]) -> dict[str, Any]:
     """Return a study's keys, with the measured settings in place of those that it leaves out."""
     is_race = study.get("search", {}).get("strategy") == "race"
     sections: dict[str, dict[str, Any]] = {
-        "data": {"text": ["text"], "label": "label", "keep_shared_rows": True},
+        "data": {"text": ["text"], "label": "label", "find_families": False, "keep_shared_rows": True},
         "model": {"name": BERT_TINY, "max_length": 128},
         "training": {"epochs": 2, "evaluations_per_epoch": 4 if is_race else 1},
         "search": {

@@ -1,6 +1,6 @@
 """Measure the verdicts' false positive rate and power, and the time of a large comparison.
 
-python benchmarks/verdicts.py [STUDIES]
+python -m benchmarks.verdicts [STUDIES]
 
 Every figure comes from generated test results. docs/statistics.md describes the model and holds the output.
 """
@@ -15,6 +15,10 @@ from scipy.special import ndtri
 from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.primary import verdict_after_selection
 from jttm.analysis.significance.results import Results, ScoredRows
+from jttm.analysis.simplest import is_close
+from jttm.trainables.data.split import Groups, Split
+from jttm.trainables.metrics.scores import mean_scores, objective, score
+from jttm.trainables.store.records import Scores
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class World:
     row: float = 0.5  # the row's difficulty for all methods
     method_row: float = 0.2  # its difficulty for one method on all seeds, which misleads a t-test over seeds
     seed_group: float = 0.01  # the group's difficulty for one run
+    family_size: int = 1  # so many neighbouring rows share the first two parts
+    knows_families: bool = True
 
 
 def generate(world: World, gaps: list[float], generator: np.random.Generator) -> list[Results]:
@@ -37,13 +43,15 @@ def generate(world: World, gaps: list[float], generator: np.random.Generator) ->
     group = np.repeat(np.arange(len(world.sizes)), world.sizes)
     names = [f"group {index}" for index in range(len(world.sizes))]
     rows = ScoredRows(np.arange(len(group)).astype(str), names, np.eye(len(names), dtype=bool)[group])
-    shared = generator.normal(0, world.row**0.5, len(group))
+    family = np.arange(len(group)) // world.family_size
+    rows = replace(rows, families=family if world.knows_families else None)
+    shared = generator.normal(0, world.row**0.5, len(group))[family]
     rest = 1 - world.row - world.method_row - world.seed_group
     results = []
     for index, gap in enumerate(gaps):
         difficulty = (
             shared
-            + generator.normal(0, world.method_row**0.5, len(group))
+            + generator.normal(0, world.method_row**0.5, len(group))[family]
             + generator.normal(0, world.seed_group**0.5, (world.seeds, len(names)))[:, group]
             + generator.normal(0, rest**0.5, (world.seeds, len(group)))
         )
@@ -78,14 +86,37 @@ def confirmation_rate(world: World, candidates: int, studies: int) -> float:
     return confirmed / studies
 
 
+def power_after_choice(world: World, gap: float, studies: int) -> tuple[float, float]:
+    """Return how often a gain is confirmed if the best on validation is chosen, and if ERM is kept when it is close."""
+    generator = np.random.default_rng(0)
+    of_best = of_simplest = 0
+    for _ in range(studies):
+        erm, other = map(scores_by_seed, generate(world, [0, gap], generator))
+        [comparison] = compare(generate(world, [0, gap], generator), metrics=["worst_group"])["comparisons"]
+        if comparison["verdict"] == "better" and objective(mean_scores(other)) > objective(mean_scores(erm)):
+            of_best += 1
+            of_simplest += not is_close(erm, other, mean_scores(erm), "worst_group")
+    return of_best / studies, of_simplest / studies
+
+
+def scores_by_seed(results: Results) -> list[Scores]:
+    assert results.rows and results.correct is not None
+    groups = Groups([], results.rows.groups, results.rows.group_mask, min_size=1)
+    ones = np.ones(len(results.rows.ids), np.int64)
+    return [score(Split(ones, ones, groups), correct.astype(np.int64)) for correct in results.correct]
+
+
 def main(studies: int = 1000) -> None:
     small = World()
+    in_families = replace(small, sizes=(300, 150, 150), family_size=10)
     equal_methods = {
         "30-row worst group, 5 seeds": small,
         "the same, 3 seeds": replace(small, seeds=3),
         "the same, 10 seeds": replace(small, seeds=10),
         "three equally bad 30-row groups": replace(small, sizes=(30, 30, 30), accuracies=(0.5, 0.5, 0.5)),
         "500-row worst group, seeds 10 points apart": replace(small, sizes=(500, 150, 150), seed_group=0.06),
+        "300-row worst group in families of 10": in_families,
+        "the same, if families were ignored": replace(in_families, knows_families=False),
     }
     print("| equal methods | false verdicts (%) | paired t-test (%) |\n|---|---:|---:|")
     for title, world in equal_methods.items():
@@ -107,6 +138,13 @@ def main(studies: int = 1000) -> None:
         world = replace(small, sizes=(size, 150), accuracies=(0.4, 0.9), seeds=seeds)
         power = " | ".join(f"{100 * rates(world, gap, studies // 5)[0]:.0f}" for gap in gaps)
         print(f"| {size:,} rows | {seeds} | {power} |", flush=True)
+
+    world = replace(small, sizes=(150, 150), accuracies=(0.4, 0.9))
+    print(
+        "\n10 points on 150 rows: {:.1%} with the best method, {:.1%} with the simplest".format(
+            *power_after_choice(world, 0.1, studies)
+        )
+    )
 
     large = World(sizes=(30, 9970, 20_000, 20_000, 20_000, 30_000), accuracies=(0.5, *[0.8] * 5), seeds=10)
     results = generate(large, [0, 0, 0], np.random.default_rng(0))

@@ -120,6 +120,7 @@ class Data:
     corrections: Name | None
     extra_tests: dict[Name, ExtraTest]
     split: Division
+    find_families: bool  # whether near-duplicates stay in one drawn split, and count as one piece of evidence
     keep_shared_rows: bool  # whether validation and test keep the rows that an earlier split also has
     limit: dict[SplitName, Count]
     seed: Seed

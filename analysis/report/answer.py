@@ -74,6 +74,7 @@ def _summary_sentences(store: Store, selection: Selection, answer: Recommendatio
         yield from cautions.missed_class_sentences(f"the model of {BASELINE}", missed)
 
     yield _choice_sentence(answer, [other for other in selection.best_trials if other != method], state)
+    yield from cautions.simplest_sentences(selection, method)
     search = manifest.spec.search
     if not search.maximises_worst_group:
         yield _objective_sentence(search.objective, final_metrics(selection, answer["split"], search.objective), answer)
@@ -180,7 +181,9 @@ def _choice_sentence(figures: AgainstErm, others: list[str], state: StudyState) 
         return f"{method} was best on validation, but is not fit for use."
     opening = f"Use {method}" if state == "finished" else f"So far, the best method is {method}"
     if method == BASELINE:
-        return f"{opening} (ordinary training)" + (": no other method beat it on validation." if others else ".")
+        return f"{opening} (ordinary training)" + (
+            ": no other method clearly beat it on validation." if others else "."
+        )
     if BASELINE not in others:
         return f"{opening}. There is no result of erm (ordinary training) to compare it with."
     if figures["test"] and figures["test"]["verdict"] == "worse":
@@ -233,7 +236,7 @@ def _other_step(figures: AgainstErm, manifest: Manifest, state: StudyState) -> s
     if BASELINE not in manifest.searches:
         return "Add erm to methods and run the study again, to see what is gained."
     if "test" not in manifest.splits:
-        return "Set data.test and run the study again, to confirm the gain."
+        return "To confirm the gain, run a new study with data.test set to rows that no other split has."
     if test and test["verdict"] == "worse":
         return f"Check that the validation and test rows are of the same kind. Until then, export with {EXPORT_ERM}."
     if test and test["more"] in ("rows", "both"):

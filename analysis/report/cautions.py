@@ -6,8 +6,10 @@ from jttm.analysis.recommendation import BASELINE, CLASS_OFFSETS, learnt_nothing
 from jttm.analysis.report.discovered import titled_failures
 from jttm.analysis.report.wording import count_text, percent, points
 from jttm.analysis.results import Addition, AgainstErm, Alternative, MissedClass, OverOffsets, Reliance
+from jttm.analysis.selection import Selection
 from jttm.analysis.trade_off import GENTLE_DROP
 from jttm.trainables.errors import list_names
+from jttm.trainables.metrics.scores import objective
 from jttm.trainables.store.records import Manifest, Scores
 
 MAX_CLASSES_NAMED = 3
@@ -22,6 +24,15 @@ def guessing_sentences(figures: AgainstErm | None) -> list[str]:
         f"{percent(test['balanced_accuracy'])}%, which is not significantly above the {percent(test['guessing'])}% of "
         "guessing."
     ]
+
+
+def simplest_sentences(selection: Selection, method: str) -> list[str]:
+    """Say so if a less simple method was ahead of the recommended one on validation."""
+    leader = selection.leader()
+    if leader is None or leader == method:
+        return []
+    gap = objective(selection.mean_validation(leader)) - objective(selection.mean_validation(method))
+    return [f"{leader} was {percent(gap)} points ahead on validation, which could be chance, and {method} is simpler."]
 
 
 def looks_sentences(figures: AgainstErm) -> list[str]:

@@ -39,7 +39,7 @@ def compare(
     number of times that verdicts were drawn from these test rows.
     """
     _require_same_rows(results)
-    results = _with_shared_weights(results)
+    results = _with_shared_families(_with_shared_weights(results))
     by_method = {result.method: result for result in results}
     shared_metrics = [metric for metric in results[0].metrics if all(metric in result.metrics for result in results)]
     if not shared_metrics:
@@ -101,6 +101,12 @@ def _with_shared_weights(results: Sequence[Results]) -> Sequence[Results]:
     return [each.scored_on(replace(each.rows, weights=first)) if each.rows else each for each in results]
 
 
+def _with_shared_families(results: Sequence[Results]) -> Sequence[Results]:
+    """Give all results the first families that any of them knows."""
+    families = next((each.rows.families for each in results if each.rows and each.rows.families is not None), None)
+    return [replace(each, rows=replace(each.rows, families=families)) if each.rows else each for each in results]
+
+
 def _resample(results: Sequence[Results], metrics: Sequence[str], seed: int) -> Resampled:
     """Score every run on the same resampled test rows. A method without per-row predictions is left out."""
     correct = {result.method: result.correct for result in results if result.correct is not None}
@@ -117,6 +123,7 @@ def _resample(results: Sequence[Results], metrics: Sequence[str], seed: int) -> 
         generator,
         counted=rows.counted,
         weights=rows.weights,
+        families=rows.families,
     )
     seed_counts = list(map(len, correct.values()))
     by_method = np.split(draws, np.cumsum(seed_counts)[:-1], axis=2)
@@ -137,7 +144,7 @@ def _compare_pair(
             resampled[a.method][metric],
             resampled[b.method][metric],
             paired,
-            rows=min(a.count_rows(metric), b.count_rows(metric)),
+            rows=min(a.independent_rows(metric), b.independent_rows(metric)),
             generator=np.random.default_rng([seed, 1]),
         )
     else:

@@ -27,6 +27,7 @@ class Estimate:
     seed_variance: float
     row_variance: float
     seed_degrees_of_freedom: float
+    row_degrees_of_freedom: float = math.inf
 
     @property
     def standard_error(self) -> float:
@@ -34,10 +35,10 @@ class Estimate:
 
     @property
     def degrees_of_freedom(self) -> float:
-        """Satterthwaite's approximation. Few seeds estimate their variance poorly, which widens the interval."""
-        if not self.seed_variance:
-            return math.inf
-        return self.seed_degrees_of_freedom * (self.standard_error**2 / self.seed_variance) ** 2
+        """Satterthwaite's approximation. Few seeds or rows estimate their variance poorly, which widens the interval."""
+        from_seeds = self.seed_variance**2 / self.seed_degrees_of_freedom if self.seed_variance else 0
+        uncertainty = from_seeds + self.row_variance**2 / self.row_degrees_of_freedom
+        return self.standard_error**4 / uncertainty if uncertainty else math.inf
 
     def interval(self) -> list[float]:
         """Return the 95% interval, clipped to the differences that two accuracies can have."""
@@ -57,7 +58,7 @@ class Estimate:
     def remedy(self) -> Remedy:
         """Return what widens the interval most: "seeds", "rows" or "both"."""
         from_seeds = self.seed_variance * stats.t.isf(ALPHA / 2, self.seed_degrees_of_freedom) ** 2
-        from_rows = self.row_variance * stats.norm.isf(ALPHA / 2) ** 2
+        from_rows = self.row_variance * stats.t.isf(ALPHA / 2, self.row_degrees_of_freedom) ** 2
         if from_seeds > 2 * from_rows:
             return "seeds"
         return "rows" if from_rows > 2 * from_seeds else "both"
@@ -73,20 +74,22 @@ def estimate_over_seeds(a: Floats, b: Floats, paired: bool) -> Estimate:
 
 
 def estimate_over_seeds_and_rows(
-    a: Floats, b: Floats, a_draws: Floats, b_draws: Floats, paired: bool, rows: int, generator: np.random.Generator
+    a: Floats, b: Floats, a_draws: Floats, b_draws: Floats, paired: bool, rows: float, generator: np.random.Generator
 ) -> Estimate:
     """Estimate the difference with a bootstrap over both seeds and test rows.
 
     `a` and `b` are the scores [seeds]. `a_draws` and `b_draws` are the scores on resampled rows [draws, seeds].
-    The seeds are resampled here. That shows only (n - 1)/n of the variance of n seeds, so the bootstrap's seed variance
-    is replaced with the unbiased one.
+    `rows` counts the independent ones. The seeds are resampled here. That shows only (n - 1)/n of the variance of n
+    seeds, so the bootstrap's seed variance is replaced with the unbiased one.
     """
     a_seeds = generator.integers(len(a), size=a_draws.shape)
     b_seeds = a_seeds if paired else generator.integers(len(b), size=b_draws.shape)
     both_resampled = np.take_along_axis(a_draws, a_seeds, 1).mean(1) - np.take_along_axis(b_draws, b_seeds, 1).mean(1)
     seeds_resampled = a[a_seeds].mean(1) - b[b_seeds].mean(1)
     row_variance = max(float(both_resampled.var() - seeds_resampled.var()), (MIN_ERROR_IN_ROWS / rows) ** 2)
-    return replace(estimate_over_seeds(a, b, paired), row_variance=row_variance)
+    return replace(
+        estimate_over_seeds(a, b, paired), row_variance=row_variance, row_degrees_of_freedom=max(1, rows - 1)
+    )
 
 
 def is_constant(sample: Floats) -> bool:

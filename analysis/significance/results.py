@@ -7,7 +7,8 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from jttm.trainables.data.split import Flags, Floats
+from jttm.analysis.significance.resampling import independent_rows
+from jttm.trainables.data.split import Flags, Floats, Ints
 from jttm.trainables.errors import InputError
 
 HeadlineMetric = Literal["worst_group", "average"]
@@ -30,6 +31,7 @@ class ScoredRows:
     min_group_size: int = 1
     weights: Floats | None = None  # [rows], in the average
     no_value: frozenset[str] = frozenset()  # the groups that do not count, because they lack an attribute's value
+    families: Ints | None = None  # [rows], equal for near-duplicates
 
     @property
     def counted(self) -> Flags:
@@ -73,7 +75,9 @@ class Results:
         mask = np.column_stack([chosen, self.rows.group_mask])[chosen]
         mask = mask[:, mask.any(axis=0)]
         weights = None if self.rows.weights is None else self.rows.weights[chosen]
-        rows = ScoredRows(self.rows.ids[chosen], list(map(str, range(mask.shape[1]))), mask, weights=weights)
+        families = None if self.rows.families is None else self.rows.families[chosen]
+        names = list(map(str, range(mask.shape[1])))
+        rows = ScoredRows(self.rows.ids[chosen], names, mask, weights=weights, families=families)
         return self.of_predictions(self.method, self.seeds, rows, self.correct[:, chosen])
 
     def with_min_group_size(self, size: int) -> Self:
@@ -95,9 +99,19 @@ class Results:
 
     def count_rows(self, metric: str) -> int:
         """Count the rows that a metric is computed on. For worst_group, use the smallest of the seeds' worst groups."""
+        return min(int(mask.sum()) for mask in self._masks(metric))
+
+    def independent_rows(self, metric: str) -> float:
+        """Count as `count_rows` does, but take the rows of a family as one."""
         assert self.rows is not None
-        sizes = dict(zip(map(group_metric, self.rows.groups), self.rows.group_mask.sum(axis=0).tolist(), strict=True))
+        if self.rows.families is None:
+            return self.count_rows(metric)
+        return min(independent_rows(self.rows.families[mask]) for mask in self._masks(metric))
+
+    def _masks(self, metric: str) -> list[Flags]:
+        assert self.rows is not None
+        masks = dict(zip(map(group_metric, self.rows.groups), self.rows.group_mask.T, strict=True))
         if metric == "worst_group":
-            counted = compress(sizes, self.rows.counted)
-            return int(min(sizes[name] for name in counted if (self.metrics[name] == self.metrics[metric]).any()))
-        return int(sizes.get(metric, len(self.rows.ids)))
+            counted = compress(masks, self.rows.counted)
+            return [masks[name] for name in counted if (self.metrics[name] == self.metrics[metric]).any()]
+        return [masks.get(metric, np.ones(len(self.rows.ids), bool))]

@@ -11,11 +11,11 @@ from jttm.analysis.confirmed import study_results
 from jttm.analysis.report.summary import declared_pairs
 from jttm.analysis.report.warnings import study_warnings
 from jttm.analysis.report.wording import comparison_notes
-from jttm.analysis.results import Compared
+from jttm.analysis.results import Compared, Significance
 from jttm.analysis.selection import Selection
 from jttm.analysis.significance.comparison import compare
-from jttm.analysis.significance.declared import Pairs
-from jttm.analysis.significance.results import Results
+from jttm.analysis.significance.declared import Pairs, all_pairs, check_metrics, check_pairs
+from jttm.analysis.significance.results import HEADLINE_METRICS, Results
 from jttm.study.data.result_table import read_result_table
 from jttm.study.io.in_memory import InMemory, is_saved_dataset
 from jttm.trainables.errors import InputError
@@ -54,19 +54,51 @@ def compare_sources(
     if len(results) < 2:
         raise InputError(f"there is nothing to compare {results[0].method} with; give another method or source")
 
-    if len(sources) == 1 and (manifest := sources[0].manifest):
-        pairs = pairs or declared_pairs(manifest, [result.method for result in results])
-        metrics = metrics or manifest.spec.confirm.metrics
-    pairs = pairs or _corrected_pairs(sources, names)
     if isinstance(metrics, str):
         metrics = [metrics]
-    compared = compare(results, pairs, metrics, seed, max(source.looks for source in sources))
+    looks = max(source.looks for source in sources)
+    if len(sources) == 1 and (manifest := sources[0].manifest):
+        compared = _compare_in_study(manifest, results, pairs, metrics, seed, looks)
+    else:
+        compared = compare(results, pairs or _corrected_pairs(sources, names), metrics, seed, looks)
 
     warnings = []
     for name, source in zip(names, sources, strict=True):
         prefix = f"{name}: " if len(sources) > 1 else ""
         warnings += [prefix + warning for warning in source.warnings]
     return {**compared, "warnings": warnings + comparison_notes(compared["comparisons"])}
+
+
+def _compare_in_study(
+    manifest: Manifest,
+    results: list[Results],
+    pairs: Pairs | None,
+    metrics: Sequence[str] | None,
+    seed: int,
+    looks: int,
+) -> Significance:
+    """Compare as the study declared. What is asked for now is adjusted for all that could have been asked for.
+
+    The scores are known by now, so a comparison that is picked from them is no better than the best of all.
+    """
+    methods = [result.method for result in results]
+    declared, declared_metrics = declared_pairs(manifest, methods), manifest.spec.confirm.metrics
+    pairs, metrics = pairs or declared, metrics or declared_metrics
+    check_pairs(pairs, methods, "pairs")
+    check_metrics(metrics, list(results[0].metrics), "metrics")
+    asked = set(map(frozenset, pairs))
+    possible = declared if asked <= set(map(frozenset, declared)) else all_pairs(methods)
+    possible_metrics = declared_metrics
+    if not set(metrics) <= set(declared_metrics):
+        is_headline = set(metrics) <= {*declared_metrics, *HEADLINE_METRICS}
+        possible_metrics = [*declared_metrics, *(HEADLINE_METRICS if is_headline else results[0].metrics)]
+    all_asked = [*pairs, *(pair for pair in possible if frozenset(pair) not in asked)]
+    compared = compare(results, all_asked, list(dict.fromkeys([*metrics, *possible_metrics])), seed, looks)
+    compared["t_tests"] = compared["t_tests"][: len(pairs)]
+    compared["comparisons"] = [
+        each for each in compared["comparisons"] if each["metric"] in metrics and {each["a"], each["b"]} in asked
+    ]
+    return compared
 
 
 def _corrected_pairs(sources: Sequence[_Source], names: Sequence[str]) -> Pairs | None:

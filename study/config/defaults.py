@@ -77,6 +77,7 @@ DEFAULTS = StudySpec(
             min_group_rows=0,
             keep_together=[],
         ),
+        find_families=True,
         keep_shared_rows=False,
         limit={},
         seed=0,

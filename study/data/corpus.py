@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,13 +10,20 @@ import numpy as np
 from jttm.analysis.results import SharedRows
 from jttm.study.data.attribute_settings import parse_attributes
 from jttm.study.data.corrections import apply_corrections
-from jttm.study.data.division import MAX_ENRICHED_SHARE, population_weights, stratified_sample, stratified_split
+from jttm.study.data.division import (
+    MAX_ENRICHED_SHARE,
+    join_clusters,
+    population_weights,
+    stratified_sample,
+    stratified_split,
+)
+from jttm.study.data.families import find_families, find_families_beside
 from jttm.study.data.groups import Grouping, Levels
 from jttm.study.data.labels import label_names, require_known_labels
 from jttm.study.data.rows import RowReader, Rows
 from jttm.study.data.shared_rows import count_shared, has_shared, too_few_left, without_shared
 from jttm.study.data.tables import Tables
-from jttm.trainables.data.split import Split
+from jttm.trainables.data.split import Ints, Split
 from jttm.trainables.errors import InputError, list_names
 from jttm.trainables.spec import SPLITS, Data, Division, StudySpec
 from jttm.trainables.store.records import SplitSummary
@@ -31,6 +38,7 @@ class CorpusSplit:
     rows: Rows
     grouping: Grouping
     summary: SplitSummary
+    families: Ints | None = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,7 @@ class Corpus:
         labels = split.rows.parts[0]
         label_ids = np.array([self.labels.index(label) for label in labels.values], np.int64)[labels.codes]
         groups = split.grouping.groups(self.min_group_size, self.count_missing_groups)
-        return Split(split.rows.rows, label_ids, groups, split.rows.weights)
+        return Split(split.rows.rows, label_ids, groups, split.rows.weights, split.families)
 
 
 def read_corpus(spec: StudySpec, tables: Tables) -> Corpus:
@@ -71,8 +79,11 @@ def read_corpus(spec: StudySpec, tables: Tables) -> Corpus:
     # A split's groups come from its rows alone, so that the test split cannot affect the search.
     levels: list[Levels] = [lambda seen: labels, *(attribute.levels for attribute in attributes)]
     stratifying = levels[: 1 + len(spec.groups)]
-    if shares := _shares_to_draw(data.split, list(rows_by_split)):
-        rows_by_split |= _draw_splits(train, shares, stratifying, data, warnings)
+    shares = _shares_to_draw(data.split, list(rows_by_split))
+    family_of_row = _families(rows_by_split, list(shares)) if data.find_families else {}
+    if shares:
+        pool = replace(train, ties=[family_of_row["train"][train.rows]]) if family_of_row else train
+        rows_by_split |= _draw_splits(pool, shares, stratifying, data, warnings)
 
     sample_sizes: dict[str, int] = dict(data.limit.items())
     used: dict[str, Rows] = {}
@@ -102,11 +113,25 @@ def read_corpus(spec: StudySpec, tables: Tables) -> Corpus:
         attributes=list(spec.attributes),
         min_group_size=spec.min_group_size,
         count_missing_groups=spec.count_missing_groups,
-        splits={name: _group_rows(rows, levels) for name, rows in used.items()},
+        splits={name: _group_rows(rows, levels, family_of_row.get(name)) for name, rows in used.items()},
         shared=shared,
         keeps_shared=data.keep_shared_rows,
         warnings=warnings,
     )
+
+
+def _families(given: Mapping[str, Rows], drawn: Sequence[str]) -> dict[str, Ints]:
+    """Return the family of each split's rows, by their index in its source. `keep_together` joins families."""
+    train = given["train"]
+    families = {}
+    for name, rows in given.items():
+        if name == "train":
+            codes = join_clusters([find_families(rows.texts, rows.parts[0].codes), *rows.ties])
+        else:
+            codes = find_families_beside(rows, train)
+        families[name] = np.zeros(rows.rows.max() + 1, np.int64)
+        families[name][rows.rows] = codes
+    return families | dict.fromkeys(drawn, families["train"])
 
 
 def _require_every_label(train: Rows, labels: Sequence[str], key: str, advice: str) -> None:
@@ -178,8 +203,8 @@ def _draw_splits(
     strata = Grouping.of(pool.parts[: len(levels)], levels).smallest_group()
     min_rows = data.split.min_group_rows
     split_of_row = stratified_split(strata, pool.keys, pool.ties, list(shares.values()), data.seed, min_rows)
-    tied_rows = "duplicate texts"
-    if pool.ties:
+    tied_rows = "near-duplicate texts" if data.find_families else "duplicate texts"
+    if data.split.keep_together:
         tied_rows += " and rows with the same data.split.keep_together value"
     drawn = {}
     for index, (name, share) in enumerate(shares.items()):
@@ -204,12 +229,12 @@ def _draw_splits(
     return drawn
 
 
-def _group_rows(rows: Rows, levels: Sequence[Levels]) -> CorpusSplit:
+def _group_rows(rows: Rows, levels: Sequence[Levels], family_of_row: Ints | None) -> CorpusSplit:
     grouping = Grouping.of(rows.parts, levels)
     summary = SplitSummary(
         rows=len(rows), dropped=rows.dropped, groups=grouping.sizes(), fingerprint=fingerprint(rows, grouping)
     )
-    return CorpusSplit(rows, grouping, summary)
+    return CorpusSplit(rows, grouping, summary, None if family_of_row is None else family_of_row[rows.rows])
 
 
 def fingerprint(rows: Rows, grouping: Grouping) -> str:

@@ -40,7 +40,7 @@ def stratified_split(
     Every split but the first gets `min_rows` rows of each stratum, up to MAX_ENRICHED_SHARE of the stratum.
     """
     _, key_codes = np.unique(keys, return_inverse=True)
-    cluster_of_row = _find_clusters([key_codes, *ties])
+    cluster_of_row = join_clusters([key_codes, *ties])
     cluster_count = cluster_of_row.max() + 1
     # A cluster's hash is the smallest among its rows, so it does not depend on the order of the rows.
     cluster_hashes = np.full(cluster_count, np.iinfo(np.uint64).max, np.uint64)
@@ -87,23 +87,26 @@ def _quotas(size: int, shares: Sequence[float], min_rows: int) -> Ints:
     return quotas
 
 
-def _find_clusters(ties: Sequence[Ints]) -> Ints:
+def join_clusters(ties: Sequence[Ints]) -> Ints:
     """Return each row's cluster. Rows that share a code in any array, directly or through other rows, get the same.
 
     Each array of `ties` has a code for every row, counted from 0.
     """
     if len(ties) == 1:
         return ties[0]
-    from scipy.sparse import coo_array, csgraph
-
     # The graph has a node for each code of each array. Every row links its code in the first array to its other codes.
     offsets = np.cumsum([0, *(codes.max() + 1 for codes in ties)])
-    node_count = offsets[-1]
     sources = np.tile(ties[0], len(ties) - 1)
     targets = np.concatenate([codes + offset for codes, offset in zip(ties[1:], offsets[1:], strict=False)])
+    return connected_components(sources, targets, offsets[-1])[ties[0]]
+
+
+def connected_components(sources: Ints, targets: Ints, node_count: int) -> Ints:
+    """Return each node's component, as codes from 0, in the graph that has these edges."""
+    from scipy.sparse import coo_array, csgraph
+
     graph = coo_array((np.ones(len(targets), bool), (sources, targets)), (node_count, node_count))
-    _, component_of_node = csgraph.connected_components(graph, directed=False)
-    return np.asarray(component_of_node[ties[0]], np.int64)
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1], np.int64)
 
 
 def hash_keys(keys: Keys, seed: int) -> Keys:

@@ -54,7 +54,7 @@ def test_erm_is_not_advised_if_it_only_guesses(toy, tmp_path):
 
 @pytest.mark.parametrize("shares", [[0.5, 0.5], [0.9, 0.07, 0.03]])
 def test_guesses_pass_in_about_5_percent_of_studies_although_their_seeds_agree(monkeypatch, shares):
-    monkeypatch.setattr("jttm.analysis.significance.guessing.SHUFFLES", 199)
+    monkeypatch.setattr("jttm.analysis.significance.guessing.DRAWS", 199)
     generator = np.random.default_rng(0)
 
     def passes(skill):

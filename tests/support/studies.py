@@ -26,7 +26,8 @@ def spec_of(study, overrides=()):
 
 def corpus_of(study, overrides=()):
     """The corpus of a study. Where it is silent: columns `text` and `label`, plain shares, and every row and group."""
-    data = {"text": ["text"], "label": "label", "split": {"min_group_rows": 0}, "keep_shared_rows": True}
+    data = {"text": ["text"], "label": "label", "split": {"min_group_rows": 0}}
+    data |= {"find_families": False, "keep_shared_rows": True}
     plain = {"data": data, "min_group_size": 1, "count_missing_groups": True}
     plain |= {"model": {"name": "unused"}, "search": {"trials": 1}}
     return draft_study(read_study(study, overrides).with_defaults(plain)).corpus

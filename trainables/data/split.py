@@ -46,11 +46,15 @@ class Groups:
         return [name for key, name, size in groups if size and MISSING in key.values and key.label in scored]
 
     @cached_property
+    def trained_for(self) -> Flags:
+        """Which groups a method that trains on groups is given: those that have rows, and are not in `no_value`."""
+        no_value = set(self.no_value)
+        return np.asarray((self.sizes > 0) & np.array([name not in no_value for name in self.names], bool))
+
+    @cached_property
     def counted(self) -> Flags:
         """Which groups count for worst-group accuracy."""
-        no_value = set(self.no_value)
-        has_value = np.array([name not in no_value for name in self.names], bool)
-        return np.asarray((self.sizes >= self.min_size) & has_value)
+        return np.asarray((self.sizes >= self.min_size) & self.trained_for)
 
     def count_rows(self, chosen: Flags | None = None) -> dict[str, int]:
         """Return each group's number of rows, or of those rows where the mask `chosen` is true."""
@@ -75,6 +79,7 @@ class Split:
     labels: Ints  # [rows], class indices
     groups: Groups
     weights: Floats | None = None  # [rows], in the average; they undo the oversampling of small groups
+    families: Ints | None = None  # [rows], equal for near-duplicates, which are not independent evidence
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -13,7 +13,8 @@ class GroupDRO(RWG):
     """Group distributionally robust optimisation: train with more weight on the groups whose loss is high.
 
     Sagawa et al. 2020. Rows are sampled as in RWG. At each step a group's weight is multiplied by
-    exp(dro_step * its mean loss in the batch). A group that is absent from the batch has a loss of 0.
+    exp(dro_step * its mean loss in the batch). A group that is absent from the batch has a loss of 0. Rows
+    in no group keep their ordinary share of the loss.
     """
 
     name = "group-dro"
@@ -25,4 +26,5 @@ class GroupDRO(RWG):
         group_losses = batch.losses @ batch.group_mask / batch.group_mask.sum(0).clamp(min=1)
         log_weights = batch.group_state
         log_weights.copy_((log_weights + float(params["dro_step"]) * group_losses.detach()).log_softmax(0))
-        return group_losses @ log_weights.exp()
+        is_ungrouped = 1 - batch.group_mask.amax(1)
+        return group_losses @ log_weights.exp() * (1 - is_ungrouped.mean()) + (batch.losses * is_ungrouped).mean()

@@ -28,6 +28,7 @@ _BEFORE_THE_KEY: Json = {
         "decimal": "either",
         "label_map": {},
         "extra_tests": {},
+        "find_families": False,
         "keep_shared_rows": True,
         "limit": {},
         "seed": 0,

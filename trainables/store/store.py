@@ -213,13 +213,15 @@ class Store:
         }
         if split.weights is not None:
             columns["weight"] = split.weights
+        if split.families is not None:
+            columns["family"] = split.families
         with self.corpus(name).drafted() as draft:
             notes = {"groups": json.dumps(split.groups.names), "group_keys": json.dumps(split.groups.keys)}
             write_table(draft / "rows.parquet", columns, notes)
             (draft / "tokens.safetensors").write_bytes(safetensors.numpy.save(vars(tokens)))
 
     def split(self, name: str) -> Split:
-        table = self.corpus(name).read_table("rows.parquet", ["row", "label", "groups", "weight"])
+        table = self.corpus(name).read_table("rows.parquet", ["row", "label", "groups", "weight", "family"])
         manifest = self.manifest()
         notes = {key.decode(): json.loads(value) for key, value in table.schema.metadata.items()}
         keys = [GroupKey(label, tuple(values)) for label, values in migrations.group_keys(notes, manifest.labels)]
@@ -227,8 +229,10 @@ class Store:
         mask = np.zeros((len(table), len(keys)), bool)
         mask[members.value_parent_indices().to_numpy(), members.flatten().to_numpy()] = True
         groups = Groups(keys, notes["groups"], mask, manifest.spec.min_group_size, manifest.spec.count_missing_groups)
-        weights = table["weight"].to_numpy() if "weight" in table.column_names else None
-        return Split(table["row"].to_numpy(), table["label"].to_numpy(), groups, weights)
+        weights, families = (
+            table[column].to_numpy() if column in table.column_names else None for column in ("weight", "family")
+        )
+        return Split(table["row"].to_numpy(), table["label"].to_numpy(), groups, weights, families)
 
     def texts(self, name: str) -> Any:
         """Return an Arrow table with a column for each text."""

@@ -65,7 +65,7 @@ def test_outliers_that_are_concentrated_in_the_worst_group_are_pointed_out(dropp
         "jtt-m treats 60% of the stage-1 errors in the worst group, rare, as outliers, and 10% of the other errors; "
         "outliers are not upweighted, so that group may gain less than with jtt"
     )
-    assert list(filter_warnings(Selection([], None, {"jtt-m": best}, {}, 1, [], {}))) == [expected] * is_warned
+    assert list(filter_warnings(Selection([], None, {"jtt-m": best}, {}, 1, [], {}, None))) == [expected] * is_warned
 
 
 CUSTOM_METHODS = """

@@ -74,13 +74,41 @@ def test_the_interval_matches_a_plain_bootstrap_of_seeds_and_rows():
     assert (high - low) / 2 == pytest.approx(1.96 * np.std(differences), rel=0.08)
 
 
-def test_rows_are_drawn_within_their_groups_even_where_those_overlap():
-    group_mask = np.array([[1, 0]] * 4 + [[1, 1]] * 2 + [[0, 1]] * 4, bool)
-    correct = np.array([[1, 1, 1, 1, 0, 0, 1, 0, 1, 0]], bool)
-    worst, average, first, second = resample_rows(correct, group_mask, [0, 1], np.random.default_rng(0))[..., 0]
-    assert set(first) == {4 / 6}
-    np.testing.assert_allclose(np.unique(second), (2 + np.arange(-2, 3) * (4 / 3) ** 0.5) / 6)
-    np.testing.assert_allclose([worst, average], [np.minimum(first, second), (4 + 6 * second) / 10])
+def test_overlapping_groups_vary_together_as_in_a_plain_bootstrap():
+    generator = np.random.default_rng(0)
+    group_mask = np.array([[1, 0]] * 40 + [[1, 1]] * 80 + [[0, 1]] * 40, bool)
+    correct = generator.random(160) < 0.6
+    worst, _, *by_group = resample_rows(correct[None], group_mask, [0, 1], generator, 8000)[..., 0]
+    drawn = generator.integers(160, size=(8000, 160))
+    plain = [(correct[drawn] & mask[drawn]).sum(1) / mask[drawn].sum(1) for mask in group_mask.T]
+    np.testing.assert_allclose(np.cov(by_group), np.cov(plain), rtol=0.08)
+    np.testing.assert_array_equal(worst, np.minimum(*by_group))
+
+
+def test_copies_of_a_row_add_no_evidence_once_they_are_a_family():
+    b, a = generate(World(), [0, 0.2], np.random.default_rng(0))
+
+    def copied(result, families):
+        rows = replace(result.rows, ids=np.arange(1650).astype(str), group_mask=result.rows.group_mask.repeat(5, 0))
+        rows = replace(rows, families=families)
+        return Results.of_predictions(result.method, result.seeds, rows, result.correct.repeat(5, 1))
+
+    original = compare_pair(a, b)
+    as_families = compare_pair(copied(a, np.arange(1650) // 5), copied(b, None))
+    assert as_families["interval"] == pytest.approx(original["interval"], abs=1e-6)
+    assert np.ptp(compare_pair(copied(a, None), copied(b, None))["interval"]) < 0.8 * np.ptp(original["interval"])
+
+
+def test_a_group_of_one_family_confirms_nothing():
+    a, b = by_row("a", np.ones((5, 200))), by_row("b", np.zeros((5, 200)))
+    assert compare_pair(a, b)["verdict"] == "better"
+    assert compare_pair(replace(a, rows=replace(a.rows, families=np.zeros(200, int))), b)["verdict"] == "inconclusive"
+
+
+def test_equal_methods_on_rows_in_families_get_at_most_5_percent_false_verdicts():
+    world = World(sizes=(300, 100), accuracies=(0.5, 0.9), family_size=10)
+    assert rates(world, gap=0, studies=200)[0] <= 0.05
+    assert rates(replace(world, knows_families=False), gap=0, studies=100)[0] > 0.1
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 60])
