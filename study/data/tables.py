@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from jttm.study.data.exported_cells import as_meant, unlabel_rejected
+from jttm.study.data.stray_rows import refuse_cut_texts, refuse_stray_rows, without_header_rows
 from jttm.study.io.chunks import Chunk, ReadOptions, column_key
 from jttm.study.io.columns import Columns
 from jttm.study.io.in_memory import InMemory, Source, saved_dataset
@@ -25,9 +27,8 @@ class _Parsed:
     def serves(self, wanted: ReadOptions) -> bool:
         """Return whether parsing with the `wanted` options would give the same rows."""
         used = self.options
-        if any(
-            getattr(used, name) != getattr(wanted, name) for name in ("encoding", "column_names", "keeps_everything")
-        ):
+        parsing_options = ("encoding", "column_names", "keeps_everything", "verbatim")
+        if any(getattr(used, name) != getattr(wanted, name) for name in parsing_options):
             return False
         if used.extra_fields == "join" and wanted.extra_fields != "join":  # Only `join` accepts a row that is too long.
             return False
@@ -51,11 +52,17 @@ class Tables:
     def chunks(self, data: Data, source: Source, options: ReadOptions) -> Iterator[Chunk]:
         """Yield the rows of one of `data`'s sources. It is parsed again only if the options could change its rows."""
         source = self._resolve(data, source)
+        options = replace(options, verbatim=getattr(data, "verbatim", False))
         parsed = next((each for each in self._parsed.get(source, ()) if each.serves(options)), None)
         if parsed:
             options.warnings.extend(parsed.options.warnings)
         chunks = parsed.chunks if parsed else self._parse_and_keep(source, options)
-        return apply_options(chunks, str(source), options)
+        chunks = apply_options(chunks, str(source), options)
+        if options.verbatim:
+            return iter(chunks)
+        return (
+            as_meant(chunk, data.label, options.warnings) for chunk in without_header_rows(chunks, options.warnings)
+        )
 
     def columns(
         self, data: Data, source: Source, required: Mapping[str, str], optional: Iterable[str], warnings: list[str]
@@ -70,7 +77,13 @@ class Tables:
             extra_fields=data.extra_fields,
             decimal=data.decimal,
         )
-        return Columns.of(self._resolve(data, source), self.chunks(data, source, options), required, optional)
+        chunks = self.chunks(data, source, options)
+        if getattr(data, "verbatim", False):
+            return Columns.of(self._resolve(data, source), chunks, required, optional)
+        chunks = refuse_cut_texts(unlabel_rejected(chunks, data, warnings), data)
+        columns = Columns.of(self._resolve(data, source), chunks, required, optional)
+        refuse_stray_rows(columns, data, is_training=source == data.train)
+        return columns
 
     def _resolve(self, data: Data, source: Source) -> Source:
         if isinstance(source, InMemory):

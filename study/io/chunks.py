@@ -4,7 +4,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import itemgetter
 from typing import Any, Literal
@@ -28,9 +28,10 @@ class ReadOptions:
     encoding: str | None = None  # of text files; None to detect it
     column_names: Sequence[str] | None = None  # for a table without a header; empty to name its columns by position
     text_column: str | None = None  # the column that extra fields may belong to; None if they are of no concern
-    extra_fields: Literal["join", "ignore"] | None = None  # None to warn of them
+    extra_fields: Literal["join", "ignore"] | None = None  # None to refuse them
     decimal: DecimalMark | None = None
     keeps_everything: bool = False  # whether empty texts and unused columns matter too, as they do for `predict`
+    verbatim: bool = False  # whether every row and cell below the header is data as it is written
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,20 @@ class Chunk:
     @property
     def has_header(self) -> bool:
         return self.format.header_row is not None
+
+    def find(self, key: str) -> int | None:
+        """Return the index of the first column whose `column_key` is `key`, or None."""
+        return next((index for index, name in enumerate(self.names) if column_key(name) == key), None)
+
+    def with_column(self, name: str, cells: list[Any]) -> "Chunk":
+        """Return the chunk with a column replaced or added."""
+        names = self.names if name in self.names else [*self.names, name]
+        objects = self.objects and [{**row, name: cell} for row, cell in zip(self.objects, cells, strict=True)]
+
+        def read_column(index: int) -> list[Any]:
+            return list(cells) if names[index] == name else self.column(index)
+
+        return replace(self, names=names, column=read_column, objects=objects)
 
     def records(self) -> list[Record]:
         """Return each row as a dict."""

@@ -10,7 +10,7 @@ from operator import itemgetter
 from jttm.study.io import chunks
 from jttm.study.io.chunks import Chunk, ReadOptions, TableFormat
 from jttm.study.io.data_rows import DataRows
-from jttm.study.io.header import Row, is_blank, warn_of_skipped_rows
+from jttm.study.io.header import Row, check_skipped_rows, is_blank
 from jttm.study.io.labelled_lines import find_line_format, labelled_line_chunks
 from jttm.study.io.layout import NO_DELIMITER, Layout, find_layout
 from jttm.study.io.limits import MAX_CHARACTERS, require_column_count, too_long
@@ -46,7 +46,7 @@ def _detect_format(file: TextFile, layout: Layout, warnings: list[str]) -> Table
 
 def _table_chunks(file: TextFile, layout: Layout, options: ReadOptions) -> Iterator[Chunk]:
     require_column_count(len(layout.names), file.source)
-    warn_of_skipped_rows(layout.header, layout.rows, file.name, options)
+    check_skipped_rows(layout.header, layout.rows, file.name, f"{file.source}, line {layout.lines_above + 1}", options)
     table_format = _detect_format(file, layout, options.warnings)
     parser = _Parser(file, layout, table_format)
     header = layout.names

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jttm.study.io.chunks import Chunk, ReadOptions, column_key
+from jttm.trainables.errors import InputError
 
 _UNNAMED = re.compile(r"(unnamed: [0-9]+)?")  # pandas gives such a name to a column that has none.
 
@@ -42,31 +43,24 @@ class ExtraFields:
 
     @property
     def may_be_text(self) -> bool:
-        """Whether they deserve a warning. If every row has one, they are a column without a name."""
+        """Whether they are in doubt. If every row has one, they are a column without a name."""
         return self.look_like_text or (self.is_delimited and 0 < self.filled < self.rows)
 
 
 def handle_extra_fields(chunks: Iterable[Chunk], options: ReadOptions) -> Iterator[Chunk]:
-    """Yield the chunks, with extra fields joined to the text if the options say so. If they say nothing, warn."""
-    if options.text_column is None or options.extra_fields == "ignore":
-        yield from chunks
-        return
-    text_key = column_key(options.text_column)
+    """Yield the chunks, with extra fields joined to the text if the options say so. If they say nothing, refuse."""
     counts = ExtraFields()
     for chunk in chunks:
-        keys = list(map(column_key, chunk.names))
-        if text_key not in keys:
-            yield chunk
-        elif options.extra_fields == "join":
-            yield _join_to_text(chunk, keys.index(text_key))
-        else:
-            counts.add(chunk, keys.index(text_key))
-            yield chunk
+        position = chunk.find(column_key(options.text_column)) if options.text_column else None
+        if position is not None and options.extra_fields is None and not options.verbatim:
+            counts.add(chunk, position)
+        yield _join_to_text(chunk, position) if position is not None and options.extra_fields == "join" else chunk
     if counts.may_be_text:
-        options.warnings.append(
+        raise InputError(
             f"{counts.first} in unnamed columns, which {counts.filled:,} of {counts.rows:,} rows fill, so "
-            f"{options.text_column!r} may be cut at an unquoted delimiter; put quotes around those texts or, for a "
-            "study's data, set data.extra_fields to join (or to ignore, if the cells are notes)"
+            f"{options.text_column!r} may be cut at an unquoted delimiter; put quotes around those texts or name the "
+            "columns, or for a study's data, set data.extra_fields to join (or to ignore, if the cells are notes)",
+            "data.extra_fields",
         )
 
 

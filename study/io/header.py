@@ -9,6 +9,7 @@ from typing import Any
 
 from jttm.study.io.chunks import ReadOptions, column_key
 from jttm.study.io.limits import MAX_COLUMNS
+from jttm.trainables.errors import InputError
 
 ROWS_SEARCHED = 200
 MAX_NAME_LENGTH = 1000
@@ -67,12 +68,21 @@ def find_header(rows: Sequence[Row], options: ReadOptions) -> Header:
     return Header(start, rows[start])
 
 
-def warn_of_skipped_rows(header: Header, rows: Sequence[Row], name: str, options: ReadOptions) -> None:
-    """Warn if rows above the table were skipped that could be data."""
+def check_skipped_rows(header: Header, rows: Sequence[Row], name: str, place: str, options: ReadOptions) -> None:
+    """Refuse rows above the header that are like those below it, and warn of others that could be data."""
     skipped = rows[: header.index]
     if header.is_in_file:
-        width = _filled_cells(header.cells)
-        skipped = [row for row in skipped if header.is_doubtful and _filled_cells(row) >= width]
+        below = rows[header.index + 1 :]
+        like_data = [pairs for row in skipped if len(pairs := _cells_with_columns(row, below)) > 1]
+        shares_value = any(_cell_key(cell) in column for pairs in like_data for cell, column in pairs)
+        same_kinds = [all(cell_kind(cell) == usual_kind(column) for cell, column in pairs) for pairs in like_data]
+        if any(same_kinds) and (shares_value or sum(same_kinds) > 2) and not options.verbatim:
+            raise InputError(
+                f"{place}: the header is below rows that look like data, as after sorting; move it to the top or, if "
+                "they are a title, remove them or set data.verbatim: true",
+                "data.verbatim",
+            )
+        skipped = [row for row in skipped if header.is_doubtful and _filled_cells(row) >= _filled_cells(header.cells)]
     if skipped:
         options.warnings.append(skipped_title_warning(name, str(skipped[0][0])))
 
@@ -129,7 +139,7 @@ def _is_first_data_row(row: Row, below: Sequence[Row], keys: set[str]) -> bool:
             votes_for_data += 1
         elif key in keys or (len(key.split()) <= 2 and keys.intersection(key.split())):
             votes_for_data -= 3
-        elif _usual_kind(column) != "name" or len(set(column)) < len(column) / 10:
+        elif usual_kind(column) != "name" or len(set(column)) < len(column) / 10:
             votes_for_data -= 1
     return votes_for_data > 0
 
@@ -155,16 +165,18 @@ def _resembles(cell: object, column: list[str]) -> bool:
     """Return whether a cell occurs in a column, or is a number or a sentence like most of the column."""
     if _cell_key(cell) in column:
         return True
-    kind = _kind(str(cell)[:MAX_NAME_LENGTH].strip())
-    return kind != "name" and kind == _usual_kind(column)
+    kind = cell_kind(cell)
+    return kind != "name" and kind == usual_kind(column)
 
 
-def _usual_kind(column: list[str]) -> str:
-    kind, _ = Counter(map(_kind, column)).most_common(1)[0]
+def usual_kind(column: Sequence[object]) -> str:
+    kind, _ = Counter(map(cell_kind, column)).most_common(1)[0]
     return kind
 
 
-def _kind(text: str) -> str:
+def cell_kind(cell: object) -> str:
+    """Return "number", "sentence" or "name"."""
+    text = str(cell)[:MAX_NAME_LENGTH].strip()
     if _NUMBER.fullmatch(text):
         return "number"
     is_unspaced_script = len(text.encode(errors="replace")) - len(text) >= 4 * MIN_SENTENCE_WORDS

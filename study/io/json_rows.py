@@ -3,10 +3,11 @@
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from jttm.study.io.chunks import Chunk, ReadOptions, Record, TableFormat, column_key, object_chunks
+from jttm.study.io.header import positional_name
 from jttm.study.io.label_studio import flatten_tasks, is_task
 from jttm.study.io.limits import MAX_CHARACTERS, MAX_NESTING, too_deep, too_long
 from jttm.study.io.text_file import BLOCK, TextFile
@@ -26,7 +27,7 @@ def starts_as_json(file: TextFile) -> bool:
 
 
 def json_chunks(file: TextFile, options: ReadOptions) -> Iterator[Chunk]:
-    """Return the rows of JSON Lines, of a JSON array, or of a single object that holds a table."""
+    """Return the rows of JSON Lines, of a JSON array, or of a single object that holds a table or its splits."""
     rows = _numbered_objects(file)
     first_rows = list(itertools.islice(rows, 2))
     table = _unwrap_table(first_rows[0][1], options) if len(first_rows) == 1 else None
@@ -34,23 +35,37 @@ def json_chunks(file: TextFile, options: ReadOptions) -> Iterator[Chunk]:
     rows = itertools.chain(first_rows, rows)
     if first_rows and is_task(first_rows[0][1], options):
         return object_chunks(file.source, "line", flatten_tasks(rows, file.name, options), table_format)
-    if table is not None:
-        return object_chunks(file.source, "row", enumerate(table), table_format)
-    return object_chunks(file.source, "line", rows, table_format)
+    if not table:
+        return object_chunks(file.source, "line", rows, table_format)
+    has_header = positional_name(1) not in table[0]
+    return object_chunks(
+        file.source, "row", enumerate(table), TableFormat(file.encoding, header_row=0 if has_header else None)
+    )
 
 
 def _unwrap_table(document: Record, options: ReadOptions) -> list[Record] | None:
-    """Return the rows of `{"data": [rows]}` or of pandas' `{column: {index: value}}`, or None for any other object."""
+    """Return the rows of `{"train": rows, "test": rows}`, `{"data": rows}` or pandas' `{column: {index: value}}`."""
+    names = document.get("columns") if isinstance(document.get("columns"), list) else options.column_names
+    tables = {key: rows for key, value in document.items() if (rows := _as_rows(value, names or ()))}
+    if len(tables) > 1 and any("train" in key.lower() for key in tables):
+        return [row | {"split": key} for key, rows in tables.items() for row in rows]
     values = list(document.values())
     if values and all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
         return [{name: column[index] for name, column in document.items()} for index in values[0]]
-    tables = [value for value in values if _is_list_of_objects(value)]
     has_expected_key = not set(map(column_key, document)).isdisjoint(map(column_key, options.expected))
-    return tables[0] if len(tables) == 1 and not has_expected_key else None
+    found = [rows for key, rows in tables.items() if rows == document[key]] or list(tables.values())  # objects first
+    return found[0] if len(found) == 1 and not has_expected_key else None
 
 
-def _is_list_of_objects(value: object) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(row, dict) for row in value)
+def _as_rows(value: Any, names: Sequence[Any]) -> list[Record]:
+    """Return the rows of a list of objects, a list of lists, or an object of columns. Anything else has none."""
+    if isinstance(value, dict) and all(isinstance(column, list) for column in value.values()):
+        names = list(value)
+        value = list(map(list, itertools.zip_longest(*value.values())))
+    if not isinstance(value, list) or not all(isinstance(row, dict | list) for row in value):
+        return []
+    keys = [*map(str, names), *map(positional_name, range(len(names) + 1, max(map(len, value), default=0) + 1))]
+    return [row if isinstance(row, dict) else dict(zip(keys, row, strict=False)) for row in value]
 
 
 def _numbered_objects(file: TextFile) -> Iterator[tuple[int, Record]]:
@@ -107,7 +122,8 @@ def _decode_text(text: str, line: int, source: str) -> Iterator[tuple[int, Recor
             raise InputError(f"{place}: a number has too many digits") from error
         if not isinstance(row, dict):
             raise InputError(f"{place} holds {text[start:end][:40]!r}; {EXPECTED_FORMAT}")
-        if end - start > MAX_CHARACTERS:
+        is_whole_file = line == 1 and not in_array and not _NEXT_VALUE.search(text, end)  # It may hold a table.
+        if end - start > MAX_CHARACTERS and not is_whole_file:
             raise too_long(place, "a row")
         if _is_too_deep(row, text[start:end]):
             raise too_deep(place)

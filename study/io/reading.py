@@ -6,6 +6,7 @@ from pathlib import Path
 
 from jttm.study.io import json_rows
 from jttm.study.io.arrow_rows import PARQUET_SIGNATURE, parquet_chunks
+from jttm.study.io.chats import flatten_chats
 from jttm.study.io.chunks import Chunk, ReadOptions
 from jttm.study.io.class_folders import class_folder_chunks
 from jttm.study.io.delimited import delimited_chunks
@@ -30,7 +31,7 @@ def apply_options(chunks: Iterable[Chunk], source: str, options: ReadOptions) ->
     """Apply the options that need no parsing. Raise InputError if there are no rows, or too many."""
     row_count = 0
     names = set()
-    for chunk in handle_extra_fields(chunks, options):
+    for chunk in handle_extra_fields((flatten_chats(chunk, options) for chunk in chunks), options):
         row_count += len(chunk.numbers)
         names.update(chunk.names)
         require_row_count(row_count, source)

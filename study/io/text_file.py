@@ -1,7 +1,6 @@
 """Open a file as text, in the encoding that the user names or that chardet detects."""
 
 import codecs
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,11 +15,14 @@ from jttm.study.io.limits import MAX_CHARACTERS, too_long
 from jttm.trainables.errors import InputError
 
 BLOCK = 2**18  # characters
-UNICODE_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# With more candidates than these, chardet misreads some Windows-1252 files.
-WINDOWS_CODE_PAGES = ("cp1250", "cp1251", "cp1252", "cp1254")
+ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5hkscs", "mac_roman"),
+    *(f"cp{number}" for number in (874, 932, 949, *range(1250, 1259))),
+)
 BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 REMEDY = "save it as UTF-8, or name its encoding in data.encoding"
+
+codecs.register_error("jttm.mark", lambda error: ("\ud800", error.end))  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
@@ -60,61 +62,47 @@ class TextFile:
                 yield line
 
     def _first_undecodable_line(self) -> int:
-        """Find the line by decoding with two error handlers, whose results first differ at the first bad byte."""
-        line = 1
-        with suppress(UnicodeError):  # utf-16 raises under any handler if the byte-order mark is missing.
-            for replaced, escaped in zip(self._blocks("replace"), self._blocks("backslashreplace"), strict=False):
-                if replaced != escaped:
-                    return line + os.path.commonprefix([replaced, escaped]).count("\n")  # noqa: RUF071 (not paths)
-                line += replaced.count("\n")
-        return line
-
-    def _blocks(self, errors: str) -> Iterator[str]:
-        with self.path.open(encoding=self.encoding, errors=errors) as text:
-            yield from iter(partial(text.read, BLOCK), "")
+        # utf-16 raises under any error handler if the byte-order mark is missing.
+        with suppress(UnicodeError), self.path.open(encoding=self.encoding, errors="jttm.mark") as text:
+            lines = enumerate(iter(partial(text.readline, MAX_CHARACTERS), ""), start=1)
+            return next((number for number, line in lines if "\ud800" in line), 1)
+        return 1
 
 
 def as_text_file(path: Path, source: str, options: ReadOptions) -> TextFile:
-    """Return the file in the given encoding, or else the detected one. Warn if a Windows code page is detected."""
+    """Return the file in the given encoding, or else in the detected one, with a warning unless that is Unicode."""
+    sample = _sample(path)
     if options.encoding is not None:
-        _refuse_byte_order_mark(path, source, options.encoding)
+        if sample.startswith(BYTE_ORDER_MARKS) and not codecs.lookup(options.encoding).name.startswith("utf"):
+            raise InputError(
+                f"{source} starts with a Unicode byte-order mark, but data.encoding is {options.encoding!r}; "
+                "remove data.encoding, or save all of the study's files in one encoding"
+            )
         return TextFile(path, source, options.encoding)
-    file = TextFile(path, source, _detect_encoding(path, source))
-    if codecs.lookup(file.encoding).name in WINDOWS_CODE_PAGES:
+    encoding = "utf-8" if _is_mostly_utf8(sample) else chardet.detect(sample, include_encodings=ENCODINGS)["encoding"]
+    if encoding is None:
+        cause = "is not text, Parquet or xlsx, nor one of them compressed once; if it is text"
+        raise InputError(f"{source} {cause}, remove its control characters and {REMEDY}", "data.encoding")
+    if not encoding.lower().startswith(("utf", "ascii")):
         options.warnings.append(
-            f"{file.name} was read as {file.encoding}, which is a guess; if it is wrong, {REMEDY} "
+            f"{Path(source).name} was read as {encoding}, which is a guess; if it is wrong, {REMEDY} "
             "(for init and predict, with --encoding)"
         )
-    return file
+    return TextFile(path, source, encoding)
 
 
-def _detect_encoding(path: Path, source: str) -> str:
-    """Return chardet's answer for the whole file, since the only accent may be in the last line."""
-    try:
-        data = path.read_bytes()
-        max_bytes = max(1, len(data))  # chardet refuses 0.
-        result = chardet.detect(data, max_bytes=max_bytes, include_encodings=UNICODE_ENCODINGS + WINDOWS_CODE_PAGES)
-    except MemoryError as error:
-        raise InputError(
-            f"{source} does not fit in memory, so its encoding cannot be detected; "
-            "split it into smaller files or set data.encoding",
-            "data.encoding",
-        ) from error
-    if result["encoding"] is None:
-        raise InputError(
-            f"{source} is not text, Parquet or xlsx, nor one of them compressed once; "
-            f"if it is text, remove its control characters and {REMEDY}",
-            "data.encoding",
-        )
-    return result["encoding"]
-
-
-def _refuse_byte_order_mark(path: Path, source: str, encoding: str) -> None:
-    """Raise InputError if a Unicode file is to be read in a code page, which would garble its first column's name."""
+def _sample(path: Path) -> bytes:
+    """Return the first line and the first others that are not plain ASCII, since the only accent may be far down."""
     with path.open("rb") as file:
-        has_mark = file.read(3).startswith(BYTE_ORDER_MARKS)
-    if has_mark and not codecs.lookup(encoding).name.startswith("utf"):
-        raise InputError(
-            f"{source} starts with a Unicode byte-order mark, but data.encoding is {encoding!r}; "
-            "remove data.encoding, or save all of the study's files in one encoding"
-        )
+        sample = bytearray(file.readline(BLOCK))
+        while len(sample) < chardet.DEFAULT_MAX_BYTES and (line := file.readline(BLOCK)):
+            if not line.isascii() or 0 in line:  # UTF-16 has zero bytes.
+                sample += line
+    return bytes(sample)
+
+
+def _is_mostly_utf8(sample: bytes) -> bool:
+    """Return whether the bytes are UTF-8, perhaps damaged. chardet takes UTF-8 with one bad byte for a code page."""
+    valid = len(sample.decode(errors="ignore"))
+    invalid = len(sample.decode(errors="replace")) - valid
+    return valid - len(sample.decode("ascii", "ignore")) >= invalid and 100 * sample.count(0) <= len(sample)

@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from xml.parsers import expat
 
 from jttm.study.io.chunks import Chunk, ReadOptions, TableFormat
 from jttm.study.io.data_rows import DataRows
@@ -16,10 +17,10 @@ from jttm.study.io.header import (
     ROWS_SEARCHED,
     Header,
     Row,
+    check_skipped_rows,
     find_header,
     is_blank,
     last_filled_position,
-    warn_of_skipped_rows,
 )
 from jttm.study.io.limits import as_input_error, require_unpacked_size
 from jttm.trainables.errors import InputError, list_names
@@ -31,8 +32,9 @@ MAX_SHEET_ROWS = 1_048_576  # Excel's limit
 class _SheetLayout:
     """A sheet and the header found in it."""
 
-    sheet: Any
-    first_rows: list[Row]  # without blank ones
+    title: str
+    rows: Iterator[tuple[int, Row]]  # numbered, without blank ones
+    first_rows: list[Row]
     header: Header
     rows_above: int  # how many of the sheet's rows precede the data
     score: tuple[int, bool, bool]  # expected names matched, has rows below the header, has several columns
@@ -51,20 +53,21 @@ def workbook_chunks(path: Path, source: str, part: str | None, options: ReadOpti
             layout = _choose_sheet(book.worksheets, source, part, options)
             if layout is None:
                 return
-            warn_of_skipped_rows(layout.header, layout.first_rows, Path(source).name, options)
+            place = f"{source}, row {layout.rows_above}"
+            check_skipped_rows(layout.header, layout.first_rows, Path(source).name, place, options)
             header = layout.header.cells[: last_filled_position(layout.header.cells)]
             table_format = TableFormat(
                 header_row=layout.rows_above - 1 if layout.header.is_in_file else None,
                 is_ambiguous=layout.header.is_doubtful or (part is None and len(book.worksheets) > 1),
             )
             below = DataRows(source, "row", header, options, table_format)
-            yield from below.chunks(_rows_below(layout, len(header), source))
+            yield from below.chunks(_rows_below(layout, len(header)))
 
 
-def _rows_below(layout: _SheetLayout, width: int, source: str) -> Iterator[tuple[int, Row]]:
+def _rows_below(layout: _SheetLayout, width: int) -> Iterator[tuple[int, Row]]:
     """Yield the numbered rows below the header, up to the last that is not blank. Each has at least `width` cells."""
     previous = layout.rows_above
-    for number, row in _filled_rows(layout.sheet, source):
+    for number, row in layout.rows:
         if number > previous:
             yield from ((blank, [""] * width) for blank in range(previous + 1, number))
             yield number, (row + [""] * width)[: max(width, last_filled_position(row))]
@@ -86,14 +89,17 @@ def _choose_sheet(sheets: list[Any], source: str, part: str | None, options: Rea
     best_score = max(layout.score for layout in layouts)
     best = [layout for layout in layouts if layout.score == best_score]
     if len(best) > 1:
-        titles = list_names([layout.sheet.title for layout in best], 30)
+        titles = list_names([layout.title for layout in best], 30)
         raise InputError(f"{source} has several sheets that could be meant: {titles}; name one as FILE.xlsx#SHEET")
     return best[0]
 
 
 def _find_layout(sheet: Any, source: str, options: ReadOptions) -> _SheetLayout | None:
     """Find a sheet's header. Return None if the sheet is empty."""
-    first_rows = list(itertools.islice(_filled_rows(sheet, source), ROWS_SEARCHED))
+    numbered = _filled_rows(sheet, source)
+    if not options.verbatim:
+        numbered = _fill_merged_cells(numbered, sheet, source)
+    first_rows = list(itertools.islice(numbered, ROWS_SEARCHED))
     if not first_rows:
         return None
     rows = [row for _, row in first_rows]
@@ -102,7 +108,34 @@ def _find_layout(sheet: Any, source: str, options: ReadOptions) -> _SheetLayout 
     has_rows = len(rows) > header.index + 1
     has_several_columns = last_filled_position(header.cells) > 1
     rows_above = number if header.is_in_file else number - 1
-    return _SheetLayout(sheet, rows, header, rows_above, (header.matched_names, has_rows, has_several_columns))
+    score = (header.matched_names, has_rows, has_several_columns)
+    return _SheetLayout(sheet.title, itertools.chain(first_rows, numbered), rows, header, rows_above, score)
+
+
+def _fill_merged_cells(rows: Iterator[tuple[int, Row]], sheet: Any, source: str) -> Iterator[tuple[int, Row]]:
+    """Repeat a merged cell's value in the rows that it spans. A streamed sheet has no list of such cells."""
+    from openpyxl.worksheet.cell_range import CellRange
+
+    ranges_from: dict[int, list[CellRange]] = {}
+
+    def collect(tag: str, attributes: dict[str, str]) -> None:
+        if tag.endswith("mergeCell"):
+            cells = CellRange(attributes["ref"])
+            ranges_from.setdefault(cells.min_row, []).append(cells)
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = collect
+    with _using_openpyxl(source), sheet._get_source() as xml:
+        parser.ParseFile(xml)
+    merged: dict[int, tuple[int, Any]] = {}  # by column index: the last row, and the value
+    for number, row in rows:
+        starting = [cells for cells in ranges_from.get(number, ()) if cells.min_col <= len(row)]
+        merged |= {cells.min_col - 1: (cells.max_row, row[cells.min_col - 1]) for cells in starting}
+        for index, (last_row, value) in merged.items():
+            if number <= last_row:
+                row += [""] * (index + 1 - len(row))
+                row[index] = value
+        yield number, row
 
 
 def _filled_rows(sheet: Any, source: str) -> Iterator[tuple[int, Row]]:

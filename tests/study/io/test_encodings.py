@@ -1,12 +1,14 @@
 """Detecting a text file's encoding, and overriding it with `data.encoding`."""
 
 import gzip
+import random
 import re
+import tracemalloc
 
 import pytest
 
+import jttm
 from jttm import InputError
-from jttm.study.io import text_file
 from jttm.study.io.chunks import ReadOptions
 from jttm.study.io.reading import read_chunks
 from tests.support.studies import corpus_of, spec_of
@@ -22,9 +24,19 @@ TEXTS = {
     "Portuguese": ["A encomenda não chegou", "Obrigado pela atenção", "Você pode enviar outra?"],
     "Danish": ["Pakken var gået i stykker", "Tak for hjælpen", "Størrelsen passer ikke"],
     "English": ["It\u2019s “broken” again", "Thanks for the help", "I paid £5 at the café"],
+    "Greek": ["Το δέμα έφτασε σπασμένο", "Ευχαριστώ για τη βοήθεια", "Πού είναι η παραγγελία μου;"],  # noqa: RUF001
+    "Arabic": ["وصل الطرد مكسورا", "شكرا على المساعدة السريعة", "أين هو طلبي الآن"],
+    "Chinese": ["包裹到的时候已经坏了", "谢谢你们的快速帮助", "我的订单现在在哪里"],
+    "Japanese": ["荷物が壊れて届きました", "早い対応をありがとうございます", "注文はどこにありますか"],
+    "Korean": ["소포가 파손되어 도착했습니다", "빠른 도움 감사합니다", "제 주문은 어디에 있나요"],
+    "Thai": ["พัสดุมาถึงในสภาพเสียหาย", "ขอบคุณสำหรับความช่วยเหลือ", "คำสั่งซื้อของฉันอยู่ที่ไหน"],
 }
 WESTERN = ["French", "German", "Spanish", "Portuguese", "Danish", "English"]
-CODE_PAGES = {"Polish": 1250, "Russian": 1251, "Turkish": 1254} | dict.fromkeys(WESTERN, 1252)
+LEGACY = [
+    *((language, "cp1252") for language in WESTERN),
+    *{"Polish": "cp1250", "Russian": "cp1251", "Greek": "cp1253", "Turkish": "cp1254", "Arabic": "cp1256"}.items(),
+    *{"Chinese": "gbk", "Japanese": "cp932", "Korean": "cp949", "Thai": "cp874", "French": "mac_roman"}.items(),
+]
 
 
 def rows_of(texts):
@@ -39,15 +51,54 @@ def read(tmp_path, content, encoding=None):
 
 
 @pytest.mark.parametrize("form", [delimited, lambda rows: json_lines(rows, ensure_ascii=False)], ids=["csv", "json"])
-@pytest.mark.parametrize(("language", "code_page"), CODE_PAGES.items())
-def test_a_windows_code_page_is_detected_and_named_in_a_warning(tmp_path, form, language, code_page):
+@pytest.mark.parametrize(("language", "encoding"), LEGACY)
+def test_a_legacy_encoding_is_detected_and_named_in_a_warning(tmp_path, form, language, encoding):
     rows = rows_of(TEXTS[language])
-    warning = (
-        f"table.txt was read as Windows-{code_page}, which is a guess; "
-        "if it is wrong, save it as UTF-8, or name its encoding in data.encoding "
-        "(for init and predict, with --encoding)"
-    )
-    assert read(tmp_path, form(rows).encode(f"cp{code_page}")) == (rows, [warning])
+    found, [warning] = read(tmp_path, form(rows).encode(encoding))
+    assert found == rows
+    assert re.match(r"table\.txt was read as [\w-]+, which is a guess; .* data\.encoding", warning)
+
+
+@pytest.mark.parametrize(
+    ("language", "encoding"), [("Chinese", "gbk"), ("Greek", "cp1253"), ("Arabic", "cp1256"), ("French", "mac_roman")]
+)
+def test_init_names_the_labels_of_a_file_in_a_legacy_encoding(tmp_path, language, encoding):
+    texts = TEXTS[language]
+    labels = sorted(text[-4:].strip(" ?;") for text in texts[:2])
+    rows = [{"text": f"{texts[number % 3]} {number}", "label": labels[number % 2]} for number in range(60)]
+    assert f"Labels: {', '.join(labels)}." in jttm.init(saved(tmp_path / "rows.csv", delimited(rows).encode(encoding)))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_utf8_with_a_stray_or_a_lost_byte_is_refused_with_its_line(tmp_path, seed):
+    generator = random.Random(seed)
+    texts = ["A plain line of text"] * generator.choice([0, 30, 400]) + generator.choice(list(TEXTS.values())) * 2
+    generator.shuffle(texts)
+    lines = delimited(rows_of(texts)).encode().splitlines(keepends=True)
+    index = generator.randrange(1, len(lines))
+    damage = generator.choice([bytes([generator.randrange(0x80, 0x100)]), "😀".encode()[: generator.randint(1, 3)]])
+    lines[index] = lines[index][:-4] + damage + lines[index][-4:]
+    with pytest.raises(InputError, match=f"line {index + 1}: the bytes are not UTF-8") as raised:
+        read(tmp_path, b"".join(lines))
+    assert raised.value.key == "data.encoding"
+
+
+@pytest.mark.parametrize(("language", "encoding"), [("English", "ascii"), ("Russian", "cp1251")])
+def test_reading_ten_times_the_rows_takes_no_more_memory(tmp_path, monkeypatch, language, encoding):
+    monkeypatch.setattr("jttm.study.io.chunks.ROWS_AT_A_TIME", 50)
+
+    def peak(count):
+        content = delimited(rows_of([" ".join(TEXTS[language]) * 10] * count)).encode(encoding, "ignore")
+        file = str(saved(tmp_path / "table.csv", content))
+        tracemalloc.start()
+        try:
+            assert sum(len(chunk.numbers) for chunk in read_chunks(file, ReadOptions(["text"]))) == count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(1)  # chardet loads its models.
+    assert peak(5000) < peak(500) + 300_000  # The added rows hold 3 MB or more.
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
@@ -57,25 +108,26 @@ def test_unicode_is_detected_without_a_warning(tmp_path, language, encoding):
     assert read(tmp_path, delimited(rows).encode(encoding)) == (rows, [])
 
 
-@pytest.mark.parametrize(("encoding", "warning_count"), [("utf-8", 0), ("cp1252", 1)])
-def test_an_accent_in_the_last_line_of_a_long_file_counts(tmp_path, encoding, warning_count):
-    rows, warnings = read(tmp_path, ("text;label\n" + "plain;a\n" * 50_000 + "crème €5;b\n").encode(encoding))
-    assert rows[-1] == {"text": "crème €5", "label": "b"}
-    assert len(warnings) == warning_count
+@pytest.mark.parametrize(("language", "encoding"), [("French", "utf-8"), ("French", "cp1252"), ("Russian", "cp1251")])
+def test_an_accent_in_the_last_line_of_a_long_file_counts(tmp_path, language, encoding):
+    text = TEXTS[language][0]
+    rows, warnings = read(tmp_path, ("text;label\n" + "plain;a\n" * 50_000 + f"{text};b\n").encode(encoding))
+    assert rows[-1] == {"text": text, "label": "b"}
+    assert len(warnings) == (encoding != "utf-8")
 
 
 def test_data_encoding_overrides_detection_for_every_split(tmp_path):
-    texts = ["Το δέμα έφτασε σπασμένο", "Ευχαριστώ για τη βοήθεια"]  # noqa: RUF001
-    content = delimited(rows_of(texts)).encode("cp1253")
+    texts = TEXTS["Russian"][:2]
+    content = delimited(rows_of(texts)).encode("koi8-r")
     data = {
         "train": saved(tmp_path / "train.csv", content),
         "validation": saved(tmp_path / "validation.csv.gz", gzip.compress(content)),
     }
     guessed = corpus_of({"data": data})
     assert guessed.splits["train"].rows.texts != [texts]
-    assert guessed.warnings[0].startswith("train.csv was read as Windows-125")
+    assert guessed.warnings[0].startswith("train.csv was read as ")
 
-    corpus = corpus_of({"data": data}, ["data.encoding=windows-1253"])
+    corpus = corpus_of({"data": data}, ["data.encoding=koi8-r"])
     assert [split.rows.texts for split in corpus.splits.values()] == [[texts], [texts]]
     assert corpus.warnings == []
 
@@ -96,8 +148,7 @@ def test_a_byte_order_mark_is_not_part_of_the_first_columns_name(tmp_path, encod
         ("text,label\na,b\n".encode("utf-8-sig"), "cp1250", "byte-order mark, but data.encoding is 'cp1250'"),
     ],
 )
-def test_a_file_that_is_not_in_the_named_encoding_is_refused(tmp_path, monkeypatch, content, encoding, message):
-    monkeypatch.setattr(text_file, "BLOCK", 16)
+def test_a_file_that_is_not_in_the_named_encoding_is_refused(tmp_path, content, encoding, message):
     with pytest.raises(InputError, match=re.escape(message)):
         read(tmp_path, content, encoding)
 

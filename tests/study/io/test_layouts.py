@@ -1,7 +1,6 @@
 """Tables without a header, labelled lines, annotation tools' exports and class folders."""
 
 import json
-import re
 
 import pytest
 
@@ -102,7 +101,8 @@ def test_a_line_that_does_not_fit_is_refused_and_a_table_that_happens_to_fit_sta
 def test_a_table_without_a_header_may_have_numbers_as_labels_and_two_texts(tmp_path):
     rows = [(f"Ticket about {row['text']}"[::-1], row["text"], str(index % 3)) for index, row in enumerate(TICKETS)]
     content = "".join(f'"{label}","{title}","{text}"\n' for title, text, label in rows)
-    assert rows_of(corpus_after_init(tmp_path, saved(tmp_path / "rows.csv", content))) == rows
+    file = saved(tmp_path / "rows.csv", content)
+    assert rows_of(corpus_after_init(tmp_path, file, text=["column 2", "column 3"])) == rows
 
 
 @pytest.mark.parametrize("header", ["0,1", "What went wrong with it?,label", "text,billing", "column 1,column 2"])
@@ -216,15 +216,13 @@ def test_init_joins_texts_that_spill_into_unnamed_columns(tmp_path, content):
     assert (rows_of(corpus), corpus.warnings) == ([(row["text"], row["label"]) for row in SPILLED], [])
 
 
-def test_without_the_setting_spilled_texts_are_cut_as_in_earlier_releases_with_a_warning(tmp_path):
+def test_without_the_setting_spilled_texts_are_refused(tmp_path):
     data = {"train": saved(tmp_path / "rows.csv", spilled("label,text", "{label},{text}"))}
-    corpus = corpus_of({"data": data})
-    [warning] = corpus.warnings
-    assert re.match(
-        r"rows.csv, line 6 has ' so call me, today' in unnamed columns, which 6 of 30 .*extra_fields", warning
-    )
+    message = r"rows.csv, line 6 has ' so call me, today' in unnamed columns, which 6 of 30 .*data\.extra_fields"
+    with pytest.raises(jttm.InputError, match=message):
+        corpus_of({"data": data})
     ignored = corpus_of({"data": data | {"extra_fields": "ignore"}})
-    assert (summaries(corpus), summaries(ignored), ignored.warnings) == (CLEAN, CLEAN, [])
+    assert (summaries(ignored), ignored.warnings) == (CLEAN, [])
 
 
 def test_join_also_takes_rows_that_are_longer_than_the_header(tmp_path):

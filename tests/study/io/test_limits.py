@@ -89,7 +89,7 @@ def test_what_is_past_a_limit_is_refused_within_caps_on_memory_and_time(tmp_path
     expected = {saved(tmp_path / name, content): message for name, (content, message) in oversized_files().items()}
     with (tmp_path / "sparse.csv").open("wb") as sparse:
         sparse.truncate(2 * MAX_BYTES)
-    expected[tmp_path / "sparse.csv"] = "does not fit in memory, so its encoding cannot be detected"
+    expected[tmp_path / "sparse.csv"] = "is not text, Parquet or xlsx"
     expected["/dev/zero"] = "larger than the limit"
     env = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # each thread's buffers count
     output = subprocess.check_output([sys.executable, "-c", CAPPED, *expected], text=True, timeout=600, env=env)
@@ -197,7 +197,7 @@ def test_any_json_value_in_any_column_is_read_as_written_or_refused_by_its_colum
     if corpus is None:
         assert any(f"line 1: {column!r}" in message for column, _ in changes if column != "other")
         return
-    assert not any(isinstance(row[column], dict) for row in rows for column in ("text", "label", "genre"))
+    assert not any(isinstance(row[column], dict) for row in rows for column in ("text", "genre"))
     texts = texts_by_row(corpus)
     assert len(texts) + corpus.splits["train"].summary["dropped"] == len(rows)
     for index, row in enumerate(rows):
