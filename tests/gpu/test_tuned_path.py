@@ -252,7 +252,8 @@ def test_training_and_prediction_go_on_under_a_real_memory_limit(tmp_path):
 def test_prediction_sees_the_latest_weights_in_batches_of_any_size(tiny_bert, tuned_runtime, monkeypatch):
     trainer = create_trainer(tiny_bert, tuned_runtime)
     list(trainer.epochs())
-    monkeypatch.setitem(prediction.TOKENS_PER_BATCH, tuned_runtime.device.type, 300)
+    monkeypatch.setattr(prediction, "TOKENS_PER_GPU_BATCH", 300)
+    monkeypatch.setattr(prediction, "VALUES_PER_CPU_BATCH", 300 * 16)
     ours = trainer.predict(TOKENS, embeddings=True)
     stock = Classifier(trainer.model.network)
     exact = prediction.predict(stock, TOKENS, replace(tuned_runtime, precision="fp32"), embeddings=True)

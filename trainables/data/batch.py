@@ -70,9 +70,12 @@ class Batcher:
     With `is_tuned`, batches are for the tuned path, and their shapes differ only in the rounded token count.
     """
 
-    def __init__(self, tokens: Tokens, runtime: Runtime, is_tuned: bool = False) -> None:
+    def __init__(
+        self, tokens: Tokens, runtime: Runtime, is_tuned: bool = False, sizes_per_doubling: int = SIZES_PER_DOUBLING
+    ) -> None:
         self.lengths = tokens.lengths
         self.is_tuned = is_tuned
+        self._sizes_per_doubling = sizes_per_doubling
         self._longest = int(self.lengths.max(initial=0))
         self._runtime = runtime
         self._ids = runtime.tensor(tokens.ids)
@@ -90,7 +93,7 @@ class Batcher:
         token_count = int(lengths.sum())
         if self.is_tuned:  # the filler row is never empty
             return BatchShape(len(chosen), (token_count // TOKEN_MULTIPLE + 1) * TOKEN_MULTIPLE, self._longest)
-        return BatchShape(len(chosen), _round_up(token_count), int(lengths.max()))
+        return BatchShape(len(chosen), _round_up(token_count, self._sizes_per_doubling), int(lengths.max()))
 
     def build(self, rows: Tensor, shape: BatchShape) -> Batch:
         """Return the batch of `rows` [B], which are on the device. A CUDA graph can capture this."""
@@ -119,8 +122,8 @@ class Batcher:
         )
 
 
-def _round_up(token_count: int) -> int:
-    """Round up to one of SIZES_PER_DOUBLING evenly spaced sizes between two powers of two."""
+def _round_up(token_count: int, sizes_per_doubling: int) -> int:
+    """Round up to one of this many evenly spaced sizes between two powers of two."""
     power_of_two: int = 2 ** (token_count.bit_length() - 1)
-    spacing = max(1, power_of_two // SIZES_PER_DOUBLING)
+    spacing = max(1, power_of_two // sizes_per_doubling)
     return math.ceil(token_count / spacing) * spacing

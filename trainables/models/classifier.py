@@ -5,6 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from jttm.trainables.data.batch import Batch
+from jttm.trainables.models.operations import Operations
 from jttm.trainables.models.tuned import TunedOperations
 from jttm.trainables.runtime import Runtime
 
@@ -35,15 +36,17 @@ class Classifier(nn.Module):
         """Return whether batches in this precision take the tuned path."""
         return self.tuned is not None and self.tuned.weights.dtype == runtime.dtype
 
-    def forward(self, batch: Batch, layer: nn.Module | None = None) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, batch: Batch, layer: nn.Module | None = None, operations: Operations | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Return the logits [B, classes] and the input of `layer` [B, width]. The default is the last layer."""
         embeddings: list[Tensor] = []
         with (layer or self.last_layer).register_forward_pre_hook(lambda _, arguments: embeddings.append(arguments[0])):
-            logits = self.logits(batch)
+            logits = self.logits(batch, operations)
         return logits, embeddings[-1]
 
-    def logits(self, batch: Batch) -> Tensor:
-        """Return the logits [B, classes]."""
+    def logits(self, batch: Batch, operations: Operations | None = None) -> Tensor:
+        """Return the logits [B, classes]. Only a packed forward pass uses `operations`, in place of its own."""
         inputs = {
             "input_ids": batch.padded(batch.ids, self.network.config.pad_token_id or 0),
             "attention_mask": batch.mask.long(),

@@ -17,6 +17,7 @@ from jttm.trainables.data.batch import Batch
 from jttm.trainables.data.split import Floats
 from jttm.trainables.methods.last_layer import standardisation
 from jttm.trainables.models.classifier import Classifier
+from jttm.trainables.models.operations import Operations
 from jttm.trainables.store.records import HeadLayout
 from jttm.trainables.store.trade_off import WEIGHTS
 
@@ -64,7 +65,7 @@ class FrozenHead(Classifier):
     def last_layer_name(self) -> str:
         return self._layout["output"]
 
-    def logits(self, batch: Batch) -> Tensor:
+    def logits(self, batch: Batch, operations: Operations | None = None) -> Tensor:
         assert batch.words is not None
         features = functional.dropout((batch.words - self._mean) / self._scale, FEATURE_DROPOUT, self.training)
         hidden = ACTIVATIONS[self._layout["activation"]](self._dense(features))

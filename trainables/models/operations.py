@@ -30,6 +30,10 @@ class Operations:
         """Apply each linear module to the same `inputs` [rows, in]."""
         return [linear(inputs, module.weight, module.bias) for module in modules]
 
+    def activate(self, activation: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
+        """Return `activation(values)`, which may overwrite `values`."""
+        return activation(values)
+
     def fuse(self, function: Callable[..., Result], by_token: Sequence[Tensor], *others: Any) -> Result:
         """Return `function(*by_token, *others)`, for a function without matrix products that may be compiled.
 

@@ -22,8 +22,8 @@ class PackedClassifier(Classifier, ABC):
         table: nn.Embedding = self.network.base_model.get_input_embeddings()
         return table
 
-    def logits(self, batch: Batch) -> Tensor:
-        operations = self.tuned if self.tuned and batch.row_offsets is not None else Operations()
+    def logits(self, batch: Batch, operations: Operations | None = None) -> Tensor:
+        operations = operations or (self.tuned if self.tuned and batch.row_offsets is not None else Operations())
         operations.begin_forward()
         words = operations.embed(self.words, batch.ids) if batch.words is None else batch.words
         pooled = self.encode(words, batch, operations)

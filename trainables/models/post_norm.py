@@ -59,7 +59,7 @@ def _finish_layer(layer: Layer, context: Tensor, residual: Tensor, operations: O
     [update] = operations.project(context, layer.attention_output)
     attended, inputs = add(update, residual, layer.attention_output_dropout, layer.attention_norm)
     [expanded] = operations.project(inputs, layer.intermediate)
-    [update] = operations.project(layer.activation(expanded), layer.output)
+    [update] = operations.project(operations.activate(layer.activation, expanded), layer.output)
     return add(update, attended, layer.output_dropout, layer.output_norm)
 
 
