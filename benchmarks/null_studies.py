@@ -134,8 +134,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as one_layer:
         AutoModel.from_pretrained(BERT_TINY, num_hidden_layers=1).save_pretrained(one_layer)
         AutoTokenizer.from_pretrained(BERT_TINY).save_pretrained(one_layer)
-        encoders = [Candidate(one_layer, freeze=True), Candidate(BERT_TINY, freeze=True)]
-        with patch("jttm.study.config.defaults.candidates", lambda *_: encoders):
+        encoders = [Candidate(BERT_TINY, freeze=True), Candidate(one_layer, freeze=True)]
+        with patch("jttm.study.config.defaults.candidates", lambda *_, **__: encoders):
             for case in arguments.cases:
                 studies = [run_study(case, seed, not arguments.unguarded) for seed in range(arguments.studies)]
                 methods, confirmed = zip(*studies, strict=True)

@@ -35,7 +35,7 @@ class Estimate:
 
     @property
     def degrees_of_freedom(self) -> float:
-        """Satterthwaite's approximation. Few seeds or rows estimate their variance poorly, which widens the interval."""
+        """Satterthwaite's approximation. Few seeds or rows give an uncertain variance, and so a wider interval."""
         from_seeds = self.seed_variance**2 / self.seed_degrees_of_freedom if self.seed_variance else 0
         uncertainty = from_seeds + self.row_variance**2 / self.row_degrees_of_freedom
         return self.standard_error**4 / uncertainty if uncertainty else math.inf

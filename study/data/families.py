@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from jttm.study.data.division import connected_components, hash_keys, stratified_sample
 from jttm.study.data.rows import Rows
 from jttm.study.data.texts import Keys, text_keys
-from jttm.trainables.data.split import Floats, Ints
+from jttm.trainables.data.split import Flags, Floats, Ints
 
 SHINGLE_LENGTH = 5  # in characters, so that scripts without spaces need no other rule
 BINS = 64
@@ -27,6 +27,8 @@ SHARED_TEXT_SIMILARITY = 0.8  # Two pairs that have a text in common count as th
 # A larger share of a label's rows would not fit into a drawn split. Such rows are the kind of text that the file is
 # made of, and every split needs some.
 MAX_SHARE_OF_LABEL = 0.15
+# Among rows of one kind, chance alone links long chains. The families that are formed again must be smaller.
+MAX_SHARE_IF_FORMED_AGAIN = 0.02
 TRAINING_SAMPLE = 10_000
 
 Signatures = NDArray[np.uint16]  # [rows, BINS]
@@ -38,12 +40,16 @@ def find_families(texts: Sequence[Sequence[str]], labels: Ints) -> Ints:
     columns = [[column[row] for row in distinct.tolist()] for column in texts]
     links = [*_similar_rows(_signatures(columns)), *(map(_rows_with_same_text, columns) if len(columns) > 1 else ())]
     first, second, similarity = map(np.concatenate, zip(*links, strict=True))
-    for threshold in SIMILARITIES:
+    settled = []
+    max_share = MAX_SHARE_OF_LABEL
+    for stricter in (*SIMILARITIES[1:], np.inf):
         families = connected_components(first, second, len(distinct))
-        is_too_large = _too_large(families[text_of_row], labels)
-        stricter = min((each for each in SIMILARITIES if each > threshold), default=np.inf)
-        kept = ~is_too_large[families[first]] | (similarity >= stricter)
-        first, second, similarity = first[kept], second[kept], similarity[kept]
+        is_too_large = _too_large(families[text_of_row], labels, max_share)[families[first]]
+        settled.append((first[~is_too_large], second[~is_too_large]))
+        again = is_too_large & (similarity >= stricter)
+        first, second, similarity = first[again], second[again], similarity[again]
+        max_share = MAX_SHARE_IF_FORMED_AGAIN
+    first, second = map(np.concatenate, zip(*settled, strict=True))
     return connected_components(first, second, len(distinct))[text_of_row]
 
 
@@ -111,11 +117,11 @@ def _rows_with_same_text(column: Sequence[str]) -> tuple[Ints, Ints, Floats]:
     return first_rows[codes[rows]], rows, np.full(len(rows), SHARED_TEXT_SIMILARITY)
 
 
-def _too_large(families: Ints, labels: Ints) -> NDArray[np.bool_]:
-    """Return a mask of the families that hold several rows of a label, and more than MAX_SHARE_OF_LABEL of them."""
+def _too_large(families: Ints, labels: Ints, max_share: float) -> Flags:
+    """Return a mask of the families that hold several rows of a label, and more than `max_share` of them."""
     label_sizes = np.bincount(labels)
     cells, counts = np.unique(families * len(label_sizes) + labels, return_counts=True)
     family, label = np.divmod(cells, len(label_sizes))
     is_too_large = np.zeros(families.max() + 1, bool)
-    is_too_large[family[counts > np.maximum(1, MAX_SHARE_OF_LABEL * label_sizes[label])]] = True
+    is_too_large[family[counts > np.maximum(1, max_share * label_sizes[label])]] = True
     return is_too_large

@@ -93,7 +93,7 @@ def test_one_lucky_seed_does_not_beat_erm(toy, tmp_path):
 
     _, answer = run_study(toy, tmp_path, accuracies)
     assert (answer["method"], answer["confirmed"], answer["losers"]) == ("erm", False, [])
-    assert "no other method beat it" in answer["summary"]
+    assert "no other method clearly beat it" in answer["summary"]
 
 
 @pytest.mark.parametrize(("worst", "verdict"), [(0.32, "inconclusive"), (0.0, "worse")])

@@ -75,15 +75,21 @@ def test_guessing_is_judged_with_the_rows_weights():
     assert weighted["balanced_accuracy"] == pytest.approx(0.5) and not weighted["learnt"]
 
 
-@pytest.mark.parametrize(("offsets", "is_enough"), [(0.68, True), (0.4, False), (0.74, None)])
+@pytest.mark.parametrize(("offsets", "is_enough"), [(0.68, True), (0.4, False), (0.68, None), (0.74, None)])
 def test_the_winner_is_measured_against_class_offsets(toy, tmp_path, offsets, is_enough):
     by_method = {"erm": ERM, "rwg": [0.9, 0.9, 0.9, 0.7], "class-offsets": [0.9, 0.9, 0.9, offsets]}
     overrides = TWO | {"methods": list(by_method), "model.freeze": True}
     store, _ = prepare_folder(with_rows(toy, tmp_path), tmp_path / "out", overrides)
-    work_through(store, work=planned_work(lambda method, *_: by_method[method]))
+
+    def accuracies(method, split, _):
+        is_far_behind = is_enough and (method, split) == ("class-offsets", "validation")
+        return [0.9, 0.9, 0.9, 0.5] if is_far_behind else by_method[method]
+
+    work_through(store, work=planned_work(accuracies))
     answer = finished(store)["recommendation"]
     if is_enough is None:
         assert (answer["method"], answer["over_class_offsets"]) == ("class-offsets", None)
+        assert ("ahead on validation, which could be chance" in answer["summary"]) == (offsets < 0.7)
         return
     added = answer["over_class_offsets"]["worst_group"]
     low, high = added["interval"]
@@ -195,3 +201,18 @@ def test_a_former_best_trial_is_a_look_and_more_time_to_finish_is_not(toy, tmp_p
     assert Selection.read(store).looks == 1
     store.write_trial(tested | {"number": 7})
     assert Selection.read(store).looks == 2
+
+
+def test_a_comparison_picked_after_the_scores_is_adjusted_for_all_that_could_be_picked(toy, tmp_path):
+    overrides = TWO | {"methods": ["erm", "rwg", "group-dro"], "confirm.comparisons": [["rwg", "erm"]]}
+    store, _ = prepare_folder(with_rows(toy, tmp_path), tmp_path / "out", overrides)
+    work_through(store, work=planned_work(erm_or_robust))
+
+    def factor(pair, metric):
+        [comparison] = jttm.compare(store.folder, pairs=[pair], metrics=[metric])["comparisons"]
+        assert (comparison["a"], comparison["b"], comparison["metric"]) == (*pair, metric)
+        return round(comparison["p_adjusted"] / comparison["p_value"])
+
+    assert factor(["rwg", "erm"], "worst_group") == 2  # the declared pair, on two metrics
+    assert factor(["erm", "group-dro"], "worst_group") >= 5  # three pairs
+    assert factor(["rwg", "erm"], GROUPS[3]) >= 5  # six metrics

@@ -7,6 +7,8 @@ BERT_TINY = "google/bert_uncased_L-2_H-128_A-2"
 WORDS = ["not", "good", "bad", "the", "a", "film", "book", "was", "is", "very", "long", "old", "new", "plot"]
 # Pages, spreadsheets and LaTeX would run these. MLflow refuses the very characters in which they differ.
 ODD_LABELS = ("=1+1 <script>50%_&", "=1+1 <script>50&_%")
+# With so few words, rows are alike by chance.
+EVERY_ROW = {"find_families": False, "keep_shared_rows": True}
 
 
 def write_jsonl(path, rows):
@@ -36,7 +38,7 @@ def toy_study(folder, model, labels=("bad", "good"), noise=0.2, **sections):
         for split, size in sizes.items()
     }
     study = {
-        "data": {**files, "text": ["claim", "evidence"], "label": "label", "keep_shared_rows": True},
+        "data": {**files, "text": ["claim", "evidence"], "label": "label", **EVERY_ROW},
         "groups": {"negation": {"words": "negation", "in": "claim"}},
         "min_group_size": 1,
         "count_missing_groups": True,

@@ -11,8 +11,11 @@ from jttm.analysis.significance.comparison import compare
 from jttm.analysis.significance.results import Results
 from jttm.trainables import keys
 from jttm.trainables.data.split import MISSING, GroupKey, Groups, Split
+from jttm.trainables.methods.base import LossBatch
+from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.metrics.classification import error_rate_gaps
 from jttm.trainables.metrics.scores import score, worst_quarter
+from jttm.trainables.pipeline.planning import method_context
 from tests.support.data import generated_rows
 from tests.support.studies import prepare_folder, summary, work_through
 
@@ -112,3 +115,20 @@ def test_the_groups_are_reported_but_are_never_the_worst(study, tmp_path):
 
     _, counting = prepare_folder(study | {"count_missing_groups": True}, tmp_path / "counting")
     assert keys.stage1_key(counting, 0) != keys.stage1_key(manifest, 0)
+
+
+def test_methods_that_train_on_groups_give_rows_without_a_value_their_ordinary_share(study, tmp_path):
+    import torch
+
+    store, _ = prepare_folder(study, tmp_path / "out")
+    train = store.split("train")
+    context = method_context(METHODS["rwg"], {}, "quantile", train, 0, None)
+    lacks_value = train.groups.mask[:, [name in NO_VALUE for name in train.groups.names]].any(axis=1)
+    weights = METHODS["rwg"].sample_weights({}, context)
+    assert set(weights[lacks_value]) == {1} and weights.mean() == pytest.approx(1)
+
+    losses = torch.rand(len(train), requires_grad=True)
+    mask = torch.tensor(context.group_mask).float()
+    METHODS["group-dro"].loss({"dro_step": 1}, LossBatch(None, None, losses, None, mask, torch.zeros(2))).backward()
+    np.testing.assert_allclose(losses.grad[lacks_value], 1 / len(train), rtol=1e-5)
+    assert losses.grad.sum().item() == pytest.approx(1)
