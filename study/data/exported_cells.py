@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from jttm.study.data.categories import name_key, single_value
 from jttm.study.io.chunks import Chunk, column_key
 from jttm.trainables.errors import InputError
 from jttm.trainables.spec import Data
@@ -17,7 +18,7 @@ ERROR_VALUES = frozenset(
     | {"#NV", "#WERT!", "#BEZUG!", "#N/D", "#VALOR!", "#¡VALOR!", "#¡REF!", "#VALEUR!", "#N/B", "#Н/Д"}  # noqa: RUF001
 )
 REJECTIONS = frozenset({"reject", "rejected", "ignore", "ignored", "discarded", "skipped"})
-OTHER_ANSWERS = frozenset({"accept", "accepted", "", "none"})
+MAX_VERDICTS = 6  # A column `answer` with more values holds answers to questions.
 
 _FLAG_COLUMN = re.compile("cats|.*(label|class|categor).*")
 # Prodigy writes `answer`, Mechanical Turk `AssignmentStatus`, and Argilla `label.responses.status`.
@@ -63,7 +64,7 @@ def unlabel_rejected(chunks: Iterable[Chunk], data: Data, warnings: list[str]) -
                 continue
             verdicts = [_verdict(cell) for cell in chunk.column(index)]
             rejected = [verdict in REJECTIONS for verdict in verdicts]
-            if not any(rejected) or (key == "answer" and not set(verdicts) <= REJECTIONS | OTHER_ANSWERS):
+            if not any(rejected) or (key == "answer" and len(set(verdicts)) > MAX_VERDICTS):
                 continue
             if key == "status":  # It may be the status of an order or a claim.
                 row = rejected.index(True)
@@ -83,4 +84,4 @@ def unlabel_rejected(chunks: Iterable[Chunk], data: Data, warnings: list[str]) -
 
 
 def _verdict(cell: Any) -> str:
-    return str(cell[0] if isinstance(cell, list) and len(cell) == 1 else cell).strip().lower()
+    return name_key(str(single_value(cell))).rstrip(".")

@@ -19,6 +19,7 @@ from jttm.trainables.spec import Data
 MAX_HEADER_ROWS = 3  # below the first
 MIN_ROWS = 20  # In a smaller table, a label of one row is not unusual.
 MAX_RARE_LABELS = 3  # With more labels of one or two rows, the table has a long tail of classes.
+MIN_LONE_SHARE = 0.7  # If this share of the labels have a blank cell below, they may have been merged cells.
 
 _TOTAL = re.compile(r"(grand |sub ?)?total[aes]?|total général|totaal|sum(me)?|gesamt\w*|итого|всего|合计|总计|合計")
 _QUALTRICS_ID = '{"ImportId"'
@@ -41,7 +42,7 @@ def _without_first_rows(chunk: Chunk, count: int) -> Chunk:
 
 
 def _count_header_rows(chunk: Chunk) -> int:
-    """Count rows up to the last that has two signs of a header. None of them may share a value with the rows below."""
+    """Count rows up to the last that has two signs of a header. None may share a value with the rows below it."""
     if len(chunk.numbers) <= 2 * MAX_HEADER_ROWS:
         return 0
     signs = [0] * MAX_HEADER_ROWS
@@ -50,7 +51,7 @@ def _count_header_rows(chunk: Chunk) -> int:
         below = set(cells[MAX_HEADER_ROWS:]) - {""}
         has_numbers = set(map(cell_kind, below)) == {"number"}
         for row, cell in enumerate(cells[: len(signs)]):
-            if cell in below:
+            if cell in below and len(below) > 1:
                 del signs[row:]
                 break
             signs[row] += cell.startswith(_QUALTRICS_ID) or _is_name(cell, name)
@@ -105,6 +106,7 @@ def refuse_stray_rows(columns: Columns, data: Data, is_training: bool) -> None:
     cells = columns.values.get(data.label)
     if not texts or not cells or not {list, tuple, dict}.isdisjoint(map(type, cells)):
         return
+    _refuse_unmerged_labels(columns, cells)
     labels = Categorical.of(cells).mapped(_label_key)
     left_out = [label for label, name in data.label_map.items() if name is None]
     dropped = {"", "-", *map(_label_key, [*left_out, *(["-1"] if data.unlabelled is None else data.unlabelled)])}
@@ -114,10 +116,24 @@ def refuse_stray_rows(columns: Columns, data: Data, is_training: bool) -> None:
         if _label_key(cells[row]) not in dropped and not is_known_as_data:
             raise InputError(
                 f"{columns.place(row)} looks like {'a row of totals' if row == len(cells) - 1 else 'a header'}, with "
-                f"{str(texts[row] or '')[:60]!r} as its text and {str(cells[row])[:60]!r} as its label; remove it or, "
-                "if it is data, set data.verbatim: true",
+                f"{str(texts[row] or '')[:60]!r} as its text and {str(cells[row])[:60]!r} as its label; correct or "
+                "remove it or, if it is data, set data.verbatim: true",
                 "data.verbatim",
             )
+
+
+def _refuse_unmerged_labels(columns: Columns, cells: list[Any]) -> None:
+    """Raise InputError if labels seem to stand only in the first row of each run, as merged cells do in a CSV file."""
+    if len(cells) < MIN_ROWS or cells[0] == "" or 2 * cells.count("") < len(cells):
+        return
+    is_blank = np.array([cell == "" for cell in cells])
+    starts = np.flatnonzero(~is_blank[:-1] & is_blank[1:])
+    if len(starts) > max(1, MIN_LONE_SHARE * (~is_blank).sum()):
+        raise InputError(
+            f"{columns.place(starts[0] + 1)} has no label, like most rows below a labelled one, as if merged cells "
+            "were split; fill the labels in or, to drop those rows, set data.verbatim: true",
+            "data.verbatim",
+        )
 
 
 def _label_key(cell: object) -> str:

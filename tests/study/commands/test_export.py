@@ -18,7 +18,7 @@ import jttm
 from jttm.analysis.report.model_card import ModelFacts
 from jttm.study.cli import main
 from jttm.study.config.loading import table_spec
-from jttm.study.io import chunks, text_file
+from jttm.study.io import chunks
 from jttm.study.results import export
 from jttm.trainables.data.split import GroupKey, Groups, Split
 from jttm.trainables.data.tokens import Tokens
@@ -162,8 +162,7 @@ def test_predict_reads_any_table_and_keeps_its_other_columns(model, tmp_path):
         jttm.predict(model, tmp_path / "*.jsonl", out)
 
 
-def test_once_its_encoding_is_known_memory_does_not_grow_with_the_file(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(text_file, "_detect_encoding", lambda path, source: "utf-8")  # it reads the whole file
+def test_memory_does_not_grow_with_the_file(model, tmp_path, monkeypatch):
     monkeypatch.setattr(chunks, "ROWS_AT_A_TIME", 50)
 
     def peak(count):

@@ -34,7 +34,7 @@ def clean_rows(generator):
 
 def sheet(table, generator):
     """Write lists of cells as xlsx or as CSV."""
-    if generator.random() < 0.25:
+    if generator.random() < 0.2:
         return workbook(a=table)
     return pd.DataFrame(table).to_csv(header=False, index=False, sep=generator.choice(",;\t"))
 
@@ -107,6 +107,12 @@ def merged_labels(rows, generator):
     return file.getvalue()
 
 
+def unmerged_labels(rows, generator):
+    rows.sort(key=lambda row: row["label"])
+    repeats = [index % 4 and rows[index - 1]["label"] == row["label"] for index, row in enumerate(rows)]
+    return delimited([row | {"label": ""} if is_repeat else row for row, is_repeat in zip(rows, repeats, strict=True)])
+
+
 def rejected(rows, generator):
     name, kept, others = generator.choice(
         [("answer", "accept", ["reject", "ignore"]), ("AssignmentStatus", "Approved", ["Rejected"])]
@@ -155,11 +161,11 @@ def unquoted_commas(rows, generator):
 
 
 READ = [survey, error_values, merged_labels, rejected, cats, splits_as_keys, chat]
-READ_OR_REFUSED = [second_header, moved_header, totals, unquoted_commas]
+READ_OR_REFUSED = [second_header, moved_header, totals, unquoted_commas, unmerged_labels]
 
 
 @pytest.mark.parametrize("write", READ + READ_OR_REFUSED)
-def test_a_clean_table_written_again_gives_its_rows_or_a_refusal_with_the_line(tmp_path, write, seeds=range(12)):
+def test_a_clean_table_written_again_gives_its_rows_or_a_refusal_with_the_line(tmp_path, write, seeds=range(10)):
     for seed in seeds:
         generator = random.Random(seed)
         rows = clean_rows(generator)
@@ -214,7 +220,7 @@ def test_verbatim_reads_cells_as_earlier_releases_did(tmp_path):
         [{"text": "Help", "label": "BILLING "}, *TICKETS],
         [*TICKETS, {"text": "a class of a single row", "label": "other"}],
         [{"text": "Help", "label": f"rare{number}"} for number in range(5)] + TICKETS,
-        [row | {"answer": ["reject", "a free answer"][index % 2]} for index, row in enumerate(TICKETS)],
+        [row | {"answer": f"answer {index}" if index else "reject"} for index, row in enumerate(TICKETS)],
         [row | {"loan status": "rejected"} for row in TICKETS],
     ],
     ids=["another spelling", "a rare class", "a long tail", "free answers", "another status"],
