@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jttm.study.driver import worker
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.keys import stage1_key
 from jttm.trainables.metrics.scores import best_epoch, score
@@ -15,6 +16,8 @@ from jttm.trainables.store.store import Store
 from jttm.trainables.training.callback import Callback
 
 STEPS = 20
+worker.IMPORTED_BY_OPTIMISERS.clear()
+worker.IMPORTED_BY_NETWORKS.clear()
 
 
 def claim_device(cpus: float, has_gpu: bool) -> str:

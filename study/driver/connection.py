@@ -2,9 +2,10 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import ray
 from ray._private.utils import get_num_cpus
@@ -12,24 +13,16 @@ from ray._private.utils import get_num_cpus
 from jttm.study.driver.environment import private_home
 from jttm.study.driver.messages import DriverConfig
 from jttm.trainables.errors import InputError, summarise_error
-from jttm.trainables.store.store import Store
 from jttm.trainables.training.hardware import allotted_cpus
 
 # Results are passed as files, so the object store can be small. By default it takes 30% of the memory.
 OBJECT_STORE_BYTES = 100 * 2**20
+# Ray opens its folder to all users, so that folder lies inside the scratch folder, which only its owner can enter.
+RAY_FOLDER = "ray"
 
 
-def start_ray_early(store: Store, scratch: Path, config: DriverConfig) -> None:
-    """Start Ray while the command still loads the model and tokenises, unless the study has finished before."""
-    try:
-        if not store.exists() or store.activity()["state"] != "finished":
-            _start_ray(scratch, config)
-    except Exception:  # `local_ray` tries again, once there is a folder to report to
-        ray.shutdown()
-
-
-def _start_ray(scratch: Path, config: DriverConfig) -> None:
-    with private_home(scratch):
+def start_local_ray(scratch: Path, config: DriverConfig) -> None:
+    with private_home(scratch), nullcontext() if config.dashboard else _without_dashboard_processes():
         ray.init(
             address="local",
             num_cpus=min(allotted_cpus(), int(get_num_cpus())),  # Ray knows only a container's limit
@@ -37,8 +30,18 @@ def _start_ray(scratch: Path, config: DriverConfig) -> None:
             include_dashboard=config.dashboard,
             dashboard_host="127.0.0.1",
             object_store_memory=OBJECT_STORE_BYTES,
-            _temp_dir=str(scratch),
+            _temp_dir=str(scratch / RAY_FOLDER),
         )
+
+
+@contextmanager
+def _without_dashboard_processes() -> Iterator[None]:
+    """Leave out the processes for usage statistics and `ray status`. `ray.init` waits for them, and has no switch."""
+    with (
+        patch("ray._private.services.start_api_server", return_value=(None, None)),
+        patch("ray._private.node.Node.start_monitor"),
+    ):
+        yield
 
 
 @contextmanager
@@ -46,11 +49,11 @@ def local_ray(scratch: Path, config: DriverConfig, keep_logs_in: Path) -> Iterat
     """Run a local Ray. After an error, copy its logs to `keep_logs_in`."""
     try:
         if not ray.is_initialized():
-            _start_ray(scratch, config)
+            start_local_ray(scratch, config)
         yield
     except Exception:
         with suppress(OSError):
-            shutil.copytree(scratch / "session_latest" / "logs", keep_logs_in / "ray", dirs_exist_ok=True)
+            shutil.copytree(scratch / RAY_FOLDER / "session_latest" / "logs", keep_logs_in / "ray", dirs_exist_ok=True)
         raise
     finally:
         ray.shutdown()

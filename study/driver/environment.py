@@ -23,7 +23,7 @@ MLFLOW_CLIENT = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
 RAY_CLIENT = {"RAY_NUM_REDIS_GET_RETRIES": "3"}  # two minutes for a head that does not answer, not fourteen
-# Ray would start a worker for each CPU. Tune cannot use them, since its own have another environment.
+# Ray would start a worker for each CPU, however few the study needs.
 RAY_HEAD = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 CREDENTIAL_PATHS = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "NETRC", "PGPASSFILE")
 USER_HOME = "JTTM_USER_HOME"

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from jttm.study.config.defaults import AUTO_MODEL
 from jttm.study.driver.environment import cluster_environment, local_environment
 from jttm.study.driver.messages import DriverConfig, received_outcome, send_go
 from jttm.study.driver.processes import python_child
@@ -20,7 +21,7 @@ from jttm.trainables.training.hardware import gpu_problem
 LOG = Path(LOGS, "driver.log")
 WATCH_SECONDS = 1.0
 STOP_SECONDS = 20.0
-# Ray puts sockets some 65 characters below this folder, and a socket's path has about 104 at most.
+# Ray puts sockets some 70 characters below this folder, and a socket's path has about 104 at most.
 MAX_TEMPORARY_PATH_LENGTH = 20
 
 
@@ -34,7 +35,7 @@ class Driver:
         self._held = ExitStack()
 
     def start(self, spec: StudySpec) -> None:
-        """Start the process, so that its imports overlap the caller's work. Until `run` it writes and joins nothing."""
+        """Start the process, so that its start overlaps the caller's work. Until `run` it writes and joins nothing."""
         hold = self._held.enter_context
         base = tempfile.gettempdir() if len(tempfile.gettempdir()) <= MAX_TEMPORARY_PATH_LENGTH else "/tmp"
         scratch = Path(hold(tempfile.TemporaryDirectory(prefix="jttm-", dir=base, ignore_cleanup_errors=True)))
@@ -48,7 +49,17 @@ class Driver:
         if spec.resources.gpus != 0 and not self._ray_address and (problem := gpu_problem()):
             raise InputError(f"this machine {problem}")
         gpus = torch.cuda.device_count()
-        DriverConfig(str(self._store), gpus, self._ray_address, spec.tracking, self._dashboard).send(self._socket)
+        needs_transformers = spec.model.name != AUTO_MODEL and not spec.model.freeze
+        config = DriverConfig(
+            str(self._store),
+            gpus,
+            self._ray_address,
+            spec.tracking,
+            self._dashboard,
+            spec.resources,
+            needs_transformers,
+        )
+        config.send(self._socket)
 
     def run(self, watch: Callable[[], None]) -> Activity:
         """Run the study in the store to its end, calling `watch` every second."""

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -21,8 +21,16 @@ from jttm.trainables.secrets import redacted, secrets_in
 from jttm.trainables.store.records import activity
 from jttm.trainables.store.store import Store
 
-# The driver imports as many of these as it can while it waits for the command to check the model.
-NEEDED_AT_THE_END = ("scipy.stats", "matplotlib.figure", "sklearn.linear_model", "jttm.study.results.report")
+# The first run needs none of these. The driver imports them while it has to wait.
+NEEDED_LATER = (
+    "jttm.study.tracking.mlflow_logger",
+    "mlflow.store.tracking.sqlalchemy_store",
+    "scipy.stats",
+    "sklearn.metrics",
+    "matplotlib.figure",
+    "jttm.study.results.baselines",
+    "jttm.study.results.report",
+)
 
 
 def main() -> None:
@@ -34,25 +42,20 @@ def main() -> None:
     status = 0
     try:
         with imports_without_gc():
-            from jttm.study.driver.connection import start_ray_early
-            from jttm.study.driver.run_study import drive
+            from jttm.study.driver.run_study import drive, start_early
 
         config = DriverConfig.receive(connection)
         may_go = threading.Event()
         secrets += secrets_in(config.tracking.mlflow, config.tracking.optuna)
         threading.Thread(target=_listen_to_command, args=[connection, may_go, scratch], daemon=True).start()
         store = Store(config.store)
-        if not config.ray_address and not may_go.wait(0.1):
-            start_ray_early(store, scratch, config)
-        for module in NEEDED_AT_THE_END:
-            if not may_go.is_set():
-                import_module(module)
-        may_go.wait()
+        tuner = None if config.ray_address or may_go.wait(0.1) else start_early(store, config, scratch)
+        _wait_to_go(may_go, tuner.workers.is_starting if tuner else lambda: False)
         # The driver of a run that was killed may still be winding down.
         with store.lock("driver"):
             with suppress(OSError):
                 store.write_activity(activity("running"))
-            outcome = drive(store, config, scratch, store.folder / LOG)
+            outcome = drive(store, config, scratch, store.folder / LOG, tuner)
             outcome["error"] = outcome["error"] and redacted(outcome["error"], secrets)
             outcome["warnings"] = [redacted(warning, secrets) for warning in outcome["warnings"]]
             end_session(os.getpid())
@@ -65,6 +68,17 @@ def main() -> None:
         status = 1
     on_stop_signals(signal.SIG_IGN)
     _exit(scratch, status)
+
+
+def _wait_to_go(may_go: threading.Event, is_worker_starting: Callable[[], bool]) -> None:
+    """Import modules while either the command or the first worker is busy. While both are, two cores are taken."""
+    while is_worker_starting() and not may_go.wait(0.1):
+        pass
+    for module in NEEDED_LATER:
+        if is_worker_starting() or not may_go.is_set():
+            with suppress(Exception):  # The code that needs the module reports its error.
+                import_module(module)
+    may_go.wait()
 
 
 class _Log(io.TextIOWrapper):

@@ -5,7 +5,7 @@ import socket
 from dataclasses import dataclass
 from typing import Self
 
-from jttm.trainables.spec import Tracking, from_keys, to_keys
+from jttm.trainables.spec import Resources, Tracking, from_keys, to_keys
 from jttm.trainables.store.records import Activity
 
 
@@ -15,7 +15,10 @@ class DriverConfig:
     gpus: int  # Only the GPUs that torch can use on this machine count.
     ray_address: str | None
     tracking: Tracking  # Unlike those in the manifest, these URIs have their secrets.
-    dashboard: bool = False
+    dashboard: bool
+    # The first worker starts with these, before the study is resolved.
+    resources: Resources
+    needs_transformers: bool
 
     def send(self, connection: socket.socket) -> None:
         connection.sendall(json.dumps(to_keys(self)).encode() + b"\n")

@@ -3,18 +3,19 @@
 import signal
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import optuna
 import ray
 
 from jttm.study.driver import nodes
-from jttm.study.driver.connection import cluster_ray, dashboard_url, local_ray
+from jttm.study.driver.connection import cluster_ray, dashboard_url, local_ray, start_local_ray
 from jttm.study.driver.dashboard import describe_dashboard
 from jttm.study.driver.messages import DriverConfig
+from jttm.study.driver.pool import WithoutPool, WorkerPool
 from jttm.study.driver.processes import on_stop_signals
-from jttm.study.driver.tuner import run_tuner
+from jttm.study.driver.tuner import Tuner
 from jttm.study.scheduler.budget import OutOfTime
 from jttm.study.scheduler.dispatcher import Dispatcher
 from jttm.study.scheduler.planner import Planner
@@ -27,8 +28,25 @@ from jttm.trainables.store.records import Activity, activity
 from jttm.trainables.store.store import WORKING_FOLDERS, Store
 
 
-def drive(store: Store, config: DriverConfig, scratch: Path, log: Path) -> Activity:
-    """Run the study, and return how it ended."""
+def start_early(store: Store, config: DriverConfig, scratch: Path) -> Tuner | None:
+    """Start a local Ray and one worker while the command still loads the model, unless the study has finished."""
+    try:
+        if store.exists() and store.activity()["state"] == "finished":
+            return None
+        start_local_ray(scratch, config)
+        slots = Slots.of(config.resources, nodes.node_resources(), is_cluster=False)
+    except Exception:  # `drive` tries again, once there is a folder to report to.
+        ray.shutdown()
+        return None
+    if config.dashboard or not any(map(slots.on, nodes.node_resources())):
+        return None
+    tuner = _new_tuner(store, config, scratch, slots)
+    tuner.start()
+    return tuner
+
+
+def drive(store: Store, config: DriverConfig, scratch: Path, log: Path, tuner: Tuner | None) -> Activity:
+    """Run the study, and return how it ended. `tuner` is the one that was started early, if any."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     loggers = Loggers(store, config.tracking)
     warnings: list[str] = []
@@ -40,7 +58,7 @@ def drive(store: Store, config: DriverConfig, scratch: Path, log: Path) -> Activ
         loggers.open(planner.all_trials())
         planner.resume()
         if not planner.is_done():
-            _train(planner, config, scratch, log, warnings, loggers.warnings)
+            _train(planner, config, scratch, log, tuner, warnings, loggers.warnings)
         planner.require_result()
 
         from jttm.study.results.baselines import score_baselines  # Its libraries would delay the first run.
@@ -61,7 +79,9 @@ def drive(store: Store, config: DriverConfig, scratch: Path, log: Path) -> Activ
     except Exception as error:
         outcome = _failed(error, log)
     on_stop_signals(signal.SIG_IGN)
-    ray.shutdown()  # Ray may have been started early and never used.
+    if tuner:  # It and Ray may have been started early and never used.
+        tuner.stop()
+    ray.shutdown()
 
     outcome["warnings"] = warnings
     report = None
@@ -85,29 +105,41 @@ def _train(
     config: DriverConfig,
     scratch: Path,
     log: Path,
+    tuner: Tuner | None,
     warnings: list[str],
     logger_warnings: Callable[[], list[str]],
 ) -> None:
     planner.budget.require_time()
     store = planner.store
     address = config.ray_address
-    with cluster_ray(address) if address else local_ray(scratch, config, keep_logs_in=log.parent):
+    with ExitStack() as held:
+        held.enter_context(cluster_ray(address) if address else local_ray(scratch, config, keep_logs_in=log.parent))
+        if tuner:
+            held.callback(tuner.stop)
         slots = Slots.of(planner.spec.resources, nodes.node_resources(), bool(address))
         nodes.require_a_slot(slots, lambda: _wait_for_autoscaler(planner))
         if address:
             nodes.require_usable_nodes(store, slots)
         dashboard = describe_dashboard(dashboard_url(), scratch, is_cluster=bool(address)) if config.dashboard else None
         dispatcher = Dispatcher(planner, slots, nodes.node_resources, lambda: warnings + logger_warnings(), dashboard)
-        cache_name = nodes.cache_name(store) if address else None
+        tuner = tuner or _new_tuner(store, config, scratch, slots)
+        if isinstance(tuner.workers, WorkerPool):
+            tuner.workers.size = min(slots.count(nodes.node_resources()), planner.runs_left())
+            tuner.workers.needs_transformers = not planner.spec.model.freeze
         try:
-            run_tuner(dispatcher, str(store), cache_name, scratch, config.dashboard)
+            tuner.run(dispatcher)
         finally:
             warnings += dispatcher.warnings
-        if not planner.is_done():
-            raise RuntimeError("Ray Tune stopped before the study was done")
         if address:
             with suppress(Exception):  # A leftover cache does not affect the results.
                 nodes.remove_caches(store, slots)
+
+
+def _new_tuner(store: Store, config: DriverConfig, scratch: Path, slots: Slots) -> Tuner:
+    has_pool = not config.ray_address and not config.dashboard
+    workers = WorkerPool(slots.request, config.needs_transformers) if has_pool else WithoutPool()
+    cache_name = nodes.cache_name(store) if config.ray_address else None
+    return Tuner(workers, str(store), cache_name, scratch, config.dashboard)
 
 
 def _wait_for_autoscaler(planner: Planner) -> None:

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from jttm.analysis.results import Report
-from jttm.study.tracking.background_logger import BackgroundLogger, LiveEvaluations
+from jttm.study.tracking.background_logger import BackgroundLogger, LiveEvaluations, Logger
 from jttm.study.tracking.mlflow_database import ARTIFACTS, DATABASE
-from jttm.study.tracking.mlflow_logger import MlflowLogger
 from jttm.study.tracking.optuna_logger import OPTUNA_DATABASE, OptunaLogger
 from jttm.trainables.errors import summarise_error
 from jttm.trainables.secrets import public_address, redacted, secrets_in
@@ -35,7 +34,7 @@ class Loggers:
         optuna = f"Optuna at {public_address(self._optuna)}" if self._optuna else OPTUNA_DATABASE
         mlflow = f"MLflow at {public_address(self._mlflow)}" if self._mlflow else DATABASE
         self._loggers[optuna] = BackgroundLogger(lambda: OptunaLogger(self._store, self._optuna), snapshot)
-        self._loggers[mlflow] = BackgroundLogger(lambda: MlflowLogger(self._store, self._mlflow), snapshot)
+        self._loggers[mlflow] = BackgroundLogger(self._connect_to_mlflow, snapshot)
 
     def trial_changed(self, trial: Trial, live_evaluations: LiveEvaluations) -> None:
         snapshot = trial.copy()  # A shallow copy is enough: TrialManager never changes a trial's values in place.
@@ -58,6 +57,11 @@ class Loggers:
         except OSError as error:
             errors.append((f"the copy of the MLflow and Optuna databases in {self._store}", summarise_error(error)))
         return [f"{name} is incomplete ({error}); run the study again to fill it in" for name, error in errors]
+
+    def _connect_to_mlflow(self) -> Logger:
+        from jttm.study.tracking.mlflow_logger import MlflowLogger  # The logger's thread does this slow import.
+
+        return MlflowLogger(self._store, self._mlflow)
 
     def _errors(self) -> list[tuple[str, str]]:
         return [

@@ -28,13 +28,24 @@ def is_alive(process):
     return False
 
 
-def test_ray_starts_before_the_folder_exists_and_ends_if_the_study_is_refused(tmp_path):
+def has_loaded(process, library):
+    with suppress(psutil.Error):
+        return any(library in mapped.path for mapped in process.memory_maps())
+    return False
+
+
+def test_ray_and_a_worker_start_before_the_folder_exists_and_end_if_the_study_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hush-hush")
     with closing(Driver(Store(tmp_path / "out"), None)) as driver:
         driver.start(DEFAULTS)
         process = wait_until(lambda: with_argument("jttm.study.driver.main", psutil.Process().children()))
-        wait_until(lambda: with_argument("--raylet_socket_name", process.children()))
+        worker = wait_until(lambda: with_argument("ray::Implicit", process.children(recursive=True)))
+        wait_until(lambda: has_loaded(worker, "libtorch"))
         started = [process, *process.children(recursive=True)]
         scratch = Path(process.cwd())
+        assert scratch.stat().st_mode & 0o777 == 0o700 and (scratch / "ray" / "session_latest").exists()
+        logs = [path for path in (scratch / "ray" / "session_latest" / "logs").iterdir() if path.is_file()]
+        assert logs and not any(b"hush-hush" in path.read_bytes() for path in logs)
     assert not any(map(is_alive, started))
     assert not scratch.exists() and not (tmp_path / "out").exists()
 

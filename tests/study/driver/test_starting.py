@@ -1,18 +1,16 @@
 """What goes wrong before the first run, on users' machines."""
 
-import os
-import subprocess
-import sys
+from importlib import import_module
 
 import pytest
 import torch
+from mlflow import MlflowClient
 
 import jttm
 from jttm.study.scheduler import dispatcher as dispatcher_module
 from jttm.study.tracking import mlflow_artifacts
 from jttm.study.tracking.sqlite import sqlite_url
 from jttm.trainables.training.hardware import allotted_cpus
-from tests.support.commands import ROOT
 from tests.support.studies import dispatcher_for, prepare_folder
 
 
@@ -22,6 +20,14 @@ def test_a_gpu_that_torch_cannot_use_is_named_before_anything_is_written(toy, tm
     with pytest.raises(jttm.InputError, match="driver is too old"):
         jttm.run(toy, tmp_path / "out", progress=False)
     assert not (tmp_path / "out").exists()
+
+
+def test_tune_does_not_send_the_drivers_aws_keys_to_workers(monkeypatch):
+    from ray.tune.execution.class_cache import _ActorClassCache
+
+    import_module("jttm.study.driver.tuner")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hush")
+    assert "hush" not in str(_ActorClassCache().get(type("Trial", (), {}))._default_options["runtime_env"])
 
 
 def test_slurm_limits_the_cpus(monkeypatch):
@@ -46,7 +52,7 @@ def test_a_worker_that_never_starts_ends_the_study(toy, tmp_path, monkeypatch, h
 
 def test_an_artifact_root_on_s3_asks_for_boto3(tmp_path, monkeypatch):
     uri = sqlite_url(tmp_path / "server.db")
-    mlflow_artifacts.MlflowClient(uri).create_experiment("mine", "s3://bucket/files")
+    MlflowClient(uri).create_experiment("mine", "s3://bucket/files")
     monkeypatch.setattr(mlflow_artifacts, "find_spec", lambda name: None)
     assert "`aws` extra" in mlflow_artifacts.artifact_warnings(uri, "mine")[0]
     assert mlflow_artifacts.artifact_warnings(uri, "another") == []
@@ -57,15 +63,3 @@ def test_databricks_is_accepted_with_a_workspace_path(toy, tmp_path):
         jttm.check(toy, overrides={"tracking.mlflow": "databricks://profile"})
     store, _ = prepare_folder(toy, tmp_path / "out", {"tracking.mlflow": "databricks", "name": "/Shared/mine"})
     assert store.manifest().spec.tracking.mlflow == "databricks"
-
-
-def test_the_slurm_script_ends_if_the_head_does_not_start(tmp_path):
-    """`srun` and `ray` are stand-ins that fail."""
-    for program in ("srun", "ray"):
-        (tmp_path / program).write_text("#!/bin/sh\nexit 1\n")
-        (tmp_path / program).chmod(0o755)
-    path = os.pathsep.join([str(tmp_path), os.path.dirname(sys.executable), os.environ["PATH"]])  # noqa: PTH120
-    env = {"PATH": path, "SLURM_CPUS_PER_TASK": "1", "SLURM_JOB_NUM_NODES": "1"}
-    script = ["bash", ROOT / "examples" / "cluster" / "slurm.sbatch", "study.yaml", "out"]
-    ended = subprocess.run(script, env=env, capture_output=True, text=True, timeout=30, check=False)
-    assert ended.returncode == 1 and "head did not start" in ended.stderr
