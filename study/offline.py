@@ -21,3 +21,8 @@ RAY_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 def switch_off_hub_telemetry() -> None:
     for name, value in HUB.items():
         os.environ.setdefault(name, value)
+
+
+def switch_off_mlflow_telemetry() -> None:
+    for name, value in MLFLOW.items():
+        os.environ.setdefault(name, value)

@@ -1,94 +1,160 @@
-"""Log an exported model to MLflow, and register it. MLflow calls `_load_pyfunc` when the model is loaded."""
+"""Log an exported model to MLflow, and register it. The registered model needs published packages alone."""
 
-import json
+import os
+import re
 import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
-import numpy as np
-import pandas as pd
-from mlflow import MlflowClient, MlflowException
-
-from jttm.study.commands.predict import CLASS_PREFIX, PREDICTION, PROBABILITY
-from jttm.study.data.texts import cleaned
+from jttm.study.data.prediction_columns import CLASS_PREFIX, PREDICTION, PROBABILITY
+from jttm.study.data.texts import _FEVER_TOKENS
+from jttm.study.offline import switch_off_mlflow_telemetry
 from jttm.study.results.export_description import Registered, read_description
-from jttm.study.results.table_classifier import TableClassifier
+from jttm.study.tracking.mlflow_artifacts import missing_package
 from jttm.study.tracking.mlflow_database import DATABASE, follow_move
 from jttm.study.tracking.sqlite import sqlite_url
 from jttm.trainables.errors import InputError, summarise_error
-from jttm.trainables.secrets import redacted, secrets_in
+from jttm.trainables.store.files import read_json
 from jttm.trainables.store.store import Store
 
-REQUIREMENTS = ("jttm", "torch", "transformers")
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+SERVED_MODEL = Path(__file__).with_name("served_model.py")
+REQUIREMENTS = ("mlflow", "numpy", "pandas", "sentencepiece", "torch", "transformers")
+MAX_NAME_LENGTH = 256
+# The registry refuses a slash or a colon, and the others would not survive in the address `models:/NAME/1`.
+INVALID_IN_NAME = re.compile(r"[/:?\x00-\x1f\ud800-\udfff]")
 
 
-class ExportedModel:
-    """Predicts as `jttm predict` does, on a DataFrame with the study's text columns."""
-
-    def __init__(self, folder: Path) -> None:
-        self._description = read_description(folder, trust_remote_code=True)  # MLflow runs a model's code anyway
-        self._classifier = TableClassifier(folder, self._description, self._description.trust_remote_code)
-
-    def predict(self, model_input: Any, params: Mapping[str, Any] | None = None) -> Any:
-        names = self._description.text
-        texts = [cleaned(model_input[name].fillna("").astype(str).tolist(), self._description.clean) for name in names]
-        predicted, probabilities = self._classifier.classify(texts)
-        labels = self._classifier.labels
-        columns = {CLASS_PREFIX + label: values for label, values in zip(labels, probabilities.T, strict=True)}
-        decisions = {
-            PREDICTION: [labels[index] for index in predicted],
-            PROBABILITY: probabilities[np.arange(len(predicted)), predicted],
-        }
-        return pd.DataFrame(columns | decisions, model_input.index)
-
-
-def _load_pyfunc(path: str) -> ExportedModel:
-    return ExportedModel(Path(path))
+def check_registration(store: Store, name: str) -> None:
+    """Raise InputError if a model of this study could not be registered under this name. This changes no model."""
+    _check_name(name)
+    switch_off_mlflow_telemetry()
+    # MLflow's own retries would take four minutes to tell that the server is down.
+    with (
+        _explaining("--register cannot use the study's MLflow"),
+        patch.dict(os.environ, MLFLOW_HTTP_REQUEST_MAX_RETRIES="0"),
+    ):
+        _open_experiment(store)
 
 
 def register_model(store: Store, folder: Path, name: str) -> Registered:
     """Add the exported model to the study's MLflow experiment and to the registry. Return its name and version."""
-    manifest = store.manifest()
-    server = manifest.spec.tracking.mlflow
-    if not server and not store.is_local:
-        raise InputError("--register needs tracking.mlflow for a study on S3, whose own MLflow store is only a copy")
-    try:
-        if not server:
-            follow_move(store.folder)
-        client = MlflowClient(server or sqlite_url(store.folder / DATABASE))
-        experiment = client.get_experiment_by_name(manifest.spec.name)
-        if experiment is None:
-            raise InputError(f"MLflow has no experiment {manifest.spec.name!r}; `jttm run` creates it")
-        if not client.search_registered_models(f"name = {json.dumps(name, ensure_ascii=False)}"):
-            client.create_registered_model(name)
-        model = client.create_logged_model(experiment.experiment_id, "model", tags={"jttm.study": manifest.id})
+    check_registration(store, name)
+    from mlflow import MlflowException
+
+    with _explaining(f"the model is in {folder}, but MLflow did not register it"):
+        client, experiment = _open_experiment(store)
+        model = client.create_logged_model(experiment, "model", tags={"jttm.study": store.manifest().id})
         with tempfile.TemporaryDirectory(prefix="jttm-") as scratch:
-            _save_pyfunc(folder, Path(scratch, "model"))
+            save_served_model(folder, Path(scratch, "model"), model.model_id)
             client.log_model_artifacts(model.model_id, str(Path(scratch, "model")))
         client.finalize_logged_model(model.model_id, "READY")
-        registered = client.create_model_version(name, model.artifact_location)
-    except MlflowException as error:
-        cause = redacted(summarise_error(error), secrets_in(server))
-        raise InputError(f"the model is in {folder}, but MLflow did not register it: {cause}") from error
+        try:
+            client.create_registered_model(name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        # A server accepts a location in its own artifact store only together with the id of the model that is there.
+        registered = client.create_model_version(name, model.artifact_location, model_id=model.model_id)
     return {"name": name, "version": int(registered.version), "uri": f"models:/{name}/{registered.version}"}
 
 
-def _save_pyfunc(folder: Path, target: Path) -> None:
-    from mlflow.models import ModelSignature
+def save_served_model(folder: Path, target: Path, model_id: str | None = None) -> None:
+    """Write an MLflow model that holds the exported folder, and the code that runs it."""
+    from mlflow.models import Model, ModelSignature
     from mlflow.pyfunc import save_model
     from mlflow.types import ColSpec, Schema
 
-    text_columns = read_description(folder, trust_remote_code=True).text
-    inputs = Schema([ColSpec("string", name) for name in dict.fromkeys(text_columns)])
-    requirements = [f"{package}=={version(package).partition('+')[0]}" for package in REQUIREMENTS]
-    with warnings.catch_warnings(action="ignore"):  # it asks for an example, which would quote a user's text
+    config = _served_config(folder)
+    inputs = Schema([ColSpec("string", name) for name in dict.fromkeys(config["text"])])
+    outputs = Schema([ColSpec("string" if name == PREDICTION else "double", name) for name in config["outputs"]])
+    # MLflow would copy a uv project from the working directory, and then install that, with jttm, to serve the model.
+    settings = {"MLFLOW_UV_AUTO_DETECT": "false", "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}
+    with (
+        patch.dict(os.environ, settings),
+        warnings.catch_warnings(action="ignore"),  # It asks for an example, which would quote a user's text.
+    ):
         save_model(
             str(target),
-            loader_module=__name__,
-            data_path=str(folder),
-            signature=ModelSignature(inputs),
-            pip_requirements=requirements,
+            mlflow_model=Model(model_id=model_id),
+            python_model=str(SERVED_MODEL),
+            artifacts={"export": str(folder)},
+            model_config=config,
+            signature=ModelSignature(inputs, outputs),
+            pip_requirements=[f"{package}=={version(package).partition('+')[0]}" for package in REQUIREMENTS],
         )
+
+
+def _load_pyfunc(path: str) -> Any:
+    """Load a model that the first release registered. It holds the exported folder alone, and names this function."""
+    from mlflow.pyfunc import load_model
+
+    with tempfile.TemporaryDirectory(prefix="jttm-") as scratch:
+        save_served_model(Path(path), Path(scratch, "model"))
+        return load_model(str(Path(scratch, "model")))
+
+
+def _served_config(folder: Path) -> dict[str, Any]:
+    description = read_description(folder, trust_remote_code=True)  # This runs no code.
+    network = read_json(folder / "config.json")
+    labels = [label for _, label in sorted(network["id2label"].items(), key=lambda item: int(item[0]))]
+    calibration = description.calibration
+    return {
+        "text": description.text,
+        "replacements": [list(pair) for pair in _FEVER_TOKENS.items()] if description.clean else [],
+        "max_length": description.max_length,
+        "tokenizer_has_code": description.trust_remote_code,
+        "network_has_code": description.trust_remote_code or network.get("architectures") == ["ReluHeadClassifier"],
+        "labels": labels,
+        "temperature": calibration.temperature if calibration else 1.0,
+        "offsets": [calibration.offsets[label] if calibration else 0.0 for label in labels],
+        "outputs": [*(CLASS_PREFIX + label for label in labels), PREDICTION, PROBABILITY],
+    }
+
+
+def _check_name(name: str) -> None:
+    if not name.strip() or name == "." or name.startswith(".."):
+        raise InputError(f"--register: MLflow does not take {name!r} as a model's name; choose one such as reviews")
+    if found := INVALID_IN_NAME.search(name):
+        raise InputError(f"--register: a model's name in MLflow cannot hold {found[0]!r}, as {name!r} does")
+    if len(name) > MAX_NAME_LENGTH:
+        raise InputError(f"--register: a model's name in MLflow has at most {MAX_NAME_LENGTH} characters")
+
+
+def _open_experiment(store: Store) -> tuple["MlflowClient", str]:
+    """Return a client of the study's MLflow store and of the registry in it, and the id of the study's experiment."""
+    spec = store.manifest().spec
+    uri = spec.tracking.mlflow
+    if not uri:
+        if not store.is_local:
+            raise InputError("--register needs tracking.mlflow for a study on S3, whose own MLflow store is a copy")
+        if not (store.folder / DATABASE).exists():
+            raise InputError(f"--register: {store} has no {DATABASE}; `jttm run` on this folder writes it")
+        follow_move(store.folder)
+        uri = sqlite_url(store.folder / DATABASE)
+    from mlflow import MlflowClient
+
+    client = MlflowClient(uri, registry_uri=uri)
+    experiment = client.get_experiment_by_name(spec.name)
+    if experiment is None or experiment.lifecycle_stage != "active":
+        raise InputError(f"--register: MLflow has no experiment {spec.name!r}; `jttm run` creates or restores it")
+    if missing := missing_package(experiment.artifact_location):
+        raise InputError(f"--register: {missing}")
+    return client, experiment.experiment_id
+
+
+@contextmanager
+def _explaining(context: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # MLflow, its database and its artifact stores have no common exception class.
+        raise InputError(f"{context}: {summarise_error(error)}") from error

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import jttm
-from jttm.study.commands.registry import ExportedModel
+from jttm.study.commands.registry import save_served_model
 from jttm.study.results import export
 from jttm.study.results.extra_tests import score_extra_tests
 from jttm.trainables.metrics.classification import calibration_error
@@ -104,9 +104,12 @@ def test_the_card_leads_from_plain_transformers_to_the_decision_and_the_probabil
     assert ("The encoder is frozen" in card) == ("one more layer" in card) == is_frozen
 
 
-def test_the_registered_model_predicts_the_same(exported):
-    registered = ExportedModel(exported[1]).predict(pd.DataFrame(NEW_ROWS))
-    pd.testing.assert_frame_equal(registered, predicted(exported[1])[registered.columns], atol=1e-5)
+def test_the_registered_model_predicts_the_same(exported, tmp_path):
+    from mlflow.pyfunc import load_model
+
+    save_served_model(exported[1], tmp_path / "served")
+    registered = load_model(str(tmp_path / "served")).predict(pd.DataFrame(NEW_ROWS)[["claim", "evidence"]])
+    pd.testing.assert_frame_equal(registered, predicted(exported[1])[registered.columns], check_dtype=False, atol=1e-5)
 
 
 def test_evaluate_and_the_extra_tests_score_the_decision_and_the_calibrated_probabilities(exported):
