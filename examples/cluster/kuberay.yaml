@@ -1,4 +1,4 @@
-# kubectl apply -f kuberay.yaml
+# kubectl apply -f kuberay.yaml, with KubeRay 1.6 or later
 # IMAGE is built from the Dockerfile beside this file, and holds the study file and its data.
 # The secret holds AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
 apiVersion: ray.io/v1
@@ -7,13 +7,14 @@ metadata:
   name: jttm
 spec:
   entrypoint: jttm run /study/study.yaml --out s3://BUCKET/studies/mine --set resources.gpus=1
-  backoffLimit: 3 # if the head is lost, a new cluster resumes the study
+  backoffLimit: 3 # after a failure, such as a lost head, a new cluster resumes the study
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0" # that of the image
+    authOptions: {mode: token} # Ray's head does not start without a token, which KubeRay then creates
     enableInTreeAutoscaling: true
     headGroupSpec:
-      rayStartParams: {num-cpus: "0"} # the driver runs here, and no trial does
+      rayStartParams: {num-cpus: "0", disable-usage-stats: "true"} # the driver runs here, and no trial does
       template:
         spec:
           containers:
