@@ -18,14 +18,17 @@ def classification_metrics(
 
     The macro averages are over the classes that have rows. In them, a class that is never predicted has precision 0.
     `weights` applies to every rate, but not to the counts.
+    Every trial needs these, and scikit-learn's functions took a quarter of a small study's time to check their input.
     """
-    from sklearn.metrics import confusion_matrix, precision_recall_fscore_support, roc_auc_score  # This is slow.
-
-    classes = np.arange(len(names))
-    confusion = confusion_matrix(labels, predicted, labels=classes)
+    shape = len(names), len(names)
+    cells = np.ravel_multi_index((labels, predicted), shape)
+    confusion = np.bincount(cells, minlength=len(names) ** 2).reshape(shape)
+    weighted = np.bincount(cells, weights, len(names) ** 2).reshape(shape)
     sizes = confusion.sum(axis=1)
-    precision, recall, f1, _ = precision_recall_fscore_support(
-        labels, predicted, labels=classes, sample_weight=weights, zero_division=0
+    hits, true_totals, predicted_totals = weighted.diagonal(), weighted.sum(axis=1), weighted.sum(axis=0)
+    precision, recall, f1 = (
+        np.divide(hits, totals, out=np.zeros(len(names)), where=totals > 0)
+        for totals in (predicted_totals, true_totals, (true_totals + predicted_totals) / 2)
     )
     by_class: dict[str, dict[str, Any]] = {}
     for index, name in enumerate(names):
@@ -43,7 +46,7 @@ def classification_metrics(
             "auc": None,
         }
         if rows and others:
-            by_class[name]["auc"] = float(roc_auc_score(is_class, probabilities[:, index], sample_weight=weights))
+            by_class[name]["auc"] = _auc(is_class, probabilities[:, index], weights)
     aucs = [metrics["auc"] for metrics in by_class.values() if metrics["auc"] is not None]
     confidence = probabilities[np.arange(len(labels)), predicted]
     return {
@@ -55,6 +58,14 @@ def classification_metrics(
         "classes": by_class,
         "confusion": confusion.tolist(),
     }
+
+
+def _auc(is_class: Flags, scores: Floats, weights: Floats | None) -> float:
+    """Return the chance that a row of the class scores above another row. A tie counts as half."""
+    rank = np.unique(scores, return_inverse=True)[1]
+    weights = np.ones(len(scores)) if weights is None else weights
+    own, others = np.bincount(rank, weights * is_class), np.bincount(rank, weights * ~is_class)
+    return min(1.0, float(own @ (others.cumsum() - others / 2) / (own.sum() * others.sum())))
 
 
 def calibration_error(confidence: Floats, is_correct: Flags, weights: Floats | None) -> float:

@@ -76,3 +76,18 @@ def test_a_weight_counts_as_that_many_copies_of_the_row(seed):
         assert weighted[name] == pytest.approx(copied[name])
     for name in ("precision", "recall", "false_positive_rate", "auc"):
         assert weighted["classes"]["b"][name] == pytest.approx(copied["classes"]["b"][name])
+
+
+@given(st.integers(0, 999))
+def test_weighted_metrics_equal_scikit_learns(seed):
+    from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
+
+    generator = np.random.default_rng(seed)
+    labels, weights = np.arange(30) % 3, generator.uniform(0.1, 3, 30)
+    probabilities = generator.dirichlet(np.ones(3), 8)[generator.integers(8, size=30)]
+    predicted = probabilities.argmax(axis=1)
+    ours = classification_metrics("abc", labels, predicted, probabilities, weights)
+    options = {"sample_weight": weights, "average": "macro"}
+    expected = precision_recall_fscore_support(labels, predicted, zero_division=0, **options)[:3]
+    assert [ours[f"macro_{name}"] for name in ("precision", "recall", "f1")] == pytest.approx(expected)
+    assert ours["auc"] == pytest.approx(roc_auc_score(labels, probabilities, multi_class="ovr", **options))
