@@ -29,7 +29,7 @@ from tests.support.studies import prepare_folder, work_through
 
 ROWS = 1000
 RARE_SHARE = 0.25  # ERM neglects a rare class, which makes a false gain easy.
-TRAINING = {"epochs": 8, "batch_size": 128, "learning_rate": 1e-2, "evaluations_per_epoch": 1}
+TRAINING = {"epochs": 6, "batch_size": 128, "learning_rate": 1e-2, "evaluations_per_epoch": 1}
 CUES = ("winter snow ice frost", "summer beach heat sunshine")
 Rows = list[dict[str, str]]
 Keys = dict[str, Any]
@@ -72,11 +72,11 @@ def noise(generator: Generator, count: int = ROWS) -> Rows:
 
 
 def with_cues(generator: Generator, count: int = ROWS) -> Rows:
-    """Return rows with a word that fits their label in three cases of four."""
+    """Return rows with two words that fit their label in four cases of five."""
     rows = noise(generator, count)
     for row in rows:
-        cues = CUES[(row["label"] == "rare") == (generator.random() < 0.75)]
-        row["text"] = f"{generator.choice(cues.split())} {words(generator, 3)}"
+        cues = CUES[(row["label"] == "rare") == (generator.random() < 0.8)]
+        row["text"] = f"{' '.join(generator.choice(cues.split(), 2))} {words(generator, 3)}"
     return rows
 
 

@@ -12,14 +12,19 @@ MULTINLI_ROWS = 20_000
 
 
 def study_on(name: str, **sections: Any) -> dict[str, Any]:
+    """Return the keys of `negation_study`, with the measured settings and these sections."""
+    return as_measured(negation_study(name) | sections)
+
+
+def negation_study(name: str) -> dict[str, Any]:
     """Return the keys of a study of that data set, grouped by negation."""
     text = text_columns(name)
     data: dict[str, Any] = {split: _source(name, split) for split in ("train", "validation", "test")}
-    data["text"] = text
+    data |= {"text": text, "label": "label"}
     if name == "multinli":
         data["limit"] = {"train": MULTINLI_ROWS}
     groups = {"negation": {"words": "negation", "in": text[0]}}
-    return as_measured({"name": name, "data": data, "groups": groups, **sections})
+    return {"name": name, "data": data, "groups": groups}
 
 
 def prepared(study: dict[str, Any], folder: str | Path) -> Store:
