@@ -27,13 +27,31 @@ def z_score(feature: Flags, outcome: Flags, strata: Ints) -> float:
     return float(z_scores(sparse.csc_array(feature[:, None], dtype=float), outcome.astype(np.int64), 2, strata)[0, 1])
 
 
-def one_sided_p(feature: Flags, outcome: Flags, strata: Ints) -> float:
-    """Return the chance of this many rows with both or more, if the outcome were shuffled within each stratum."""
-    size, with_feature, with_outcome = (np.bincount(strata, each) for each in (np.ones(len(strata)), feature, outcome))
+def design_effects(features: Any, clusters: Ints) -> Floats:
+    """Return, for each column of the sparse 0/1 matrix, by what factor clusters of rows raise its sum's variance."""
+    in_cluster = _one_hot(clusters, clusters.max() + 1)
+    counts, sizes = features.T @ in_cluster, np.bincount(clusters)
+    shares = np.asarray(features.mean(axis=0))
+    between = counts.power(2).sum(axis=1) - 2 * shares * (counts @ sizes) + shares**2 * (sizes @ sizes)
+    return np.asarray(np.maximum(between / np.maximum(len(clusters) * shares * (1 - shares), 1e-9), 1))
+
+
+def one_sided_p(feature: Flags, outcome: Flags, strata: Ints, families: Ints | None = None) -> float:
+    """Return the chance of this many rows with both or more, if the outcome were shuffled within each stratum.
+
+    The rows of a family count as one, unless they differ among themselves as independent rows do.
+    """
+    if not len(strata):
+        return 1.0
+    weights = None if families is None else _independent_shares(feature, outcome, strata, families)
+    cells = np.bincount(4 * strata + 2 * feature + outcome, weights, 4 * (strata.max() + 1))
+    neither, outcome_alone, feature_alone, both = np.rint(cells).reshape(-1, 4).T
+    with_feature, with_outcome = feature_alone + both, outcome_alone + both
+    size = neither + outcome_alone + with_feature
     varies = (with_feature % np.maximum(size, 1) > 0) & (with_outcome % np.maximum(size, 1) > 0)
     if not varies.any():
         return 1.0
-    observed = int((feature & outcome & varies[strata]).sum())
+    observed = int(both[varies].sum())
     size, with_feature, with_outcome = size[varies], with_feature[varies], with_outcome[varies]
     means = with_feature * with_outcome / size
     variance = (means * (1 - with_outcome / size) * (size - with_feature) / (size - 1)).sum()
@@ -46,6 +64,23 @@ def one_sided_p(feature: Flags, outcome: Flags, strata: Ints) -> float:
         observed -= int(np.argmax(of_stratum > 0))
         chances = np.convolve(chances, np.trim_zeros(of_stratum))
     return min(1.0, float(chances[max(0, observed) :].sum()))
+
+
+def _independent_shares(feature: Flags, outcome: Flags, strata: Ints, families: Ints) -> Floats:
+    """Return how much of an independent row each row is worth, by Rao and Scott's first-order correction.
+
+    Each family first gets a weight of 1. All weights then rise by the factor by which the rows' contributions to the
+    covariance cancel within families.
+    """
+    _, families, sizes = np.unique(families, return_inverse=True, return_counts=True)
+    weights = 1 / sizes[families]
+
+    def centred(flags: Flags) -> Floats:
+        return np.asarray(flags - np.bincount(strata, weights * flags)[strata] / np.bincount(strata, weights)[strata])
+
+    products = centred(feature) * centred(outcome)
+    between = (np.bincount(families, weights * products) ** 2).sum()
+    return np.asarray(weights * np.clip(weights @ products**2 / max(between, 1e-12), 1, sizes.mean()))
 
 
 def refined(strata: Ints, feature: Flags) -> Ints:

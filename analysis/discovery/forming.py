@@ -43,6 +43,7 @@ class Features:
     matrix: Any  # sparse by column, 0/1, [rows, features]
     is_term: Flags  # a word or a phrase; in text without spaces, a few characters
     is_word: Flags  # a term of one token
+    discounts: Floats  # A z-score is multiplied by this, since the rows of a family are not independent.
 
     def rows_with(self, indices: Sequence[int]) -> Flags:
         return np.asarray(self.matrix[:, list(indices)].sum(axis=1) > 0)
@@ -64,7 +65,7 @@ def form_rules(features: Features, targets: Ints, classes: int, strata: Ints, ve
     rules: list[FormedRule] = []
     for _ in range(MAX_RULES):
         within = reduce(refined, [features.rows_with(rule.indices) for rule in rules], strata)
-        z = z_scores(features.matrix, targets, classes, within) * is_free[:, None]
+        z = z_scores(features.matrix, targets, classes, within) * (is_free * features.discounts)[:, None]
         if not z.size or z.max() < MIN_Z:
             break
         rule = _leader(features, z)
@@ -143,7 +144,7 @@ def _add_similar_terms(
     # Words join words, and phrases join phrases. Most phrases that resemble a word are only that word's contexts.
     pool = np.flatnonzero(meanings.is_term & is_free & (features.is_word == features.is_word[rule.indices[0]]))
     within = refined(strata, features.rows_with(rule.indices))
-    z = z_scores(features.matrix[:, pool], is_target.astype(np.int64), 2, within)[:, 1]
+    z = z_scores(features.matrix[:, pool], is_target.astype(np.int64), 2, within)[:, 1] * features.discounts[pool]
     strongest = np.argsort(-z, kind="stable")[:TERMS_CONSIDERED]
     terms = [rule.indices[0], *pool[strongest[z[strongest] >= MIN_Z]].tolist()]
     vectors = meanings.of(terms)

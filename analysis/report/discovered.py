@@ -12,16 +12,18 @@ MAX_SHOWN_BEFORE_TRAINING = 5
 
 
 def shortcut_sentence(shortcut: Shortcut) -> str:
-    doubt = f" Doubtful: {shortcut['doubt']}." if shortcut["doubt"] else ""
+    reason = shortcut.get("reason") or shortcut["doubt"]
+    why = f" {reason[0].upper()}{reason[1:]}." if reason else ""
     return (
         f"{shortcut['name']}: {shortcut['share']:.0%} of these {shortcut['rows']:,} rows are {shortcut['label']}, "
         f"against {shortcut['share_without']:.0%} of the others. Evening it out costs about "
-        f"{percent(shortcut['cost'])} points of average accuracy.{doubt}"
+        f"{percent(shortcut['cost'])} points of average accuracy.{why}"
     )
 
 
 def shortcut_lines(shortcut: Shortcut, number: int) -> Iterator[str]:
-    yield f"{number}. {shortcut_sentence(shortcut)}" + (" `groups: auto` uses it." if shortcut["used"] else "")
+    use = "would use it" if shortcut["used"] else "would not use it"
+    yield f"{number}. {shortcut_sentence(shortcut)} `groups: auto` {use}."
     for each in shortcut["examples"]:
         yield f"  Against it, labelled {each['label']}: {_quoted(each)}"
 
@@ -36,9 +38,7 @@ def found_groups_lines(shortcuts: Sequence[Shortcut] | None) -> Iterator[str]:
         if shortcut["used"] or number < MAX_SHOWN_BEFORE_TRAINING:
             yield f"  {'Used' if shortcut['used'] else 'Not used'}: {shortcut_sentence(shortcut)}"
     if not any(shortcut["used"] for shortcut in shortcuts):
-        found = (
-            "None of them is strong, free of doubt and has enough exceptions" if shortcuts else "No shortcut was found"
-        )
+        found = "None of them is used" if shortcuts else "No shortcut was found"
         yield f"{found}, so the study goes on with the classes and any groups that you gave."
 
 

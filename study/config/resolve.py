@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from jttm.analysis.discovery.forming import WordVectors
 from jttm.study.config import defaults
 from jttm.study.config.checks import check_study
 from jttm.study.config.draft import Draft, draft_study
@@ -13,7 +14,8 @@ from jttm.study.config.method_checks import check_method
 from jttm.study.config.models import open_encoders, study_models
 from jttm.study.config.paths import follow_move
 from jttm.study.data.corpus import Corpus, read_corpus, with_large_groups
-from jttm.study.discovery.auto_groups import find_shortcuts, found_attributes
+from jttm.study.discovery.auto_groups import counting_size, find_shortcuts, found_attributes
+from jttm.study.discovery.judging import Pilot
 from jttm.trainables.errors import InputError
 from jttm.trainables.spec import StudySpec, from_keys, to_keys
 from jttm.trainables.store.records import Manifest, Shortcut
@@ -42,7 +44,8 @@ def resolve(
 ) -> Resolved:
     """Return the study that `written` describes. The keys that it leaves out come from `stored`, if that is given.
 
-    Unless it `may_train`, the first candidate stands in for a model that is to be chosen.
+    Unless it `may_train`, the first candidate stands in for a model that is to be chosen, and a bag-of-words model
+    tests the rules that are found.
     """
     draft = draft_study(written, stored.spec if stored else None, on_valid_data)
     for line in draft.guess_lines():
@@ -51,7 +54,9 @@ def resolve(
     skipped: list[str] = []
     encoders = open_encoders(draft, written, models, skipped, is_new=stored is None)
     encoder = next(encoders)
-    draft, shortcuts = _with_groups(draft, written, stored, encoder)
+    vectors = encoder.word_vectors  # They are the first candidate's, so that `check` forms the same rules as a study.
+    if written.has("min_group_size"):
+        with_large_groups(draft.corpus)  # This may raise, and should do so before a pilot takes its time.
 
     model_choice = stored.model_choice if stored else None
     is_auto = draft.spec.model.name == defaults.AUTO_MODEL
@@ -66,6 +71,12 @@ def resolve(
         guesses["model.name"] = Guess(encoder.spec.name, "chosen by a pilot")
         if not written.has("model.freeze"):
             guesses["model.freeze"] = Guess(encoder.spec.freeze, "true trains only the head")
+    pilot = None
+    if may_train and encoder.spec.freeze:  # Fine-tuning a model three times more would take too long.
+        from jttm.study.config.pilot import frozen_pilot
+
+        pilot = frozen_pilot(encoder, draft.corpus, tell)
+    draft, shortcuts = _with_groups(draft, written, stored, vectors, pilot)
     spec = replace(draft.spec, model=encoder.spec)
     if stored is None:
         spec = _with_training(spec, written, draft.corpus, encoder)
@@ -97,19 +108,20 @@ def resolve(
 
 
 def _with_groups(
-    draft: Draft, written: Written, stored: Manifest | None, encoder: "Encoder"
+    draft: Draft, written: Written, stored: Manifest | None, vectors: WordVectors, pilot: Pilot | None
 ) -> tuple[Draft, list[Shortcut] | None]:
     """Add the groups that are found, and the defaults that depend on the groups."""
     spec, corpus = draft.spec, draft.corpus
     shortcuts = stored.shortcuts if stored and spec.discovery.finds_groups else None
     if spec.discovery.finds_groups and shortcuts is None:
-        shortcuts = find_shortcuts(spec, corpus, draft.tables, encoder.word_vectors)
+        shortcuts = find_shortcuts(spec, corpus, draft.tables, vectors, pilot)
         spec = replace(spec, discovery=replace(spec.discovery, found_groups=found_attributes(shortcuts)))
         if spec.discovery.found_groups:
             corpus = read_corpus(spec, draft.tables)
 
     if stored is None and not written.has("min_group_size"):
-        spec = replace(spec, min_group_size=_default_min_group_size(corpus))
+        sizes = [_default_min_group_size(corpus), counting_size(shortcuts or [], spec, corpus, draft.tables)]
+        spec = replace(spec, min_group_size=min(filter(None, sizes)))
         corpus = replace(corpus, min_group_size=spec.min_group_size)
     corpus = with_large_groups(corpus)
     if stored is None and not written.has("search.objective"):

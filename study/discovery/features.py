@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from jttm.analysis.discovery.association import design_effects
 from jttm.analysis.discovery.forming import Feature, Features
 from jttm.study.data.categories import name_key
 from jttm.study.data.groups import levels_of
@@ -15,7 +16,7 @@ from jttm.study.data.text_features import TEXT_FEATURES, count_characters, count
 from jttm.study.data.words import split_at_breaks
 from jttm.study.discovery.searched_rows import SearchedRows, has_level
 from jttm.study.discovery.terms import frequent_terms, is_unspaced, tokenise
-from jttm.trainables.data.split import MISSING, Flags, Floats
+from jttm.trainables.data.split import MISSING, Flags, Floats, Ints
 from jttm.trainables.errors import InputError
 
 MIN_ROWS = 5
@@ -27,8 +28,13 @@ QUANTILES = (0.025, 0.05, 0.075, *(step / 20 for step in range(2, 19)), 0.925, 0
 Block = tuple[list[Feature], Any, int]  # features, their sparse matrix, and their tokens if they are terms, else 0
 
 
-def list_features(searched: SearchedRows, is_first: Mapping[str, Flags], ignore: Sequence[str]) -> Features:
-    """Return the features that enough rows have. A text's features count only in the rows where it `is_first`."""
+def list_features(
+    searched: SearchedRows, is_first: Mapping[str, Flags], clusters: Ints, ignore: Sequence[str]
+) -> Features:
+    """Return the features that enough rows have. A text's features count only in the rows where it `is_first`.
+
+    The rows of one of the `clusters` are not independent.
+    """
     min_rows = max(MIN_ROWS, round(MIN_SHARE * len(searched)))
     blocks: list[Block] = []
     for name, texts in searched.texts.items():
@@ -46,7 +52,9 @@ def list_features(searched: SearchedRows, is_first: Mapping[str, Flags], ignore:
     tokens = np.repeat([block[2] for block in blocks], [len(block[0]) for block in blocks])
     is_ignored = np.array(list(map(_ignoring(ignore, searched), listed)), bool)
     kept = np.flatnonzero((matrix.sum(axis=0) >= min_rows) & ~is_ignored)
-    return Features([listed[index] for index in kept], matrix[:, kept], tokens[kept] > 0, tokens[kept] == 1)
+    matrix, tokens = matrix[:, kept], tokens[kept]
+    discounts = design_effects(matrix, clusters) ** -0.5
+    return Features([listed[index] for index in kept], matrix, tokens > 0, tokens == 1, discounts)
 
 
 def column_keys(searched: SearchedRows, name: str) -> dict[str, Any]:

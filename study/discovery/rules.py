@@ -8,9 +8,10 @@ import numpy as np
 from jttm.analysis.discovery.forming import Feature
 from jttm.study.discovery.features import column_keys
 from jttm.study.discovery.searched_rows import SearchedRows, has_level
-from jttm.trainables.data.split import Flags
+from jttm.trainables.data.split import MISSING, Flags
 
 MAX_WORDS_NAMED = 4
+MAX_VALUES_OF_WHOLE_COLUMN = 3  # Each value of such a column gets groups under its own name.
 # For each value of `has`: the rule's name, and the name of its groups.
 _PROPERTIES = {
     "capital word": ("a word in capitals", "word in capitals"),
@@ -38,7 +39,10 @@ def describe_rule(features: Sequence[Feature], searched: SearchedRows) -> dict[s
         name, key = _PROPERTIES[str(value)]
         return _rule(name + where, {kind: value, "in": column}, key + where, key + where)
     if kind == "column":
-        return _rule(f'{column} is "{value}"', column_keys(searched, column) | {"values": [value]}, column, str(value))
+        keys = column_keys(searched, column)
+        levels = set() if "several" in keys else set(searched.read(column, keys).values) - {MISSING}
+        others = sorted(levels - {value}) if len(levels) <= MAX_VALUES_OF_WHOLE_COLUMN else []
+        return _rule(f'{column} is "{value}"', keys | {"values": [value, *others]}, column, str(value))
 
     bound = int(value) if float(value).is_integer() else float(value)
     side = f"under {bound:.12g}" if is_below else f"{bound:.12g} or more"

@@ -8,10 +8,12 @@ import numpy as np
 
 from jttm.analysis.discovery.association import one_sided_p, refined, z_score
 from jttm.analysis.discovery.evidence import evening_out_costs, family_score, guessing_error_ratio
-from jttm.analysis.discovery.forming import Features, FormedRule, WordVectors, form_rules
+from jttm.analysis.discovery.forming import Feature, Features, FormedRule, WordVectors, form_rules
 from jttm.analysis.discovery.reliance import EXAMPLES, example
 from jttm.analysis.significance.inference import ALPHA, holm
+from jttm.study.data.categories import name_key
 from jttm.study.data.division import hash_keys
+from jttm.study.data.families import find_families
 from jttm.study.data.texts import text_keys
 from jttm.study.discovery.features import column_keys, column_numbers, list_features
 from jttm.study.discovery.rules import describe_rule, rows_with
@@ -23,8 +25,10 @@ MAX_FORMING_ROWS = 60_000
 MAX_FORMING_CHARACTERS = 12_000_000
 MIN_FAMILY_SCORE = 1.2
 LARGE_FAMILY = 5  # A rule of this many similar words is a family in itself.
-MAX_ERROR_RATIO = 0.2  # A column that leaves fewer of the errors of guessing is taken for another label.
-MAX_SHARE_OF_SKILL = 0.8
+# A column recodes the label if one tells the other with less than this share of the errors of guessing.
+MAX_ERROR_RATIO = 0.05
+MAX_ERROR_RATIO_OF_NUMBERS = 0.2  # Numbers are read in twentieths, which blurs the bound that a label was cut at.
+FLAG_VALUES = ("yes", "no", "true", "false")  # An attribute and a label may both have these, as they may have numbers.
 MIN_Z_IN_OTHER_TEXT = 0.5  # as a share of the rule's own z
 
 
@@ -32,7 +36,7 @@ MIN_Z_IN_OTHER_TEXT = 0.5  # as a share of the rule's own z
 class HoldOut:
     """The rows that form the rules and those that test them, in a seeded random order.
 
-    Rows that share a text, such as a premise, are not independent. So only the first counts for that text's features.
+    A family stays on one side. Of rows that share a text, such as a premise, the first counts for that text's features.
     """
 
     forming: Ints
@@ -40,20 +44,26 @@ class HoldOut:
     is_first: dict[str, Flags]  # by text column
 
     @classmethod
-    def of(cls, searched: SearchedRows) -> Self:
+    def of(cls, searched: SearchedRows, families: Ints) -> Self:
         hashes = hash_keys(text_keys(list(searched.texts.values())), searched.data.seed + 1)
-        order = np.argsort(hashes, kind="stable")
+        family_hashes = np.full(families.max() + 1, hashes.max())
+        np.minimum.at(family_hashes, families, hashes)
+        order = np.lexsort((hashes, families, family_hashes[families]))
         is_first = {}
         for name, texts in searched.texts.items():
             is_first[name] = np.zeros(len(searched), bool)
             is_first[name][order[np.unique(text_keys([texts])[order], return_index=True)[1]]] = True
         characters = np.cumsum(sum(np.array(list(map(len, texts)))[order] for texts in searched.texts.values()))
         size = min(len(order) // 2, MAX_FORMING_ROWS, np.searchsorted(characters, MAX_FORMING_CHARACTERS) + 1)
+        size = np.argmax(families[order] == families[order[size]])
         return cls(order[:size], order[size:], is_first)
 
 
 class RuleFinder:
-    """Forms the rules that predict `targets` within `strata`, from the forming half alone."""
+    """Forms the rules that predict `targets` within `strata`, from the forming half alone.
+
+    The rows' families are found unless they are given.
+    """
 
     def __init__(
         self,
@@ -63,8 +73,10 @@ class RuleFinder:
         strata: Ints,
         vectors: WordVectors,
         ignore: Sequence[str] = (),
+        families: Ints | None = None,
     ) -> None:
-        self.hold_out = HoldOut.of(searched)
+        self.families = find_families(list(searched.texts.values()), targets) if families is None else families
+        self.hold_out = HoldOut.of(searched, self.families)
         self._searched = searched
         self._names = names
         self._targets = targets
@@ -75,7 +87,8 @@ class RuleFinder:
         self._formed: list[FormedRule] = []
         if len(rows):
             is_first = {name: flags[rows] for name, flags in self.hold_out.is_first.items()}
-            self._features: Features = list_features(self._forming, is_first, ignore)
+            clusters = np.unique(self.families[rows] * len(names) + targets[rows], return_inverse=True)[1]
+            self._features: Features = list_features(self._forming, is_first, clusters, ignore)
             self._formed = list(form_rules(self._features, targets[rows], len(names), strata[rows], vectors))
         self.rules = list(map(self._describe, self._formed))
 
@@ -90,7 +103,7 @@ class RuleFinder:
             for name in set(self._features.all[formed.indices[0]].columns) & self.hold_out.is_first.keys():
                 rows = rows[self.hold_out.is_first[name][rows]]
             is_target = self._targets == formed.target
-            p_values.append(one_sided_p(has_rule[rows], is_target[rows], strata[rows]))
+            p_values.append(one_sided_p(has_rule[rows], is_target[rows], strata[rows], self.families[rows]))
             strengths.append(z_score(has_rule, is_target, strata))
             strata = refined(strata, has_rule)
         adjusted = holm(p_values)
@@ -101,14 +114,9 @@ class RuleFinder:
         costs = evening_out_costs(self._features, targets, [self._formed[index] for index in held])
         shortcuts = []
         for index, cost in zip(held, costs, strict=True):
-            figures = {"p_adjusted": adjusted[index], "z": strengths[index], "cost": cost.points}
+            figures = {"p_adjusted": adjusted[index], "z": strengths[index], "cost": cost}
             shortcuts.append(self.rules[index] | self._counts(self._formed[index], has_rules[index]) | figures)
-            if cost.share_of_skill > MAX_SHARE_OF_SKILL and len(self._searched.texts) == 1 and self._is_term(index):
-                shortcuts[-1]["doubt"] = shortcuts[-1]["doubt"] or "little else in the text tells the label"
         return cast(list[Shortcut], sorted(shortcuts, key=lambda shortcut: -shortcut["z"]))
-
-    def _is_term(self, index: int) -> bool:
-        return bool(self._features.is_term[self._formed[index].indices[0]])
 
     def _describe(self, formed: FormedRule) -> dict[str, Any]:
         rule = describe_rule([self._features.all[index] for index in formed.indices], self._forming)
@@ -135,8 +143,7 @@ class RuleFinder:
         if first.kind == "overlap":
             return "how much two texts share is often real evidence"
         if first.kind in ("column", "ranges"):
-            is_label = guessing_error_ratio(_column_codes(searched, first.columns[0]), targets) < MAX_ERROR_RATIO
-            return "the column nearly gives the label away, so it may be another label" if is_label else None
+            return _doubt_of_column(searched, first, targets, self._names[formed.target])
         if not self._features.is_term[formed.indices[0]]:
             return None
         # Where the label is a relation between two texts, a word of one text alone is a shortcut by definition.
@@ -155,8 +162,18 @@ class RuleFinder:
         return "words of similar meaning point to the same label, as real evidence does" if is_family else None
 
 
-def _column_codes(searched: SearchedRows, name: str) -> Ints:
-    """Return a code for each row's value, or for the twentieth of the range that its number lies in."""
-    if (numbers := column_numbers(searched, name)) is None:
-        return searched.read(name, column_keys(searched, name)).codes
-    return np.searchsorted(np.nanquantile(numbers, np.arange(1, 20) / 20), numbers)
+def _doubt_of_column(searched: SearchedRows, feature: Feature, targets: Ints, label: str) -> str | None:
+    """Return why the feature's column may be another label, or None."""
+    [name] = feature.columns
+    if (numbers := column_numbers(searched, name)) is not None:
+        twentieths = np.searchsorted(np.nanquantile(numbers, np.arange(1, 20) / 20), numbers)
+        is_recoding = guessing_error_ratio(twentieths, targets) < MAX_ERROR_RATIO_OF_NUMBERS
+    else:
+        codes = searched.read(name, column_keys(searched, name)).codes
+        is_recoding = min(guessing_error_ratio(codes, targets), guessing_error_ratio(targets, codes)) < MAX_ERROR_RATIO
+    if is_recoding:
+        return "the column and the label nearly give each other away, so it may be another label"
+    value = name_key(str(feature.value))
+    if value == name_key(label) and any(map(str.isalpha, value)) and value not in FLAG_VALUES:
+        return "the column holds the labels' own names, so it may be another label"
+    return None

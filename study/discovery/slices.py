@@ -11,6 +11,7 @@ from jttm.analysis.discovery.topics import find_topics
 from jttm.analysis.results import Reliance
 from jttm.study.data.corpus import Corpus
 from jttm.study.data.division import stratified_sample
+from jttm.study.data.families import find_families
 from jttm.study.data.rows import Rows
 from jttm.study.data.tables import Tables
 from jttm.study.discovery.rules import rows_with
@@ -38,8 +39,10 @@ def study_slices(
     sample = stratified_sample(strata, size, data.seed)
     searched = SearchedRows.of(data, train, tables).take(sample)
     if shortcuts is None:
-        labels = corpus.split("train").labels[sample]
-        shortcuts = RuleFinder(searched, corpus.labels, labels, strata[sample], vectors, spec.discovery.ignore).rules
+        split = corpus.split("train")
+        labels, families = split.labels[sample], None if split.families is None else split.families[sample]
+        finder = RuleFinder(searched, corpus.labels, labels, strata[sample], vectors, spec.discovery.ignore, families)
+        shortcuts = finder.rules
     available = [None, *unused_columns(data, [train, validation])]
     rules = [rule for rule in shortcuts if rule["attribute"].get("column") in available]
     columns = sorted({rule["attribute"]["column"] for rule in rules if "column" in rule["attribute"]})
@@ -59,11 +62,13 @@ def table_reliance(
 ) -> Reliance:
     """Form rules that sway the predictions among rows of one label, and test the model on the other half."""
     searched = SearchedRows.of(spec.data, rows, tables, unused_columns(spec.data, [rows]))
-    finder = RuleFinder(searched, names, predicted, labels, vectors, spec.discovery.ignore)
+    families = find_families(rows.texts, labels)
+    finder = RuleFinder(searched, names, predicted, labels, vectors, spec.discovery.ignore, families)
     testing = finder.hold_out.testing
     held_out = searched.take(testing)
     candidates = _candidate_slices(finder.rules, searched.take(finder.hold_out.forming), held_out, len(names), vectors)
-    return find_reliance(candidates, names, labels[testing], (predicted == labels)[testing], held_out.texts)
+    is_correct = (predicted == labels)[testing]
+    return find_reliance(candidates, names, labels[testing], is_correct, held_out.texts, families=families[testing])
 
 
 def _candidate_slices(

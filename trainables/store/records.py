@@ -213,6 +213,7 @@ class Shortcut(TypedDict):
     cost: float  # the average accuracy that a bag-of-words model loses when the rule is evened out
     doubt: str | None  # why it may be real evidence
     used: bool  # whether `groups: auto` takes it
+    reason: NotRequired[str]  # why it is used or not; a folder of an earlier format has none
     examples: list[Example]
 
 
