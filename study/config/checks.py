@@ -6,6 +6,7 @@ from typing import Any
 from jttm.analysis.significance.declared import check_pairs
 from jttm.study.config.defaults import AUTO_MODEL, STAGE1_FIXED
 from jttm.study.config.servers import check_servers
+from jttm.study.data.multi_label import label_columns
 from jttm.study.io.chunks import column_key
 from jttm.trainables.errors import InputError
 from jttm.trainables.methods.base import Method
@@ -20,7 +21,7 @@ def check_data(data: Data) -> None:
         raise InputError("data.subset and data.revision need data.dataset; set it, or remove them")
     if data.split.values and not data.split.column:
         raise InputError("data.split.values needs data.split.column; set it, or remove the values")
-    if column_key(data.label) in map(column_key, data.text):
+    if not set(map(column_key, label_columns(data.label))).isdisjoint(map(column_key, data.text)):
         raise InputError(f"data.label ({data.label!r}) is also in data.text, so the model would read the answer")
     if any(name and name.isspace() for name in data.label_map.values()):
         raise InputError("data.label_map gives a label a blank name; null drops a label's rows")

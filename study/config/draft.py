@@ -9,12 +9,12 @@ from jttm.study.config import defaults
 from jttm.study.config.checks import check_data, check_encoding, check_stage1, check_study, load_methods
 from jttm.study.config.guess.columns import guess_columns
 from jttm.study.config.guess.machine import guess_trials
-from jttm.study.config.guess.study_text import Guess, Guesses, guess_lines, quoted, study_text, used
+from jttm.study.config.guess.study_text import Guesses, columns_line, study_text, used
 from jttm.study.config.loading import Written
 from jttm.study.config.paths import name_from_path
 from jttm.study.config.study_keys import Keys, lookup, nested, overlay
 from jttm.study.data.corpus import Corpus, read_corpus
-from jttm.study.data.labels import UnknownLabels
+from jttm.study.data.doubt import Doubt
 from jttm.study.data.rows import given_splits
 from jttm.study.data.tables import Tables
 from jttm.trainables.errors import InputError, list_names
@@ -24,7 +24,6 @@ from jttm.trainables.metrics.named import default_direction
 from jttm.trainables.spec import Data, StudySpec, to_keys
 
 THRESHOLD = "search.space.mahalanobis_threshold"
-MAX_DROPPED_SHARE = 0.5  # Labels that no training row has are dropped if they have at most this share of a split.
 
 
 @dataclass(frozen=True)
@@ -41,15 +40,15 @@ class Draft:
         """Return what to tell the user about the guesses, if the columns were guessed."""
         is_guessed = any(key.startswith("data.") for key in self.guesses)
         advice = "To change a guess, add --set KEY=VALUE, as in --set data.label=COLUMN."
-        return [*guess_lines(self.spec.data, self.guesses), advice] if is_guessed else []
+        return [columns_line(self.spec.data), advice] if is_guessed else []
 
     def text(self, written: Keys) -> str:
         """Return a study file with these keys and the guesses."""
-        columns, *doubts = guess_lines(self.spec.data, self.guesses)
+        columns = columns_line(self.spec.data)
         labels = list_names([label[:40] for label in self.corpus.labels], 10)
         rows = ", ".join(f"{name} {len(split.rows):,}" for name, split in self.corpus.splits.items())
         warnings = [f"Warning: {warning}." for warning in self.corpus.warnings]
-        return study_text(written, self.guesses, [columns, f"Labels: {labels}. Rows: {rows}.", *warnings, *doubts])
+        return study_text(written, self.guesses, [columns, f"Labels: {labels}. Rows: {rows}.", *warnings])
 
 
 def draft_study(
@@ -74,11 +73,10 @@ def draft_study(
     base["stage1"]["epochs"] = epochs
 
     tables = Tables(written.tables)
-    if stored or (written.has("data.text") and written.has("data.label") and not written.is_table):
-        guesses: Guesses = {}
-        spec, corpus = _read(written.spec(base), tables)
-    else:
-        spec, corpus, guesses = _read_with_guesses(written, base, tables, guess_columns(written, spec.data, tables))
+    guesses: Guesses = {}
+    if not stored and (written.is_table or not (written.has("data.text") and written.has("data.label"))):
+        guesses = guess_columns(written, spec.data, tables)[0]
+    spec, corpus = _read(written.with_defaults(nested(used(guesses))).spec(base), tables, is_stored=bool(stored))
     split = spec.data.split
     if written.has("data.split.min_group_rows") and split.min_group_rows and not (split.validation or split.test):
         raise InputError("data.split.min_group_rows applies only to drawn splits, and this study draws none; remove it")
@@ -134,10 +132,16 @@ def _default_name(written: Written) -> str:
     return (source not in written.tables and name_from_path(source)) or defaults.DEFAULTS.name
 
 
-def _read(spec: StudySpec, tables: Tables) -> tuple[StudySpec, Corpus]:
+def _read(spec: StudySpec, tables: Tables, is_stored: bool) -> tuple[StudySpec, Corpus]:
+    """Read the data. Where a new study stops on a doubt, a stored one keeps the reading that it was trained with."""
     check_data(spec.data)
     spec = replace(spec, data=_with_shares(spec.data, tables))
-    return spec, read_corpus(spec, tables)
+    try:
+        return spec, read_corpus(spec, tables)
+    except Doubt as doubt:
+        if not is_stored or (data := replace(spec.data, **doubt.assumed)) == spec.data:
+            raise
+        return _read(replace(spec, data=data), tables, is_stored)
 
 
 def _with_shares(data: Data, tables: Tables) -> Data:
@@ -149,29 +153,3 @@ def _with_shares(data: Data, tables: Tables) -> Data:
         if name not in given and getattr(data.split, name) is None
     }
     return replace(data, split=replace(data.split, **shares))
-
-
-def _read_with_guesses(
-    written: Written, base: Keys, tables: Tables, choices: list[Guesses]
-) -> tuple[StudySpec, Corpus, Guesses]:
-    """Read the data with the first guesses that work. If none does, raise the error of the last and simplest."""
-    guesses, *simpler = choices
-    try:
-        return *_read(written.with_defaults(nested(used(guesses))).spec(base), tables), guesses
-    except InputError as error:
-        if isinstance(error, UnknownLabels) and (label_map := _dropping_labels(written, guesses, error)):
-            return _read_with_guesses(written, base, tables, [guesses | {"data.label_map": label_map}, *simpler])
-        if not simpler:
-            raise
-        withdrawn = Guess(None, "", is_used=False, doubt=f"the guessed split could not be used: {error}")
-        return _read_with_guesses(written, base, tables, [each | {"withdrawn.split": withdrawn} for each in simpler])
-
-
-def _dropping_labels(written: Written, guesses: Guesses, error: UnknownLabels) -> Guess | None:
-    """Return a `data.label_map` that also drops the labels that only a few validation or test rows have."""
-    dropped = used(guesses).get("data.label_map", {})
-    if written.has("data.label_map") or error.share > MAX_DROPPED_SHARE or dropped.keys() >= set(error.labels):
-        return None
-    dropped = dropped | dict.fromkeys(error.labels)
-    doubt = f"rows labelled {quoted(list(dropped))} are dropped, as no training row has that label"
-    return Guess(dropped, "null drops a label's rows; another label's name merges the two", doubt=doubt)

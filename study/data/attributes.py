@@ -176,9 +176,6 @@ class IdentityAttribute(GroupAttribute):
     def _own_levels(self, seen: Collection[str]) -> list[str]:
         return [*self.columns, f"no {self.name}"]
 
-    def warnings(self) -> Iterator[str]:
-        yield from self.numbers.warnings
-
 
 @dataclass
 class RangeAttribute(GroupAttribute):
@@ -206,9 +203,6 @@ class RangeAttribute(GroupAttribute):
             f"{bounds[-1]} or more",
         ]
         return [f"{self.name} {text}" for text in ranges]
-
-    def warnings(self) -> Iterator[str]:
-        yield from self.numbers.warnings if isinstance(self.numbers, NumberReader) else ()
 
 
 @dataclass

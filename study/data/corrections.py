@@ -1,11 +1,13 @@
 """Apply `data.corrections`: a sheet from `jttm audit --out` in which the user has changed some labels."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from jttm.study.data.categories import Categorical, name_key, read_categories
+from jttm.study.data.categories import Categorical, name_key, plain_name, read_categories, spelling
+from jttm.study.data.numbers import as_number
 from jttm.study.data.rows import Rows
 from jttm.study.data.tables import Tables
 from jttm.study.io.chunks import ReadOptions
@@ -14,7 +16,8 @@ from jttm.trainables.errors import InputError, unknown_name
 from jttm.trainables.spec import Data
 
 REQUIRED_COLUMNS = dict.fromkeys(("row", "label"), "data.corrections is a sheet from `jttm audit --out`")
-LETTERS_COMPARED = 30
+
+_LOST_CHARACTERS = re.compile(r"[?\x80-\U0010ffff]+")
 
 
 def apply_corrections(train: Rows, data: Data, tables: Tables, labels: Sequence[str], warnings: list[str]) -> Rows:
@@ -65,6 +68,11 @@ def _read_labels(sheet: Columns, train: Rows, labels: Sequence[str], text: Seque
 
 
 def _differs(cell: object, text: str) -> bool:
-    """Compare the first ASCII letters, which survive a spreadsheet's changes to numbers, quotes and encodings."""
-    first, second = ([c for c in each.lower() if c.isascii() and c.isalpha()] for each in (str(cell or ""), text))
-    return bool(first) and first[:LETTERS_COMPARED] != second[:LETTERS_COMPARED]
+    """Compare whole texts. A spreadsheet may change spaces and numbers, and write "?" for what it cannot encode."""
+    written, text = (plain_name(each or "").lstrip("' ") for each in (spelling(cell), spelling(text)))
+    if written.count("?") > text.count("?"):
+        written, text = (_LOST_CHARACTERS.sub("?", each) for each in (written, text))
+    is_same_number = (
+        any(map(str.isdigit, text)) and as_number(text) is not None and as_number(text) == as_number(written)
+    )
+    return written not in ("", text) and not is_same_number

@@ -1,6 +1,6 @@
 """Read the label column, and validate a study's labels."""
 
-from collections import Counter
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -10,11 +10,12 @@ from jttm.study.data.categories import (
     Spellings,
     name_key,
     plain_name,
-    read_categories,
+    single_value,
     sort_names,
     spelling,
 )
-from jttm.study.data.multi_label import multi_label_warning, refuse_label_lists
+from jttm.study.data.doubt import Doubt
+from jttm.study.data.multi_label import NO_FLAG, ONE_LABEL, joined_labels, label_columns, read_label_cells
 from jttm.study.data.numbers import NumberReader
 from jttm.study.io.columns import Columns
 from jttm.trainables.errors import InputError, list_names
@@ -23,12 +24,7 @@ from jttm.trainables.spec import Data
 MAX_LABELS = 1000
 UNLABELLED = frozenset({"-1", "-", ""})  # the default for `data.unlabelled`
 
-
-class UnknownLabels(InputError):
-    """Validation or test rows have labels that no training row has."""
-
-    labels: Sequence[str] = ()
-    share = 0.0  # of the split's rows
+_NOT_POSITIVE = re.compile(r"0|-[0-9.,]+")
 
 
 class LabelReader:
@@ -45,7 +41,7 @@ class LabelReader:
         for key in self._label_map:
             self._map_keys_by_name_key.setdefault(name_key(key), []).append(key)
         self._used_map_keys: set[str] = set()
-        self._label_counts: Counter[str | None] = Counter()
+        self._unmapped: dict[str, None] = {}  # These labels have been read, and `data.label_map` does not name them.
         self._scores = None if data.label_threshold is None else NumberReader(data.label_threshold)
         self._unlabelled_markers: set[str] | None = None  # Without data.unlabelled, the first `read` sets them.
         if data.unlabelled is not None:
@@ -56,18 +52,18 @@ class LabelReader:
         raw = self._read_raw(columns, rows)
         if len(raw.values) > 10 * MAX_LABELS:  # Merging spellings would not bring so many within the limit.
             raise _too_many_labels(len(raw.values), columns.source, self._data.label)
+
+        def place(label: str) -> str:
+            return columns.place(rows[raw.first_row(raw.values.index(label))])
+
         if self._unlabelled_markers is None:
             self._unlabelled_markers = default_markers(raw)
-        labels = self._spellings.unify(raw.mapped(self._map_label))
-        self._label_counts.update(labels.counts())
-        return labels
+            self._refuse_doubtful_minus_one(raw, place)
+        self._refuse_other_than_one_label(raw, columns, place)
+        return self._spellings.unify(raw.mapped(self._map_label))
 
     def warnings(self) -> Iterator[str]:
         """Yield warnings about the splits that have been read."""
-        if self._scores:
-            yield from self._scores.warnings
-        if warning := multi_label_warning(self._label_counts, self._data.label):
-            yield warning
         if merged := self._spellings.merged():
             yield (
                 f"labels that differ only in case or spaces were merged: {list_names(merged)}; "
@@ -76,12 +72,48 @@ class LabelReader:
         if unused := [repr(key) for key in self._label_map if key not in self._used_map_keys]:
             yield f"data.label_map: no row has the label {list_names(unused)}; check the spelling"
 
+    def _refuse_doubtful_minus_one(self, raw: Categorical, place: Callable[[str], str]) -> None:
+        """Raise Doubt if -1 would be dropped, though 0 or another negative number is a class."""
+        classes = set(filter(None, map(self._map_label, raw.values)))
+        is_dropped = "-1" in raw.values and "-1" not in self._map_keys_by_name_key and "-1" not in classes
+        if is_dropped and any(map(_NOT_POSITIVE.fullmatch, classes)):
+            as_class, as_none = ("['-']", "[-1, '-']") if "-" in raw.values else ("[]", "[-1]")
+            raise Doubt(
+                f"{place('-1')}: {self._data.label!r} holds -1 in {raw.counts()['-1']:,} of {len(raw.codes):,} rows; "
+                f"set data.unlabelled to {as_class} if it is a class, or to {as_none} if it means no label",
+                "unlabelled",
+                sorted(UNLABELLED - {""}),
+            )
+
+    def _refuse_other_than_one_label(self, raw: Categorical, columns: Columns, place: Callable[[str], str]) -> None:
+        """Raise InputError if a text joins several labels or a row sets no flag, unless `data.label_map` names it."""
+        label = self._data.label
+        unmapped = [each for each in raw.values if each and name_key(each) not in self._map_keys_by_name_key]
+        cells = columns.values.get(label, label_columns(label))
+        if NO_FLAG in unmapped and NO_FLAG not in map(single_value, cells):
+            raise InputError(
+                f"{place(NO_FLAG)}: no flag of {label[:60]!r} is set in {raw.counts()[NO_FLAG]:,} rows; set "
+                f"data.label_map to {{{NO_FLAG}: NAME}} if they are a class, or to {{{NO_FLAG}: null}} to drop them",
+                "data.label_map",
+            )
+        self._unmapped |= dict.fromkeys(filter(self._map_label, unmapped))
+        joined = [each for each in joined_labels(list(self._unmapped)) if each in unmapped]
+        if joined and len(label_columns(label)) == 1:
+            count = int(raw.where(set(joined).__contains__).sum())
+            raise Doubt(
+                f"{place(joined[0])}: {label!r} holds several labels in {count:,} of {len(raw.codes):,} rows, such as "
+                f"{joined[0][:60]!r}, and {ONE_LABEL}; if such a cell is one class, name it in data.label_map",
+                "label_map",
+                self._data.label_map | {each: each for each in joined},
+            )
+
     def _read_raw(self, columns: Columns, rows: Sequence[int]) -> Categorical:
         """Return the labels before `data.label_map`. With `data.label_threshold`, they are "0" and "1"."""
         data = self._data
         if self._scores is None:
-            refuse_label_lists(columns, data.label, rows)
-            return read_categories(columns, data.label, rows)
+            return read_label_cells(columns, data.label, rows)
+        if len(label_columns(data.label)) > 1:
+            raise InputError("data.label_threshold cuts one column of scores, and data.label names several; remove it")
         scores = self._scores.read(columns, data.label, rows)
         is_unlabelled = np.isnan(scores)
         # By default -1 marks an unlabelled row, unless there are other negative scores.
@@ -127,20 +159,17 @@ def label_names(train_labels: Categorical, source: str, column: str) -> list[str
 
 
 def require_known_labels(labels: Categorical, train_labels: Sequence[str], place: Callable[[int], str]) -> None:
-    """Raise UnknownLabels if a row has a label that no training row has. `place` gives a row's file and line."""
+    """Raise InputError if a row has a label that no training row has. `place` gives a row's file and line."""
     is_unknown = labels.where(lambda label: label not in train_labels)
     if is_unknown.any():
         row = int(np.argmax(is_unknown))
         label = labels.values[labels.codes[row]]
         known = list_names([repr(name) for name in train_labels], 20)
-        error = UnknownLabels(
+        raise InputError(
             f"{place(row)}: no training row has the label {label[:60]!r} (the training labels are {known}); "
             "rename it in data.label_map, or map it to null to drop its rows",
             "data.label_map",
         )
-        error.labels = labels.take(is_unknown).values
-        error.share = float(is_unknown.mean())
-        raise error
 
 
 def _too_many_labels(count: int, source: str, column: str) -> InputError:

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from jttm.study.data.categories import name_key, read_values, spelling
+from jttm.study.data.doubt import Doubt
 from jttm.study.io.columns import Columns
 from jttm.trainables.data.split import Floats
 from jttm.trainables.errors import InputError
+
+MIN_BESIDE_THOUSANDS = 100  # Where no number is so large, "1.250" is a decimal.
 
 _NO_NUMBER = ("", "-", "na", "n/a", "#n/a", "null")
 _BOOLEAN_DIGITS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
@@ -28,7 +31,6 @@ class NumberReader:
 
     def __init__(self, threshold: float) -> None:
         self.threshold = threshold
-        self.warnings: list[str] = []
         self._decimal_by_column: dict[str, str] = {}
 
     def read(self, columns: Columns, name: str, rows: Sequence[int]) -> Floats:
@@ -44,48 +46,35 @@ class NumberReader:
         return np.array(parsed, np.float64)[raw.codes]
 
     def _find_decimal_mark(self, columns: Columns, name: str) -> str:
-        """Return the mark that the column's unambiguous numbers use, else an earlier split's, else a guess."""
+        """Return the mark that the column's unambiguous numbers use, or else an earlier split's."""
         cells = columns.values[name]
         texts = [text.strip() for text in dict.fromkeys(cell for cell in cells if isinstance(cell, str))]
         ambiguous = [text for text in texts if _AMBIGUOUS.fullmatch(text)]
         shown = set(map(_shown_decimal_mark, texts)) - {""}
-        if len(shown) > 1:
-            return "either"
-        if shown:
+        if len(shown) == 1:
             self._decimal_by_column[name] = shown.pop()
-        elif ambiguous and name not in self._decimal_by_column:
-            return self._guess_decimal_mark(columns, name, texts, ambiguous)
+        elif ambiguous and (shown or name not in self._decimal_by_column):
+            sizes = [abs(float(text)) for text in texts if _WHOLE.fullmatch(text)]
+            is_small = max([abs(self.threshold), *sizes]) < MIN_BESIDE_THOUSANDS
+            if shown or not is_small or any("," in text for text in ambiguous):
+                raise self._doubt(columns, name, texts, ambiguous, is_mixed=bool(shown))
         return self._decimal_by_column.get(name, "either")
 
-    def _guess_decimal_mark(self, columns: Columns, name: str, texts: list[str], ambiguous: list[str]) -> str:
-        """Choose between the two readings by what they mean for the threshold. Raise InputError if both make sense."""
-        changed = [text for text in ambiguous if self._reaches(text, ".") != self._reaches(text, ",")]
-        if not changed:
-            return "either"
-        example = changed[0]
+    def _doubt(self, columns: Columns, name: str, texts: list[str], ambiguous: list[str], is_mixed: bool) -> Doubt:
+        example = ambiguous[0]
         mark = "," if "," in example else "."
-        whole_numbers = [abs(float(text)) for text in texts if _WHOLE.fullmatch(text)]
-        decimals_divide_rows = len({self._reaches(text, mark) for text in texts} - {None}) > 1
-        if decimals_divide_rows and mark == "." and max(whole_numbers, default=0) < 100:
-            return "either"
-
-        row = next(row for row, cell in enumerate(columns.values[name]) if str(cell).strip() == example)
         other_mark = _OTHER_MARK[mark]
-        readings = f"{name!r} holds {example!r}, which may be {as_number(example, other_mark):g} or "
-        readings += f"{as_number(example, mark):g}"
-        remedy = f'set data.decimal to "{other_mark}" for the first, or to "{mark}" for the second'
-        if decimals_divide_rows and mark == "," and whole_numbers:
-            raise InputError(f"{columns.place(row)}: {readings}; {remedy}", "data.decimal")
-        decimal = mark if decimals_divide_rows else other_mark
-        self._decimal_by_column[name] = decimal
-        self.warnings.append(
-            f"{columns.place.briefly(row)}: {readings}, and was read as {as_number(example, decimal):g}; {remedy}"
+        row = next(row for row, cell in enumerate(columns.values[name]) if str(cell).strip() == example)
+        # A stored study read thousands if decimals would have put every row on one side of the threshold.
+        numbers = [as_number(text, mark) for text in texts]
+        sides = {number >= self.threshold for number in numbers if number is not None and not math.isnan(number)}
+        return Doubt(
+            f"{columns.place(row)}: {name!r} holds {example!r}, which may be {as_number(example, other_mark):g} or "
+            f'{as_number(example, mark):g}; set data.decimal to "{other_mark}" for the first, or to "{mark}" for the '
+            "second",
+            "decimal",
+            other_mark if len(sides) == 1 and not is_mixed else "either",
         )
-        return decimal
-
-    def _reaches(self, text: str, decimal: str) -> bool | None:
-        number = as_number(text, decimal)
-        return None if number is None or math.isnan(number) else number >= self.threshold
 
 
 def as_number(cell: Any, decimal: str = "either") -> float | None:

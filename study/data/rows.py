@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jttm.study.data.attributes import GroupAttribute
-from jttm.study.data.categories import Categorical, read_categories
+from jttm.study.data.categories import Categorical
 from jttm.study.data.labels import LabelReader
+from jttm.study.data.multi_label import label_columns
 from jttm.study.data.split_column import rows_by_split
 from jttm.study.data.tables import Tables
 from jttm.study.data.texts import Keys, cleaned, is_null, text_keys, texts
-from jttm.study.data.words import TOTAL_NAMES
 from jttm.study.io.chunks import column_key
 from jttm.study.io.columns import Columns, Places
 from jttm.study.io.in_memory import Source
@@ -33,7 +33,7 @@ class Rows:
     keys: Keys  # equal for duplicate texts
     parts: list[Categorical]  # the label, then each attribute
     ties: list[Ints]  # for each `keep_together` column, codes that are equal for rows that must share a split
-    columns: Sequence[str] = ()  # the names of all of the source's columns
+    columns: Sequence[str] = ()  # the names of the source's columns, other than those of the label
     weights: Floats | None = None  # in the average, if the split has more than its share of the small groups
 
     def __len__(self) -> int:
@@ -136,10 +136,9 @@ class RowReader:
             self._warn_of_unlabelled(columns, np.array(rows)[~is_labelled].tolist(), split)
             rows = np.array(rows)[is_labelled].tolist()
         row_texts = [cleaned(texts(columns, name, rows), data.clean) for name in data.text]
-        if row_texts[0][-1].strip(" :").casefold() in TOTAL_NAMES:
-            self._warnings.append(f"{split}: {columns.place.briefly(rows[-1])} looks like a row of totals; remove it")
         attributes = [_read_attribute(attribute, columns, rows) for attribute in self._attributes]
         ties = [_tie_codes(columns, name, rows) for name in data.split.keep_together if split == "train"]
+        label_keys = set(map(column_key, label_columns(data.label)))
         return Rows(
             source=columns.source,
             origin=columns.origin,
@@ -150,7 +149,7 @@ class RowReader:
             keys=text_keys(row_texts),
             parts=[labels.take(is_labelled), *attributes],
             ties=ties,
-            columns=columns.found,
+            columns=[name for name in columns.found if column_key(name) not in label_keys],
         )
 
     def _rows_with_text(self, columns: Columns, rows: Sequence[int], split: str) -> Sequence[int]:
@@ -173,11 +172,9 @@ class RowReader:
         return rows
 
     def _warn_of_unlabelled(self, columns: Columns, unlabelled: list[int], split: str) -> None:
-        values = read_categories(columns, self._data.label, unlabelled).values
-        hint = "; if -1 is a class, set data.unlabelled: []" if "-1" in values else ""
         self._warnings.append(
             f"{split}: rows without a label were dropped: {len(unlabelled):,}, the first in "
-            f"{columns.place.briefly(unlabelled[0])}{hint}"
+            f"{columns.place.briefly(unlabelled[0])}"
         )
 
 
@@ -191,7 +188,7 @@ def given_splits(data: Data, tables: Tables) -> list[str]:
 
 
 def _text_and_label(data: Data) -> dict[str, str]:
-    return dict.fromkeys(data.text, "data.text") | {data.label: "data.label"}
+    return dict.fromkeys(data.text, "data.text") | dict.fromkeys(label_columns(data.label), "data.label")
 
 
 def _read_attribute(attribute: GroupAttribute, columns: Columns, rows: Sequence[int]) -> Categorical:

@@ -4,11 +4,9 @@ import numpy as np
 
 from jttm.study.data.categories import name_key, read_categories, spelling
 from jttm.study.io.columns import Columns
-from jttm.trainables.errors import InputError
+from jttm.trainables.errors import InputError, list_names
 from jttm.trainables.spec import SPLITS, Division
 
-# The column names that `jttm init` takes for a split column.
-COLUMN_NAMES = ("split", "set", "partition", "subset", "fold")
 # The values that name a split without an entry in `data.split.values`.
 USUAL_VALUES = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -28,10 +26,11 @@ def rows_by_split(columns: Columns, division: Division) -> dict[str, list[int]]:
     is_unknown = keys.where(lambda key: key not in split_of_value)
     if is_unknown.any():
         row = int(np.argmax(is_unknown))
-        value = keys.values[keys.codes[row]]
+        unknown = keys.take(is_unknown).values
         raise InputError(
-            f"{columns.place(row)}: {division.column!r} holds {value[:60]!r}, which is not the name of a split; "
-            "map it to train, validation, test or null in data.split.values",
+            f"{columns.place(row)}: {division.column!r} holds {list_names([repr(value[:60]) for value in unknown])}, "
+            "which is not the name of a split; map each such value to train, validation, test or null in "
+            "data.split.values. To draw the splits instead, set data.split.validation and no data.split.column",
             "data.split.values",
         )
     splits = keys.mapped(split_of_value.get)

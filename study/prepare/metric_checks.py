@@ -1,4 +1,4 @@
-"""Check the metrics that a study names, by computing them on random predictions."""
+"""Check the metrics that a study names, by computing them on made-up predictions."""
 
 import numpy as np
 
@@ -6,9 +6,11 @@ from jttm.analysis.significance.declared import check_metrics
 from jttm.analysis.significance.results import HEADLINE_METRICS, group_metric
 from jttm.study.data.corpus import Corpus
 from jttm.trainables.errors import InputError
-from jttm.trainables.metrics.named import HEADLINE, Objective, SplitMetrics
+from jttm.trainables.metrics.named import Objective, SplitMetrics
 from jttm.trainables.metrics.study_metrics import load_metrics
 from jttm.trainables.spec import StudySpec, to_keys
+
+MAX_CLASSES_TRIED = 10
 
 
 def check_study_metrics(spec: StudySpec, corpus: Corpus) -> None:
@@ -24,6 +26,11 @@ def check_study_metrics(spec: StudySpec, corpus: Corpus) -> None:
     metrics = SplitMetrics(corpus.labels, split, user_metrics)
     probabilities = np.random.default_rng(0).dirichlet(np.ones(len(corpus.labels)), len(split))
     metrics.values(probabilities, by_value=True)
+    if user_metrics:  # A model may also get every row right, or predict one class for all of them.
+        classes = len(corpus.labels)
+        constant = [np.full(len(split), label) for label in range(min(classes, MAX_CLASSES_TRIED))]
+        for predicted in [split.labels, *constant]:
+            metrics.values(0.6 * np.eye(classes)[predicted] + 0.4 * probabilities, by_value=predicted is split.labels)
     for key, name in [("objective", search.objective), *(("constraints", name) for name in search.constraints)]:
         try:
             if metrics.value(name, probabilities) is None:
@@ -32,6 +39,6 @@ def check_study_metrics(spec: StudySpec, corpus: Corpus) -> None:
             raise InputError(f"search.{key}: {error}") from error
     Objective(metrics, search.objective, search.direction)(probabilities)
     for name, constraint in search.constraints.items():
-        is_fraction = name in HEADLINE or not name.startswith(("confusion/", *user_metrics))
+        is_fraction = not name.startswith("confusion/")
         if is_fraction and not all(0 <= bound <= 1 for bound in to_keys(constraint).values()):
             raise InputError(f"search.constraints.{name} takes fractions from 0 to 1; for 5 points, write 0.05")

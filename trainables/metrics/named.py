@@ -1,7 +1,6 @@
 """Find a metric by its name, such as `macro_f1`, `false_positive_rate/SPAM` or `auc in negation`."""
 
 import inspect
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
@@ -24,6 +23,7 @@ OVERALL = ("macro_f1", "macro_precision", "macro_recall", "auc", "calibration_er
 BY_CLASS = ("precision", "recall", "f1", "false_positive_rate", "false_negative_rate", "auc")
 GAPS = {"false_positive_gap": "false_positive_rate", "false_negative_gap": "false_negative_rate"}
 LOWER_IS_BETTER = ("calibration_error", *GAPS, *GAPS.values())
+ROUNDING = 1e-9  # A user's metric may leave 0 to 1 by this much.
 MAX_CLASSES_IN_CONFUSION = 10
 MAX_GROUPS_BY_VALUE = 100  # With more groups, `values` leaves out the metrics of each attribute value.
 
@@ -114,10 +114,17 @@ def _call(name: str, function: UserMetric, labels: Any, predicted: Any, probabil
     try:
         wants_probabilities = "probabilities" in inspect.signature(function).parameters
         value = function(labels, predicted, **({"probabilities": probabilities} if wants_probabilities else {}))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(
             f"the metric {name} failed: {summarise_error(error)}. Where it is undefined, return None"
         ) from error
-    if value is not None and not isinstance(value, Real):
+    if value is None:
+        return None
+    if not isinstance(value, Real):
         raise InputError(f"the metric {name} must return a number or None, not a {type(value).__name__}")
-    return float(value) if value is not None and math.isfinite(value) else None
+    if not -ROUNDING <= float(value) <= 1 + ROUNDING:
+        raise InputError(
+            f"the metric {name} returned {float(value):g}, but it must lie between 0 and 1; rescale it, and return "
+            "None where it is undefined"
+        )
+    return min(1.0, max(0.0, float(value)))

@@ -1,101 +1,95 @@
-"""Guess which column holds the label, and how to read its values."""
+"""Guess which column holds the label, and how to read its values. Raise InputError if either is in doubt."""
 
-import re
 from collections.abc import Sequence
 
 from jttm.study.config.guess.profile import Column, Sample
-from jttm.study.config.guess.study_text import Guess, Guesses, quoted
-from jttm.study.config.guess.usual_names import (
-    ANNOTATION_WORDS,
-    ATTRIBUTE_WORDS,
-    ATTRIBUTES,
-    FINAL_WORDS,
-    ID_WORDS,
-    LABEL_WORDS,
-    LABELS,
-    OTHER_LABELS,
-)
+from jttm.study.config.guess.study_text import Guess, Guesses
+from jttm.study.config.guess.usual_names import ATTRIBUTES, JUDGEMENTS, LABEL_WORDS, LABELS, NUMBERED_CLASSES
 from jttm.study.data.labels import MAX_LABELS
+from jttm.study.data.multi_label import ONE_LABEL, one_hot_label, set_positions
 
-MAX_UNNAMED_LABELS = 100  # a column with more classes and no name to suggest it is the last resort
-MAX_SCALE_STEPS = 20  # a column with more fractions than this holds a score
-MIN_CLASS_SHARE = 0.05  # of the rows, for -1 to be taken as a class beside 0 and 1
+MIN_SCORE_VALUES = 8  # Fewer numbers between 0 and 1 may be the steps of a scale.
+MAX_SCALE_STEPS = 21
+CLASS_SHARES = (0.15, 0.5)  # Beside 0 and 1, a -1 with such a share of the rows is a class.
 UNLABELLED_NAMES = ("unsup", "unlabelled", "unlabeled")
-
-# Why a column could be the label, from the best reason to the worst.
-USUAL_NAME = "a usual name for the label"
-FINAL_NAME = "its name suggests the agreed label"
-LABEL_IN_NAME = 'its name contains "label"'
-OTHER_USUAL_NAME = "a common name for the label"
-WORD_IN_NAME = "its name suggests a label"
-FEW_VALUES = "it has few distinct values"
-ONE_VOTE = "it may be one annotator's label"
-REPEATED_VALUES = "its values repeat"
-REASONS = (USUAL_NAME, FINAL_NAME, LABEL_IN_NAME, OTHER_USUAL_NAME, WORD_IN_NAME, FEW_VALUES, ONE_VOTE, REPEATED_VALUES)
-
-_NUMBERED = re.compile(r".*\D[0-9]{1,2}")
 
 
 def guess_label(sample: Sample, taken: Sequence[str]) -> Guess:
-    """Guess the label column by its name, or else take the last one with few distinct values."""
-    free = sample.columns_except(taken)
-    reasons = {column.name: reason for column in free if (reason := _reason(column))}
-    if not reasons:
+    """Return the column that is named as the label, or else the only one that could be it."""
+    free = [column for column in sample.columns_except(taken) if column.counts or column.has_lists]
+    named = [column for column in free if column.key in LABELS]
+    candidates = named or list(filter(_could_be_label, free)) or [column for column in free if column.has_lists]
+    flags = [] if named else [column for column in free if column.flagged_rows is not None]
+    if one_hot := _one_hot(flags):
+        merged = Column(one_hot_label([column.name for column in one_hot]), [column.name for column in one_hot])
+        candidates = [merged, *(column for column in candidates if column not in one_hot)]
+    if not candidates:
         raise sample.error("has no column that looks like a label, so data.label must name one", "data.label")
-    best_reason = min(reasons.values(), key=REASONS.index)
-    tied = [column for column in free if reasons.get(column.name) == best_reason]
-    if best_reason in (USUAL_NAME, OTHER_USUAL_NAME):
-        chosen = min(tied, key=lambda column: (*LABELS, *OTHER_LABELS).index(column.key))
-    else:
-        chosen = tied[-1]
-    rivals = [column.name for column in tied] if best_reason == USUAL_NAME else list(reasons)
-    doubt = ""
-    if others := [name for name in rivals if name != chosen.name]:
-        doubt = f"the label may be {quoted(others)} and not {chosen.name[:60]!r}; see data.label"
-    return Guess(chosen.name, best_reason, doubt=doubt)
+    [first, *others] = candidates
+    has_classes = first.has_lists or first.is_category(MAX_LABELS) or first.is_score
+    if not others and (named or one_hot or (has_classes and first.key not in ATTRIBUTES)):
+        return Guess(first.name, "the only column that could be the label")
+    suggested = [column for column in candidates if column.has_word(LABEL_WORDS) or "label" in column.key]
+    if len(suggested) == 1 and not one_hot and _is_judgement(suggested[0]):
+        return Guess(suggested[0].name, "a usual name for the label")
+    flagged = [row for column in flags for row in column.flagged_rows or ()]
+    if sum(column in candidates for column in flags) > max(2, len(candidates) / 2) and len(set(flagged)) < len(flagged):
+        cause = f"has several labels to a row, and {ONE_LABEL}, so data.label must name one of"
+        raise sample.doubt(cause, candidates, "data.label")
+    raise sample.doubt("does not show which column is the label. It could be", candidates, "data.label")
 
 
-def _reason(column: Column) -> str | None:
-    """Return why a column could be the label, or None if it could not."""
-    if column.key in LABELS and (column.counts or column.has_lists):
-        return USUAL_NAME
-    is_category = column.is_category(MAX_LABELS)
-    if column.key in OTHER_LABELS and column.counts and (is_category or not column.is_prose):
-        return OTHER_USUAL_NAME
-    is_attribute = column.key in ATTRIBUTES or column.has_word(ATTRIBUTE_WORDS)
-    if not is_category or is_attribute or (column.has_word(ID_WORDS) and not column.has_word(LABEL_WORDS)):
-        return None
-    if not column.is_mostly_filled:
-        return REPEATED_VALUES
-    if column.has_word(FINAL_WORDS) and (column.has_word([*LABEL_WORDS, "vote"]) or column.key in FINAL_WORDS):
-        return FINAL_NAME
-    if column.has_word(ANNOTATION_WORDS) or (column.has_word(LABEL_WORDS) and _NUMBERED.fullmatch(column.key)):
-        return ONE_VOTE
-    if "label" in column.key:
-        return LABEL_IN_NAME
-    if column.has_word(LABEL_WORDS):
-        return WORD_IN_NAME
-    return FEW_VALUES if column.is_category(MAX_UNNAMED_LABELS) else REPEATED_VALUES
+def _could_be_label(column: Column) -> bool:
+    if column.has_word(LABEL_WORDS) and not column.is_prose:
+        return len(column.counts) > 1 or column.has_lists
+    has_flags = 0 < len(column.flagged_rows or ()) < len(column.cells) or set_positions(column.cells[0]) is not None
+    return has_flags or (column.is_category(MAX_LABELS) and not column.has_dates)
 
 
-def guess_label_reading(column: Column) -> Guesses:
+def _is_judgement(column: Column) -> bool:
+    return column.key in JUDGEMENTS or (column.key in NUMBERED_CLASSES and bool(column.numbers))
+
+
+def _one_hot(flags: Sequence[Column]) -> Sequence[Column]:
+    """Return the longest run of flag columns of which no row sets two, and most rows set one."""
+    best: Sequence[Column] = []
+    for start in range(len(flags)):
+        covered: set[int] = set()
+        end = start
+        while end < len(flags) and covered.isdisjoint(rows := flags[end].flagged_rows or ()):
+            covered.update(rows)
+            end += 1
+        run = flags[start:end]
+        if any(len(covered.union(each.flagged_rows or ())) == len(each.cells) > len(covered) for each in flags):
+            continue  # The other rows have a further class, whose flag is set together with these.
+        if sum(bool(each.flagged_rows) for each in run) > 1 and 2 * len(covered) > len(run[0].cells):
+            best = max(best, run, key=len)
+        if end == len(flags):
+            break
+    return best
+
+
+def guess_label_reading(sample: Sample, column: Column) -> Guesses:
     """Return the keys that say how to read the label column, if it needs any."""
     numbers = column.numbers
     scores = [number for number in numbers if number != -1]
-    if len(scores) > 2 and all(0 <= score <= 1 for score in scores):
-        return {
-            "data.label_threshold": Guess(0.5, "the label is a score: class 1 from this value up, class 0 below it")
-        }
-    if sum(not number.is_integer() for number in numbers) > MAX_SCALE_STEPS:
-        middle = round((min(numbers) + max(numbers)) / 2, 3)
-        doubt = f"{column.name[:60]!r} is a score, and is cut in the middle of its range; see data.label_threshold"
-        return {"data.label_threshold": Guess(middle, "class 1 from this value up, class 0 below it", doubt=doubt)}
-    if "-1" in column.counts and min(numbers, default=0) < -1:
+    is_scale = len(scores) <= MAX_SCALE_STEPS and all((2 * score).is_integer() for score in scores)
+    if column.is_score and len(scores) > 2 and not is_scale:
+        if len(scores) >= MIN_SCORE_VALUES and all(0 <= score <= 1 for score in scores):
+            return {"data.label_threshold": Guess(0.5, "the label is a score: class 1 from this value up, else 0")}
+        cause = (
+            f"needs data.label_threshold to cut a score of {min(scores):g} to {max(scores):g} into two classes, or "
+            "data.label_map: {} to keep each value as a class, in"
+        )
+        raise sample.doubt(cause, [column], "data.label_threshold")
+    share = column.counts.get("-1", 0) / len(column.cells)
+    is_third_class = set(numbers) == {-1, 0, 1} and CLASS_SHARES[0] <= share <= CLASS_SHARES[1]
+    if share and (is_third_class or any(score < 0 for score in scores)):
         return {"data.unlabelled": Guess(["-"], "-1 is a step of the scale, so it does not mark an unlabelled row")}
-    if set(column.counts) - {"-"} == {"-1", "0", "1"}:
-        is_class = column.counts["-1"] >= MIN_CLASS_SHARE * len(column.cells)
-        doubt = f"-1 is taken as {'a class' if is_class else 'no label'}; data.unlabelled decides that"
-        return {"data.unlabelled": Guess(["-"], "with this line -1 is a class; without, no label", is_class, doubt)}
     if names := [name for name in UNLABELLED_NAMES if name in column.counts and len(column.counts) > 2]:
         return {"data.label_map": Guess(dict.fromkeys(names), "these rows have no label, and are dropped")}
+    positions = {name: set_positions(name) or () for name in column.counts}
+    if positions and all(len(each) == 1 for each in positions.values()):
+        label_map = {name: str(each[0]) for name, each in positions.items() if each}
+        return {"data.label_map": Guess(label_map, "each list's class is the position of its 1")}
     return {}

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from jttm.study.data.categories import Categorical, name_key, plain_name, single_value, spelling
+from jttm.study.data.multi_label import as_flag
 from jttm.study.data.numbers import as_number
 from jttm.study.data.texts import SCALARS, as_text, is_null
 from jttm.study.io.chunks import Chunk, Record, column_key
@@ -17,11 +18,13 @@ from jttm.study.io.extra_fields import ExtraFields, is_unnamed
 from jttm.trainables.errors import InputError, list_names
 
 ROWS_SAMPLED = 10_000
+MAX_CANDIDATES_SHOWN = 12
 
+_DATE = re.compile(r"[0-9]{1,4}([-/.:])[0-9]{1,2}\1[0-9]{1,4}")
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     """The sampled cells of one column, and the statistics that guesses are based on."""
 
@@ -58,8 +61,15 @@ class Column:
         return any(isinstance(single_value(cell), list | tuple | dict) for cell in self.cells)
 
     @property
-    def is_mostly_filled(self) -> bool:
-        return 2 * sum(self.counts.values()) > len(self.cells)
+    def has_dates(self) -> bool:
+        return all(map(_DATE.match, self.counts))
+
+    @cached_property
+    def flagged_rows(self) -> list[int] | None:
+        """The rows that hold 1, yes or the like, or None unless the column holds only such flags."""
+        if len(self.counts) > 2 or None in (flags := list(map(as_flag, self.cells))):
+            return None
+        return [row for row, flag in enumerate(flags) if flag == 1]
 
     @cached_property
     def mean_words(self) -> float:
@@ -67,10 +77,19 @@ class Column:
         return sum(map(_count_words, self.texts)) / max(1, len(self.texts))
 
     @cached_property
+    def has_sentences(self) -> bool:
+        """Whether the column holds different sentences, however few, and not names, parse trees, JSON or links."""
+        has_stops = sum(text.rstrip().endswith((".", "?", "!")) for text in self.texts) > len(self.texts) / 2
+        return self._has_words(3 if has_stops else 5) and len(set(self.texts)) > 1
+
+    @cached_property
     def is_prose(self) -> bool:
-        """Whether the column holds varied sentences, and not parse trees, JSON or links."""
-        is_markup = sum(text.startswith(("(", "{", "[", "http")) for text in self.texts) > len(self.texts) / 2
-        return self.mean_words >= 3 and not is_markup and len(set(self.texts)) > min(20, len(self.texts) / 2)
+        """Whether the column holds varied sentences or phrases."""
+        return self._has_words(3) and len(set(self.texts)) > min(20, len(self.texts) / 2)
+
+    def _has_words(self, count: int) -> bool:
+        markup = sum(text.startswith(("(", "{", "[", "http")) for text in self.texts)
+        return self.mean_words >= count and markup <= len(self.texts) / 2
 
     def is_category(self, max_values: int) -> bool:
         """Return whether the column has from 2 to `max_values` distinct values, which repeat."""
@@ -82,14 +101,17 @@ class Column:
     @cached_property
     def numbers(self) -> list[float]:
         """The distinct values as numbers, or [] if any of them is not a number."""
-        numbers = []
-        for value in self.counts:
-            number = as_number(value)
-            if number is None:
-                return []
-            if math.isfinite(number):
-                numbers.append(number)
-        return numbers
+        numbers = list(map(as_number, self.counts))
+        return [] if None in numbers else [each for each in numbers if each is not None and math.isfinite(each)]
+
+    @property
+    def is_score(self) -> bool:
+        return not all(number.is_integer() for number in self.numbers)
+
+    def example(self) -> str:
+        """Return the name with a few of the commonest values, for a message."""
+        values = Counter(str(cell)[:40] for cell in self.cells if not is_null(cell) and str(cell).strip())
+        return f"{self.name[:200]!r} ({list_names([repr(value) for value, _ in values.most_common()], 3)})"
 
     @property
     def commonest_text_share(self) -> float:
@@ -124,9 +146,13 @@ class Sample:
         listed = list_names([repr(column.name[:60]) for column in self.columns], 30)
         return InputError(f"{self.source} {cause}. Its columns are {listed}", key)
 
+    def doubt(self, cause: str, candidates: Sequence[Column], key: str) -> InputError:
+        listed = list_names([column.example() for column in candidates], MAX_CANDIDATES_SHOWN)
+        return InputError(f"{self.source} {cause} {listed}", key)
+
 
 def sample_table(chunks: Iterable[Chunk], source: str) -> Sample:
-    """Return a reservoir sample of each column. It covers the whole table, which may be sorted by label or split."""
+    """Return a reservoir sample of each column, and its first row. The table may be sorted by label or split."""
     generator = random.Random(0)
     names: dict[str, None] = {}
     extra_fields = ExtraFields()
@@ -141,7 +167,7 @@ def sample_table(chunks: Iterable[Chunk], source: str) -> Sample:
             rows_seen += 1
             if len(sample) < ROWS_SAMPLED:
                 sample.append(record)
-            elif (index := generator.randrange(rows_seen)) < ROWS_SAMPLED:
+            elif 0 < (index := generator.randrange(rows_seen)) < ROWS_SAMPLED:
                 sample[index] = record
     columns = [Column(plain_name(name), [row.get(name) for row in sample]) for name in names if not _is_index(name)]
     return Sample(source, columns, extra_fields, has_header)

@@ -7,7 +7,6 @@ from typing import Any
 from jttm.analysis.report.wording import printable
 from jttm.study.config.study_keys import Keys, nested, overlay
 from jttm.study.config.yaml_writing import format_setting, format_value
-from jttm.trainables.errors import list_names
 from jttm.trainables.spec import Data
 
 SECTIONS = ("data", "data.split", "groups", "model", "search")  # These are written with a line for each key.
@@ -24,7 +23,6 @@ class Guess:
     value: Any
     reason: str
     is_used: bool = True  # If False, the line is printed commented out.
-    doubt: str = ""  # What the user should check. It is printed at the top of the file.
 
 
 Guesses = dict[str, Guess]  # by dotted key
@@ -41,17 +39,9 @@ def used(guesses: Guesses) -> dict[str, Any]:
     return {key: guess.value for key, guess in guesses.items() if guess.is_used}
 
 
-def quoted(names: Sequence[str]) -> str:
-    """List a user's names for a comment."""
-    return list_names([repr(name[:60]) for name in names])
-
-
-def guess_lines(data: Data, guesses: Guesses) -> list[str]:
-    """Return the lines that say which columns were chosen, and what the user should check."""
-    doubts = [f"Unsure: {guess.doubt}." for guess in guesses.values() if guess.doubt]
-    return list(
-        map(printable, [f"Guessed: text {format_value(data.text)}, label {format_value(data.label)}.", *doubts])
-    )
+def columns_line(data: Data) -> str:
+    """Return the line that says which columns were chosen."""
+    return printable(f"Guessed: text {format_value(data.text)}, label {format_value(data.label)}.")
 
 
 def study_text(written: Keys, guesses: Guesses, opening: Sequence[str]) -> str:

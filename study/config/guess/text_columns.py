@@ -1,74 +1,77 @@
-"""Guess which one or two columns hold the text."""
+"""Guess which one or two columns hold the text. Raise InputError if a second text may be left out."""
 
 import re
 from collections.abc import Sequence
 
 from jttm.study.config.guess.profile import Column, Sample
-from jttm.study.config.guess.study_text import Guess, quoted
-from jttm.study.config.guess.usual_names import HALVES_OF_PAIRS, ID_WORDS, TEMPLATE_WORDS, TEXT_PAIRS, TEXTS
+from jttm.study.config.guess.study_text import Guess
+from jttm.study.config.guess.usual_names import ID_WORDS, LABELS, TEMPLATE_WORDS, TEXT_PAIRS, TEXTS
 from jttm.study.data.texts import as_text
 
 MAX_CATEGORY_VALUES = 100
 ROWS_COMPARED = 200
 MIN_COPIED_SHARE = 0.8
+PAIR_NAMES = {name for pair in TEXT_PAIRS for name in pair}
 
 _DIGITS = re.compile(r"\d+")
 _PLACEHOLDER = re.compile(r"\[[A-Z_ ]{1,40}\]|\{[\w:]{0,40}\}|<[A-Z_]{1,40}>")
 _WORD = re.compile(r"\w+")
 
 
-def guess_text(sample: Sample, label: str | None) -> Guess:
-    """Guess the text columns, first by their names and then by their content."""
-    texts = [column for column in sample.columns_except([label] if label else []) if column.texts]
-    by_key = {column.key: column for column in texts}
-    for pair in TEXT_PAIRS:
-        if set(pair) <= set(by_key) and not by_key[pair[1]].is_category(MAX_CATEGORY_VALUES // 10):
-            return Guess([by_key[key].name for key in pair], "usual names for a pair of texts")
-
-    prose = [column for column in texts if column.is_prose]
-    candidates = _without_ids_and_templates(prose)
-    chosen, reason = _choose_by_name(by_key, prose, candidates) or _choose_by_content(sample, texts, candidates)
-    if len(chosen) == 1:
-        partners = [second for first, second in TEXT_PAIRS if first == chosen[0].key]
-        empty = [column for column in sample.columns if column.key in partners and not column.texts]
-        reason += "".join(f"; {column.name} holds no text" for column in empty)
-    doubt = ""
-    if others := [column.name for column in candidates if column not in chosen]:
-        doubt = f"the model will not read the sentences in {quoted(others)}; data.text takes one or two columns"
-    elif len(chosen) == 2 and len(candidates) == 2 and not any(column.has_word(HALVES_OF_PAIRS) for column in chosen):
-        doubt = f"the model will read both {quoted([column.name for column in chosen])}; see data.text"
-    return Guess([column.name for column in chosen], reason, doubt=doubt)
+def guess_text(sample: Sample, taken: Sequence[str]) -> Guess:
+    """Return the columns whose names make a pair, or else the one with a usual name or the longest texts."""
+    texts = [column for column in sample.columns_except([*taken, *LABELS]) if column.texts]
+    candidates = _candidates(texts)
+    if pair := _pair(candidates):
+        return Guess([column.name for column in pair], "their names make a pair of texts")
+    varied = [column for column in candidates if column.is_prose]
+    by_key = {column.key: column for column in varied or texts}
+    if key := next(filter(by_key.__contains__, TEXTS), None):
+        return Guess([by_key[key].name], "a usual name for the text")
+    phrases = [column for column in texts if not column.is_category(MAX_CATEGORY_VALUES) and column.mean_words > 1]
+    if candidates := varied or _without_ids_and_templates(phrases) or candidates:
+        return Guess([max(candidates, key=lambda column: column.mean_words).name], "it has the longest texts")
+    raise sample.error("has no column that looks like text, so data.text must name one", "data.text")
 
 
-def _choose_by_name(
-    by_key: dict[str, Column], prose: list[Column], candidates: list[Column]
-) -> tuple[list[Column], str] | None:
-    for first_word, second_word in TEXT_PAIRS:
-        first = [column for column in candidates if column.has_word([first_word])]
-        second = [column for column in candidates if column.has_word([second_word]) and column not in first]
-        if first and second:
-            return [first[0], second[0]], "their names suggest a pair of texts"
-    if len(candidates) == 2 and any(column.key in HALVES_OF_PAIRS for column in candidates):
-        return candidates, "the two columns that hold sentences"
-    for key in TEXTS:
-        if key in by_key and (by_key[key].is_prose or not prose):
-            return [by_key[key]], "a usual name for the text"
-    return None
+def require_only_text(sample: Sample, name: str, taken: Sequence[str]) -> None:
+    """Raise InputError if another column holds texts that are not copied from this one."""
+    text = sample.column(name)
+    candidates = _candidates([column for column in sample.columns_except(taken) if column.texts])
+    others = [column for column in candidates if column is not text and not _is_copy(column, text)]
+    if others:
+        cause = "has several columns of text. data.text takes one of them, or two as a pair, from"
+        raise sample.doubt(cause, [text, *others], "data.text")
 
 
-def _choose_by_content(sample: Sample, texts: list[Column], candidates: list[Column]) -> tuple[list[Column], str]:
-    if len(candidates) == 2 and not _is_copy(*sorted(candidates, key=lambda column: column.mean_words)):
-        return candidates, "the two columns that hold sentences"
-    varied = [column for column in texts if not column.is_category(MAX_CATEGORY_VALUES) and column.mean_words > 1]
-    candidates = candidates or _without_ids_and_templates(varied)
-    if not candidates:
-        raise sample.error("has no column that looks like text, so data.text must name one", "data.text")
-    return [max(candidates, key=lambda column: column.mean_words)], "the column with the longest texts"
+def _candidates(texts: list[Column]) -> list[Column]:
+    """Return the columns that hold sentences, even if they repeat, or varied values under a name such as `query`."""
+    named = [column for column in texts if column.key in PAIR_NAMES and not column.is_category(10)]
+    return _without_ids_and_templates(
+        [
+            column
+            for column in texts
+            if column.is_prose or column.has_sentences or (column in named and not column.numbers)
+        ]
+    )
+
+
+def _pair(candidates: list[Column]) -> list[Column]:
+    """Return the only pair of usual names, or the only two candidates if their names suggest a pair."""
+    by_key = {column.key: column for column in candidates}
+    usual = [[by_key[key] for key in pair] for pair in TEXT_PAIRS if set(pair) <= set(by_key)]
+    if len(usual) == 1:
+        return usual[0]
+    for first, second in (candidates, candidates[::-1]) if len(candidates) == 2 else ():
+        numbered = [first.key[:-1] + last for last in {"1": "2", "a": "b"}.get(first.key[-1], "")]
+        if second.key in numbered or any(first.has_word([a]) and second.has_word([b]) for a, b in TEXT_PAIRS):
+            return [first, second]
+    return []
 
 
 def _without_ids_and_templates(columns: list[Column]) -> list[Column]:
-    """Leave out the columns that hold ids, templates or long names of classes, unless no other is left."""
-    for is_other in (_is_id, _is_template, lambda column: column.is_category(MAX_CATEGORY_VALUES)):
+    """Leave out the columns that hold ids or templates, unless no other is left."""
+    for is_other in (_is_id, _is_template):
         columns = [column for column in columns if not is_other(column)] or columns
     return columns
 
@@ -86,12 +89,12 @@ def _is_id(column: Column) -> bool:
 
 def _is_template(column: Column) -> bool:
     has_placeholders = 2 * sum(bool(_PLACEHOLDER.search(text)) for text in column.texts) > len(column.texts)
-    return has_placeholders or column.has_word(TEMPLATE_WORDS)
+    return (has_placeholders and 2 * len(set(column.texts)) <= len(column.texts)) or column.has_word(TEMPLATE_WORDS)
 
 
 def _is_copy(shorter: Column, longer: Column) -> bool:
     """Return whether one column is a cleaned or shortened copy of another: its words are there, in the same order."""
-    pairs = list(zip(shorter.cells, longer.cells, strict=True))[:ROWS_COMPARED]
+    pairs = [pair for pair in zip(shorter.cells, longer.cells, strict=True) if as_text(pair[0])][:ROWS_COMPARED]
     copies = sum(_is_subsequence(_words(part), _words(whole)) for part, whole in pairs)
     return copies >= MIN_COPIED_SHARE * len(pairs)
 

@@ -1,17 +1,11 @@
-"""The usual names of columns, and words in names, as `column_key` normalises them. Earlier ones are preferred."""
-
-from jttm.study.data.split_column import COLUMN_NAMES
+"""The usual names of columns, and words in names, as `column_key` normalises them."""
 
 TEXT_PAIRS = (
     ("premise", "hypothesis"),
     ("claim", "evidence"),
+    ("claim", "passage"),
     ("sentence1", "sentence2"),
-    ("sentence 1", "sentence 2"),
-    ("sentence a", "sentence b"),
     ("question1", "question2"),
-    ("text1", "text2"),
-    ("text 1", "text 2"),
-    ("text a", "text b"),
     ("text", "text pair"),
     ("question", "sentence"),
     ("question", "passage"),
@@ -28,7 +22,6 @@ TEXTS = (
     *("text", "sentence", "claim", "comment text", "comment", "review", "tweet", "message", "content", "body"),
     "utterance",
 )
-HALVES_OF_PAIRS = ("claim", "evidence", "premise", "hypothesis")  # seldom the only text
 TEMPLATE_WORDS = ("template", "templ", "pattern")
 ID_WORDS = (
     *("id", "ids", "uid", "uuid", "guid", "ref", "key", "index", "idx", "url", "link", "file", "filename", "path"),
@@ -36,26 +29,16 @@ ID_WORDS = (
 )
 
 LABELS = ("label", "gold label", "labels")
-OTHER_LABELS = ("class", "target", "y", "verdict", "sentiment", "toxicity", "toxic")
-FINAL_WORDS = ("gold", "majority", "consensus", "final", "true")
-LABEL_WORDS = (
-    *("label", "labels", "class", "sentiment", "verdict", "polarity", "stance", "intent", "emotion", "category"),
-    *("rating", "stars", "outcome"),
-)
-# Columns about the labelling, which are not the label.
-ANNOTATION_WORDS = (
-    *("annotator", "annotators", "annotation", "worker", "rater", "coder", "judge", "labeler", "labeller"),
-    *("vote", "votes", "count", "confidence", "agreement", "predicted", "prediction", "pred", "reason"),
-)
-
+# A column of such a name is the label, unless another candidate's name has one of LABEL_WORDS.
+JUDGEMENTS = ("sentiment", "polarity", "stance", "intent", "emotion", "verdict", "toxicity", "rating", "stars")
+NUMBERED_CLASSES = ("class", "target", "y")  # These count as judgements if they hold numbers.
+LABEL_WORDS = (*LABELS, *JUDGEMENTS, *NUMBERED_CLASSES, "category", "topic", "tag", "tags", "score", "outcome", "gold")
+# A file without labels often has such a column, so it is never taken for the label unasked.
 ATTRIBUTES = ("group", "genre", "domain", "source", "gender", "sex", "race", "dialect", "language", "lang", "region")
-ATTRIBUTE_WORDS = ("spurious", "confounder", "attribute", "shortcut", "negation", "identity", "ident")
+
+SPLIT_WORDS = ("split", "set", "partition", "subset", "fold")
 
 USUAL_NAMES = [
     *(name for pair in TEXT_PAIRS for name in pair),
-    *TEXTS,
-    *LABELS,
-    *OTHER_LABELS,
-    *ATTRIBUTES,
-    *COLUMN_NAMES,
+    *(*TEXTS, *LABELS, *JUDGEMENTS, *NUMBERED_CLASSES, *ATTRIBUTES, *SPLIT_WORDS),
 ]

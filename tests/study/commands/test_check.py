@@ -103,6 +103,12 @@ def test_text_is_wrapped_to_a_terminal_and_whole_in_a_pipe(toy, monkeypatch):
     assert wrapped.split() == ["Warning:", *checked["warnings"][0].split()]
 
 
+def test_a_model_that_cannot_read_the_training_texts_is_refused(toy):
+    rows = [{"claim": "这款烤箱", "evidence": "ይህ ቡና film", "label": label} for label in ("bad", "good")]
+    with pytest.raises(jttm.InputError, match=r"cannot read the text: \d+% of the training tokens.*model\.name"):
+        jttm.check(toy, overrides={"data.train": rows})
+
+
 @pytest.mark.parametrize(
     ("text", "share"), [("这款烤箱", "100%"), ("ይህ ቡና good film", "50%"), ("a good old long film 🎉", None)]
 )

@@ -24,11 +24,10 @@ def guessed(tmp_path, rows, **options):
 
 
 def test_the_command_prints_a_study_that_check_takes_and_says_what_it_guessed(tmp_path, tiny_bert):
-    rows = table(**{"Nr.": range(120), "Äußerung: #1": str, "Art": "xyz", "Urteil": ["wahr", "falsch"]})
+    rows = table(**{"Nr.": range(120), "Äußerung: #1": str, "Art": "x", "Urteil": ["wahr", "falsch"]})
     saved(tmp_path / "März 2024.csv", ("Export;;;\r\n\r\n" + delimited(rows, ";")).encode("cp1252"))
     command = run_jttm("init", "März 2024.csv", cwd=tmp_path, env={**os.environ, "LC_ALL": "C.UTF-8"})
     assert "Guessed: text ['Äußerung: #1'], label Urteil." in command.stderr
-    assert "Unsure: the label may be 'Art' and not 'Urteil'; see data.label." in command.stderr
     checked = jttm.check(
         saved(tmp_path / "study.yaml", command.stdout), overrides={"model": {"name": tiny_bert, "max_length": 16}}
     )
@@ -37,7 +36,7 @@ def test_the_command_prints_a_study_that_check_takes_and_says_what_it_guessed(tm
 
 @pytest.mark.parametrize("name", FORMS)
 def test_every_format_gives_the_same_guesses(tmp_path, name):
-    rows = table(satz=str, klasse="ab", genre="xyz")
+    rows = table(satz=str, klasse="ab", seite=range(120))
     text = jttm.init(saved(tmp_path / name, FORMS[name](rows)))
     assert text.lower().splitlines()[:2] == guessed(tmp_path, rows)["text"].lower().splitlines()[:2]
     assert text.lower().startswith("# guessed: text [satz], label klasse.")
@@ -47,12 +46,17 @@ def test_every_format_gives_the_same_guesses(tmp_path, name):
     ("columns", "data"),
     [
         ({"hypothesis": str, "premise": str, "notes": str, "label": "ab"}, {"text": ["premise", "hypothesis"]}),
-        ({"first": str, "second": str, "outcome": [0, 1]}, {"text": ["first", "second"], "label": "outcome"}),
-        ({"notes": str, "Review": str, "stars": "123", "Region": "ns"}, {"text": ["Review"], "label": "stars"}),
+        ({"s1": str, "s2": str, "outcome": [0, 1]}, {"text": ["s1", "s2"], "label": "outcome"}),
+        ({"Review": str, "stars": "123", "Region": "ns"}, {"text": ["Review"], "label": "stars"}),
         ({"text": str, "label": "ab", "label2": "ba", "copy": "xy", "site": "pqr"}, {"label": "label"}),
         ({"text": str, "rating": "ab", "part": ["train", "train", "dev"]}, {"split": {"column": "part"}}),
         (
-            {"comment_text": str, "toxicity": [0, 0.3, 0.9], "male": [0, 0.6], "black": [0, 0, "", 1, 1]},
+            {
+                "comment_text": str,
+                "toxicity": [step / 10 for step in range(11)],
+                "male": [0, 0.6],
+                "black": [0, 0, "", 1, 1],
+            },
             {"label": "toxicity", "label_threshold": 0.5},
         ),
     ],
@@ -64,7 +68,7 @@ def test_guesses(tmp_path, columns, data):
 
 
 def test_every_offer_works_once_its_comment_mark_is_removed(tmp_path):
-    text = guessed(tmp_path, table(text=str, label=[-1, *[0, 1] * 30]))["text"]
+    text = guessed(tmp_path, table(text=str, label=[-1, 0, 1]))["text"]
     file = saved(tmp_path / "study.yaml", re.sub(r"(?m)^( *)# ([a-z_]+:)", r"\1\2", text))
     assert (list(spec_of(file).groups), spec_of(file).data.limit["train"]) == (["negation"], 2000)
     assert corpus_of(file).labels == ["-1", "0", "1"]
@@ -111,7 +115,7 @@ def test_what_cannot_be_guessed_is_asked_for_and_then_taken(tmp_path):
     rows = table(word=WORDS, genre="xy")
     with pytest.raises(jttm.InputError, match=r"data\.text must name one\. Its columns are 'word', 'genre'"):
         guessed(tmp_path, rows)
-    with pytest.raises(jttm.InputError, match=r"data\.label must name one"):
+    with pytest.raises(jttm.InputError, match=r"which column is the label\. It could be .*'genre'"):
         guessed(tmp_path, rows, text="Word")
     assert guessed(tmp_path, table(word=range(120), genre="xy"), text="Word", label="genre")["data"]["text"] == ["Word"]
     with pytest.raises(jttm.InputError, match=r"the list in data\.train has no column that looks like text"):

@@ -186,9 +186,9 @@ def test_spellings_of_a_label_are_merged_into_the_commonest_of_training_with_a_w
 
 
 def test_the_warning_about_dropped_rows_gives_the_first_line(tmp_path):
-    rows = [{"text": "t", "label": label} for label in (0, 1, -1, None)]
+    rows = [{"text": "t", "label": label} for label in ("a", "b", -1, None)]
     assert read_files(tmp_path, rows, rows[:2]).warnings == [
-        "train: rows without a label were dropped: 2, the first in line 3; if -1 is a class, set data.unlabelled: []"
+        "train: rows without a label were dropped: 2, the first in line 3"
     ]
 
 

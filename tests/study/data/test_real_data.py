@@ -59,7 +59,7 @@ def test_published_files_that_cannot_be_trained_on_are_refused(shared_data):
         read_published(shared_data, "glue_mnli_test_matched.tsv", "sentence1", "gold_label")
     with pytest.raises(jttm.InputError, match=r"line 1: 'evidence' holds \[\[\[.*which is not text"):
         read_published(shared_data, "fever_paper_dev.jsonl", ["claim", "evidence"], "label")
-    with pytest.raises(jttm.InputError, match="no column that looks like a label"):
+    with pytest.raises(jttm.InputError, match="does not show which column is the label"):
         jttm.init(shared_data / "published" / "glue_mnli_test_matched.tsv")
 
 

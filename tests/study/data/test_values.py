@@ -7,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jttm import InputError
+from jttm.study.config.draft import draft_study
+from jttm.study.config.loading import read_study
 from jttm.study.data.words import unicode_words_of, words_of
 from tests.support.studies import corpus_of, prepare_folder, spec_of
 
@@ -33,11 +35,13 @@ def has_attribute(corpus, level):
         ["joy", "anger", "Joy|Anger", "anger|joy"],
         ["['joy']", "['anger']", "['joy', 'anger']", "['joy', 'fear']"],
         ["joy", "anger", "joy anger", "anger joy"],
+        ["joy", "anger", "joy,fear", "anger,pride"],
+        ["[1, 0]", "[0, 1]", "[1, 1]", "[1 1]"],
     ],
 )
-def test_labels_joined_in_one_cell_get_a_warning(labels):
-    [warning] = read_rows(labelled(labels), validation=labelled(labels[:2])).warnings
-    assert warning.startswith("'label' holds several labels in 2 of 6 rows")
+def test_labels_joined_in_one_cell_are_refused_unless_the_label_map_names_them(labels):
+    with pytest.raises(InputError, match=r"row 2: 'label' holds several labels in 2 of 4 rows.*data\.label_map"):
+        read_rows(labelled(labels))
     assert read_rows(labelled(labels), label_map=dict.fromkeys(labels[2:], labels[0])).warnings == []
 
 
@@ -51,8 +55,8 @@ def test_labels_joined_in_one_cell_get_a_warning(labels):
         ["C", "C#", "C++"],
     ],
 )
-def test_a_separator_inside_a_name_gets_no_warning(labels):
-    assert read_rows(labelled(labels)).warnings == []
+def test_a_separator_inside_a_name_is_part_of_it(labels):
+    assert set(read_rows(labelled(labels)).labels) == set(labels)
 
 
 def test_a_list_of_one_label_is_that_label_and_a_longer_list_is_refused():
@@ -78,39 +82,52 @@ def reach(threshold):
 
 
 @pytest.mark.parametrize(
-    ("numbers", "threshold", "reached", "reading"),
+    ("numbers", "threshold", "reached"),
     [
-        (["85", "1,250", "12,400"], 1000, [False, True, True], "1250"),
-        (["85", "1.250", "12.400"], 1000, [False, True, True], "1250"),
-        (["1,250", "2,375"], 2, [False, True], "1.25"),
-        (["1,250", "1,000,000", "999"], 1000, [True, True, False], None),
-        (["1,250", "1,250.5", "0.5"], 1000, [True, True, False], None),
-        (["1.250", "1.250,5", "0,5"], 1000, [True, True, False], None),
-        (["1 250", "1'250", "1\u202f250,5", "1,25,000", "7"], 1000, [True, True, True, True, False], None),
-        (["1,250", "0,125", "3"], 2, [False, False, True], None),
-        (["1.250", "3"], 2, [False, True], None),
-        ([1.125, "0,5", 3], 2, [False, False, True], None),
-        (["1,250", "0"], 0.5, [True, False], None),
+        (["1,250", "1,000,000", "999"], 1000, [True, True, False]),
+        (["1,250", "1,250.5", "0.5"], 1000, [True, True, False]),
+        (["1.250", "1.250,5", "0,5"], 1000, [True, True, False]),
+        (["1 250", "1'250", "1\u202f250,5", "1,25,000", "7"], 1000, [True, True, True, True, False]),
+        (["1,250", "0,125", "3"], 2, [False, False, True]),
+        (["1.250", "3"], 2, [False, True]),
+        ([1.125, "0,5", 3], 2, [False, False, True]),
     ],
 )
-def test_thousands_and_decimals_are_told_apart_and_a_guess_is_named(numbers, threshold, reached, reading):
-    corpus = read_rows(with_numbers(numbers), reach(threshold))
-    assert has_attribute(corpus, "n") == reached
-    assert [warning.partition("was read as ")[2].partition(";")[0] for warning in corpus.warnings] == (
-        [reading] if reading else []
-    )
+def test_other_numbers_of_the_column_tell_thousands_from_decimals(numbers, threshold, reached):
+    assert has_attribute(read_rows(with_numbers(numbers), reach(threshold)), "n") == reached
 
 
-def test_a_number_with_two_sensible_readings_is_refused_until_the_decimal_mark_is_set():
+@pytest.mark.parametrize(
+    ("numbers", "groups"),
+    [
+        (["85", "1,250", "12,400"], reach(1000)),
+        (["85", "1.250", "12.400"], reach(1000)),
+        (["2", "1,250"], reach(2)),
+        (["0.5", "1,250", "0,5"], reach(2)),
+        (["85", "1.250"], {"n": {"column": "n", "ranges": [100, 5000]}}),
+    ],
+)
+def test_a_number_with_two_sensible_readings_is_refused(numbers, groups):
+    with pytest.raises(InputError, match=r"row 1: 'n' holds '1.250', which may be 1250 or 1\.25; set data\.decimal"):
+        read_rows(with_numbers(numbers), groups)
+
+
+def test_the_decimal_mark_settles_groups_and_scores():
     rows = with_numbers(["85", "1,250", "640"])
-    with pytest.raises(InputError, match=r"row 1: 'n' holds '1,250', which may be 1250 or 1\.25; set data\.decimal"):
-        read_rows(rows, reach(100))
     assert has_attribute(read_rows(rows, reach(100), decimal="."), "n") == [False, True, True]
     assert has_attribute(read_rows(rows, reach(100), decimal=","), "n") == [False, False, True]
+    scored = read_rows(labelled(["85", "1,250"]), label_threshold=1000, decimal=".")
+    assert scored.split("train").labels.tolist() == [0, 1]
 
 
-def test_a_score_as_the_label_has_thousands_too():
-    assert read_rows(labelled(["85", "1,250"]), label_threshold=1000).split("train").labels.tolist() == [0, 1]
+def test_a_stored_study_keeps_the_readings_on_which_a_new_one_stops():
+    cells = zip([0, 1, -1, "0,1"], ["85", "1,250", "7", "12,400"], strict=True)
+    rows = [{"text": "t", "label": label, "n": number} for label, number in cells]
+    study = {"data": {"train": rows, "validation": rows, "keep_shared_rows": True}, "groups": reach(1000)}
+    with pytest.raises(InputError, match=r"data\.unlabelled"):
+        corpus_of(study)
+    corpus = draft_study(read_study(study), stored=spec_of(study)).corpus
+    assert (corpus.labels, has_attribute(corpus, "n")) == (["0", "1", "0,1"], [False, True, True])
 
 
 BREAKS = ["is\nnot so", "is\tnot", "is “not” so", "No—never", "so\u2013not", "so--not", "so...not", "not…", "not😀"]
@@ -170,8 +187,3 @@ def test_a_study_folder_keeps_the_groups_that_it_began_with(toy, tmp_path):
         group_size("new", {"data.decimal": "either"})
     with pytest.raises(InputError, match="holds another study"):
         group_size("old", {"groups.negation.rule": "unicode"})
-
-
-def test_a_last_row_of_totals_gets_a_warning():
-    corpus = read_rows([*labelled([0, 1, 1]), {"text": "Total:", "label": 2}], validation=labelled([0, 1]))
-    assert corpus.warnings == ["train: row 3 looks like a row of totals; remove it"]

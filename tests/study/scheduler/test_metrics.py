@@ -15,6 +15,19 @@ def flagged(labels, predicted, probabilities):
 
 def broken(labels, predicted):
     return "much"
+
+def raising(labels, predicted):
+    return 1 / (len(set(predicted)) - 1) / 2
+
+def undefined(labels, predicted):
+    return float("nan") if (labels == predicted).all() else 0.5
+
+def percent(labels, predicted):
+    return 100 * (labels == predicted).mean()
+
+def late(labels, predicted):
+    import pathlib
+    return float("nan") if pathlib.Path(__file__).with_name("armed").exists() else 0.5
 """
 SEARCH = {"methods": ["erm", "jtt"], "search.trials": 3}
 RATE = "false_positive_rate/good"
@@ -77,6 +90,16 @@ def test_a_constraint_added_later_trains_nothing_for_the_search(toy, tmp_path, m
     assert "no trial has macro_f1 of at least 100.0%" in " ".join(summary(store)["warnings"])
 
 
+@pytest.mark.parametrize("objective", ["late", "worst_group"])
+def test_a_metric_that_goes_wrong_later_stops_the_study_without_a_winner(toy, tmp_path, module, objective):
+    overrides = {"methods": ["erm"], "training.epochs": 1, "metrics": f"{module}:late", "search.objective": objective}
+    store, _ = prepare_folder(toy, tmp_path / "out", overrides)
+    (tmp_path / "armed").touch()
+    with pytest.raises((jttm.InputError, jttm.StudyFailed), match="the metric late returned nan"):
+        work_through(store)
+    assert not any(Selection.read(store).best_trials.values())
+
+
 @pytest.mark.parametrize(
     ("overrides", "cause"),
     [
@@ -86,6 +109,9 @@ def test_a_constraint_added_later_trains_nothing_for_the_search(toy, tmp_path, m
         ({"search.constraints": {RATE: {"maximum": 0.5}}}, "did you mean 'max"),
         ({"search.constraints": {RATE: {}}}, "needs min, max"),
         ({"metrics": "MODULE:broken"}, "must return a number"),
+        ({"metrics": "MODULE:raising"}, "the metric raising failed: ZeroDivisionError"),
+        ({"metrics": "MODULE:undefined"}, "the metric undefined returned nan"),
+        ({"metrics": "MODULE:percent"}, "the metric percent returned .* between 0 and 1"),
         ({"metrics": "MODULE:absent"}, "has no function"),
     ],
 )
