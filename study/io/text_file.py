@@ -22,7 +22,7 @@ ENCODINGS = (
 BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 REMEDY = "save it as UTF-8, or name its encoding in data.encoding"
 
-codecs.register_error("jttm.mark", lambda error: ("\ud800", error.end))  # type: ignore[attr-defined]
+codecs.register_error("jttm.mark", lambda error: ("\ud800", error.end))
 
 
 @dataclass(frozen=True)
