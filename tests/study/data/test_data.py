@@ -135,7 +135,7 @@ def test_unlabelled_rows_are_dropped_and_counted(tmp_path, written, options, lab
             "line 4: 'text' holds [[1, None]], which is not text",
         ),
         ({"train": [*ROWS, {"text": "\ud83d", "label": "a"}]}, "line 4: 'text' holds half of a Unicode character"),
-        ({"train": [*ROWS, {"text": "t", "label": {"a": 1}}]}, "not a single name or number"),
+        ({"train": [*ROWS, {"text": "t", "label": {"a": "b"}}]}, "not a single name or number"),
         ({"train": ROWS[1:]}, "needs two labels or more"),
         (
             {"train": [{"text": "t", "label": n} for n in range(1001)]},
