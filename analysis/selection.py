@@ -8,9 +8,11 @@ from typing import NamedTuple, Self
 from jttm.analysis.simplest import complexity, is_close
 from jttm.trainables.metrics.limits import Limits, depends_on_erm, limits_of, qualifies
 from jttm.trainables.metrics.pooling import complete_runs_by_trial, pooled_trials
-from jttm.trainables.metrics.scores import mean_scores, objective, rank_key
+from jttm.trainables.metrics.scores import mean_over_groups, mean_scores, objective, rank_key
 from jttm.trainables.store.records import Manifest, RaceResult, Scores, Trial
 from jttm.trainables.store.store import Store
+
+NEAR_GUESSING = 0.05  # an accuracy at most this far above that of random guesses
 
 
 class Trained(NamedTuple):
@@ -103,11 +105,17 @@ class Selection:
         return max(runs, key=lambda method: method_rank(runs[method], self.mean_validation(method)), default=None)
 
     def _eligible(self) -> dict[str, Trained]:
-        """Return the exportable runs, without ERM's if it breaks a limit that another method keeps."""
+        """Return the exportable runs that may be recommended.
+
+        ERM's is left out if it breaks a limit that another method keeps. Guessing has an even worst group, so a method
+        that hardly does better is left out if another has learnt something.
+        """
         exportable = self.exportable()
         if len(exportable) > 1 and "erm" in exportable and not qualifies(self.best_trials["erm"], self.limits):
             del exportable["erm"]
-        return exportable
+        level = 1 / len(self.manifest.labels) + NEAR_GUESSING
+        learnt = {name: run for name, run in exportable.items() if mean_over_groups(self.mean_validation(name)) > level}
+        return learnt or exportable
 
     def _is_close(self, method: str, leader: str) -> bool:
         runs, leading = self.final_runs(method), self.final_runs(leader)

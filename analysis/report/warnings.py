@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 
 from jttm.analysis.filtering import filter_warnings
-from jttm.analysis.selection import Selection
+from jttm.analysis.selection import NEAR_GUESSING, Selection
 from jttm.trainables.metrics.limits import Limit, depends_on_erm, qualifies
 from jttm.trainables.metrics.scores import mean_scores
 from jttm.trainables.store.records import Manifest, trial_name
-
-NEAR_GUESSING = 0.05  # an accuracy at most this far above random guessing gets a warning
 
 
 def guessing_level(manifest: Manifest) -> float:
@@ -66,10 +64,9 @@ def _guessing_warnings(level: float, selection: Selection) -> Iterator[str]:
         trials = selection.confirmed(method) or [best]
         mean = mean_scores([scores for trial in trials if (scores := trial["test"] or trial["validation"])])
         if mean["average"] <= level + NEAR_GUESSING:
-            advice = "" if method == "erm" else "; set search.max_average_drop so that such a trial is not selected"
             yield (
                 f"{method}'s average accuracy, {mean['average']:.1%}, is near random guessing ({level:.1%}), so the "
-                f"model has learnt little{advice}"
+                f"model has learnt little"
             )
         elif mean["worst_group"] <= level + NEAR_GUESSING:
             low_worst_group.append(f"{method} ({mean['worst_group']:.1%})")

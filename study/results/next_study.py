@@ -26,8 +26,8 @@ def write_next_study(store: Store, report: Report) -> None:
     keys = to_keys(
         replace(
             spec,
-            # Corrections name the rows of one table, and shared rows are kept only to reproduce a result on it.
-            data=replace(spec.data, corrections=None, keep_shared_rows=False, decimal=decimal),
+            # Corrections name the rows of one table, and leaks are kept only to reproduce a result on it.
+            data=replace(spec.data, corrections=None, find_families=True, keep_shared_rows=False, decimal=decimal),
             groups=spec.attributes,
             model=replace(spec.model, revision=spec.model.hub_revision),
             methods=[manifest.methods[name]["source"] for name in names],

@@ -216,3 +216,8 @@ def test_a_comparison_picked_after_the_scores_is_adjusted_for_all_that_could_be_
     assert factor(["rwg", "erm"], "worst_group") == 2  # the declared pair, on two metrics
     assert factor(["erm", "group-dro"], "worst_group") >= 5  # three pairs
     assert factor(["rwg", "erm"], GROUPS[3]) >= 5  # six metrics
+
+
+def test_a_coin_toss_is_not_recommended_over_a_model_that_has_learnt_something(toy, tmp_path):
+    _, answer = run_study(toy, tmp_path, lambda method, *_: ERM if method == "erm" else [0.5] * 4)
+    assert answer["method"] == "erm" and answer["against_guessing"]["learnt"]

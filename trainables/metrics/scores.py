@@ -50,6 +50,11 @@ def worst_quarter(scores: Scores) -> float:
     return fmean(accuracies[: math.ceil(len(accuracies) / 4)])
 
 
+def mean_over_groups(scores: Scores) -> float:
+    """Return the mean accuracy of the groups that count. Always naming one class does not raise it."""
+    return fmean(accuracy(scores["groups"][name]) for name in counted_groups(scores))
+
+
 def accuracy(count: Count) -> float:
     return count["correct"] / count["total"]
 
