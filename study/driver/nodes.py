@@ -4,7 +4,7 @@ import json
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import ray
 from ray.exceptions import RayError, RayTaskError
@@ -16,6 +16,8 @@ from jttm.trainables.errors import InputError, StudyFailed, list_names
 from jttm.trainables.store.store import Store
 
 ray.cloudpickle.register_pickle_by_value(on_node)
+
+T = TypeVar("T")
 
 PROBE = ".probe"
 PROBE_SECONDS = 300.0  # A node may have a runtime environment to build first.
@@ -77,6 +79,16 @@ def require_usable_nodes(store: Store, slots: Slots) -> None:
             hosts.setdefault(problem, []).append(node["NodeManagerAddress"])
     if hosts:
         raise InputError("; ".join(f"node {list_names(names, 3)} {problem}" for problem, names in hosts.items()))
+
+
+def run_in_a_slot(work: Callable[[], T], slots: Slots) -> T:
+    """Call the function on a node, with the resources of one run."""
+    task: Any = ray.remote(num_cpus=slots.cpus, num_gpus=slots.gpus)(lambda: work())
+    try:
+        result: T = ray.get(task.remote())
+    except RayTaskError as error:
+        raise error.cause from error
+    return result
 
 
 def remove_caches(store: Store, slots: Slots) -> None:

@@ -4,7 +4,9 @@ import signal
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import optuna
 import ray
@@ -26,6 +28,8 @@ from jttm.study.tracking.mlflow_artifacts import artifact_warnings
 from jttm.trainables.errors import Damaged, InputError, StudyFailed, Unreachable, disk_trouble, summarise_error
 from jttm.trainables.store.records import Activity, activity
 from jttm.trainables.store.store import WORKING_FOLDERS, Store
+
+T = TypeVar("T")
 
 
 def start_early(store: Store, config: DriverConfig, scratch: Path) -> Tuner | None:
@@ -68,7 +72,7 @@ def drive(store: Store, config: DriverConfig, scratch: Path, log: Path, tuner: T
             from jttm.study.results.extra_tests import score_extra_tests
 
             store.write_activity(activity("running") | {"training": ["data.extra_tests"]})
-            score_extra_tests(store)
+            score_extra_tests(store, partial(_where_trials_run, planner, config.ray_address))
         for name in WORKING_FOLDERS:
             (store.root / name).remove()
         outcome = activity("finished")
@@ -116,10 +120,7 @@ def _train(
         held.enter_context(cluster_ray(address) if address else local_ray(scratch, config, keep_logs_in=log.parent))
         if tuner:
             held.callback(tuner.stop)
-        slots = Slots.of(planner.spec.resources, nodes.node_resources(), bool(address))
-        nodes.require_a_slot(slots, lambda: _wait_for_autoscaler(planner))
-        if address:
-            nodes.require_usable_nodes(store, slots)
+        slots = _usable_slots(planner, is_cluster=bool(address))
         dashboard = describe_dashboard(dashboard_url(), scratch, is_cluster=bool(address)) if config.dashboard else None
         dispatcher = Dispatcher(planner, slots, nodes.node_resources, lambda: warnings + logger_warnings(), dashboard)
         tuner = tuner or _new_tuner(store, config, scratch, slots)
@@ -133,6 +134,22 @@ def _train(
         if address:
             with suppress(Exception):  # A leftover cache does not affect the results.
                 nodes.remove_caches(store, slots)
+
+
+def _where_trials_run(planner: Planner, address: str | None, work: Callable[[], T]) -> T:
+    """Call the function here, or on one of the cluster's nodes, since a cluster's head often has no GPU."""
+    if not address:
+        return work()
+    with cluster_ray(address):
+        return nodes.run_in_a_slot(work, _usable_slots(planner, is_cluster=True))
+
+
+def _usable_slots(planner: Planner, is_cluster: bool) -> Slots:
+    slots = Slots.of(planner.spec.resources, nodes.node_resources(), is_cluster)
+    nodes.require_a_slot(slots, lambda: _wait_for_autoscaler(planner))
+    if is_cluster:
+        nodes.require_usable_nodes(planner.store, slots)
+    return slots
 
 
 def _new_tuner(store: Store, config: DriverConfig, scratch: Path, slots: Slots) -> Tuner:

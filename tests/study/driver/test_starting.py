@@ -1,5 +1,7 @@
 """What goes wrong before the first run, on users' machines."""
 
+import subprocess
+import sys
 from importlib import import_module
 
 import pytest
@@ -11,6 +13,7 @@ from jttm.study.scheduler import dispatcher as dispatcher_module
 from jttm.study.tracking import mlflow_artifacts
 from jttm.study.tracking.sqlite import sqlite_url
 from jttm.trainables.training.hardware import allotted_cpus
+from tests.support.commands import ROOT
 from tests.support.studies import dispatcher_for, prepare_folder
 
 
@@ -63,3 +66,9 @@ def test_databricks_is_accepted_with_a_workspace_path(toy, tmp_path):
         jttm.check(toy, overrides={"tracking.mlflow": "databricks://profile"})
     store, _ = prepare_folder(toy, tmp_path / "out", {"tracking.mlflow": "databricks", "name": "/Shared/mine"})
     assert store.manifest().spec.tracking.mlflow == "databricks"
+
+
+def test_windows_gets_one_line_and_no_traceback():
+    code = "import sys; sys.platform = 'win32'; from jttm.study.cli import main"
+    ended = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=False)
+    assert ended.returncode == 1 and ended.stderr.count("\n") == 1 and "WSL" in ended.stderr
