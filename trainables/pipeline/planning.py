@@ -125,5 +125,5 @@ def method_context(
 
     labels = train.labels.view()
     labels.flags.writeable = False
-    group_mask = train.groups.mask[:, train.groups.sizes > 0] if method.needs_training_groups else None
+    group_mask = train.groups.mask[:, train.groups.trained_for] if method.needs_training_groups else None
     return MethodContext(labels, stage1, scale, seed, group_mask)
