@@ -60,6 +60,10 @@ def save_tiny_model(folder, family="bert", seed=0, **changes):
     if family == "modernbert":
         special_ids = dict.fromkeys(["bos_token_id", "cls_token_id"], 2) | {"eos_token_id": 3, "sep_token_id": 3}
         sizes |= {"local_attention": 6, "global_attn_every_n_layers": 2, "classifier_pooling": "mean", **special_ids}
+    if family.startswith("deberta"):
+        sizes |= {"relative_attention": True, "pos_att_type": ["c2p", "p2c"], "pooler_hidden_size": 16}
+    if family == "albert":
+        sizes |= {"embedding_size": 8}
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
     if family == "roberta":  # bytes, of which Ġ is the space
         vocabulary = ["<pad>", "<unk>", "<s>", "</s>", "<mask>", "Ġ", *string.ascii_lowercase]

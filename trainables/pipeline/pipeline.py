@@ -126,7 +126,8 @@ class Pipeline:
         fit = Fit(trainer, 1, self.validation, checkpoints, self.callback)
 
         def keep_training_outputs(evaluation: Evaluation, _: Floats) -> None:
-            predictions = trainer.predict(self.train_tokens, embeddings=True)
+            # The embeddings' covariance is nearly singular, so rounding to half precision would reorder the distances.
+            predictions = trainer.predict(self.train_tokens, embeddings=True, in_float32=True)
             assert predictions.embeddings is not None
             label_probability = predictions.probabilities[np.arange(len(labels)), labels]
             distances = mahalanobis(predictions.embeddings, labels, self.device)

@@ -16,8 +16,11 @@ def gpu_problem() -> str | None:
     """Return why torch cannot use the GPUs that it sees, or None if it can, or sees none."""
     import torch
 
-    if not torch.cuda.device_count() or torch.cuda.is_available():
-        return None
+    from jttm.trainables.runtime import missing_kernels
+
+    gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+    if not gpus or torch.cuda.is_available():
+        return next(filter(None, map(missing_kernels, gpus)), None)
     return (
         f"has a GPU that torch {torch.__version__} cannot use, usually because the NVIDIA driver is too old for CUDA "
         f"{torch.version.cuda}; update the driver or install a matching torch, or add --set resources.gpus=0"

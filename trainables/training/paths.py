@@ -1,4 +1,4 @@
-"""Choose between the tuned and the plain path, and check the tuned one before a process first uses it."""
+"""Choose a run's precision, and the tuned or the plain path. The tuned one is checked before its first use."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from torch.nn import functional
 from jttm.trainables.data.batch import Batcher
 from jttm.trainables.data.split import Ints
 from jttm.trainables.data.tokens import Tokens
-from jttm.trainables.errors import summarise_error
+from jttm.trainables.errors import Diverged, summarise_error
 from jttm.trainables.models.classifier import Classifier
 from jttm.trainables.models.packed import PackedClassifier
 from jttm.trainables.models.tuned import TunedOperations
@@ -29,7 +29,8 @@ ERROR_MARGIN = 0.01
 
 class PathChoice(NamedTuple):
     path: TrainingPath
-    warnings: list[str]  # why a faster path failed its check
+    runtime: Runtime
+    warnings: list[str]  # why a faster path or precision failed its check
 
 
 class _ProcessHistory:
@@ -44,8 +45,10 @@ _history = _ProcessHistory()
 def choose_path(model: Classifier, tokens: Tokens, runtime: Runtime, steps: int) -> PathChoice:
     """Give `model`, which is on the device, the fastest path that works for a run of `steps` steps."""
     model.tuned = None
-    if not isinstance(model, PackedClassifier) or not supports_tuning(runtime):
-        return PathChoice("plain", [])
+    if not isinstance(model, PackedClassifier):
+        return _choose_precision(model, tokens, runtime)
+    if not supports_tuning(runtime):
+        return PathChoice("plain", runtime, [])
     _history.work += steps * model.network.config.num_hidden_layers
     paths: list[TrainingPath] = ["compiled", "tuned"] if _history.work >= WORK_BEFORE_COMPILING else ["tuned"]
     warnings: list[str] = []
@@ -55,10 +58,33 @@ def choose_path(model: Classifier, tokens: Tokens, runtime: Runtime, steps: int)
         if key not in _history.faults:
             _history.faults[key] = _find_fault(model, tokens, runtime)
         if (fault := _history.faults[key]) is None:
-            return PathChoice(path, warnings)
+            return PathChoice(path, runtime, warnings)
         warnings.append(f"the {path} path failed its check on {runtime.device_name}, so a slower one is used: {fault}")
     model.tuned = None
-    return PathChoice("plain", warnings)
+    return PathChoice("plain", runtime, warnings)
+
+
+def _choose_precision(model: Classifier, tokens: Tokens, runtime: Runtime) -> PathChoice:
+    """Return float32 for a model whose own code fails in half precision, as the attention mask of DeBERTa v1 does."""
+    if runtime.precision == "fp32":
+        return PathChoice("plain", runtime, [])
+    was_training = model.training
+    try:
+        predict(model, _sample(tokens), runtime)
+    except torch.OutOfMemoryError:
+        raise
+    except (RuntimeError, Diverged) as error:
+        warning = f"the model does not run in {runtime.precision}, so it is trained in fp32: {summarise_error(error)}"
+        return PathChoice("plain", replace(runtime, precision="fp32"), [warning])
+    finally:
+        model.train(was_training)
+    return PathChoice("plain", runtime, [])
+
+
+def _sample(tokens: Tokens) -> Tokens:
+    chosen = np.zeros(len(tokens), bool)
+    chosen[np.linspace(0, len(tokens) - 1, ROWS_CHECKED).astype(int)] = True
+    return tokens.take(chosen)
 
 
 def supports_tuning(runtime: Runtime) -> bool:
@@ -69,9 +95,7 @@ def supports_tuning(runtime: Runtime) -> bool:
 
 def _find_fault(model: Classifier, tokens: Tokens, runtime: Runtime) -> str | None:
     """Compare the paths' logits and gradients on one batch, without dropout. Return what is wrong, or None."""
-    chosen = np.zeros(len(tokens), bool)
-    chosen[np.linspace(0, len(tokens) - 1, ROWS_CHECKED).astype(int)] = True
-    sample = tokens.take(chosen)
+    sample = _sample(tokens)
     was_training = model.training
     try:
         model.eval()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,6 @@ class Trainer:
         self.model = model.train()
         self.settings = settings
         self.seed = seed
-        self.runtime = runtime
         self._lengths = tokens.lengths
         self._has_custom_loss = custom_loss is not None
 
@@ -53,8 +53,8 @@ class Trainer:
         self._rows = [epoch_rows(weights, generator) for generator in self._generators]
         self.steps = sum(math.ceil(len(rows) / settings.batch_size) for rows in self._rows)
 
-        self.path, self._path_warnings = choose_path(model, tokens, runtime, self.steps)
-        self._step = Step(model, tokens, labels, settings, runtime, custom_loss)
+        self.path, self.runtime, self._path_warnings = choose_path(model, tokens, runtime, self.steps)
+        self._step = Step(model, tokens, labels, settings, self.runtime, custom_loss)
         self._optimizer = self._step.optimizer
 
         self.step = 0
@@ -94,10 +94,11 @@ class Trainer:
         """Return the mean loss of the current epoch's rows so far."""
         return self._read_summed_loss() / sum(map(len, self._batches[: self._batches_done]))
 
-    def predict(self, tokens: Tokens, embeddings: bool = False) -> Predictions:
+    def predict(self, tokens: Tokens, embeddings: bool = False, in_float32: bool = False) -> Predictions:
         if self._batches_done:
             self._optimizer.write_word_vectors()
-        return predict(self.model, tokens, self.runtime, embeddings)
+        runtime = replace(self.runtime, precision="fp32") if in_float32 else self.runtime
+        return predict(self.model, tokens, runtime, embeddings)
 
     def state(self) -> tuple[dict[str, Any], dict[str, Tensors]]:
         """Return what a checkpoint needs: the position in the run as JSON, and named tensors."""

@@ -16,7 +16,6 @@ from jttm.trainables.models.frozen import FrozenHead
 from jttm.trainables.models.loading import load_classifier
 from jttm.trainables.runtime import Runtime, limited_threads
 from jttm.trainables.store.records import Manifest
-from jttm.trainables.training.prediction import predict
 from jttm.trainables.training.trainer import Trainer
 
 WARM_UP_STEPS = 2
@@ -32,6 +31,7 @@ class Speed:
     predicted_rows_per_second: float
     loading_seconds: float
     weight_bytes: int
+    float32_slowdown: float = 1.0  # Prediction takes this many times as long in float32 as in the run's precision.
 
 
 class _StopTiming(Exception):
@@ -39,9 +39,9 @@ class _StopTiming(Exception):
 
 
 def measure(manifest: Manifest, tokens: Tokens, device: str, threads: int) -> Speed:
-    """Time loading, training and prediction, on the device and with the threads that one trial would get."""
+    """Time loading, training and prediction, with the device, the threads and the path that one trial would get."""
     spec = manifest.spec
-    runtime = Runtime.choose(device, spec.training.precision)
+    runtime = Runtime.choose(device, spec.training.precision, spec.resources.tuned)
     epochs = math.ceil(MAX_STEPS * spec.training.batch_size / len(tokens))
     # The learning rate does not affect the speed. A tiny one cannot diverge and end the timing.
     settings = replace(spec.training, epochs=epochs, learning_rate=1e-6)
@@ -59,11 +59,19 @@ def measure(manifest: Manifest, tokens: Tokens, device: str, threads: int) -> Sp
         training_rate = rows_per_step / _seconds_per_step(trainer)
 
         count = min(len(tokens), max(MIN_STEPS * settings.batch_size, round(training_rate * SECONDS_TIMED)))
-        started = time.perf_counter()
-        predict(model, tokens.take(np.arange(len(tokens)) < count), runtime)
-        prediction_rate = count / (time.perf_counter() - started)
+        sample = tokens.take(np.arange(len(tokens)) < count)
+        seconds = _seconds_to_predict(trainer, sample, in_float32=False)
+        is_half = trainer.runtime.precision != "fp32"
+        slowdown = _seconds_to_predict(trainer, sample, in_float32=True) / seconds if is_half else 1.0
     weight_bytes = sum(weights.nbytes for weights in model.parameters())
-    return Speed(runtime.device_name, training_rate, prediction_rate, loading_seconds, weight_bytes)
+    return Speed(runtime.device_name, training_rate, count / seconds, loading_seconds, weight_bytes, slowdown)
+
+
+def _seconds_to_predict(trainer: Trainer, tokens: Tokens, in_float32: bool) -> float:
+    trainer.predict(tokens.take(np.arange(len(tokens)) == 0), in_float32=in_float32)  # This loads a GPU's kernels.
+    started = time.perf_counter()
+    trainer.predict(tokens, in_float32=in_float32)
+    return time.perf_counter() - started
 
 
 def _seconds_per_step(trainer: Trainer) -> float:

@@ -100,7 +100,9 @@ def _phase_seconds(phase: list[Runs], speed: Speed, slots: int) -> float:
     total = 0.0
     for runs in phase:
         training = runs.trained_rows / speed.trained_rows_per_second
-        prediction = runs.predicted_rows / speed.predicted_rows_per_second
+        prediction = (
+            runs.predicted_rows + runs.float32_rows * speed.float32_slowdown
+        ) / speed.predicted_rows_per_second
         total += runs.count * (speed.loading_seconds + training + prediction)
     return total / count * math.ceil(count / slots)
 

@@ -18,7 +18,8 @@ class Runs:
 
     count: int
     trained_rows: float
-    predicted_rows: float
+    predicted_rows: float  # These are in the run's precision.
+    float32_rows: float  # These are always predicted in float32: stage 1's training rows, and the test rows.
 
 
 Workload = dict[str, list[Runs]]  # Its keys are "stage1", "search", "race" and "confirm", in that order.
@@ -38,7 +39,7 @@ def _stage1_runs(manifest: Manifest) -> Runs:
     spec = manifest.spec
     epochs = spec.stage1.epochs
     count = spec.search.seeds + len(manifest.race_seeds) + spec.confirm.seeds if manifest.needs_stage1 else 0
-    return Runs(count, epochs * rows["train"], epochs * (rows["train"] + rows["validation"]))
+    return Runs(count, epochs * rows["train"], epochs * rows["validation"], epochs * rows["train"])
 
 
 def stage2_runs(manifest: Manifest, method: str, error_share: float, phase: Phase) -> Runs:
@@ -68,8 +69,8 @@ def stage2_runs(manifest: Manifest, method: str, error_share: float, phase: Phas
     evaluations = _mean_value(space, "evaluations_per_epoch", spec.training.evaluations_per_epoch)
     if traits["has_refit"] and not traits["refits_best_epoch"]:
         evaluations = 1
-    predicted_rows = epochs * evaluations * rows["validation"] + (rows.get("test", 0) if phase == "confirm" else 0)
-    return Runs(counts[phase], epochs * repeats * rows["train"], predicted_rows)
+    test_rows = rows.get("test", 0) if phase == "confirm" else 0
+    return Runs(counts[phase], epochs * repeats * rows["train"], epochs * evaluations * rows["validation"], test_rows)
 
 
 def _split_sizes(manifest: Manifest) -> dict[str, int]:
