@@ -43,7 +43,7 @@ def _could_be_label(column: Column) -> bool:
     if column.has_word(LABEL_WORDS) and not column.is_prose:
         return len(column.counts) > 1 or column.has_lists
     has_flags = 0 < len(column.flagged_rows or ()) < len(column.cells) or set_positions(column.cells[0]) is not None
-    return has_flags or (column.is_category(MAX_LABELS) and not column.has_dates)
+    return has_flags or column.is_score or (column.is_category(MAX_LABELS) and not column.has_dates)
 
 
 def _is_judgement(column: Column) -> bool:

@@ -78,9 +78,9 @@ class Column:
 
     @cached_property
     def has_sentences(self) -> bool:
-        """Whether the column holds different sentences, however few, and not names, parse trees, JSON or links."""
-        has_stops = sum(text.rstrip().endswith((".", "?", "!")) for text in self.texts) > len(self.texts) / 2
-        return self._has_words(3 if has_stops else 5) and len(set(self.texts)) > 1
+        """Whether the column holds different sentences, however few, and not short titles, JSON or links."""
+        titles = sum(text.istitle() and not text.endswith("?") for text in self.texts)
+        return self._has_words(5 if 2 * titles > len(self.texts) else 3) and len(set(self.texts)) > 1
 
     @cached_property
     def is_prose(self) -> bool:

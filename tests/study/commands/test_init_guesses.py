@@ -6,10 +6,9 @@ import pytest
 
 import jttm
 from jttm.study.cli import main
+from jttm.study.commands.init import starter_study
 from jttm.study.config import encoder
-from jttm.study.config.draft import draft_study
 from jttm.study.config.guess import profile
-from jttm.study.config.loading import read_table_study
 from jttm.study.config.yaml_text import parse_yaml
 from tests.support.data import WORDS
 from tests.support.studies import corpus_of, spec_of
@@ -53,7 +52,7 @@ def test_a_clear_label_needs_no_flag(tmp_path, columns, label):
         {"sentiment": "ab", "category": "pqr"},
         {"genre": "pqr", "explicit": ["yes", "no"]},
         {"genre": "pqr"},
-        {"score": [step / 240 for step in range(240)], "verified": ["yes", "no"]},
+        {"valence": [step / 240 for step in range(240)], "verified": ["yes", "no"]},
         {"Target": ["Longer Library Hours", "New Cycle Lanes"], "Stance": ["AGAINST", "FAVOR", "NONE"]},
         {"correctLabelA0orB1": [0, 0, 1], "swapped": [True, False]},
         {"overall": [1.0, 2.0, 3.0, 4.0, 5.0], "verified": [True, False]},
@@ -105,6 +104,7 @@ def test_ids_templates_and_copies_are_not_text_and_a_named_pair_is_used(tmp_path
     "columns",
     [
         {"qtext": [f"When will the {item} be back in the shop?" for item in ITEMS], "atext": str},
+        {"asked": ["who wrote it", "where is it"], "said": str},
         {"asked": ["Is it new?", "Is it old?"], "text": str},
         {"query": lambda index: f"{ITEMS[index % 10]} {WORDS[index % 13]}", "product": str},
         {"title": str, "text": str},
@@ -121,6 +121,18 @@ def test_a_second_text_is_never_left_out_on_a_guess(tmp_path, columns):
     assert stop.value.key == "data.text" and all(f"{name!r} ('" in str(stop.value) for name in columns)
     study, _, corpus = init(tmp_path, rows, text=[*columns][:2])
     assert (study["data"]["text"], total(corpus, "rows")) == ([*columns][:2], 120)
+
+
+def test_a_subject_of_a_few_words_is_no_second_text(tmp_path):
+    rows = table(Target=["Longer Library Hours", "New Cycle Lanes"], Tweet=str, Stance=["AGAINST", "FAVOR", "NONE"])
+    study, _, corpus = init(tmp_path, rows, label="Stance")
+    assert (study["data"]["text"], corpus.labels) == (["Tweet"], ["AGAINST", "FAVOR", "NONE"])
+
+
+def test_a_first_row_that_may_be_a_header_is_not_read_as_data(tmp_path):
+    lines = "".join(f"{row['text']},{row['label']}\n" for row in TICKETS)
+    with pytest.raises(jttm.InputError, match="header"):
+        jttm.init(saved(tmp_path / "rows.csv", "what did they write to us,team\n" + lines))
 
 
 def test_long_names_of_classes_are_no_second_text(tmp_path):
@@ -158,7 +170,8 @@ def test_labels_with_two_readings_stop_until_the_key_is_set(tmp_path, values, ke
     with pytest.raises(jttm.InputError, match=key):
         jttm.init(file)
     for value, classes in settings:
-        assert len(draft_study(read_table_study(file, {key: value})).corpus.labels) == classes
+        text = starter_study({"train": file}, True, {key: value})
+        assert len(corpus_of(saved(tmp_path / "study.yaml", text)).labels) == classes
 
 
 def test_a_split_column_loses_only_rows_without_labels_even_if_the_sample_misses_a_value(tmp_path, monkeypatch):
