@@ -33,7 +33,7 @@ def discover(rows: Rows, text: list[str], vectors: WordVectors) -> list[tuple[Sh
     data = replace(DEFAULTS.data, train="train", validation="validation", text=text, keep_shared_rows=True)
     spec = replace(DEFAULTS, data=data, min_group_size=1)
     corpus = read_corpus(spec, tables)
-    searched = SearchedRows.of(data, corpus.splits["train"].rows, tables, sorted({"source"} & rows[0].keys()))
+    searched = SearchedRows.of(data, corpus.splits["train"].rows, tables, sorted(rows[0].keys() - {*text, "label"}))
     return [(shortcut, rows_with(shortcut, searched)) for shortcut in find_shortcuts(spec, corpus, tables, vectors)]
 
 

@@ -23,7 +23,7 @@ MIN_ROWS = 5
 MIN_SHARE = 0.0005
 MAX_COLUMN_VALUES = 200
 MIN_DISTINCT_NUMBERS = 12  # A column with fewer distinct numbers is read as categories.
-QUANTILES = (0.025, 0.05, 0.075, *(step / 20 for step in range(2, 19)), 0.925, 0.95, 0.975)
+QUANTILES = np.arange(1, 40) / 40
 
 Block = tuple[list[Feature], Any, int]  # features, their sparse matrix, and their tokens if they are terms, else 0
 

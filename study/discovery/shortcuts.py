@@ -54,8 +54,8 @@ class HoldOut:
             is_first[name] = np.zeros(len(searched), bool)
             is_first[name][order[np.unique(text_keys([texts])[order], return_index=True)[1]]] = True
         characters = np.cumsum(sum(np.array(list(map(len, texts)))[order] for texts in searched.texts.values()))
-        size = min(len(order) // 2, MAX_FORMING_ROWS, np.searchsorted(characters, MAX_FORMING_CHARACTERS) + 1)
-        size = np.argmax(families[order] == families[order[size]])
+        size = min(len(order) // 2, MAX_FORMING_ROWS, int(np.searchsorted(characters, MAX_FORMING_CHARACTERS)) + 1)
+        size = int(np.argmax(families[order] == families[order[size]]))  # the start of that row's family
         return cls(order[:size], order[size:], is_first)
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,6 @@ import jttm
 from benchmarks.discovery.finding import discover
 from benchmarks.discovery.planting import KINDS, plant
 from jttm.study.cli import main
-from jttm.study.config.defaults import DEFAULTS, candidates
-from jttm.study.config.encoder import open_encoder
 from jttm.study.config.loading import is_table
 from jttm.study.config.yaml_text import parse_yaml
 from jttm.study.discovery.terms import frequent_terms
@@ -37,12 +34,6 @@ def plain_rows(count=1200, seed=0, words=NOISE, joint=" "):
     return rows
 
 
-@pytest.fixture(scope="module")
-def vectors():
-    first = candidates(has_gpu=False, is_english=True, is_pair=False)[0]
-    return open_encoder(replace(DEFAULTS.model, name=first.name), ["a", "b"], 1).word_vectors
-
-
 @given(st.lists(st.lists(st.sampled_from("abc"), max_size=7), min_size=1, max_size=12), st.integers(1, 3))
 def test_terms_are_the_runs_that_enough_rows_have(rows, min_rows):
     runs = [{tuple(row[start : start + n]) for n in range(1, 5) for start in range(len(row) - n + 1)} for row in rows]
@@ -62,7 +53,8 @@ def test_a_planted_shortcut_comes_first_and_its_rule_can_be_pasted(kind, vectors
     (first, has_rule), *_ = discover(rows, ["text"], vectors)
     assert (has_rule & is_marked).sum() == is_marked.sum() or kind == "length"
     assert np.corrcoef(has_rule, is_marked)[0, 1] > (0.6 if kind == "length" else 0.99)
-    assert first["used"] and first["label"] not in [each["label"] for each in first["examples"]]
+    assert first["used"] == (kind != "column")  # No text tells that column, so no model can fail by it.
+    assert first["label"] not in [each["label"] for each in first["examples"]]
     data = {"train": rows, "validation": rows, "keep_shared_rows": True}
     study = {"data": data, "model": {"name": tiny_bert, "max_length": 32}}
     sizes = jttm.check(study | {"groups": {first["key"]: first["attribute"]}})["splits"]["train"]["groups"]
@@ -128,8 +120,8 @@ def auto(tmp_path, tiny_bert):
         "groups": "auto",
         "model": {"name": str(tiny_bert), "max_length": 16},
         "methods": ["erm"],
-        "training": {"learning_rate": 5e-3, "epochs": 4, "evaluations_per_epoch": 1},
-        "search": {"strategy": "single", "trials": 12},
+        "training": {"learning_rate": 3e-3, "epochs": 8, "evaluations_per_epoch": 1},
+        "search": {"strategy": "single", "trials": 12, "objective": "average"},
         "min_group_size": 10,
         "confirm": {"seeds": 0},
     }
