@@ -110,6 +110,7 @@ class Data:
     encoding: Name | None
     columns: Names | None
     extra_fields: Literal["join", "ignore"] | None
+    verbatim: bool  # whether every row and cell below the header is data as it is written
     decimal: DecimalMark | None
     text: Annotated[list[Name], Length(1, 2)]
     label: Name

@@ -60,6 +60,7 @@ DEFAULTS = StudySpec(
         encoding=None,
         columns=None,
         extra_fields=None,
+        verbatim=False,
         decimal=None,
         text=["text"],  # a study guesses the text and label columns
         label="label",

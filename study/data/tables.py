@@ -52,7 +52,7 @@ class Tables:
     def chunks(self, data: Data, source: Source, options: ReadOptions) -> Iterator[Chunk]:
         """Yield the rows of one of `data`'s sources. It is parsed again only if the options could change its rows."""
         source = self._resolve(data, source)
-        options = replace(options, verbatim=getattr(data, "verbatim", False))
+        options = replace(options, verbatim=data.verbatim)
         parsed = next((each for each in self._parsed.get(source, ()) if each.serves(options)), None)
         if parsed:
             options.warnings.extend(parsed.options.warnings)
@@ -78,7 +78,7 @@ class Tables:
             decimal=data.decimal,
         )
         chunks = self.chunks(data, source, options)
-        if getattr(data, "verbatim", False):
+        if data.verbatim:
             return Columns.of(self._resolve(data, source), chunks, required, optional)
         chunks = refuse_cut_texts(unlabel_rejected(chunks, data, warnings), data)
         columns = Columns.of(self._resolve(data, source), chunks, required, optional)

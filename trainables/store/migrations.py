@@ -25,6 +25,7 @@ RENAMED = RENAMED_METHODS | RENAMED_PARAMETERS
 _BEFORE_THE_KEY: Json = {
     "data": {
         **dict.fromkeys(("encoding", "columns", "extra_fields", "label_threshold", "corrections")),
+        "verbatim": True,
         "decimal": "either",
         "label_map": {},
         "extra_tests": {},
