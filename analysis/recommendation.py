@@ -121,12 +121,12 @@ def reliance_of(store: Store, selection: Selection, method: str) -> Reliance | N
     if run is None or not store.discovery().exists():
         return None
     manifest = store.manifest()
-    labels = store.split("validation").labels
+    split = store.split("validation")
     columns = (column.to_pylist() for column in store.texts("validation").columns)
     texts = dict(zip(manifest.spec.data.text, columns, strict=True))
-    is_correct = store.stage2(run.key).predicted("validation") == labels
+    is_correct = store.stage2(run.key).predicted("validation") == split.labels
     candidates = CandidateSlices.read(store.discovery())
-    return find_reliance(candidates, manifest.labels, labels, is_correct, texts)
+    return find_reliance(candidates, manifest.labels, split.labels, is_correct, texts, split.weights, split.families)
 
 
 def failures_below(store: Store, selection: Selection, method: str, accuracy: float) -> Reliance | None:

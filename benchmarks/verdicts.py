@@ -116,7 +116,8 @@ def main(studies: int = 1000) -> None:
         "three equally bad 30-row groups": replace(small, sizes=(30, 30, 30), accuracies=(0.5, 0.5, 0.5)),
         "500-row worst group, seeds 10 points apart": replace(small, sizes=(500, 150, 150), seed_group=0.06),
         "300-row worst group in families of 10": in_families,
-        "the same, if families were ignored": replace(in_families, knows_families=False),
+        "the same, in 10 families of 30": replace(in_families, family_size=30),
+        "in families of 10, if families were ignored": replace(in_families, knows_families=False),
     }
     print("| equal methods | false verdicts (%) | paired t-test (%) |\n|---|---:|---:|")
     for title, world in equal_methods.items():

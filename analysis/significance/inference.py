@@ -27,7 +27,6 @@ class Estimate:
     seed_variance: float
     row_variance: float
     seed_degrees_of_freedom: float
-    row_degrees_of_freedom: float = math.inf
 
     @property
     def standard_error(self) -> float:
@@ -35,10 +34,10 @@ class Estimate:
 
     @property
     def degrees_of_freedom(self) -> float:
-        """Satterthwaite's approximation. Few seeds or rows give an uncertain variance, and so a wider interval."""
-        from_seeds = self.seed_variance**2 / self.seed_degrees_of_freedom if self.seed_variance else 0
-        uncertainty = from_seeds + self.row_variance**2 / self.row_degrees_of_freedom
-        return self.standard_error**4 / uncertainty if uncertainty else math.inf
+        """Satterthwaite's approximation. Few seeds estimate their variance poorly, which widens the interval."""
+        if not self.seed_variance:
+            return math.inf
+        return self.seed_degrees_of_freedom * (self.standard_error**2 / self.seed_variance) ** 2
 
     def interval(self) -> list[float]:
         """Return the 95% interval, clipped to the differences that two accuracies can have."""
@@ -58,7 +57,7 @@ class Estimate:
     def remedy(self) -> Remedy:
         """Return what widens the interval most: "seeds", "rows" or "both"."""
         from_seeds = self.seed_variance * stats.t.isf(ALPHA / 2, self.seed_degrees_of_freedom) ** 2
-        from_rows = self.row_variance * stats.t.isf(ALPHA / 2, self.row_degrees_of_freedom) ** 2
+        from_rows = self.row_variance * stats.norm.isf(ALPHA / 2) ** 2
         if from_seeds > 2 * from_rows:
             return "seeds"
         return "rows" if from_rows > 2 * from_seeds else "both"
@@ -87,9 +86,7 @@ def estimate_over_seeds_and_rows(
     both_resampled = np.take_along_axis(a_draws, a_seeds, 1).mean(1) - np.take_along_axis(b_draws, b_seeds, 1).mean(1)
     seeds_resampled = a[a_seeds].mean(1) - b[b_seeds].mean(1)
     row_variance = max(float(both_resampled.var() - seeds_resampled.var()), (MIN_ERROR_IN_ROWS / rows) ** 2)
-    return replace(
-        estimate_over_seeds(a, b, paired), row_variance=row_variance, row_degrees_of_freedom=max(1, rows - 1)
-    )
+    return replace(estimate_over_seeds(a, b, paired), row_variance=row_variance)
 
 
 def is_constant(sample: Floats) -> bool:

@@ -32,7 +32,8 @@ def resample_rows(
     family_of_row = np.arange(rows) if families is None else np.unique(families, return_inverse=True)[1]
     family_count = int(family_of_row.max()) + 1
     row_weights = np.ones(rows) if weights is None else weights
-    average = _Mean(correct, row_weights, family_of_row)
+    strata = np.unique(np.packbits(group_mask, axis=1), axis=0, return_inverse=True)[1].ravel()
+    average = _Mean(correct, row_weights, family_of_row, strata)
     members = map(np.flatnonzero, group_mask.T)
     by_group = [_Mean(correct[:, chosen], np.ones(len(chosen)), family_of_row[chosen]) for chosen in members]
     is_counted = np.ones(len(by_group), bool) if counted is None else counted
@@ -57,14 +58,21 @@ def independent_rows(families: Ints) -> float:
 class _Mean:
     """A weighted mean of each run's rows, and how much of its error each family holds."""
 
-    def __init__(self, correct: Flags, weights: Floats, families: Ints) -> None:
-        shares = weights / weights.sum()
+    def __init__(self, correct: Flags, weights: Floats, families: Ints, strata: Ints | None = None) -> None:
+        """A row's residual is its distance from its stratum's mean, because the strata keep their sizes."""
+        rows = np.arange(len(weights))
+        strata = np.zeros(len(rows), np.int64) if strata is None else strata
         self._mean = np.average(correct, 1, weights)
         self._families, position = np.unique(families, return_inverse=True)
-        residuals = csr_array((shares, (position, np.arange(len(shares))))) @ (correct.T - self._mean)
-        # A family pulls the mean towards itself, which hides part of its residual. This is the CR2 correction for that.
-        hidden = np.bincount(position, shares)[:, None]
-        self._residuals = (residuals / np.sqrt(np.maximum(1 - hidden, 1e-9))).astype(np.float32)
+        in_stratum = weights / np.bincount(strata, weights)[strata]
+        centres = (csr_array((in_stratum, (strata, rows))) @ correct.T)[strata]
+        # A family pulls its stratum's mean towards itself, which hides part of its residual. The CR2 correction undoes
+        # that. A family that is alone in its stratum would show none, so it is measured from the mean of all rows.
+        cell = np.unique(position * len(rows) + strata, return_inverse=True)[1]
+        shown = (1 - np.bincount(cell, in_stratum)[cell])[:, None]
+        is_alone = shown < 1e-9
+        residuals = (correct.T - np.where(is_alone, self._mean, centres)) / np.sqrt(np.where(is_alone, 1, shown))
+        self._residuals = (csr_array((weights / weights.sum(), (position, rows))) @ residuals).astype(np.float32)
 
     def moved_by(self, signs: Floats) -> Floats:
         """Return the mean in each draw [draws, runs], given the signs [families, draws]."""

@@ -71,7 +71,7 @@ def test_the_interval_matches_a_plain_bootstrap_of_seeds_and_rows():
         worst = [np.minimum(*(result.correct[seeds][:, rows].mean(1) for rows in groups)).mean() for result in (a, b)]
         differences.append(worst[0] - worst[1])
     low, high = compare_pair(a, b)["interval"]
-    assert (high - low) / 2 == pytest.approx(stats.t.isf(0.025, 29) * np.std(differences), rel=0.08)
+    assert (high - low) / 2 == pytest.approx(1.96 * np.std(differences), rel=0.08)
 
 
 def test_overlapping_groups_vary_together_as_in_a_plain_bootstrap():
