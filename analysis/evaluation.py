@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from jttm.analysis.confirmed import scored_rows
 from jttm.analysis.results import Reliance, Verdict
 from jttm.analysis.significance.inference import ALPHA, MIN_ERROR_IN_ROWS, Estimate, holm, wilson_interval
-from jttm.analysis.significance.resampling import resample_rows
+from jttm.analysis.significance.resampling import independent_rows, resample_rows
 from jttm.analysis.significance.results import HEADLINE_METRICS, Results, group_metric
 from jttm.trainables.data.split import Flags, Floats, Ints, Split
 from jttm.trainables.metrics.classification import classification_metrics, error_rate_gaps
@@ -16,11 +17,12 @@ from jttm.trainables.metrics.scores import accuracy, counted_groups, score
 from jttm.trainables.store.records import Scores
 
 MAX_MISTAKES = 20
+MIN_ERRORS_TO_REMATCH = 20
 
 
 class ModelOutputs(NamedTuple):
     predicted: Ints  # [rows], the model's decision, which need not be the most probable class
-    probabilities: Floats  # [rows, classes]
+    probabilities: Floats | None  # [rows, classes]; None for a model that gives only labels
 
 
 class Intervals(TypedDict):
@@ -51,7 +53,7 @@ class Mistake(TypedDict):
     texts: dict[str, str]  # by column
     label: str
     predicted: str
-    probability: float  # of the predicted label
+    probability: float | None  # of the predicted label
 
 
 class ModelDifference(TypedDict):
@@ -65,21 +67,38 @@ class ModelDifference(TypedDict):
     verdict: Verdict
 
 
-class SecondModel(Scores):
+class ModelReading(TypedDict):
+    """A model, and how it read the table."""
+
+    model: str  # its folder's name, its name on the hub, or the columns that it is made of
+    columns: list[str]  # those that it read, in order
+    label_map: dict[str, str]  # the class that each of its labels counts as
+    truncated_rows: int  # those with more tokens than it read
+
+
+class RequirementResult(TypedDict):
+    requirement: str  # as it was given
+    metric: str
+    value: float | None  # None if the metric is undefined on these rows, which fails the requirement
+    passed: bool
+
+
+class SecondModel(Scores, ModelReading):
     """The scores of the model given as `against`, and the first model's differences from them."""
 
-    model: str
     comparisons: list[ModelDifference]
 
 
-class Evaluated(ModelScores):
+class Evaluated(ModelScores, ModelReading):
     """The result of `jttm evaluate`."""
 
-    model: str  # its folder's name, or its name on the hub
+    label_column: str
     labels: list[str]  # the table's, and then those that only a model has
     mistakes: list[Mistake]  # the most confident ones in the worst group
     reliance: Reliance
     against: SecondModel | None
+    requirements: list[RequirementResult]
+    passed: bool  # whether every requirement holds
     warnings: list[str]
 
 
@@ -89,26 +108,58 @@ def evaluate_model(
     """Return the scores, their intervals and the other metrics. `by_value` has the rows of each attribute's values."""
     scores = score(split, outputs.predicted)
     counts = scores["groups"]
+    is_correct = outputs.predicted == split.labels
+    rows_of, groups_of = split.groups.mask.nonzero()
+    by_group = np.split(rows_of[np.argsort(groups_of, kind="stable")], np.cumsum(split.groups.sizes)[:-1])
+    members = {name: rows for name, rows in zip(split.groups.names, by_group, strict=True) if len(rows)}
     attributes = {}
     for attribute, values in by_value.items():
-        metrics = {
-            value: classification_metrics(
-                names, split.labels[rows], outputs.predicted[rows], outputs.probabilities[rows]
-            )
-            for value, rows in values.items()
-        }
+        metrics = {value: _metrics(names, split, outputs, np.flatnonzero(rows)) for value, rows in values.items()}
         gaps = error_rate_gaps(names, split, outputs.predicted, values)
         attributes[attribute] = AttributeMetrics(values=metrics, gaps=gaps)
     return {
         **scores,
         "worst_group_name": min(counted_groups(scores), key=lambda group: accuracy(counts[group])),
         "intervals": {
-            "average": list(wilson_interval(scores["average"], len(split))),
-            "groups": {name: list(wilson_interval(accuracy(count), count["total"])) for name, count in counts.items()},
+            "average": _interval(split, is_correct, np.arange(len(split))),
+            "groups": {name: _interval(split, is_correct, rows) for name, rows in members.items()},
         },
-        "metrics": classification_metrics(names, split.labels, *outputs),
+        "metrics": _metrics(names, split, outputs, np.arange(len(split))),
         "attributes": attributes,
     }
+
+
+def _metrics(names: Sequence[str], split: Split, outputs: ModelOutputs, rows: Ints) -> dict[str, Any]:
+    predicted = outputs.predicted[rows]
+    if outputs.probabilities is not None:
+        return classification_metrics(names, split.labels[rows], predicted, outputs.probabilities[rows])
+    metrics = classification_metrics(names, split.labels[rows], predicted, np.eye(len(names))[predicted])
+    classes = {name: values | {"auc": None} for name, values in metrics["classes"].items()}
+    return metrics | {"auc": None, "calibration_error": None, "classes": classes}
+
+
+def _interval(split: Split, is_correct: Flags, rows: Ints) -> list[float]:
+    """Return Wilson's interval for as many independent rows as would give the accuracy of these its variance."""
+    share = float(is_correct[rows].mean())
+    count = float(len(rows))
+    if split.families is not None:
+        families = np.unique(split.families[rows], return_inverse=True)[1]
+        variance = float((np.bincount(families, is_correct[rows] - share) ** 2).sum()) / len(rows) ** 2
+        count = min(count, share * (1 - share) / variance) if variance > 1e-18 else independent_rows(families)
+    return list(wilson_interval(share, max(1, round(count))))
+
+
+def better_matching(names: Sequence[str], labels: Ints, predicted: Ints) -> dict[str, str]:
+    """Return another class for some of the predicted ones, if that would remove most of the errors. Else return {}."""
+    confusion = np.zeros((len(names), len(names)), np.int64)
+    np.add.at(confusion, (predicted, labels), 1)
+    old, new = linear_sum_assignment(confusion, maximize=True)
+    # Each renamed class must be mostly right afterwards, in both directions, which a mere bias to one class is not.
+    moved = [(a, b) for a, b in zip(old, new, strict=True) if a != b and confusion[a].any()]
+    is_clear = all(2 * confusion[a, b] > max(confusion[a].sum(), confusion[:, b].sum()) for a, b in moved)
+    errors, errors_left = len(labels) - confusion.trace(), len(labels) - confusion[old, new].sum()
+    is_large = errors >= MIN_ERRORS_TO_REMATCH and 2 * errors_left < errors
+    return {names[a]: names[b] for a, b in moved} if is_clear and is_large else {}
 
 
 def worst_group_mistakes(
@@ -117,14 +168,16 @@ def worst_group_mistakes(
     """Return the group's most confident mistakes."""
     in_group = split.groups.mask[:, split.groups.names.index(group)]
     wrong = np.flatnonzero(in_group & (outputs.predicted != split.labels))
-    confidence = outputs.probabilities[np.arange(len(split)), outputs.predicted]
+    confidence = np.ones(len(split))
+    if outputs.probabilities is not None:
+        confidence = outputs.probabilities[np.arange(len(split)), outputs.predicted]
     return [
         {
             "row": int(split.rows[row]),
             "texts": {name: column[row] for name, column in texts.items()},
             "label": names[split.labels[row]],
             "predicted": names[outputs.predicted[row]],
-            "probability": float(confidence[row]),
+            "probability": None if outputs.probabilities is None else float(confidence[row]),
         }
         for row in wrong[np.argsort(-confidence[wrong], kind="stable")[:MAX_MISTAKES]]
     ]
@@ -133,18 +186,21 @@ def worst_group_mistakes(
 def compare_models(split: Split, first: ModelOutputs, second: ModelOutputs) -> list[ModelDifference]:
     """Return the first model's accuracy minus the second's: in the worst group, on average, and in each group.
 
-    These two models are what is compared, and not the methods that trained them, so only the rows are resampled. Holm's
-    adjustment runs over the two headline metrics, and separately over the groups.
+    These two models are what is compared, and not the methods that trained them, so only the rows are resampled, in
+    their families. Holm's adjustment runs over the two headline metrics, and separately over the groups.
     """
     rows = scored_rows(split)
     correct = np.stack([first.predicted, second.predicted]) == split.labels
     results = Results.of_predictions("", ["first", "second"], rows, correct)
     groups = range(len(rows.groups))
-    draws = resample_rows(correct, rows.group_mask, groups, np.random.default_rng(0), counted=rows.counted)
+    generator = np.random.default_rng(0)
+    draws = resample_rows(correct, rows.group_mask, groups, generator, counted=rows.counted, families=rows.families)
     estimates = {}
     for metric, drawn in zip([*HEADLINE_METRICS, *map(group_metric, rows.groups)], draws, strict=True):
-        variance = max(float((drawn[:, 0] - drawn[:, 1]).var()), (MIN_ERROR_IN_ROWS / results.count_rows(metric)) ** 2)
-        estimates[metric] = Estimate(round(float(np.subtract(*results.metrics[metric])), 12), 0.0, variance, np.inf)
+        count = results.independent_rows(metric)
+        variance = max(float((drawn[:, 0] - drawn[:, 1]).var()), (MIN_ERROR_IN_ROWS / count) ** 2)
+        difference = round(float(np.subtract(*results.metrics[metric])), 12)
+        estimates[metric] = Estimate(difference, 0.0, variance, np.inf)
     p_values = [estimate.p_value() for estimate in estimates.values()]
     adjusted = [*holm(p_values[: len(HEADLINE_METRICS)]), *holm(p_values[len(HEADLINE_METRICS) :])]
     return [

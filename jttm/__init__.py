@@ -1,6 +1,10 @@
 """Hyperparameter studies of JTT-m. The names here are the public interface; the subpackages are internal."""
 
+import sys
 from typing import TYPE_CHECKING, Any
+
+if sys.platform == "win32":  # An ImportError would give the command a traceback.
+    sys.exit("jttm needs Linux or macOS; on Windows, install and run it inside WSL")
 
 from jttm.study.api import (
     audit,
@@ -13,6 +17,7 @@ from jttm.study.api import (
     init,
     predict,
     predictions,
+    repair,
     report,
     run,
     status,
@@ -39,6 +44,7 @@ __all__ = [
     "init",
     "predict",
     "predictions",
+    "repair",
     "report",
     "run",
     "status",

@@ -11,6 +11,7 @@ from jttm.trainables.errors import InputError
 
 if TYPE_CHECKING:
     from jttm.analysis.evaluation import Evaluated
+    from jttm.analysis.repair import Repaired
     from jttm.analysis.results import Audited, Check, Compared, Discovered, Report, Status
     from jttm.study.results.export_description import Exported
 
@@ -28,6 +29,7 @@ def init(
     label: str | None = None,
     header: bool = True,
     encoding: str | None = None,
+    overrides: Overrides = (),
 ) -> Any:
     """Return the text of a commented study file for your data, with what a study of it would guess.
 
@@ -41,6 +43,7 @@ def init(
         label: The label column, in place of a guess.
         header: False if the first row is data.
         encoding: The encoding of text files, such as "windows-1250". The default is to detect it.
+        overrides: Other settings, as `{"data.unlabelled": []}` or `["data.unlabelled=[]"]`.
 
     Example:
         >>> Path("study.yaml").write_text(jttm.init("claims.csv", label="verdict"), encoding="utf-8")
@@ -50,7 +53,7 @@ def init(
 
     columns = {"text": text if isinstance(text, str) else list(text or ()) or None, "label": label}
     return starter_study(
-        {"train": train, "validation": validation, "test": test, "encoding": encoding} | columns, header
+        {"train": train, "validation": validation, "test": test, "encoding": encoding} | columns, header, overrides
     )
 
 
@@ -318,18 +321,22 @@ def evaluate(
     against: Folder | None = None,
     label_map: Mapping[str, str] | None = None,
     out: Folder | None = None,
+    require: str | Sequence[str] = (),
     trust_remote_code: bool = False,
 ) -> "Evaluated":
     """Score a classifier on a labelled table, by group, and return what `jttm evaluate --json` prints.
 
     Args:
-        model: A folder that `export` wrote, or any transformers classifier in a folder or on the hub.
+        model: A folder that `export` or `repair` wrote, any transformers classifier in a folder or on the hub, or
+            columns of `file`: "column:NAME" for its labels, or "columns:PREFIX" for its probabilities.
         file: A labelled table: a path, a DataFrame, a Dataset or a list of dicts.
-        study: A study file or dict that names the columns and groups. The default is those of the exported model.
+        study: A study file or dict that names the columns and groups. The default is those of the exported model,
+            or else a guess.
         overrides: Study-file keys that replace those, as `{"groups.genre.column": "genre"}`.
         against: A second model, to compare with on the same rows.
         label_map: The table's name for each of the model's labels, where they differ.
         out: An .html file for the result.
+        require: Bounds on metrics, as `["worst_group>=0.7"]`. The result's `passed` says whether all of them hold.
         trust_remote_code: Allow a model that includes Python code to run it.
 
     Example:
@@ -340,10 +347,72 @@ def evaluate(
     from jttm.trainables.store.files import user_path
 
     models = [os.fspath(each) for each in (model, against) if each is not None]
-    names = {str(name): str(target) for name, target in (label_map or {}).items()}
-    page = user_path(out) if out else None
-    result = evaluate_table(models, _source(file), study, overrides, names, page, trust_remote_code)
+    result = evaluate_table(
+        models,
+        _source(file),
+        study=study,
+        overrides=overrides,
+        label_map=_as_names(label_map),
+        out=user_path(out) if out else None,
+        require=[require] if isinstance(require, str) else require,
+        trust_remote_code=trust_remote_code,
+    )
     return displayed(result, "evaluation")
+
+
+def repair(
+    model: Folder,
+    file: Any,
+    to: Folder,
+    *,
+    study: Study | None = None,
+    overrides: Overrides = (),
+    with_rules: bool = False,
+    max_average_drop: float | None = None,
+    label_map: Mapping[str, str] | None = None,
+    progress: bool = True,
+    trust_remote_code: bool = False,
+) -> "Repaired":
+    """Improve a trained classifier's worst group by changing its last layer, and return what `--json` prints.
+
+    If no gain is confirmed, the model is written as it is.
+
+    Args:
+        model: A transformers classifier in a folder or on the hub, or "columns:PREFIX" for probabilities in `file`.
+        file: A labelled table that the model was not trained on: a path, a DataFrame, a Dataset or a list of dicts.
+        to: A new or empty folder for the repaired model.
+        study: A study file or dict that names the columns and groups. Without it, they are guessed and found.
+        overrides: Study-file keys that replace those, as `{"groups.genre.column": "genre"}`.
+        with_rules: Also allow an offset for each class and attribute value, which only `predict` applies.
+        max_average_drop: Choose among the repairs that lower the average by at most this, such as 0.02.
+        label_map: The table's name for each of the model's labels, where they differ.
+        progress: Show progress on standard error.
+        trust_remote_code: Allow a model that includes Python code to run it.
+
+    Example:
+        >>> jttm.repair("OWNER/NAME", "held-out.csv", "repaired")["summary"]
+    """
+    switch_off_hub_telemetry()
+    from jttm.study.commands.repair import repair_model
+    from jttm.trainables.store.files import user_path
+
+    result = repair_model(
+        os.fspath(model),
+        _source(file),
+        user_path(to).resolve(),
+        study=study,
+        overrides=overrides,
+        with_rules=with_rules,
+        max_average_drop=max_average_drop,
+        label_map=_as_names(label_map),
+        progress=progress,
+        trust_remote_code=trust_remote_code,
+    )
+    return displayed(result, "repair", to)
+
+
+def _as_names(label_map: Mapping[str, str] | None) -> dict[str, str]:
+    return {str(name): str(target) for name, target in (label_map or {}).items()}
 
 
 def _source(file: Any) -> Any:
@@ -360,20 +429,22 @@ def predict(
     *,
     progress: bool = True,
     trust_remote_code: bool = False,
+    text: str | Sequence[str] | None = None,
     columns: Sequence[str] | None = None,
     encoding: str | None = None,
     overwrite: bool = False,
     probabilities: bool = False,
     as_dataframe: bool = False,
 ) -> Any:
-    """Label rows with an exported model. They are written in order, with a new column `prediction`.
+    """Label rows with a model. They are written in order, with a new column `prediction`.
 
     Args:
-        model: A folder that `export` wrote.
-        file: A table with the study's text columns: a path, a DataFrame, a Dataset or a list of dicts.
+        model: Any model that `evaluate` takes.
+        file: A table with the columns that the model reads: a path, a DataFrame, a Dataset or a list of dicts.
         out: A .jsonl or .csv file. The default is standard output.
         progress: Show progress on standard error.
         trust_remote_code: Allow a model that includes Python code to run it.
+        text: The text column, or two for a pair. The default is those of an exported model, or else a guess.
         columns: The column names of a file that has no header.
         encoding: The encoding of a text file, such as "windows-1250". The default is to detect it.
         overwrite: Let `out` replace a file that has other content.
@@ -394,11 +465,12 @@ def predict(
         raise InputError("predict takes out or as_dataframe, not both")
     rows: list[dict[str, Any]] | None = [] if as_dataframe else None
     count = predict_table(
-        user_path(model).resolve(),
+        os.fspath(model),
         _source(file),
         user_path(out) if out else None,
         progress=progress,
         trust_remote_code=trust_remote_code,
+        text=[text] if isinstance(text, str) else list(text or ()),
         columns=columns,
         encoding=encoding,
         overwrite=overwrite,

@@ -21,12 +21,14 @@ if TYPE_CHECKING:
     from jttm.analysis.report.terminal import Kind
     from jttm.analysis.results import Report
 
-DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+DONE, FAILED, BAD_INPUT, REQUIREMENT_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 
 # The keys that some commands have a flag for: the flag's name, and what it takes.
 FLAGS = {"data.text": ("text", "COLUMN"), "data.label": ("label", "COLUMN"), "data.encoding": ("encoding", "NAME")}
 
-Command = Callable[[argparse.Namespace], None]
+MODEL_HELP = "an exported model, any transformers classifier, column:NAME (labels) or columns:PREFIX (probabilities)"
+
+Command = Callable[[argparse.Namespace], int | None]  # It returns an exit status, or None for DONE.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(50_000)  # at the usual 700, collecting while torch is imported takes a second
     atexit.register(gc.freeze)  # and collecting its objects at exit takes several
     try:
-        arguments.command(arguments)
+        status = arguments.command(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         resumable = arguments.command in (_run, _demo)
@@ -51,14 +53,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         print(f"jttm: {printable(str(error))}{_flag_advice(error, arguments)}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, InputError) else FAILED
-    return DONE
+    return status or DONE
 
 
 def _flag_advice(error: Exception, arguments: argparse.Namespace) -> str:
     """Return a sentence with this command's flag for the key that settles the error, if it has one."""
     key = error.key if isinstance(error, InputError) else None
     if key not in FLAGS:
-        return ""
+        is_setting = key and key.startswith(("data.", "model.")) and "overrides" in arguments
+        return f". To set {key}, add --set '{key}=VALUE'" if is_setting else ""
     name, value = FLAGS[key]
     if name in arguments:
         return f". To set {key}, add --{name} {value}"
@@ -84,7 +87,7 @@ def _parser() -> argparse.ArgumentParser:
 
     demo = add("demo", _demo, "run a small study on generated data")
     demo.add_argument("--out", metavar="DIR", default="jttm-demo", help="the study folder (default: %(default)s)")
-    init = add("init", _init, "print a commented study file for your data")
+    init = add("init", _init, "print a commented study file for your data", _set_option)
     init.add_argument("train", metavar="TRAIN", help="a table (CSV, TSV, JSON, Parquet, xlsx), or a glob in quotes")
     init.add_argument("--validation", metavar="FILE", help="the validation table (default: rows taken from TRAIN)")
     init.add_argument(
@@ -147,18 +150,39 @@ def _parser() -> argparse.ArgumentParser:
     )
     export.add_argument("--register", metavar="NAME", help="also add the model to the MLflow model registry")
     summary = "score a classifier on a labelled table, by group"
-    evaluate = add("evaluate", _evaluate, summary, _set_option, _trust_option, _json_option)
-    evaluate.add_argument("model", metavar="MODEL", help="an exported model, or any transformers classifier")
-    evaluate.add_argument("file", metavar="FILE", help="a table with texts and labels")
-    evaluate.add_argument("--study", help="a study file that names the columns and groups (default: the export's)")
+    evaluate = add("evaluate", _evaluate, summary, _table_options, _trust_option, _json_option)
     evaluate.add_argument("--against", metavar="MODEL", help="a second model, to compare with on the same rows")
     evaluate.add_argument(
-        "--label-map", metavar="MODEL_LABEL=TABLE_LABEL", action="append", help="match two names; repeatable"
+        "--require",
+        metavar="METRIC>=NUMBER",
+        action="append",
+        default=[],
+        help="exit with status 3 unless this holds, as in 'worst_group>=0.7'; also <=; repeatable",
     )
     evaluate.add_argument("--out", metavar="FILE", help="an .html file for the result, with the worst group's mistakes")
-    predict = add("predict", _predict, "label a file's rows with an exported model", _trust_option)
-    predict.add_argument("model", metavar="FOLDER", help="a folder written by `jttm export`")
-    predict.add_argument("file", metavar="FILE", help="a table with the study's text columns")
+    summary = "improve a trained classifier's worst group from a labelled table"
+    repair = add("repair", _repair, summary, _table_options, _trust_option, _json_option)
+    repair.add_argument("--to", metavar="FOLDER", required=True, help="a new folder for the repaired model")
+    repair.add_argument(
+        "--with-rules",
+        action="store_true",
+        help="also allow an offset for each class and attribute value; `jttm predict` applies them",
+    )
+    repair.add_argument(
+        "--max-average-drop",
+        type=float,
+        metavar="FRACTION",
+        help="take the best repair among those that lower the average by at most this, such as 0.02",
+    )
+    predict = add("predict", _predict, "label a file's rows with a model", _trust_option)
+    predict.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    predict.add_argument("file", metavar="FILE", help="a table with the columns that the model reads")
+    predict.add_argument(
+        "--text",
+        metavar="COLUMN",
+        action="append",
+        help="the text column; give it twice for a sentence pair (default: the export's, or guessed)",
+    )
     predict.add_argument("--out", metavar="FILE", help="a .jsonl or .csv file (default: standard output)")
     predict.add_argument("--overwrite", action="store_true", help="let --out replace a file with other content")
     predict.add_argument("--columns", metavar="NAME", nargs="+", help="the columns of a file that has no header")
@@ -190,6 +214,18 @@ def _set_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _table_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=MODEL_HELP)
+    parser.add_argument("file", metavar="FILE", help="a table with texts and labels")
+    parser.add_argument(
+        "--study", help="a study file that names the columns and groups (default: the export's, or guessed)"
+    )
+    _set_option(parser)
+    parser.add_argument(
+        "--label-map", metavar="MODEL_LABEL=TABLE_LABEL", action="append", help="match two names; repeatable"
+    )
+
+
 def _folder_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="a study folder, or its s3:// URI")
 
@@ -215,7 +251,8 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def _init(arguments: argparse.Namespace) -> None:
-    options = {name: getattr(arguments, name) for name in ("validation", "test", "text", "label", "header", "encoding")}
+    names = ("validation", "test", "text", "label", "header", "encoding", "overrides")
+    options = {name: getattr(arguments, name) for name in names}
     study = api.init(arguments.train, **options)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # the output is usually saved as a file
@@ -280,17 +317,37 @@ def _export(arguments: argparse.Namespace) -> None:
     print(f"Next: jttm predict {shlex.quote(arguments.to)} FILE --out predictions.jsonl")
 
 
-def _evaluate(arguments: argparse.Namespace) -> None:
+def _label_map(arguments: argparse.Namespace) -> dict[str, str]:
     pairs = arguments.label_map or []
     if malformed := [pair for pair in pairs if "=" not in pair]:
         raise InputError(f"--label-map takes MODEL_LABEL=TABLE_LABEL, not {malformed[0]!r}")
-    options = {name: getattr(arguments, name) for name in ("study", "overrides", "against", "out", "trust_remote_code")}
-    label_map = dict(pair.split("=", 1) for pair in pairs)
-    _show(api.evaluate(arguments.model, arguments.file, label_map=label_map, **options), "evaluation", arguments.json)
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _evaluate(arguments: argparse.Namespace) -> int:
+    from jttm.analysis.report.evaluated import requirement_sentences
+    from jttm.analysis.report.wording import printable
+
+    names = ("study", "overrides", "against", "out", "require", "trust_remote_code")
+    options = {name: getattr(arguments, name) for name in names}
+    result = api.evaluate(arguments.model, arguments.file, label_map=_label_map(arguments), **options)
+    _show(result, "evaluation", arguments.json)
+    if result["passed"]:
+        return DONE
+    if arguments.json:  # A pipeline's log should say why it stopped.
+        print("\n".join(map(printable, requirement_sentences(result))), file=sys.stderr)
+    return REQUIREMENT_FAILED
+
+
+def _repair(arguments: argparse.Namespace) -> None:
+    names = ("to", "study", "overrides", "with_rules", "max_average_drop", "trust_remote_code")
+    options = {name: getattr(arguments, name) for name in names}
+    result = api.repair(arguments.model, arguments.file, label_map=_label_map(arguments), **options)
+    _show(result, "repair", arguments.json, arguments.to)
 
 
 def _predict(arguments: argparse.Namespace) -> None:
-    names = ("trust_remote_code", "columns", "encoding", "overwrite", "probabilities")
+    names = ("trust_remote_code", "text", "columns", "encoding", "overwrite", "probabilities")
     options = {name: getattr(arguments, name) for name in names}
     api.predict(arguments.model, arguments.file, arguments.out, **options)
 

@@ -1,11 +1,14 @@
 """Build the sentences, tables and page that show the result of `jttm evaluate`."""
 
-from jttm.analysis.evaluation import AttributeMetrics, Evaluated, SecondModel
+from collections.abc import Mapping
+
+from jttm.analysis.evaluation import AttributeMetrics, Evaluated, ModelReading, SecondModel
 from jttm.analysis.report.audited import shorten
 from jttm.analysis.report.discovered import reliance_examples, reliance_table
 from jttm.analysis.report.formats import Table
 from jttm.analysis.report.templates import render
 from jttm.analysis.report.wording import count_text, group_title, metric_title, p_text, percent, points
+from jttm.trainables.errors import list_names
 from jttm.trainables.metrics.scores import accuracy
 
 CLASS_METRICS = {
@@ -21,10 +24,12 @@ def evaluation_sentences(result: Evaluated) -> list[str]:
     name = result["worst_group_name"]
     metrics = result["metrics"]
     rows = count_text(result["groups"][name]["total"], "row")
+    error = metrics["calibration_error"]
+    calibration = "" if error is None else f" Its calibration error is {percent(error)} points."
     sentences = [
         f"The worst group of {result['model']} is {name}, at {percent(result['worst_group'])}% of {rows}. "
-        f"Its average accuracy is {percent(result['average'])}%, its macro-F1 {percent(metrics['macro_f1'])}% and "
-        f"its calibration error {percent(metrics['calibration_error'])} points."
+        f"Its average accuracy is {percent(result['average'])}%, and its macro-F1 {percent(metrics['macro_f1'])}%."
+        f"{calibration}"
     ]
     if against := result["against"]:
         verdicts = {"better": "better than", "worse": "worse than", "inconclusive": "not shown to differ from"}
@@ -33,7 +38,32 @@ def evaluation_sentences(result: Evaluated) -> list[str]:
             f"({points(each['difference'])} points)."
             for each in against["comparisons"][:2]
         ]
-    return sentences
+    sentences += [reading_sentence(each) for each in (result, against) if each]
+    return [*sentences, f"The true labels are those in {result['label_column']!r}."]
+
+
+def reading_sentence(reading: ModelReading) -> str:
+    """Say which columns a model read, and which of its labels count under another name."""
+    renamed = [f"{label} as {name}" for label, name in reading["label_map"].items() if label != name]
+    matching = f" Its labels count as the table's thus: {list_names(renamed, 20)}." if renamed else ""
+    return f"{reading['model']} read {list_names(list(map(repr, reading['columns'])))}.{matching}"
+
+
+def rematch_text(matching: Mapping[str, str]) -> str:
+    """Say that the labels seem to be matched wrongly. `matching` has a better class for some predicted ones."""
+    pairs = list_names([f"{old!r} as {new!r}" for old, new in matching.items()])
+    return (
+        f"the labels seem to be matched wrongly, because most errors would vanish if the predictions counted thus: "
+        f"{pairs}; check what each label means, and match them with --label-map"
+    )
+
+
+def requirement_sentences(result: Evaluated) -> list[str]:
+    return [
+        f"{'Passed' if each['passed'] else 'FAILED'}: {each['requirement']} "
+        + ("(it is undefined on these rows)" if each["value"] is None else f"(it is {each['value']:.6g})")
+        for each in result["requirements"]
+    ]
 
 
 def evaluation_tables(result: Evaluated) -> list[Table]:
@@ -75,7 +105,7 @@ def mistakes_table(result: Evaluated) -> Table:
 def evaluation_page(result: Evaluated) -> str:
     tables = [table for table in evaluation_tables(result) if table.rows]
     examples = reliance_examples(result["reliance"])
-    sentences = evaluation_sentences(result)
+    sentences = [*evaluation_sentences(result), *(f"{each}." for each in requirement_sentences(result))]
     return render(
         "evaluation",
         result=result,

@@ -42,23 +42,33 @@ class ModelFacts:
 
 def model_card(facts: ModelFacts, labels: Sequence[str], scores: Mapping[str, Scores]) -> str:
     """Return the card as Markdown. `scores` has those of the validation split, and those of any test split."""
-    environment = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined, finalize=_escape)
+    model = facts.spec.model
+    values = vars(facts) | {
+        "base_model": Path(model.name).name if model.is_folder else model.name,  # a card is shared, so it has no path
+        "params": params_text(facts.params),
+        "labels": labels,
+        "scores": scores,
+        "scores_table": _scores_table(scores),
+        "changes_table": changes_table(facts.against_erm),
+        "guessing_sentences": guessing_sentences(facts.against_erm),
+        "outcome_sentences": outcome_sentences,
+    }
+    return render_card("model_card", values, labels, facts.calibration)
+
+
+def render_card(name: str, values: Mapping[str, object], labels: Sequence[str], calibration: Calibration | None) -> str:
+    """Fill in a card's template. Every value is escaped as Markdown."""
+    loader = jinja2.FunctionLoader(lambda name: (files(__package__) / f"{name}.md.jinja").read_text(encoding="utf-8"))
+    environment = jinja2.Environment(
+        loader=loader, trim_blocks=True, undefined=jinja2.StrictUndefined, finalize=_escape
+    )
     environment.filters |= {"percent": percent, "table": lambda table: Markup(as_markdown(table).rstrip())}
     environment.filters["paragraph"] = lambda text: " ".join(text.splitlines()) + "\n"
-    template = environment.from_string((files(__package__) / "model_card.md.jinja").read_text(encoding="utf-8"))
-    model = facts.spec.model
-    return template.render(
-        vars(facts),
-        base_model=Path(model.name).name if model.is_folder else model.name,  # a card is shared, so it has no path
-        params=params_text(facts.params),
-        labels=labels,
-        scores=scores,
-        offsets=[facts.calibration["offsets"][label] for label in labels] if facts.calibration else None,
-        factors_table=_factors_table(facts.calibration) if facts.calibration else None,
-        scores_table=_scores_table(scores),
-        changes_table=changes_table(facts.against_erm),
-        guessing_sentences=guessing_sentences(facts.against_erm),
-        outcome_sentences=outcome_sentences,
+    return environment.get_template(name).render(
+        values,
+        calibration=calibration,
+        offsets=[calibration["offsets"][label] for label in labels] if calibration else None,
+        factors_table=_factors_table(calibration) if calibration else None,
     )
 
 

@@ -1,5 +1,6 @@
 """Format each command's result as the text that it prints without --json, or as HTML for a notebook."""
 
+import shlex
 import shutil
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,15 +8,22 @@ from typing import Any, Literal
 
 from jttm.analysis.evaluation import Evaluated
 from jttm.analysis.recommendation import alternative_command
+from jttm.analysis.repair import Repaired
 from jttm.analysis.report import tables
 from jttm.analysis.report.answer import MAX_LOSERS_SHOWN, changes_table, export_step
 from jttm.analysis.report.audited import review_table, shorten
 from jttm.analysis.report.checked import attribute_sentence, detectable_sentence, estimate_sentences, sizes_table
 from jttm.analysis.report.discovered import found_groups_lines, reliance_table, shortcut_lines
-from jttm.analysis.report.evaluated import evaluation_sentences, evaluation_tables
+from jttm.analysis.report.evaluated import (
+    evaluation_sentences,
+    evaluation_tables,
+    reading_sentence,
+    requirement_sentences,
+)
 from jttm.analysis.report.formats import Table, as_text
 from jttm.analysis.report.metrics import extra_tests_table
 from jttm.analysis.report.race import race_sentences
+from jttm.analysis.report.repaired import repair_table
 from jttm.analysis.report.templates import render
 from jttm.analysis.report.wording import (
     count_text,
@@ -35,7 +43,7 @@ from jttm.trainables.errors import list_names
 MAX_ERRORS_SHOWN = 10
 MAX_GROUPS_SHOWN = 20
 
-Kind = Literal["check", "discovery", "status", "audit", "report", "compare", "evaluation"]
+Kind = Literal["check", "discovery", "status", "audit", "report", "compare", "evaluation", "repair"]
 Parts = Sequence[str | Table]
 
 
@@ -66,6 +74,7 @@ def _parts(kind: Kind, result: Mapping[str, Any], folder: str) -> Parts:
         "report": lambda report: _report_parts(report, folder),
         "compare": _compare_parts,
         "evaluation": _evaluation_parts,
+        "repair": lambda result: _repair_parts(result, folder),
     }
     return by_kind[kind](result)
 
@@ -165,7 +174,23 @@ def _compare_parts(compared: Compared) -> Parts:
 
 
 def _evaluation_parts(result: Evaluated) -> Parts:
-    return (_lines(evaluation_sentences(result)), *evaluation_tables(result), _warnings(result["warnings"]))
+    return (
+        _lines(evaluation_sentences(result)),
+        *evaluation_tables(result),
+        _warnings(result["warnings"]),
+        _lines(requirement_sentences(result)),
+    )
+
+
+def _repair_parts(result: Repaired, folder: str) -> Parts:
+    written = "The repaired model is" if result["repair"] else "The model is written unchanged"
+    return (
+        _lines([result["summary"]]),
+        _lines([reading_sentence(result), *(f"Found groups: {each}." for each in result["found_groups"])]),
+        repair_table(result, MAX_GROUPS_SHOWN),
+        _warnings(result["warnings"]),
+        _lines([f"{written} in {folder}. Next: jttm predict {shlex.quote(folder)} FILE --out predictions.jsonl"]),
+    )
 
 
 def _audit_parts(audit: Audited) -> Parts:

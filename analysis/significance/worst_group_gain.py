@@ -1,11 +1,12 @@
 """Test whether a change to one model raises its worst group, on the rows that the change was cross-fitted on.
 
-The gain in the lowest observed accuracy is no test of that. A group that is low by chance is low in every fold, so every
-fold's fit raises it, and the lowest observed accuracy rises although the lowest true one falls.
+The gain in the lowest observed accuracy is no test of that. A group that is low by chance is low in every fold, so
+every fold's fit raises it, and the lowest observed accuracy rises although the lowest true one falls.
 
 The worst group gains if, and only if, every group afterwards scores above some group before. So each group's accuracy
 after is tested against every group's accuracy before, and all groups must pass (an intersection-union test, Berger
-1982). A group's p-value is multiplied by its number of comparisons, without those that it clearly loses (Hansen 2005).
+1982). A group's p-value is Bonferroni's bound on the chance that any of its comparisons is as good as its best one. A
+comparison that it loses keeps its negative mean there, so groups that were far ahead cost no power.
 """
 
 import numpy as np
@@ -14,8 +15,6 @@ from scipy import stats
 from jttm.analysis.significance.inference import MIN_ERROR_IN_ROWS
 from jttm.analysis.significance.resampling import independent_rows, resample_rows
 from jttm.trainables.data.split import Flags, Ints
-
-CLEARLY_BELOW = -2.0  # in standard errors
 
 
 def worst_group_gain_p(before: Flags, after: Flags, group_mask: Flags, families: Ints | None = None) -> float:
@@ -32,6 +31,5 @@ def worst_group_gain_p(before: Flags, after: Flags, group_mask: Flags, families:
     variances = new_errors.var(axis=1)[:, None] + old_errors.var(axis=1) - 2 * covariances
     fewest = np.minimum(counts[:, None], counts)
     t = (new[:, None] - old) / np.sqrt(np.maximum(variances, (MIN_ERROR_IN_ROWS / fewest) ** 2))
-    comparisons = np.maximum(1, (t > CLEARLY_BELOW).sum(axis=1))
-    smallest = stats.t.sf(t, np.maximum(1, fewest - 1)).min(axis=1)
-    return float(np.clip((comparisons * smallest).max(), np.finfo(float).tiny, 1))
+    chances = stats.t.sf(t.max(axis=1, keepdims=True) - np.minimum(t, 0), np.maximum(1, fewest - 1))
+    return float(np.clip(chances.sum(axis=1).max(), np.finfo(float).tiny, 1))

@@ -1,38 +1,37 @@
-"""`jttm predict`: label a file's rows with an exported model, a few thousand at a time."""
+"""`jttm predict`: label a file's rows with a model, a few thousand at a time."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import Progress
 
 from jttm.analysis.report.wording import printable
+from jttm.study.config.guess.profile import sample_table
+from jttm.study.config.guess.text_columns import guess_text, require_only_text
+from jttm.study.config.guess.usual_names import USUAL_NAMES
 from jttm.study.config.loading import table_spec
-from jttm.study.data.texts import cleaned, is_null, texts
-from jttm.study.io.chunks import ReadOptions, Record
+from jttm.study.data.prediction_columns import CLASS_PREFIX, PREDICTION, PROBABILITY
+from jttm.study.io.chunks import ReadOptions, Record, column_key
 from jttm.study.io.columns import Columns, require_columns
 from jttm.study.io.in_memory import Source
 from jttm.study.io.reading import read_chunks
 from jttm.study.io.writing import require_output_path, require_replaceable, row_writer
-from jttm.study.results.export_description import Description, read_description
-from jttm.study.results.table_classifier import TableClassifier
+from jttm.study.results.table_models import ModelSource, ProbabilityColumns, TableModel, read_texts
 from jttm.trainables.errors import InputError
-
-PREDICTION = "prediction"
-PROBABILITY = "prediction_probability"
-CLASS_PREFIX = "probability_"
 
 
 def predict_table(
-    folder: Path,
+    model: str,
     source: Source,
     out: Path | None,
     *,
     progress: bool,
     trust_remote_code: bool,
+    text: Sequence[str],
     columns: Sequence[str] | None,
     encoding: str | None,
     overwrite: bool,
@@ -44,27 +43,51 @@ def predict_table(
     The table is read twice, so that a bad row raises InputError before any output is written. With `collected`, the
     rows are appended to it in place of being written.
     """
-    description = read_description(folder, trust_remote_code)
+    named = ModelSource.of(model, trust_remote_code)
     if out:
         require_output_path(out, "--out", [source] if isinstance(source, str) else [])
-    options = _read_options(description, columns, encoding)
-    scan = _scan_table(source, options, description.clean)
+    if probabilities and named.label_column:
+        raise InputError(f"{named.name} has only labels, so it has no probabilities to write")
+    description = named.description
+    clean = description.clean if description else None
+    options = _read_options(columns, encoding)
+    text = list(text or (description.text if description else ()))
+    if len(text) > 2:
+        raise InputError(f"a model reads one text or two, and not {len(text)}", "data.text")
+    if named.reads_text and not text:
+        text = _guess_text(source, options)
+        if progress:
+            print(printable(f"Guessed: the model reads {' and '.join(map(repr, text))}."), file=sys.stderr)
+    if named.reads_text:
+        options = replace(options, expected=text, text_column=text[-1])
+
+    scan = _scan_table(source, options, text if named.reads_text else [], clean)
+    # A model that is made of columns replaces the predictions that came with them.
+    if named.reads_text:
+        _require_new_columns(source, scan, [PREDICTION, PROBABILITY])
     if out and not overwrite:
         require_replaceable(out, [PREDICTION, PROBABILITY], lambda row: list(row)[-2:] == [PREDICTION, PROBABILITY])
     if progress:
         _print_warnings([*options.warnings, *scan.warnings()])
+    classifier = named.open(list(scan.column_names), str(source), text, clean)
+    if not named.reads_text or (description and description.rules):
+        for _, read in _read_columns(source, options, classifier.columns):
+            classifier.check(read, range(len(read)))
 
-    classifier = TableClassifier(folder, description, trust_remote_code)
-    class_columns = [CLASS_PREFIX + label for label in classifier.labels] if probabilities else []
-    if taken := [name for name in class_columns if name in scan.column_names]:
-        raise InputError(f"{source} already has a column {taken[0]!r}, which predict would overwrite; rename it")
-    names = [*scan.column_names, *class_columns, PREDICTION, PROBABILITY]
+    class_columns = _class_columns(classifier, probabilities)
+    _require_new_columns(source, scan, [name for name in class_columns if not named.is_own_column(name)])
+    kept = [name for name in scan.column_names if name not in (PREDICTION, PROBABILITY)]
+    names = list(dict.fromkeys([*kept, *class_columns, PREDICTION, PROBABILITY]))
     writer = row_writer(out, names) if collected is None else nullcontext(collected.append)
     with writer as write, _show_progress(scan.rows, progress) as advance:
-        for rows, _, text_columns in _read_texts(source, options, description.clean):
-            for row, predicted, values in zip(rows, *classifier.classify(text_columns), strict=True):
-                by_class = {name: round(float(value), 6) for name, value in zip(class_columns, values, strict=False)}
-                decision = {PREDICTION: classifier.labels[predicted], PROBABILITY: round(float(values[predicted]), 6)}
+        for rows, read in _read_columns(source, options, classifier.columns):
+            predicted, values = classifier.outputs(read, range(len(read)))
+            for index, (row, label) in enumerate(zip(rows, predicted.tolist(), strict=True)):
+                rounded = [] if values is None else [round(value, 6) for value in values[index].tolist()]
+                row.pop(PREDICTION, None)
+                row.pop(PROBABILITY, None)
+                by_class = {name: rounded[position] for name, position in class_columns.items()}
+                decision = {PREDICTION: classifier.labels[label], PROBABILITY: rounded[label] if rounded else None}
                 write(row | by_class | decision)
             advance(len(rows))
     if progress:
@@ -72,17 +95,35 @@ def predict_table(
     return scan.rows
 
 
-def _read_options(description: Description, columns: Sequence[str] | None, encoding: str | None) -> ReadOptions:
+def _read_options(columns: Sequence[str] | None, encoding: str | None) -> ReadOptions:
     """Return the options for reading the table. They are validated as the study-file keys of the same names are."""
     names = columns if columns is None or isinstance(columns, str) else list(columns)
     data = table_spec({"data": {"columns": names, "encoding": encoding}}, ()).data
-    return ReadOptions(
-        description.text,
-        encoding=data.encoding,
-        column_names=data.columns,
-        text_column=description.text[-1],
-        keeps_everything=True,
-    )
+    return ReadOptions(USUAL_NAMES, encoding=data.encoding, column_names=data.columns, keeps_everything=True)
+
+
+def _guess_text(source: Source, options: ReadOptions) -> list[str]:
+    sample = sample_table(read_chunks(source, replace(options, warnings=[])), str(source))
+    text: list[str] = guess_text(sample, []).value
+    if len(text) == 1:
+        require_only_text(sample, text[0], [])
+    return text
+
+
+def _class_columns(model: TableModel, probabilities: bool) -> dict[str, int]:
+    """Return the columns to write the probabilities to, each with the index of its label."""
+    columns = {CLASS_PREFIX + label: index for index, label in enumerate(model.labels)} if probabilities else {}
+    if not isinstance(model, ProbabilityColumns):
+        return columns
+    # A single column holds the probability of the last class.
+    own = dict(zip(model.inputs, range(len(model.labels))[-len(model.inputs) :], strict=True))
+    new = {name: index for name, index in columns.items() if column_key(name) not in map(column_key, own)}
+    return own | new if model.source.description else new
+
+
+def _require_new_columns(source: Source, scan: "_Scan", names: Sequence[str]) -> None:
+    if taken := [name for name in names if name in scan.column_names]:
+        raise InputError(f"{source} already has a column {taken[0]!r}, which predict would overwrite; rename it")
 
 
 def _print_warnings(warnings: Sequence[str]) -> None:
@@ -107,39 +148,33 @@ class _Scan:
             )
 
 
-def _scan_table(source: Source, options: ReadOptions, clean: str | None) -> _Scan:
-    """Validate every row and the column names."""
+def _scan_table(source: Source, options: ReadOptions, text: Sequence[str], clean: str | None) -> _Scan:
+    """Validate every row's texts, and collect the column names."""
     scan = _Scan()
-    for rows, columns, text_columns in _read_texts(source, options, clean):
+    for rows, columns in _read_columns(source, options, text):
         scan.rows += len(rows)
         scan.column_names |= dict.fromkeys(name for row in rows for name in row)
+        text_columns = read_texts(columns, text, range(len(columns)), clean)
         empty = [row for row, cells in enumerate(zip(*text_columns, strict=True)) if not all(map(str.strip, cells))]
         if empty and not scan.empty_rows:
             scan.first_empty_row = columns.place.briefly(empty[0])
         scan.empty_rows += len(empty)
-    for name in (PREDICTION, PROBABILITY):
-        if name in scan.column_names:
-            raise InputError(f"{source} already has a column {name!r}, which predict would overwrite; rename it")
     return scan
 
 
-def _read_texts(
-    source: Source, options: ReadOptions, clean: str | None
-) -> Iterator[tuple[list[Record], Columns, list[list[str]]]]:
-    """Yield each chunk's rows, its text columns as read, and its cleaned texts by column. A null text is empty."""
-    required = dict.fromkeys(options.expected, "the model reads it")
+def _read_columns(source: Source, options: ReadOptions, names: Sequence[str]) -> Iterator[tuple[list[Record], Columns]]:
+    """Yield each chunk's rows, and its columns of these names."""
+    required = dict.fromkeys(names, "the model reads it")
     names_by_file: dict[str, dict[str, None]] = {}
     for chunk in read_chunks(source, options):
         names_by_file.setdefault(chunk.source, {}).update(dict.fromkeys(chunk.names))
         # A chunk of JSON rows may lack a key that other chunks have.
         columns = Columns.of(chunk.source, [chunk], required if chunk.objects is None else {}, required)
-        all_rows = range(len(columns))
         for name in required:
-            cells = columns.values.get(name, [None] * len(columns))
-            columns.values[name] = ["" if is_null(cell) else cell for cell in cells]
-        yield chunk.records(), columns, [cleaned(texts(columns, name, all_rows), clean) for name in options.expected]
-    for file, names in names_by_file.items():
-        require_columns(required, names, file)
+            columns.values.setdefault(name, [None] * len(columns))
+        yield chunk.records(), columns
+    for file, found in names_by_file.items():
+        require_columns(required, found, file)
 
 
 @contextmanager

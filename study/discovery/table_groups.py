@@ -33,7 +33,7 @@ def table_shortcuts(
     probabilities: Floats,
     vectors: WordVectors,
 ) -> list[Shortcut]:
-    """Return the shortcuts as a study finds them in its training rows. The model itself is the pilot that judges them."""
+    """Return the shortcuts as a study finds them in its training rows. The model is the pilot that judges them."""
     nothing = np.zeros(0, np.int64)
     summary = SplitSummary(rows=0, dropped=0, groups={}, fingerprint="")
     no_grouping: Grouping = replace(table.grouping, kinds=replace(table.grouping.kinds, codes=nothing))
@@ -49,24 +49,27 @@ def table_shortcuts(
 def without_people(attributes: Mapping[str, Attribute]) -> dict[str, Attribute]:
     """Return the attributes that cannot describe a person: a text's form, its punctuation, and its function words.
 
-    No list could hold every word or column that does describe one, so all others are left out.
+    No list could hold every word or column that does describe one, so all others are left out. A list of words that
+    starts with a function word keeps those alone.
     """
     kept = {}
     for name, attribute in attributes.items():
         if attribute.each:
             if parts := without_people(attribute.each):
                 kept[name] = replace(attribute, each=parts)
-        elif _is_impersonal(attribute):
+        elif isinstance(attribute.words, list):
+            if _has_only_function_words(attribute.words[0]):
+                kept[name] = replace(attribute, words=list(filter(_has_only_function_words, attribute.words)))
+        elif attribute.contains:
+            if all(mark.isascii() and not any(map(str.isalnum, mark)) for mark in attribute.contains):
+                kept[name] = attribute
+        elif attribute.column is None and attribute.columns is None:
             kept[name] = attribute
     return kept
 
 
-def _is_impersonal(attribute: Attribute) -> bool:
+def _has_only_function_words(term: object) -> bool:
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-    if attribute.contains:
-        return all(mark.isascii() and not any(map(str.isalnum, mark)) for mark in attribute.contains)
-    if isinstance(attribute.words, list):
-        allowed = (ENGLISH_STOP_WORDS - GENDERED_WORDS) | NEGATED_VERBS | {*WORD_LISTS["negation"], "does", "did"}
-        return all(allowed.issuperset(words_of(str(term).replace("\u2019", ""))) for term in attribute.words)
-    return attribute.column is None and attribute.columns is None
+    allowed = (ENGLISH_STOP_WORDS - GENDERED_WORDS) | NEGATED_VERBS | {*WORD_LISTS["negation"], "does", "did"}
+    return bool(allowed.issuperset(words_of(str(term).replace("\u2019", ""))))

@@ -13,11 +13,10 @@ from jttm.analysis.report.model_card import ModelFacts, model_card
 from jttm.analysis.report.wording import method_description
 from jttm.analysis.selection import Selection, Trained
 from jttm.analysis.trade_off import best_point
-from jttm.study.results.export_description import DESCRIPTION, EXPORT_FORMAT, Exported
+from jttm.study.results.export_description import DESCRIPTION, EXPORT_FORMAT, Exported, table_keys
 from jttm.trainables.data.split import Floats
 from jttm.trainables.errors import Damaged, InputError, unknown_name
 from jttm.trainables.metrics.scores import best_epoch, score
-from jttm.trainables.spec import to_keys
 from jttm.trainables.store.files import DRAFT_PREFIX, json_bytes, new_draft_path, published, remove
 from jttm.trainables.store.records import Scores
 from jttm.trainables.store.run_folder import RUN
@@ -33,7 +32,6 @@ from jttm.trainables.store.trade_off import (
 
 # A function that writes files to the folder it is given, such as `save_pretrained` or one that copies stored files.
 Save = Callable[[Path], object]
-LABEL_KEYS = ("label", "label_map", "label_threshold", "unlabelled")
 
 
 def write_export(
@@ -49,8 +47,6 @@ def write_export(
     `scores` has those of the validation split, and those of any test split. The tokenizer's `model_max_length` must be
     the spec's `model.max_length`, because plain transformers truncates there.
     """
-    if target.exists() and (not target.is_dir() or not _is_empty(target)):
-        raise InputError(f"{target} is not a new or empty folder, and export overwrites nothing; choose another folder")
     spec = facts.spec
     exported = Exported(
         format=EXPORT_FORMAT,
@@ -62,12 +58,7 @@ def write_export(
         refit_share=facts.refit_share,
         text=spec.data.text,
         clean=spec.data.clean,
-        table={
-            "data": {key: getattr(spec.data, key) for key in LABEL_KEYS},
-            "groups": to_keys(spec.attributes),
-            "min_group_size": spec.min_group_size,
-            "count_missing_groups": spec.count_missing_groups,
-        },
+        table=table_keys(spec),
         max_length=spec.model.max_length,
         trust_remote_code=spec.model.trust_remote_code,
         calibration=facts.calibration,
@@ -75,12 +66,23 @@ def write_export(
         test=scores.get("test"),
         against_erm=facts.against_erm,
     )
-    with _filled(target) if target.exists() else published(target) as draft:
-        save_model(draft)
-        save_tokenizer(draft)
-        (draft / DESCRIPTION).write_bytes(json_bytes(exported))
-        (draft / "README.md").write_text(model_card(facts, labels, scores), encoding="utf-8")
+    write_model_folder(target, [save_model, save_tokenizer], exported, model_card(facts, labels, scores))
     return exported
+
+
+def require_empty_folder(target: Path) -> None:
+    if target.exists() and (not target.is_dir() or not _is_empty(target)):
+        raise InputError(f"{target} is not a new or empty folder, and jttm overwrites nothing; choose another folder")
+
+
+def write_model_folder(target: Path, saves: Sequence[Save], description: Mapping[str, object], card: str) -> None:
+    """Write a model's files, its jttm.json and its card to a new or empty folder: all of them, or none."""
+    require_empty_folder(target)
+    with _filled(target) if target.exists() else published(target) as draft:
+        for save in saves:
+            save(draft)
+        (draft / DESCRIPTION).write_bytes(json_bytes(description))
+        (draft / "README.md").write_text(card, encoding="utf-8")
 
 
 def export_model(store: Store, target: Path, method: str | None, max_average_drop: float | None = None) -> Exported:

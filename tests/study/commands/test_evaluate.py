@@ -56,9 +56,7 @@ def test_an_ordinary_model_is_scored_through_a_label_map(ordinary):
     answers = classify([{"text": row["claim"], "text_pair": row["evidence"]} for row in ROWS])
     right = [(answer["label"] == "GOOD") == (row["label"] == "good") for answer, row in zip(answers, ROWS, strict=True)]
     assert (result["labels"], result["average"]) == (["bad", "good"], pytest.approx(np.mean(right)))
-
-    numbered = [row | {"label": 2 * (row["label"] == "good")} for row in ROWS]
-    assert jttm.evaluate(ordinary, numbered, overrides=COLUMNS)["labels"] == ["0", "2", "poor"]
+    assert jttm.evaluate(ordinary, ROWS, label_map={"awful": "bad"})["labels"] == ["bad", "good", "poor"]
 
 
 def test_the_command_compares_two_models_and_writes_a_page(exported, ordinary, tmp_path, capsys):
