@@ -61,8 +61,10 @@ def register_model(store: Store, folder: Path, name: str) -> Registered:
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
-        # A server accepts a location in its own artifact store only together with the id of the model that is there.
-        registered = client.create_model_version(name, model.artifact_location, model_id=model.model_id)
+        # A server accepts a location in its artifact store only with the id of the model that is there. Without a
+        # server, MLflow would look for that id in the default database, and create one in the working directory.
+        model_id = model.model_id if store.manifest().spec.tracking.mlflow else None
+        registered = client.create_model_version(name, model.artifact_location, model_id=model_id)
     return {"name": name, "version": int(registered.version), "uri": f"models:/{name}/{registered.version}"}
 
 
