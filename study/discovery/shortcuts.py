@@ -12,7 +12,7 @@ from jttm.analysis.discovery.forming import Feature, Features, FormedRule, WordV
 from jttm.analysis.discovery.reliance import EXAMPLES, example
 from jttm.analysis.significance.inference import ALPHA, holm
 from jttm.study.data.categories import name_key
-from jttm.study.data.division import hash_keys
+from jttm.study.data.division import hash_keys, join_clusters
 from jttm.study.data.families import find_families
 from jttm.study.data.texts import text_keys
 from jttm.study.discovery.features import column_keys, column_numbers, list_features
@@ -75,7 +75,9 @@ class RuleFinder:
         ignore: Sequence[str] = (),
         families: Ints | None = None,
     ) -> None:
-        self.families = find_families(list(searched.texts.values()), targets) if families is None else families
+        texts = list(searched.texts.values())
+        families = find_families(texts, targets) if families is None else families
+        self.families = join_clusters([np.unique(families, return_inverse=True)[1], _templates(texts, targets)])
         self.hold_out = HoldOut.of(searched, self.families)
         self._searched = searched
         self._names = names
@@ -160,6 +162,18 @@ class RuleFinder:
             or family_score(formed, self._features, targets, self._vectors) >= MIN_FAMILY_SCORE
         )
         return "words of similar meaning point to the same label, as real evidence does" if is_family else None
+
+
+def _templates(texts: Sequence[Sequence[str]], targets: Ints) -> Ints:
+    """Return codes that are equal for near-duplicates that all have one target, however many they are.
+
+    Such a set may be too large to be kept in one split, but it still gives only one observation of its words.
+    """
+    rows = np.arange(len(targets))
+    similar = find_families(texts, rows)  # With a label for each row, no family is too large.
+    is_mixed = np.zeros(len(rows), bool)
+    is_mixed[similar[targets != targets[np.unique(similar, return_index=True)[1]][similar]]] = True
+    return np.asarray(np.unique(np.where(is_mixed[similar], len(rows) + rows, similar), return_inverse=True)[1])
 
 
 def _doubt_of_column(searched: SearchedRows, feature: Feature, targets: Ints, label: str) -> str | None:

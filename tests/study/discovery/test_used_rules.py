@@ -95,7 +95,7 @@ def test_a_family_stays_on_one_side():
 
 
 def test_labels_that_go_by_template_seldom_give_a_rule(vectors):
-    assert sum(bool(shortcuts(templated(seed), vectors)) for seed in range(20)) <= 1
+    assert sum(bool(shortcuts(templated(seed, 6 + 2 * seed), vectors)) for seed in range(20)) <= 1
 
 
 @pytest.mark.parametrize("seed", range(3))
