@@ -71,11 +71,11 @@ def noise(generator: Generator, count: int = ROWS) -> Rows:
     return [{"text": words(generator, 8), "label": label(generator)} for _ in range(count)]
 
 
-def with_cues(generator: Generator, count: int = ROWS) -> Rows:
-    """Return rows with two words that fit their label in four cases of five."""
-    rows = noise(generator, count)
+def with_cues(generator: Generator, reliability: float) -> Rows:
+    """Return rows with two words that fit their label in that share of the rows."""
+    rows = noise(generator)
     for row in rows:
-        cues = CUES[(row["label"] == "rare") == (generator.random() < 0.8)]
+        cues = CUES[(row["label"] == "rare") == (generator.random() < reliability)]
         row["text"] = f"{' '.join(generator.choice(cues.split(), 2))} {words(generator, 3)}"
     return rows
 
@@ -101,8 +101,9 @@ CASES: dict[str, Callable[[Generator], dict[str, Rows]]] = {
     "noise": lambda generator: {"train": noise(generator)},
     "templated": templated,
     "leaked": leaked,
-    "equal": lambda generator: {"train": with_cues(generator)},
-    "real": lambda generator: {"train": with_cues(generator)},  # a control: here the rare class can really gain
+    "equal": lambda generator: {"train": with_cues(generator, 0.8)},
+    # This is a control. The cue is too weak for ERM to name the rare class, which can therefore really gain.
+    "real": lambda generator: {"train": with_cues(generator, 0.7)},
 }
 PLACEBOS = ["erm", *(f"benchmarks.null_studies:{each.__name__}" for each in (Placebo, SecondPlacebo, ThirdPlacebo))]
 
