@@ -109,9 +109,6 @@ def evaluate_model(
     scores = score(split, outputs.predicted)
     counts = scores["groups"]
     is_correct = outputs.predicted == split.labels
-    rows_of, groups_of = split.groups.mask.nonzero()
-    by_group = np.split(rows_of[np.argsort(groups_of, kind="stable")], np.cumsum(split.groups.sizes)[:-1])
-    members = {name: rows for name, rows in zip(split.groups.names, by_group, strict=True) if len(rows)}
     attributes = {}
     for attribute, values in by_value.items():
         metrics = {value: _metrics(names, split, outputs, np.flatnonzero(rows)) for value, rows in values.items()}
@@ -122,11 +119,18 @@ def evaluate_model(
         "worst_group_name": min(counted_groups(scores), key=lambda group: accuracy(counts[group])),
         "intervals": {
             "average": _interval(split, is_correct, np.arange(len(split))),
-            "groups": {name: _interval(split, is_correct, rows) for name, rows in members.items()},
+            "groups": {name: _interval(split, is_correct, rows) for name, rows in _members(split).items()},
         },
         "metrics": _metrics(names, split, outputs, np.arange(len(split))),
         "attributes": attributes,
     }
+
+
+def _members(split: Split) -> dict[str, Ints]:
+    """Return the rows of each group that has any."""
+    rows_of, groups_of = split.groups.mask.nonzero()
+    by_group = np.split(rows_of[np.argsort(groups_of, kind="stable")], np.cumsum(split.groups.sizes)[:-1])
+    return {name: rows for name, rows in zip(split.groups.names, by_group, strict=True) if len(rows)}
 
 
 def _metrics(names: Sequence[str], split: Split, outputs: ModelOutputs, rows: Ints) -> dict[str, Any]:
@@ -168,7 +172,7 @@ def worst_group_mistakes(
     """Return the group's most confident mistakes."""
     in_group = split.groups.mask[:, split.groups.names.index(group)]
     wrong = np.flatnonzero(in_group & (outputs.predicted != split.labels))
-    confidence = np.ones(len(split))
+    confidence: Floats = np.ones(len(split))
     if outputs.probabilities is not None:
         confidence = outputs.probabilities[np.arange(len(split)), outputs.predicted]
     return [
@@ -196,8 +200,10 @@ def compare_models(split: Split, first: ModelOutputs, second: ModelOutputs) -> l
     generator = np.random.default_rng(0)
     draws = resample_rows(correct, rows.group_mask, groups, generator, counted=rows.counted, families=rows.families)
     estimates = {}
-    for metric, drawn in zip([*HEADLINE_METRICS, *map(group_metric, rows.groups)], draws, strict=True):
-        count = results.independent_rows(metric)
+    families = np.arange(len(split)) if split.families is None else split.families
+    counts: dict[str, float] = {metric: results.independent_rows(metric) for metric in HEADLINE_METRICS}
+    counts |= {group_metric(name): independent_rows(families[members]) for name, members in _members(split).items()}
+    for (metric, count), drawn in zip(counts.items(), draws, strict=True):
         variance = max(float((drawn[:, 0] - drawn[:, 1]).var()), (MIN_ERROR_IN_ROWS / count) ** 2)
         difference = round(float(np.subtract(*results.metrics[metric])), 12)
         estimates[metric] = Estimate(difference, 0.0, variance, np.inf)

@@ -45,7 +45,7 @@ def summary_sentences(result: Repaired, has_drop_limit: bool) -> Iterator[str]:
     losers = [f"{each['group']} ({percent(each['before'])}% to {percent(each['after'])}%)" for each in tried["losers"]]
     yield f"Groups that lose: {list_names(losers, MAX_LOSERS_NAMED)}." if losers else "No group loses a point or more."
     if result["rules"]:
-        yield f"It needs each row's {' and '.join(result['rules'])}, so use it through `jttm predict`."
+        yield f"Use it through `jttm predict`, which reads these attributes of each row: {'; '.join(result['rules'])}."
     if plain := result["without_rules"]:
         yield (
             f"Plain transformers cannot apply the rules, and gives a worst group of {percent(plain['worst_group'])}% "

@@ -1,15 +1,13 @@
 """`jttm predict`: label a file's rows with a model, a few thousand at a time."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import Progress
-
 from jttm.analysis.report.wording import printable
+from jttm.study.commands.row_progress import show_progress
 from jttm.study.config.guess.profile import sample_table
 from jttm.study.config.guess.text_columns import guess_text, require_only_text
 from jttm.study.config.guess.usual_names import USUAL_NAMES
@@ -79,7 +77,7 @@ def predict_table(
     kept = [name for name in scan.column_names if name not in (PREDICTION, PROBABILITY)]
     names = list(dict.fromkeys([*kept, *class_columns, PREDICTION, PROBABILITY]))
     writer = row_writer(out, names) if collected is None else nullcontext(collected.append)
-    with writer as write, _show_progress(scan.rows, progress) as advance:
+    with writer as write, show_progress(scan.rows, progress) as advance:
         for rows, read in _read_columns(source, options, classifier.columns):
             predicted, values = classifier.outputs(read, range(len(read)))
             for index, (row, label) in enumerate(zip(rows, predicted.tolist(), strict=True)):
@@ -175,23 +173,3 @@ def _read_columns(source: Source, options: ReadOptions, names: Sequence[str]) ->
         yield chunk.records(), columns
     for file, found in names_by_file.items():
         require_columns(required, found, file)
-
-
-@contextmanager
-def _show_progress(total: int, is_shown: bool) -> Iterator[Callable[[int], None]]:
-    """Yield a function that counts finished rows. It draws a bar in a terminal, or else prints a line every 10%."""
-    console = Console(stderr=True)
-    has_bar = is_shown and console.is_terminal
-    with Progress(console=console, transient=True, disable=not has_bar, redirect_stdout=sys.stdout.isatty()) as bar:
-        task = bar.add_task("Predicting", total=total)
-        done = 0
-
-        def advance(rows: int) -> None:
-            nonlocal done
-            before = done
-            done += rows
-            bar.advance(task, rows)
-            if is_shown and not has_bar and 10 * done // total > 10 * before // total:
-                console.out(f"{done:,}/{total:,} rows", highlight=False)
-
-        yield advance

@@ -16,6 +16,7 @@ from jttm.analysis.repair import Repaired, class_logits, is_confirmed, judge_rep
 from jttm.analysis.report.evaluated import rematch_text
 from jttm.analysis.report.repaired import summary_sentences
 from jttm.analysis.report.wording import count_text, printable
+from jttm.study.commands.row_progress import show_progress
 from jttm.study.config import defaults
 from jttm.study.config.guess.machine import is_english
 from jttm.study.config.loading import Overrides, StudySource, table_spec
@@ -72,7 +73,10 @@ def repair_model(
     class_of_label = list(map(names.index, matched))
 
     tell(f"Running {named.name} on {count_text(len(read.rows), 'row')}.")
-    embeddings, layer = opened.embed(read.columns(opened.columns), read.rows)
+    with show_progress(len(read.rows), progress) as advance:
+        if isinstance(opened, TextModel):
+            opened.classifier.on_rows = advance
+        embeddings, layer = opened.embed(read.columns(opened.columns), read.rows)
     logits = class_logits(layer.logits(embeddings), class_of_label)
     if matching := better_matching(names, read.table.split.labels, logits.argmax(axis=1)):
         raise InputError(f"{rematch_text(matching)}. A repair would change what the model's labels mean")

@@ -60,7 +60,7 @@ def read_probabilities(columns: Columns, names: Sequence[str], rows: Sequence[in
     sums = values.sum(axis=1)
     is_invalid = (sums > 1 + ROUNDING * len(names)) | (sums == 0)
     if is_invalid.any():
-        row = np.argmax(is_invalid)
+        row = int(np.argmax(is_invalid))
         raise InputError(
             f"{columns.place(rows[row])}: the columns {list_names(list(map(repr, names)))} add up to {sums[row]:g}, so "
             "they are not the probabilities of one label for each row"

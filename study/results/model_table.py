@@ -108,7 +108,7 @@ def read_model_table(
 
     def spec_of(written: Written) -> StudySpec:
         spec = written.spec(to_keys(defaults.FOR_ONE_TABLE))
-        alone = {"dataset": None, "subset": None, "revision": None, "validation": None, "test": None}
+        alone: dict[str, Any] = dict.fromkeys(["dataset", "subset", "revision", "validation", "test"])
         return replace(spec, data=replace(spec.data, train=str(source), **alone))
 
     data = spec_of(written).data

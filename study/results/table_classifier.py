@@ -18,7 +18,7 @@ from jttm.trainables.methods.last_layer import LastLayer
 
 DEFAULT_MAX_LENGTH = 512  # for a model that states no limit
 LONGEST_LENGTH = 8192
-ROWS_AT_A_TIME = 4096  # Only this many rows are held as tokens.
+ROWS_AT_A_TIME = 2048  # Only this many rows are held as tokens.
 
 
 class TableClassifier:
@@ -46,7 +46,8 @@ class TableClassifier:
             self._model, self._tokenizer = load_saved(model, trust_remote_code)
             self.labels = check_classifier(self._model)
         except Exception as error:  # transformers, tokenizers and safetensors have no common exception class
-            raise InputError(f"cannot load the model in {model}: {summarise_error(error)}") from error
+            place = f"in {model}" if isinstance(model, Path) else f"{model!r}, which is no folder here, from the hub"
+            raise InputError(f"cannot load the model {place}: {summarise_error(error)}") from error
         self.has_one_output = len(self.labels) == 1
         if self.has_one_output:
             self.labels = score_labels(self.labels[0])
@@ -65,6 +66,7 @@ class TableClassifier:
                 f"{Path(model, DESCRIPTION)}: calibration: no offset for the model's label {lacking[0]!r}; correct it, "
                 "or export the model again"
             )
+        self.on_rows: Callable[[int], None] = lambda count: None  # It is called as rows are finished.
         self.truncated_rows = 0
         self._all_rows = 0
         self._unknown_tokens = 0
@@ -90,6 +92,7 @@ class TableClassifier:
             except (IndexError, RuntimeError, ValueError) as error:  # as where the tokenizer is another model's
                 raise InputError(f"cannot run the model in {self.location}: {summarise_error(error)}") from error
             softmax[block] = outputs.probabilities
+            self.on_rows(len(tokens))
             if outputs.embeddings is not None:
                 inputs[block] = outputs.embeddings
         return softmax, inputs

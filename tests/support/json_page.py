@@ -15,6 +15,7 @@ SOURCES = (
     "analysis/trade_off.py",
     "analysis/calibration.py",
     "analysis/evaluation.py",
+    "analysis/repair.py",
     "analysis/results.py",
     "study/results/export_description.py",
 )
@@ -26,6 +27,7 @@ RESULTS = {
     "report": "Report",
     "audit": "Audited",
     "evaluate": "Evaluated",
+    "repair": "Repaired",
     "export": "Exported",
 }
 OPENING = """<!-- Generated from the types in the source by `python -m tests.support.json_page`. Do not edit. -->

@@ -48,6 +48,13 @@ def test_an_export_scores_its_test_split_as_the_study_did(exported):
     assert all(ROWS[row["row"]]["claim"] == row["texts"]["claim"] for row in result["mistakes"])
 
 
+def test_an_export_is_repaired_with_its_own_columns_and_groups(exported, tmp_path):
+    result = jttm.repair(exported[0], ROWS, tmp_path / "new", progress=False)
+    assert (result["before"]["groups"], result["confirmed"]) == (exported[1]["test"]["groups"], False)
+    old, new = (jttm.predict(each, ROWS, as_dataframe=True, progress=False) for each in (exported[0], tmp_path / "new"))
+    pd.testing.assert_frame_equal(old, new)
+
+
 def test_an_ordinary_model_is_scored_through_a_label_map(ordinary):
     with pytest.raises(jttm.InputError, match=r"labels 'bad', which .* never predicts.*--label-map"):
         jttm.evaluate(ordinary, ROWS, overrides=COLUMNS)

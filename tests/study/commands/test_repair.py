@@ -6,6 +6,7 @@ import pytest
 from safetensors.numpy import load_file
 from scipy import stats
 from scipy.special import expit
+from transformers import AutoTokenizer, GPT2Config, GPT2ForSequenceClassification
 
 import jttm
 from jttm.analysis.significance.worst_group_gain import worst_group_gain_p
@@ -16,7 +17,7 @@ from jttm.study.results.repair_choice import cross_fit
 from jttm.trainables.methods.last_layer import Embedded, LastLayer
 from jttm.trainables.methods.repairs import RepairRows
 from jttm.trainables.spec import Attribute
-from tests.support.classifiers import lead, plain_logits, probability_rows, rows_for, save_classifier
+from tests.support.classifiers import lead, plain_logits, probability_rows, rows_for, save_classifier, texts_of
 from tests.support.data import write_jsonl
 
 QUIET = {"progress": False}
@@ -95,6 +96,18 @@ def test_merged_labels_keep_the_models_own(tmp_path):
     np.testing.assert_allclose(
         *(np.diff(each[:, :2]) for each in (plain_logits(tmp_path / "new", texts), logits)), atol=1e-3
     )
+
+
+def test_a_head_without_a_bias_is_evaluated_but_its_repair_is_refused(biased, tmp_path):
+    config = GPT2Config(vocab_size=19, n_embd=8, n_layer=1, n_head=1, pad_token_id=0, id2label={0: "bad", 1: "good"})
+    GPT2ForSequenceClassification(config).save_pretrained(tmp_path / "old")
+    AutoTokenizer.from_pretrained(biased).save_pretrained(tmp_path / "old")
+    texts = texts_of(40)
+    labels = np.array(["bad", "good"])[plain_logits(tmp_path / "old", texts).argmax(axis=1)]
+    table = pd.DataFrame({"text": texts, "label": labels})
+    assert jttm.evaluate(tmp_path / "old", table)["average"] == 1
+    with pytest.raises(jttm.InputError, match="repair columns:probability_"):
+        jttm.repair(tmp_path / "old", table.assign(label=["bad", "good"] * 20), tmp_path / "new", **QUIET)
 
 
 def test_repaired_columns_are_replaced_by_predict(tmp_path, capsys):
