@@ -42,7 +42,8 @@ class CpuPredictionOperations(Operations):
     def activate(self, activation: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
         """Apply transformers' usual GELU in place. These are a layer's largest tensors, and new memory is slow."""
         is_gelu = getattr(activation, "act", None) is functional.gelu
-        return torch.ops.aten.gelu_(values) if is_gelu else activation(values)
+        activated: Tensor = torch.ops.aten.gelu_(values) if is_gelu else activation(values)
+        return activated
 
     def attend(
         self, projections: Sequence[Tensor], batch: Batch, heads: int, rate: float, window: int | None = None

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from jttm.trainables.data.tokens import Tokens
-from jttm.trainables.models import cpu_prediction
+from jttm.trainables.models import cpu_prediction, kernels
 from jttm.trainables.training import prediction
 from tests.support.data import WORDS
 from tests.support.models import CPU, load, save_tiny_model, with_random_biases
@@ -45,6 +45,7 @@ def test_outputs_are_exact_to_float32_rounding(tmp_path, monkeypatch, family, ch
     if not has_onednn:
         monkeypatch.setattr(torch.ops, "mkldnn", object())
         monkeypatch.setattr(cpu_prediction, "can_reorder_weights", cpu_prediction.can_reorder_weights.__wrapped__)
+        monkeypatch.setattr(kernels, "prefers_onednn", kernels.prefers_onednn.__wrapped__)
     model, tokenizer, _ = load(save_tiny_model(tmp_path, family, **changes))
     tokens = Tokens.from_texts(tokenizer, random_pairs(40), 40)
     ours = prediction.predict(with_random_biases(model), tokens, CPU, embeddings=True)
