@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+import scipy
 
 from jttm.trainables.data.split import Floats, Split
 
@@ -30,7 +29,7 @@ class Calibration(TypedDict):
 def calibrate(calibration: Calibration, labels: Sequence[str], outputs: Floats) -> Floats:
     """Return the probabilities [rows, classes]. `outputs` is the softmax of the model's logits."""
     offsets = [calibration["offsets"][label] for label in labels]
-    return np.asarray(softmax(_logits(outputs) / calibration["temperature"] + offsets, axis=1))
+    return np.asarray(scipy.special.softmax(_logits(outputs) / calibration["temperature"] + offsets, axis=1))
 
 
 def decision_factors(calibration: Calibration) -> dict[str, float]:
@@ -44,7 +43,7 @@ def fit_calibration(labels: Sequence[str], train: Split, validation: Split, outp
     The temperature's prior is centred on 1. An offset's prior is centred on the correction of the class's mean output
     to its share, which is 0 for a calibrated model, and the log of the share for one that treats all classes alike.
     """
-    logits = log_softmax(_logits(outputs), axis=1)
+    logits = scipy.special.log_softmax(_logits(outputs), axis=1)
     shares = _class_shares(train, len(labels))
     weights = training_mix_weights(train, validation, len(labels))
     mean_outputs = weights @ np.exp(logits)
@@ -63,14 +62,16 @@ def fit_calibration(labels: Sequence[str], train: Split, validation: Split, outp
 
     def loss_and_gradient(values: Floats) -> tuple[float, Floats]:
         scaled = logits / np.exp(values[0])
-        log_probabilities = log_softmax(scaled + values[1:], axis=1)
+        log_probabilities = scipy.special.log_softmax(scaled + values[1:], axis=1)
         errors = row_weights * (np.exp(log_probabilities) * targets.sum(axis=1, keepdims=True) - targets)
         distances = values - prior_means
         loss = -(row_weights * targets * log_probabilities).sum() + precisions @ distances**2 / 2
         return float(loss), np.append(-(errors * scaled).sum(), errors.sum(axis=0)) + precisions * distances
 
     bounds = [(-MAX_LOG_TEMPERATURE, MAX_LOG_TEMPERATURE), *[(-np.inf, np.inf)] * len(labels)]
-    fitted = minimize(loss_and_gradient, prior_means, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x
+    fitted = scipy.optimize.minimize(
+        loss_and_gradient, prior_means, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12
+    ).x
     offsets = np.round(fitted[1:] - fitted[1:].max(), 6)
     return {
         "temperature": float(f"{np.exp(fitted[0]):.6g}"),

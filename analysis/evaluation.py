@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from jttm.analysis.confirmed import scored_rows
 from jttm.analysis.results import Reliance, Verdict
@@ -157,7 +157,7 @@ def better_matching(names: Sequence[str], labels: Ints, predicted: Ints) -> dict
     """Return another class for some of the predicted ones, if that would remove most of the errors. Else return {}."""
     confusion = np.zeros((len(names), len(names)), np.int64)
     np.add.at(confusion, (predicted, labels), 1)
-    old, new = linear_sum_assignment(confusion, maximize=True)
+    old, new = scipy.optimize.linear_sum_assignment(confusion, maximize=True)
     # Each renamed class must be mostly right afterwards, in both directions, which a mere bias to one class is not.
     moved = [(a, b) for a, b in zip(old, new, strict=True) if a != b and confusion[a].any()]
     is_clear = all(2 * confusion[a, b] > max(confusion[a].sum(), confusion[:, b].sum()) for a, b in moved)

@@ -14,10 +14,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from optuna.distributions import CategoricalDistribution
-from scipy.linalg import cho_factor, cho_solve
-from scipy.spatial.distance import cdist
-from scipy.special import softmax
 
 from jttm.search_spaces.dimensions import Dimension, Space
 from jttm.trainables.data.split import Floats
@@ -88,13 +86,13 @@ def fit_posterior(
         covariance += same_seed * (prior.seed**2 + prior.seed_by_setting**2 * similarity)
         cross = prior.overall**2 + prior.setting**2 * _similarity(wanted, observed, prior.length)
         among_wanted = prior.overall**2 + prior.setting**2 * _similarity(wanted, wanted, prior.length)
-        factor = cho_factor(covariance)
-        solved = cho_solve(factor, standardised)
+        factor = scipy.linalg.cho_factor(covariance)
+        solved = scipy.linalg.cho_solve(factor, standardised)
         means.append(cross @ solved)
-        covariances.append(among_wanted - cross @ cho_solve(factor, cross.T))
+        covariances.append(among_wanted - cross @ scipy.linalg.cho_solve(factor, cross.T))
         log_likelihoods.append(-standardised @ solved / 2 - np.log(factor[0].diagonal()).sum())
 
-    weights = softmax(log_likelihoods)
+    weights = scipy.special.softmax(log_likelihoods)
     mean = weights @ np.array(means)
     between_priors = np.array(means) - mean
     mixed = np.tensordot(weights, covariances, axes=1) + (weights * between_priors.T) @ between_priors
@@ -121,5 +119,5 @@ def _axes(dimension: Dimension, value: Any) -> list[float]:
 
 def _similarity(first: Floats, second: Floats, length: float) -> Floats:
     """The squared-exponential kernel."""
-    similarity: Floats = np.exp(-cdist(first, second, "sqeuclidean") / (2 * length**2))
+    similarity: Floats = np.exp(-scipy.spatial.distance.cdist(first, second, "sqeuclidean") / (2 * length**2))
     return similarity

@@ -304,11 +304,12 @@ def export(
 
     store = Store(folder)
     target = user_path(to).resolve()
-    description = export_model(store, target, method, max_average_drop)
     if register is None:
-        return description
-    from jttm.study.commands.registry import register_model
+        return export_model(store, target, method, max_average_drop)
+    from jttm.study.commands.registry import check_registration, register_model
 
+    check_registration(store, register)
+    description = export_model(store, target, method, max_average_drop)
     return description | {"registered": register_model(store, target, register)}
 
 

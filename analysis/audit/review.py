@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.stats import fisher_exact
+import scipy
 
 from jttm.analysis.filtering import Distances
 from jttm.analysis.results import Review, WrongLabelRate
@@ -34,7 +34,7 @@ def review_rates(rows: Distances, is_wrong: Mapping[int, bool]) -> Review:
     outliers = _rate([wrong for index, wrong in is_wrong.items() if is_outlier[index]])
     others = _rate([wrong for index, wrong in is_wrong.items() if not is_outlier[index]])
     counts = [[rate["wrong"], rate["reviewed"] - rate["wrong"]] for rate in (outliers, others)]
-    p_value = float(fisher_exact(counts).pvalue) if outliers["reviewed"] and others["reviewed"] else None
+    p_value = float(scipy.stats.fisher_exact(counts).pvalue) if outliers["reviewed"] and others["reviewed"] else None
     return {"outliers": outliers, "other_errors": others, "p_value": p_value}
 
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse, stats
+import scipy
+from scipy import sparse
 
 from jttm.trainables.data.split import Flags, Floats, Ints
 
@@ -56,11 +57,11 @@ def one_sided_p(feature: Flags, outcome: Flags, strata: Ints, families: Ints | N
     means = with_feature * with_outcome / size
     variance = (means * (1 - with_outcome / size) * (size - with_feature) / (size - 1)).sum()
     if variance > MAX_EXACT_VARIANCE:
-        return float(stats.norm.sf((observed - 0.5 - means.sum()) / np.sqrt(variance)))
+        return float(scipy.stats.norm.sf((observed - 0.5 - means.sum()) / np.sqrt(variance)))
     chances = np.ones(1)
     for rows, features, outcomes in zip(size, with_feature, with_outcome, strict=True):
         counts = np.arange(min(features, outcomes) + 1)
-        of_stratum = np.exp(stats.hypergeom.logpmf(counts, rows, features, outcomes))
+        of_stratum = np.exp(scipy.stats.hypergeom.logpmf(counts, rows, features, outcomes))
         observed -= int(np.argmax(of_stratum > 0))
         chances = np.convolve(chances, np.trim_zeros(of_stratum))
     return min(1.0, float(chances[max(0, observed) :].sum()))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from jttm.analysis.discovery.association import one_sided_p
 from jttm.analysis.significance.inference import ALPHA, holm
@@ -114,6 +114,6 @@ def _lead(scores: Floats, has_label: Flags, families: Ints) -> _Lead:
     pairs = int(is_first.sum() * (~is_first).sum())
     if not pairs:
         return _Lead(0.0, 0.5)
-    means = np.bincount(unit_of_row, stats.rankdata(scores)) / sizes
-    area = stats.mannwhitneyu(means[is_first], means[~is_first], method="asymptotic").statistic / pairs
-    return _Lead(float(area - 0.5), float(stats.norm.isf(ALPHA) * np.sqrt((len(units) + 1) / (12 * pairs))))
+    means = np.bincount(unit_of_row, scipy.stats.rankdata(scores)) / sizes
+    area = scipy.stats.mannwhitneyu(means[is_first], means[~is_first], method="asymptotic").statistic / pairs
+    return _Lead(float(area - 0.5), float(scipy.stats.norm.isf(ALPHA) * np.sqrt((len(units) + 1) / (12 * pairs))))

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.cluster.vq import kmeans2, vq
 
 from jttm.analysis.discovery.association import z_scores
 from jttm.analysis.discovery.forming import WordVectors, unit_vectors
@@ -35,10 +35,10 @@ def find_topics(
     sums = [bag @ weighted for bag in bags]
     points, new_points = (unit_vectors(each, sums[0].mean(axis=0)) for each in sums)
     with warnings.catch_warnings(action="ignore"):  # A cluster may be empty.
-        centres, assigned = kmeans2(points, points[:topics], minit="matrix")
+        centres, assigned = scipy.cluster.vq.kmeans2(points, points[:topics], minit="matrix")
     z = z_scores(bags[0], assigned.astype(np.int64), topics, np.zeros(len(points), np.int64))
     typical = [[words[index] for index in np.argsort(-column, kind="stable")[:TYPICAL_WORDS]] for column in z.T]
-    return vq(new_points, centres)[0].astype(np.int64), typical
+    return scipy.cluster.vq.vq(new_points, centres)[0].astype(np.int64), typical
 
 
 def _bag_of_words(rows: Sequence[Sequence[str]], words: Sequence[str]) -> Any:

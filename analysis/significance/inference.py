@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from jttm.analysis.results import Remedy, Verdict
 from jttm.trainables.data.split import Floats
@@ -41,23 +41,23 @@ class Estimate:
 
     def interval(self) -> list[float]:
         """Return the 95% interval, clipped to the differences that two accuracies can have."""
-        margin = float(stats.t.isf(ALPHA / 2, self.degrees_of_freedom)) * self.standard_error
+        margin = float(scipy.stats.t.isf(ALPHA / 2, self.degrees_of_freedom)) * self.standard_error
         return [max(-1.0, self.difference - margin), min(1.0, self.difference + margin)]
 
     def p_value(self) -> float:
         """Return the two-sided p-value, which is never exactly 0."""
         t = abs(self.difference) / self.standard_error
-        return max(sys.float_info.min, 2 * float(stats.t.sf(t, self.degrees_of_freedom)))
+        return max(sys.float_info.min, 2 * float(scipy.stats.t.sf(t, self.degrees_of_freedom)))
 
     def detectable(self, alpha: float) -> float:
         """Return the smallest true difference that a test at level `alpha` finds 80% of the time. It can exceed 1."""
-        t = stats.t.isf(alpha / 2, self.degrees_of_freedom) + stats.t.ppf(POWER, self.degrees_of_freedom)
+        t = scipy.stats.t.isf(alpha / 2, self.degrees_of_freedom) + scipy.stats.t.ppf(POWER, self.degrees_of_freedom)
         return float(t) * self.standard_error
 
     def remedy(self) -> Remedy:
         """Return what widens the interval most: "seeds", "rows" or "both"."""
-        from_seeds = self.seed_variance * stats.t.isf(ALPHA / 2, self.seed_degrees_of_freedom) ** 2
-        from_rows = self.row_variance * stats.norm.isf(ALPHA / 2) ** 2
+        from_seeds = self.seed_variance * scipy.stats.t.isf(ALPHA / 2, self.seed_degrees_of_freedom) ** 2
+        from_rows = self.row_variance * scipy.stats.norm.isf(ALPHA / 2) ** 2
         if from_seeds > 2 * from_rows:
             return "seeds"
         return "rows" if from_rows > 2 * from_seeds else "both"
@@ -99,7 +99,7 @@ def paired_t_p(a: Floats, b: Floats) -> float | None:
         return None
     if is_constant(a - b):
         return 1.0 if abs(a[0] - b[0]) < TOLERANCE else None
-    return max(sys.float_info.min, float(stats.ttest_rel(a, b).pvalue))
+    return max(sys.float_info.min, float(scipy.stats.ttest_rel(a, b).pvalue))
 
 
 def constant_difference_p(a_seeds: int, b_seeds: int, paired: bool) -> float:
@@ -124,7 +124,7 @@ def verdict(difference: float, p_adjusted: float) -> Verdict:
 
 def wilson_interval(accuracy: float, rows: int) -> tuple[float, float]:
     """Return the 95% Wilson interval. SciPy's needs a whole number of correct rows, which a mean over seeds is not."""
-    z2 = float(stats.norm.isf(ALPHA / 2)) ** 2
+    z2 = float(scipy.stats.norm.isf(ALPHA / 2)) ** 2
     centre = rows * accuracy + z2 / 2
     margin = math.sqrt(z2 * (rows * accuracy * (1 - accuracy) + z2 / 4))
     return max(0.0, (centre - margin) / (rows + z2)), min(1.0, (centre + margin) / (rows + z2))

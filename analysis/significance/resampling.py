@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from jttm.trainables.data.split import Flags, Floats, Ints
 
@@ -65,14 +65,16 @@ class _Mean:
         self._mean = np.average(correct, 1, weights)
         self._families, position = np.unique(families, return_inverse=True)
         in_stratum = weights / np.bincount(strata, weights)[strata]
-        centres = (csr_array((in_stratum, (strata, rows))) @ correct.T)[strata]
+        centres = (scipy.sparse.csr_array((in_stratum, (strata, rows))) @ correct.T)[strata]
         # A family pulls its stratum's mean towards itself, which hides part of its residual. The CR2 correction undoes
         # that. A family that is alone in its stratum would show none, so it is measured from the mean of all rows.
         cell = np.unique(position * len(rows) + strata, return_inverse=True)[1]
         shown = (1 - np.bincount(cell, in_stratum)[cell])[:, None]
         is_alone = shown < 1e-9
         residuals = (correct.T - np.where(is_alone, self._mean, centres)) / np.sqrt(np.where(is_alone, 1, shown))
-        self._residuals = (csr_array((weights / weights.sum(), (position, rows))) @ residuals).astype(np.float32)
+        self._residuals = (scipy.sparse.csr_array((weights / weights.sum(), (position, rows))) @ residuals).astype(
+            np.float32
+        )
 
     def moved_by(self, signs: Floats) -> Floats:
         """Return the mean in each draw [draws, runs], given the signs [families, draws]."""

@@ -10,7 +10,7 @@ comparison that it loses keeps its negative mean there, so groups that were far 
 """
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from jttm.analysis.significance.inference import MIN_ERROR_IN_ROWS
 from jttm.analysis.significance.resampling import independent_rows, resample_rows
@@ -31,5 +31,5 @@ def worst_group_gain_p(before: Flags, after: Flags, group_mask: Flags, families:
     variances = new_errors.var(axis=1)[:, None] + old_errors.var(axis=1) - 2 * covariances
     fewest = np.minimum(counts[:, None], counts)
     t = (new[:, None] - old) / np.sqrt(np.maximum(variances, (MIN_ERROR_IN_ROWS / fewest) ** 2))
-    chances = stats.t.sf(t.max(axis=1, keepdims=True) - np.minimum(t, 0), np.maximum(1, fewest - 1))
+    chances = scipy.stats.t.sf(t.max(axis=1, keepdims=True) - np.minimum(t, 0), np.maximum(1, fewest - 1))
     return float(np.clip(chances.sum(axis=1).max(), np.finfo(float).tiny, 1))

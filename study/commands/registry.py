@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 from jttm.study.data.prediction_columns import CLASS_PREFIX, PREDICTION, PROBABILITY
-from jttm.study.data.texts import _FEVER_TOKENS
+from jttm.study.data.texts import FEVER_TOKENS
 from jttm.study.offline import switch_off_mlflow_telemetry
 from jttm.study.results.export_description import Registered, read_description
 from jttm.study.tracking.mlflow_artifacts import missing_package
@@ -110,7 +110,7 @@ def _served_config(folder: Path) -> dict[str, Any]:
     calibration = description.calibration
     return {
         "text": description.text,
-        "replacements": [list(pair) for pair in _FEVER_TOKENS.items()] if description.clean else [],
+        "replacements": [list(pair) for pair in FEVER_TOKENS.items()] if description.clean else [],
         "max_length": description.max_length,
         "tokenizer_has_code": description.trust_remote_code,
         "network_has_code": description.trust_remote_code or network.get("architectures") == ["ReluHeadClassifier"],

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from jttm.analysis.calibration import Calibration, fit_calibration
 from jttm.analysis.discovery.forming import WordVectors
@@ -148,7 +148,9 @@ def _with_groups(
     if read.has_text and (spec.discovery.finds_groups or not (spec.groups or "groups" in read.named.keys)):
         spec = replace(spec, discovery=replace(spec.discovery, finds_groups=True))
         vectors = model.classifier.word_vectors() if isinstance(model, TextModel) else _pretrained_vectors(read)
-        shortcuts = table_shortcuts(spec, read.table, read.tables, names, softmax(logits, axis=1), vectors)
+        shortcuts = table_shortcuts(
+            spec, read.table, read.tables, names, scipy.special.softmax(logits, axis=1), vectors
+        )
         used = [shortcut["name"] for shortcut in shortcuts if shortcut["used"]]
         spec = replace(spec, discovery=replace(spec.discovery, found_groups=found_attributes(shortcuts)))
         read = read.read_again(spec) if used else read
@@ -237,7 +239,9 @@ def _calibration(
     is_refit = fitted.change.weight is not None
     logits = rows.logits + (fitted.held_out_change if is_refit else fitted.change.bias)
     split = read.table.split
-    return fit_calibration([labels[index] for index in label_of_class], split, split, softmax(logits, axis=1))
+    return fit_calibration(
+        [labels[index] for index in label_of_class], split, split, scipy.special.softmax(logits, axis=1)
+    )
 
 
 def _warnings(read: ModelTable, names: Sequence[str], with_rules: bool) -> Iterator[str]:

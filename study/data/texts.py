@@ -22,7 +22,7 @@ Keys = NDArray[np.uint64]  # a hash for each row
 SCALARS = (int, float, Decimal, datetime.date, datetime.time, datetime.timedelta)
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_FEVER_TOKENS = {
+FEVER_TOKENS = {
     "-LRB-": "(",
     "-RRB-": ")",
     "-LSB-": "[",
@@ -34,7 +34,7 @@ _FEVER_TOKENS = {
     "''": '"',
     "--": "-",
 }
-_FEVER_TOKEN = re.compile("|".join(map(re.escape, _FEVER_TOKENS)))
+_FEVER_TOKEN = re.compile("|".join(map(re.escape, FEVER_TOKENS)))
 
 
 def texts(columns: Columns, name: str, rows: Sequence[int]) -> list[str]:
@@ -94,7 +94,7 @@ def cleaned(column: list[str], clean: str | None) -> list[str]:
 
 def clean_fever(text: str) -> str:
     """Replace FEVER's punctuation tokens, such as -LRB-, with the punctuation itself."""
-    return _FEVER_TOKEN.sub(lambda token: _FEVER_TOKENS[token[0]], text)
+    return _FEVER_TOKEN.sub(lambda token: FEVER_TOKENS[token[0]], text)
 
 
 def text_keys(columns: Sequence[Sequence[str]]) -> Keys:

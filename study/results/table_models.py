@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from jttm.analysis.evaluation import ModelOutputs, ModelReading
 from jttm.study.data.categories import name_key
@@ -184,7 +184,7 @@ class ProbabilityColumns(LinearModel):
 
     def outputs(self, columns: Columns, rows: Sequence[int]) -> ModelOutputs:
         logits = self._with_rules(self._layer.logits(self.embed(columns, rows)[0]), columns, rows)
-        return ModelOutputs(logits.argmax(axis=1), softmax(logits, axis=1))
+        return ModelOutputs(logits.argmax(axis=1), scipy.special.softmax(logits, axis=1))
 
     def warnings(self) -> Iterator[str]:
         if self._has_short_rows:

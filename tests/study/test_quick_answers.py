@@ -13,6 +13,7 @@ from tests.support.studies import prepare_folder
 pytestmark = pytest.mark.slow
 
 SLOW = {"datasets", "matplotlib", "mlflow", "pandas", "ray", "sklearn", "torch", "transformers"}
+SLOW |= {f"scipy.{name}" for name in ("linalg", "optimize", "spatial", "special", "stats")}
 
 
 def run_and_list_imports(*arguments):

@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from jttm.trainables.data.split import Floats
 from jttm.trainables.errors import InputError
@@ -40,8 +40,8 @@ class AFR(Method):
 
 def row_weights(rows: Embedded, layer: LastLayer, gamma: float) -> Floats:
     """Return exp(-gamma * the probability of the row's label) / the size of its class, scaled to a sum of 1."""
-    probabilities = softmax(layer.logits(rows.embeddings), axis=1)
+    probabilities = scipy.special.softmax(layer.logits(rows.embeddings), axis=1)
     label_probability = probabilities[np.arange(len(rows.labels)), rows.labels]
     class_size = np.bincount(rows.labels)[rows.labels]
-    weights: Floats = softmax(-gamma * label_probability - np.log(class_size))
+    weights: Floats = scipy.special.softmax(-gamma * label_probability - np.log(class_size))
     return weights

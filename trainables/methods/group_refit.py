@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from jttm.trainables.data.split import Flags
 from jttm.trainables.methods.base import BatchedRefit
@@ -54,7 +54,7 @@ def equalise(
     sizes = np.maximum(sizes, 1)
     layers_by_round = []
     for index in range(rounds):
-        weights = (softmax(log_group_weights, axis=1) / sizes) @ in_group.T + weight_if_ungrouped
+        weights = (scipy.special.softmax(log_group_weights, axis=1) / sizes) @ in_group.T + weight_if_ungrouped
         layers, predictions = regressions.solve(weights * in_part)
         layers_by_round.append(layers)
         accuracies = ((predictions == rows.labels) & in_part) @ in_group / sizes

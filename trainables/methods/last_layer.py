@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+import scipy
 
 from jttm.trainables.data.split import Flags, Floats, Ints
 
@@ -33,7 +32,7 @@ class LastLayer(NamedTuple):
         return embeddings @ self.weight.T + self.bias
 
     def probabilities(self, embeddings: Floats) -> Floats:
-        return np.asarray(softmax(self.logits(embeddings), axis=1), np.float32)
+        return np.asarray(scipy.special.softmax(self.logits(embeddings), axis=1), np.float32)
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def logistic_regression(
     centre = flatten(anchor)
 
     def loss_and_gradient(values: Floats) -> tuple[float, Floats]:
-        log_probabilities = log_softmax(unflatten(values).logits(embeddings), axis=1)
+        log_probabilities = scipy.special.log_softmax(unflatten(values).logits(embeddings), axis=1)
         offset = values - centre
         residuals = np.exp(log_probabilities)
         residuals[rows, labels] -= 1
@@ -86,7 +85,7 @@ def logistic_regression(
         return float(loss), gradient + 2 * penalty * offset
 
     options = {"maxiter": MAX_ITERATIONS}
-    result = minimize(loss_and_gradient, centre, jac=True, method="L-BFGS-B", options=options)
+    result = scipy.optimize.minimize(loss_and_gradient, centre, jac=True, method="L-BFGS-B", options=options)
     return unflatten(result.x)
 
 

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import chdtri
+import scipy
 
 from jttm.trainables.data.split import Flags, Floats, Ints
 from jttm.trainables.data.stage1_rows import Stage1Rows
@@ -28,7 +28,7 @@ def cutoffs(rows: Stage1Rows, labels: Ints, threshold: float, scale: ThresholdSc
     """Return each row's distance on this scale, and for each class the distance above which a row is an outlier."""
     limits = np.full(labels.max() + 1, threshold, dtype=float)
     if scale == "paper":
-        limits[:] = chdtri(threshold, PAPER_TAIL) ** (1 / PAPER_EXPONENT / 2)
+        limits[:] = scipy.special.chdtri(threshold, PAPER_TAIL) ** (1 / PAPER_EXPONENT / 2)
         return rows.paper_distance, limits
     if scale == "quantile":
         for label in np.unique(labels):

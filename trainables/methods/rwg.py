@@ -1,4 +1,3 @@
-
 from jttm.trainables.data.split import Floats
 from jttm.trainables.methods.base import Method, MethodContext
 from jttm.trainables.parameters import Params

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
+import scipy
 import torch
-from scipy.special import softmax
 
 from jttm.trainables.data.split import Flags, Floats, Split
 from jttm.trainables.methods.base import seeded_rng
@@ -90,7 +90,7 @@ def run_refit(store: Store, models: StudyModels, plan: Stage2Plan, device: str, 
         logits = new_layer.logits(embeddings)
     linear.load_state_dict({name: torch.tensor(values.copy()) for name, values in new_layer._asdict().items()})
 
-    probabilities = softmax(logits, axis=1).astype(np.float32)
+    probabilities = scipy.special.softmax(logits, axis=1).astype(np.float32)
     evaluation = kept_epoch | {"validation": scorer(probabilities), "time": time.time()}
     run = encoder_run | {
         "evaluations": [evaluation],

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
-from scipy.special import softmax
+import scipy
 
 from jttm.trainables.data.split import Floats
 from jttm.trainables.store.run_folder import RunFolder
@@ -34,7 +34,7 @@ def mixed_probabilities(run: RunFolder, split: str, share: float) -> Floats:
         return run.probabilities(split)
     tiny = np.finfo(np.float32).tiny
     old, new = (np.log(np.maximum(run.probabilities(name), tiny), dtype=float) for name in (before_refit(split), split))
-    return np.asarray(softmax((1 - share) * old + share * new, axis=1))
+    return np.asarray(scipy.special.softmax((1 - share) * old + share * new, axis=1))
 
 
 def save_old_layer(folder: Path, name: str, weight: Floats, bias: Floats) -> None:

@@ -119,9 +119,10 @@ def test_registering_again_adds_a_version(registered):
 
 
 @pytest.mark.parametrize("name", ["", " ", "team/reviews", "reviews:v2", "..", "which?", "a\nb", "x" * 257])
-def test_a_bad_name_is_refused(registered, name):
+def test_a_bad_name_is_refused_before_the_export(registered, tmp_path, name):
     with pytest.raises(jttm.InputError, match="name"):
-        registry.check_registration(registered.store, name)
+        jttm.export(registered.store.folder, tmp_path / "model", register=name)
+    assert not (tmp_path / "model").exists()
 
 
 @given(st.text(st.sampled_from("a./:?#@%;2 \\\t\n'\"é"), max_size=4))
