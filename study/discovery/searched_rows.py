@@ -7,6 +7,7 @@ from typing import Any, Self
 from jttm.study.data.attribute_settings import parse_attribute
 from jttm.study.data.categories import Categorical
 from jttm.study.data.groups import levels_of
+from jttm.study.data.multi_label import label_columns
 from jttm.study.data.rows import Rows
 from jttm.study.data.tables import Tables
 from jttm.study.io.chunks import column_key
@@ -25,7 +26,7 @@ class SearchedRows:
         texts = dict(zip(data.text, rows.texts, strict=True))
         if not other_columns:
             return cls(data, Columns(rows.source, texts, list(texts), rows.places))
-        required = dict.fromkeys([*data.text, data.label], "data")
+        required = dict.fromkeys([*data.text, *label_columns(data.label)], "data")
         columns = tables.columns(replace(data, dataset=None), rows.origin, required, other_columns, [])
         others = {name: columns.cells(name, rows.rows.tolist()) for name in other_columns}
         return cls(data, replace(columns, values=texts | others))

@@ -38,12 +38,12 @@ def trained(tmp_path, quick):
 
 def test_before_anything_has_trained_the_guesses_are_made_again(tmp_path, quick):
     rows = [
-        {"text": row["claim"], "toxicity": n % 10 / 10, "stars": n % 3} for n, row in enumerate(generated_rows(300, 0))
+        {"text": row["claim"], "toxicity": n % 10 / 10, "shelf": n % 3} for n, row in enumerate(generated_rows(300, 0))
     ]
     table = saved(tmp_path / "rows.csv", delimited(rows))
     store, first = prepare_folder(table, tmp_path / "out", quick)
     assert (first.spec.data.label, first.spec.data.label_threshold) == ("toxicity", 0.5)
-    for overrides in (["data.label=stars"], []):
+    for overrides in (["data.label=shelf"], []):
         _, manifest = prepare_folder(table, store.folder, overrides)
         assert (manifest.labels, manifest.spec.data.label_threshold) == (["0", "1", "2"], None)
         assert set(store.split("train").labels) == {0, 1, 2} and "label_threshold" not in store.study_file()
