@@ -63,4 +63,4 @@ class CpuPredictionOperations(Operations):
             output.copy_(functional.scaled_dot_product_attention(query, key, value))
             start = end
         context[start:] = 0  # Nothing reads the filler tokens.
-        return context.flatten(1)
+        return torch.flatten(context, 1)
