@@ -27,8 +27,11 @@ SHARED_TEXT_SIMILARITY = 0.8  # Two pairs that have a text in common count as th
 # A larger share of a label's rows would not fit into a drawn split. Such rows are the kind of text that the file is
 # made of, and every split needs some.
 MAX_SHARE_OF_LABEL = 0.15
-# Among rows of one kind, chance alone links long chains. The families that are formed again must be smaller.
-MAX_SHARE_IF_FORMED_AGAIN = 0.02
+# Among rows of one kind, chance alone links long chains. So a family that is beyond both of these limits must be
+# distinct: two of its rows must be more similar than two rows of the file, by MIN_EXTRA_SIMILARITY on average.
+SMALL_SHARE_OF_LABEL = 0.02
+SMALL_ROW_COUNT = 10
+MIN_EXTRA_SIMILARITY = 0.25
 TRAINING_SAMPLE = 10_000
 
 Signatures = NDArray[np.uint16]  # [rows, BINS]
@@ -37,18 +40,21 @@ Signatures = NDArray[np.uint16]  # [rows, BINS]
 def find_families(texts: Sequence[Sequence[str]], labels: Ints) -> Ints:
     """Return each row's family, as codes from 0. `texts` has a sequence for each column. Row order plays no part."""
     _, distinct, text_of_row = np.unique(text_keys(texts), return_index=True, return_inverse=True)
-    columns = [[column[row] for row in distinct.tolist()] for column in texts]
-    links = [*_similar_rows(_signatures(columns)), *(map(_rows_with_same_text, columns) if len(columns) > 1 else ())]
-    first, second, similarity = map(np.concatenate, zip(*links, strict=True))
+    compared = _Texts([[column[row] for row in distinct.tolist()] for column in texts])
+    first, second, similarity = map(np.concatenate, zip(*compared.links(), strict=True))
+    label_sizes = np.bincount(labels)
+    large = np.maximum(1, MAX_SHARE_OF_LABEL * label_sizes)
+    small = np.minimum(large, np.maximum(SMALL_ROW_COUNT, SMALL_SHARE_OF_LABEL * label_sizes))
     settled = []
-    max_share = MAX_SHARE_OF_LABEL
     for stricter in (*SIMILARITIES[1:], np.inf):
         families = connected_components(first, second, len(distinct))
-        is_too_large = _too_large(families[text_of_row], labels, max_share)[families[first]]
-        settled.append((first[~is_too_large], second[~is_too_large]))
-        again = is_too_large & (similarity >= stricter)
+        is_allowed = _is_within(small, families[text_of_row], labels)
+        if not settled:
+            is_allowed |= _is_within(large, families[text_of_row], labels) & compared.are_distinct(families)
+        is_kept = is_allowed[families[first]]
+        settled.append((first[is_kept], second[is_kept]))
+        again = ~is_kept & (similarity >= stricter)
         first, second, similarity = first[again], second[again], similarity[again]
-        max_share = MAX_SHARE_IF_FORMED_AGAIN
     first, second = map(np.concatenate, zip(*settled, strict=True))
     return connected_components(first, second, len(distinct))[text_of_row]
 
@@ -62,6 +68,60 @@ def find_families_beside(rows: Rows, train: Rows) -> Ints:
     texts = [[*own, *other] for own, other in zip(rows.texts, sample.texts, strict=True)]
     names = np.concatenate([np.array(each.parts[0].values, object)[each.parts[0].codes] for each in (rows, sample)])
     return find_families(texts, np.unique(names, return_inverse=True)[1])[: len(rows)]
+
+
+class _Texts:
+    """Distinct rows, in the order of their hashes. Neighbours are therefore random pairs."""
+
+    def __init__(self, columns: Sequence[Sequence[str]]) -> None:
+        self._signatures = _signatures(columns)
+        self._first_with_text = list(map(_first_with_same_text, columns)) if len(columns) > 1 else []
+
+    def links(self) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """Yield pairs of similar rows, with their estimated similarity."""
+        for first, second in self._candidates():
+            similarity = self._similarity(first, second)
+            is_similar = similarity >= SIMILARITIES[0]
+            yield first[is_similar], second[is_similar], similarity[is_similar]
+
+    def are_distinct(self, families: Ints) -> Flags:
+        """Return a mask of the families whose rows are clearly more similar to each other than the file's are."""
+        rows = np.arange(len(families))
+        usual = self._similarity(rows, np.roll(rows, 1)).mean()
+        first, second = _equal_neighbours(families, order=np.argsort(families, kind="stable"))
+        surplus = self._similarity(first, second) - usual - MIN_EXTRA_SIMILARITY
+        return np.asarray(np.bincount(families[first], surplus, families.max() + 1) >= 0)
+
+    def _candidates(self) -> Iterator[tuple[Ints, Ints]]:
+        """For each band of bins, sort the rows by it and then by the next band, and yield the neighbours that agree.
+
+        The time therefore grows with the rows, even if all are alike.
+        """
+        bands = list(map(_combined, self._signatures.T.reshape(-1, BINS_PER_BAND, len(self._signatures))))
+        for band, following in zip(bands, [*bands[1:], bands[0]], strict=True):
+            keys = hash_keys(band, seed=0) << np.uint64(24) | hash_keys(following, seed=0) >> np.uint64(40)
+            yield _equal_neighbours(band, order=np.argsort(keys, kind="stable"))
+        for first in self._first_with_text:
+            yield _equal_neighbours(first, order=np.argsort(first, kind="stable"))
+
+    def _similarity(self, first: Ints, second: Ints) -> Floats:
+        a, b = self._signatures[first], self._signatures[second]
+        is_used = np.minimum(a, b) != EMPTY
+        similarity: Floats = ((a == b) & is_used).sum(axis=1) / is_used.sum(axis=1).clip(min=1)
+        for codes in self._first_with_text:
+            similarity = np.maximum(similarity, SHARED_TEXT_SIMILARITY * (codes[first] == codes[second]))
+        return similarity
+
+
+def _equal_neighbours(values: Keys | Ints, order: Ints) -> tuple[Ints, Ints]:
+    agree = values[order[:-1]] == values[order[1:]]
+    return order[:-1][agree], order[1:][agree]
+
+
+def _first_with_same_text(column: Sequence[str]) -> Ints:
+    """Return for each row the first row that has its text. A blank text is shared with no other."""
+    _, first_rows, codes = np.unique(text_keys([column]), return_index=True, return_inverse=True)
+    return np.where([bool(text.strip()) for text in column], first_rows[codes], np.arange(len(column)))
 
 
 def _signatures(columns: Sequence[Sequence[str]]) -> Signatures:
@@ -91,37 +151,8 @@ def _combined(parts: Sequence[NDArray[np.unsignedinteger]]) -> Keys:
     return keys
 
 
-def _similar_rows(signatures: Signatures) -> Iterator[tuple[Ints, Ints, Floats]]:
-    """Yield pairs of similar rows, with their estimated similarity.
-
-    For each band of bins, rows are sorted by that band and then by the next, and only neighbours are compared. The time
-    therefore grows with the rows, even if all are alike.
-    """
-    bands = [_combined(list(signatures.T[start : start + BINS_PER_BAND])) for start in range(0, BINS, BINS_PER_BAND)]
-    for band, following in zip(bands, [*bands[1:], bands[0]], strict=True):
-        keys = hash_keys(band, seed=0) << np.uint64(24) | hash_keys(following, seed=0) >> np.uint64(40)
-        order = np.argsort(keys, kind="stable")
-        agree = band[order[:-1]] == band[order[1:]]
-        first, second = order[:-1][agree], order[1:][agree]
-        a, b = signatures[first], signatures[second]
-        is_used = np.minimum(a, b) != EMPTY
-        similarity = ((a == b) & is_used).sum(axis=1) / is_used.sum(axis=1).clip(min=1)
-        is_similar = similarity >= SIMILARITIES[0]
-        yield first[is_similar], second[is_similar], similarity[is_similar]
-
-
-def _rows_with_same_text(column: Sequence[str]) -> tuple[Ints, Ints, Floats]:
-    """Link each row to the first that has the same text in this column, unless that is blank."""
-    _, first_rows, codes = np.unique(text_keys([column]), return_index=True, return_inverse=True)
-    rows = np.flatnonzero([bool(text.strip()) for text in column])
-    return first_rows[codes[rows]], rows, np.full(len(rows), SHARED_TEXT_SIMILARITY)
-
-
-def _too_large(families: Ints, labels: Ints, max_share: float) -> Flags:
-    """Return a mask of the families that hold several rows of a label, and more than `max_share` of them."""
-    label_sizes = np.bincount(labels)
-    cells, counts = np.unique(families * len(label_sizes) + labels, return_counts=True)
-    family, label = np.divmod(cells, len(label_sizes))
-    is_too_large = np.zeros(families.max() + 1, bool)
-    is_too_large[family[counts > np.maximum(1, max_share * label_sizes[label])]] = True
-    return is_too_large
+def _is_within(limits: Floats, families: Ints, labels: Ints) -> Flags:
+    """Return a mask of the families that hold no more rows of any label than that label's limit."""
+    cells, counts = np.unique(families * len(limits) + labels, return_counts=True)
+    family, label = np.divmod(cells, len(limits))
+    return np.bincount(family, counts > limits[label]) == 0

@@ -63,6 +63,20 @@ def test_a_few_templates_are_the_kind_of_text_and_no_families():
     assert np.bincount(found).max() <= 2 and found[-1] == found[0]
 
 
+def test_one_template_with_several_slots_makes_no_long_chains():
+    generator = np.random.default_rng(0)
+    slots = [
+        "sponsored review",
+        "film book plot ending cast music story acting",
+        "great lovely superb awful poor worst",
+    ]
+    texts = [
+        "{1} {0}: the {2} was {3}".format(row, *(generator.choice(slot.split()) for slot in slots))
+        for row in range(1500)
+    ]
+    assert np.bincount(find_families([texts], np.arange(1500) % 2)).max() < 100
+
+
 @pytest.mark.parametrize("texts", [[""], ["a", "b", "A"], ["", " ", "x" * 100_000]])
 def test_short_empty_and_long_texts_have_families(texts):
     assert len(set(find_families([texts], np.zeros(len(texts), int)))) == min(2, len(texts))
