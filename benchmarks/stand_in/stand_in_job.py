@@ -1,12 +1,12 @@
 """Simulate a run: sleep for STAND_IN_SECONDS, then report and store generated results in the real format."""
 
 import os
+import sys
 import time
 from typing import Any
 
 import numpy as np
 
-from jttm.study.driver import worker
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.keys import stage1_key
 from jttm.trainables.metrics.scores import best_epoch, score
@@ -16,8 +16,9 @@ from jttm.trainables.store.store import Store
 from jttm.trainables.training.callback import Callback
 
 STEPS = 20
-worker.IMPORTED_BY_OPTIMISERS.clear()
-worker.IMPORTED_BY_NETWORKS.clear()
+if worker := sys.modules.get("jttm.study.driver.worker"):  # A simulated run needs none of the slow imports.
+    worker.IMPORTED_BY_OPTIMISERS.clear()
+    worker.IMPORTED_BY_NETWORKS.clear()
 
 
 def claim_device(cpus: float, has_gpu: bool) -> str:

@@ -32,7 +32,9 @@ class TableClassifier:
         self, model: Path | str, description: Description | None, trust_remote_code: bool, max_length: int | None = None
     ) -> None:
         if isinstance(model, Path) and not (model / "config.json").is_file():
-            raise InputError(f"{model} is not a transformers model: it has no config.json")
+            raise InputError(
+                f"{model} is not a transformers model: it has no config.json. A study's model needs `jttm export` first"
+            )
         import torch
 
         from jttm.trainables.models.saving import load_saved

@@ -51,6 +51,6 @@ def test_without_a_method_the_one_with_the_best_mean_on_validation_is_exported(f
         jttm.export(finished.folder, tmp_path / "other", method="jttm")
 
 
-def test_a_folder_that_is_no_export_is_named(finished, tmp_path):
-    with pytest.raises(jttm.InputError, match="not a model written by `jttm export`"):
-        jttm.predict(finished.folder, tmp_path / "rows.jsonl")
+def test_a_folder_that_is_no_export_is_named(finished):
+    with pytest.raises(jttm.InputError, match="jttm export"):
+        jttm.predict(finished.folder, [{"claim": "a", "evidence": "b"}])

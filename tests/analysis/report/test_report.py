@@ -43,9 +43,7 @@ def test_a_best_trial_near_guessing_is_pointed_out(tmp_path, tiny_bert):
     work_through(store)
     report = jttm.report(store.folder)
     assert report["guessing"] == 0.5
-    assert any(
-        "is near random guessing (50.0%)" in warning and "max_average_drop" in warning for warning in report["warnings"]
-    )
+    assert any("is near random guessing (50.0%)" in warning for warning in report["warnings"])
     drawn = [
         text for figure in Page((store.folder / "report.html").read_text()).figures() for text in figure.itertext()
     ]

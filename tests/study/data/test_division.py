@@ -114,7 +114,7 @@ def test_a_split_column_gives_what_separate_files_do():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ({"split": {"column": "genre"}}, "row 0: 'genre' holds 'x', which is not the name of a split"),
+        ({"split": {"column": "genre"}}, "row 0: 'genre' holds 'x', 'y', which is not the name of a split"),
         (
             {"split": {"column": "genre", "values": {"x": "test", "y": "test"}}},
             "the column 'genre' assigns no row to train",

@@ -121,7 +121,7 @@ def test_methods_that_train_on_groups_give_rows_without_a_value_their_ordinary_s
     import torch
 
     store, _ = prepare_folder(study, tmp_path / "out")
-    train = store.split("train")
+    train = store.split("validation")  # Only this split and the test split have such rows.
     context = method_context(METHODS["rwg"], {}, "quantile", train, 0, None)
     lacks_value = train.groups.mask[:, [name in NO_VALUE for name in train.groups.names]].any(axis=1)
     weights = METHODS["rwg"].sample_weights({}, context)
