@@ -23,7 +23,7 @@ CROSS_ENCODER = {"name": "cross-encoder/nli-MiniLM2-L6-H768", "freeze": True}
 ONE_TRAINING = ["erm", "class-offsets", "group-refit", "dfr", "rwg"]
 STUDIES: dict[str, tuple[str, dict[str, Any], list[str]]] = {
     "fever-frozen": ("fever-small", CROSS_ENCODER, list(METHODS)),
-    "multinli-frozen": ("multinli-small", CROSS_ENCODER, list(METHODS)),
+    "multinli-frozen": ("multinli-small", CROSS_ENCODER, [*ONE_TRAINING, "jtt", "jtt-m"]),
     "fever-fine-tuned": ("fever-small", {"name": BERT_TINY}, [*ONE_TRAINING, "jtt"]),
 }
 
