@@ -1,5 +1,6 @@
 """Run each job attempt as a Ray Tune trial."""
 
+import time
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
@@ -16,6 +17,7 @@ from jttm.study.scheduler.dispatcher import Dispatcher
 from jttm.trainables.pipeline.trial_log import file_name
 
 MAX_CAUSE_LENGTH = 400
+IDLE_SECONDS = 0.1
 
 # Tune would give its workers a runtime environment with the driver's AWS keys, which the whole cluster can read. A
 # worker without a runtime environment also starts sooner.
@@ -169,7 +171,10 @@ class _Searcher(_Stateless, tune.search.Searcher):
         dispatcher = self._workers.dispatcher
         if self.is_stopped or (dispatcher and (dispatcher.error or dispatcher.is_done())):
             raise _LeaveLoop
-        return self._workers.next_config(trial_id, self._scheduler.stop_trial)
+        config = self._workers.next_config(trial_id, self._scheduler.stop_trial)
+        if config is None and dispatcher is None and not self._workers.is_starting():
+            time.sleep(IDLE_SECONDS)  # With no trial to wait for, the loop would take a core from the command.
+        return config
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         pass

@@ -41,6 +41,8 @@ def test_ray_and_a_worker_start_before_the_folder_exists_and_end_if_the_study_is
         process = wait_until(lambda: with_argument("jttm.study.driver.main", psutil.Process().children()))
         worker = wait_until(lambda: with_argument("ray::Implicit", process.children(recursive=True)))
         wait_until(lambda: has_loaded(worker, "libtorch"))
+        wait_until(lambda: worker.cpu_percent(0.5) < 10)
+        wait_until(lambda: process.cpu_percent(1) < 25)  # The command needs the cores while it embeds the rows.
         started = [process, *process.children(recursive=True)]
         scratch = Path(process.cwd())
         assert scratch.stat().st_mode & 0o777 == 0o700 and (scratch / "ray" / "session_latest").exists()
