@@ -23,7 +23,7 @@ MIN_CORRELATION = 0.1  # A rule must correlate this much with the label, given t
 # A later rule is used only if its z-score is at least this share of the first's, since each makes the groups smaller.
 MIN_SHARE_OF_STRONGEST = 0.75
 MIN_SHARE_TO_JOIN = 0.5  # This share is enough for words that join an earlier rule's, because they make no new groups.
-MIN_ROWS_AGAINST = 15  # With fewer exceptions in training and validation, there is no group to learn or to tune for.
+MIN_ROWS_AGAINST = 15  # With fewer exceptions of one label, there is no group to learn or to tune for.
 MIN_COUNTED_GROUP = 5
 EACH_NAME = "found shortcut"
 
@@ -52,15 +52,15 @@ def find_shortcuts(
             shortcut["reason"] = reason
             continue
         in_validation = _rows_with(shortcut, "validation", spec, corpus, tables)
-        has_other_label = corpus.split("validation").labels != corpus.labels.index(shortcut["label"])
-        if (against := shortcut["against"] + int((in_validation & has_other_label).sum())) < MIN_ROWS_AGAINST:
+        in_train = rows_with(shortcut, searched)
+        labels = np.concatenate([split.labels[in_train], corpus.split("validation").labels[in_validation]])
+        against = np.bincount(labels[labels != corpus.labels.index(shortcut["label"])], minlength=1).max()
+        if against < MIN_ROWS_AGAINST:
             shortcut["reason"] = (
-                f"{MIN_ROWS_AGAINST} rows must go against it, and training and validation have {against}"
+                f"{MIN_ROWS_AGAINST} rows of one label must go against it, and training and validation have {against}"
             )
         else:
-            candidates.append(
-                Candidate(shortcut, {"train": rows_with(shortcut, searched), "validation": in_validation})
-            )
+            candidates.append(Candidate(shortcut, {"train": in_train, "validation": in_validation}))
 
     used: list[Shortcut] = []
     for (shortcut, _), (passes, reason) in zip(candidates, judge(candidates, corpus, pilot), strict=True):

@@ -22,13 +22,21 @@ def shortcuts(rows, vectors, text=("text",)):
     return [shortcut for shortcut, _ in discover(rows, list(text), vectors)]
 
 
-@pytest.mark.parametrize(("wrong", "reason"), [(0, "rows must go against it"), (0.15, "may be real evidence")])
+@pytest.mark.parametrize(("wrong", "reason"), [(0, "must go against it"), (0.15, "may be real evidence")])
 def test_words_that_decide_the_label_are_not_used(vectors, wrong, reason):
     rows = with_evidence(1200, 0, wrong)
     pairs = [row | {"title": f"item {index}"} for index, row in enumerate(rows)]
     for found in (shortcuts(rows, vectors), shortcuts(pairs, vectors, ["title", "text"])):
         assert reason in found[0]["reason"]
         assert all(each["reason"] and not each["used"] for each in found)
+
+
+def test_a_rule_whose_exceptions_are_spread_over_many_labels_is_not_used(vectors):
+    rows = [row | {"label": f"intent {index % 20}"} for index, row in enumerate(with_attribute(2000, 0))]
+    for index, row in enumerate(rows):
+        row["text"] += " amount" * (index % 20 == 0 or index % 21 == 0)
+    [first, *_] = shortcuts(rows, vectors)
+    assert first["against"] > 50 and not first["used"] and "rows of one label must" in first["reason"]
 
 
 def test_a_column_that_recodes_or_repeats_the_label_is_doubtful(vectors):
