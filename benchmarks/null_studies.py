@@ -71,13 +71,19 @@ def noise(generator: Generator, count: int = ROWS) -> Rows:
     return [{"text": words(generator, 8), "label": label(generator)} for _ in range(count)]
 
 
-def with_cues(generator: Generator, reliability: float) -> Rows:
-    """Return rows with two words that fit their label in that share of the rows."""
+def with_cues(generator: Generator) -> Rows:
+    """Return rows with two words that fit their label in four cases of five."""
     rows = noise(generator)
     for row in rows:
-        cues = CUES[(row["label"] == "rare") == (generator.random() < reliability)]
+        cues = CUES[(row["label"] == "rare") == (generator.random() < 0.8)]
         row["text"] = f"{' '.join(generator.choice(cues.split(), 2))} {words(generator, 3)}"
     return rows
+
+
+def very_rare(generator: Generator) -> dict[str, Rows]:
+    """This is the control. A class is so rare that ERM hardly names it, and it can therefore really gain."""
+    rows = [row for _ in range(3) for row in with_cues(generator)]
+    return {"train": [row for row in rows if row["label"] == "common" or generator.random() < 0.3]}
 
 
 def templated(generator: Generator) -> dict[str, Rows]:
@@ -101,9 +107,8 @@ CASES: dict[str, Callable[[Generator], dict[str, Rows]]] = {
     "noise": lambda generator: {"train": noise(generator)},
     "templated": templated,
     "leaked": leaked,
-    "equal": lambda generator: {"train": with_cues(generator, 0.8)},
-    # This is a control. The cue is too weak for ERM to name the rare class, which can therefore really gain.
-    "real": lambda generator: {"train": with_cues(generator, 0.7)},
+    "equal": lambda generator: {"train": with_cues(generator)},
+    "real": very_rare,
 }
 PLACEBOS = ["erm", *(f"benchmarks.null_studies:{each.__name__}" for each in (Placebo, SecondPlacebo, ThirdPlacebo))]
 
