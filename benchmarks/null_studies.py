@@ -80,10 +80,12 @@ def with_cues(generator: Generator) -> Rows:
     return rows
 
 
-def very_rare(generator: Generator) -> dict[str, Rows]:
-    """This is the control. A class is so rare that ERM hardly names it, and it can therefore really gain."""
+def with_shortcut(generator: Generator) -> dict[str, Rows]:
+    """This is the control. A planted word fits the label more often than the cues, so there is much to gain."""
     rows = [row for _ in range(3) for row in with_cues(generator)]
-    return {"train": [row for row in rows if row["label"] == "common" or generator.random() < 0.3]}
+    for row in rows:
+        row["text"] += " sponsored" * ((row["label"] == "rare") == (generator.random() < 0.9))
+    return {"train": rows}
 
 
 def templated(generator: Generator) -> dict[str, Rows]:
@@ -108,7 +110,7 @@ CASES: dict[str, Callable[[Generator], dict[str, Rows]]] = {
     "templated": templated,
     "leaked": leaked,
     "equal": lambda generator: {"train": with_cues(generator)},
-    "real": very_rare,
+    "real": with_shortcut,
 }
 PLACEBOS = ["erm", *(f"benchmarks.null_studies:{each.__name__}" for each in (Placebo, SecondPlacebo, ThirdPlacebo))]
 
