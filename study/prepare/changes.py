@@ -51,6 +51,7 @@ def _fixed_settings(manifest: Manifest) -> dict[str, Any]:
         "discovery.": {"ignore": spec.discovery.ignore} if spec.discovery.finds_groups else {},
         "": {
             "seed": spec.seed,
+            "data.find_families": spec.data.find_families,
             "min_group_size": spec.min_group_size,
             "count_missing_groups": spec.count_missing_groups,
         },

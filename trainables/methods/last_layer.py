@@ -89,21 +89,32 @@ def logistic_regression(
     return unflatten(result.x)
 
 
-def stratified_folds(strata: Ints, folds: int, rng: np.random.Generator) -> Ints:
-    """Assign each row to a random fold, with every stratum spread evenly over the folds."""
+def stratified_folds(strata: Ints, folds: int, rng: np.random.Generator, families: Ints | None = None) -> Ints:
+    """Assign each row to a random fold, with every stratum spread evenly over the folds.
+
+    A family then goes to the fold of its first row, unless that would leave only one fold.
+    """
     order = np.lexsort((rng.random(len(strata)), strata))
     fold_of_row = np.empty(len(strata), np.int64)
     fold_of_row[order] = np.arange(len(strata)) % folds
-    return fold_of_row
+    if families is None:
+        return fold_of_row
+    _, first_rows, family_of_row = np.unique(families, return_index=True, return_inverse=True)
+    by_family: Ints = fold_of_row[first_rows[family_of_row]]
+    return by_family if np.ptp(by_family) else fold_of_row
 
 
 def cross_fitted_logits(
-    rows: Embedded, folds: int, rng: np.random.Generator, fit: Callable[[list[Flags]], list[LastLayer]]
+    rows: Embedded,
+    folds: int,
+    rng: np.random.Generator,
+    fit: Callable[[list[Flags]], list[LastLayer]],
+    families: Ints | None = None,
 ) -> Floats:
     """Return each row's logits from a layer fitted on the other folds. `fit` returns a layer for each mask."""
     label_and_groups = np.column_stack([rows.labels, np.packbits(rows.group_mask, axis=1)])
     strata = np.unique(label_and_groups, axis=0, return_inverse=True)[1].ravel()
-    fold_of_row = stratified_folds(strata, folds, rng)
+    fold_of_row = stratified_folds(strata, folds, rng, families)
     parts = [fold_of_row != fold for fold in np.unique(fold_of_row)]
     by_fold = [layer.logits(rows.embeddings[~part]) for part, layer in zip(parts, fit(parts), strict=True)]
     logits = np.empty((len(fold_of_row), by_fold[0].shape[1]))

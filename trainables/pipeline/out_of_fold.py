@@ -20,7 +20,7 @@ def out_of_fold_logits(models: StudyModels, train: Split, run: Stage2Plan, epoch
     """Train as `run` did for `epochs`, without each fold in turn. Return log probabilities [rows, classes]."""
     seed = run.spec.seed
     inputs = models.inputs("train")
-    fold_of_row = stratified_folds(train.labels, FOLDS, seeded_rng(seed, "out of fold"))
+    fold_of_row = stratified_folds(train.labels, FOLDS, seeded_rng(seed, "out of fold"), train.families)
     by_fold = []
     for fold in np.unique(fold_of_row):
         weights = run.sample_weights.weights * (fold_of_row != fold)

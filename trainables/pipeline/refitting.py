@@ -45,7 +45,7 @@ class Fitted(NamedTuple):
 def run_refit(store: Store, models: StudyModels, plan: Stage2Plan, device: str, scorer: Scorer) -> Fitted:
     """Return the refitted model, with its record and its class probabilities on validation.
 
-    Each row's probabilities come from a layer that was not fitted on that row.
+    Each row's probabilities come from a layer that was not fitted on that row or its family.
     """
     encoder = plan.encoder
     assert encoder
@@ -81,7 +81,7 @@ def run_refit(store: Store, models: StudyModels, plan: Stage2Plan, device: str, 
             more = Embedded(held_out_logits, train.labels, in_training)
             fit = partial(refit_on_logits, method, params, rows, layer=old_layer, rng=rng, more=more)
         [new_layer] = fit([np.ones(len(validation), bool)])
-        logits = cross_fitted_logits(rows, method.validation_folds, rng, fit)
+        logits = cross_fitted_logits(rows, method.validation_folds, rng, fit, validation.families)
     else:
         is_held_out = encoder.sample_weights.weights == 0
         labels = store.split("train").labels[is_held_out]

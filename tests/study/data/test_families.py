@@ -7,8 +7,8 @@ import pytest
 
 from jttm.analysis.significance.guessing import against_guessing
 from jttm.study.data.families import find_families
-from tests.support.data import write_jsonl
-from tests.support.studies import corpus_of, prepare_folder
+from tests.support.data import BERT_TINY, write_jsonl
+from tests.support.studies import corpus_of, prepare_folder, work_through
 
 HANZI = [chr(code) for code in range(0x4E00, 0x5200)]
 
@@ -123,3 +123,21 @@ def test_guesses_that_go_by_family_do_not_beat_guessing(monkeypatch):
         passed.append([against_guessing(guesses[None], labels, families=each)["learnt"] for each in (families, None)])
     by_family, by_row = np.mean(passed, axis=0)
     assert by_family < 0.075 and by_row > 0.15
+
+
+def test_a_refit_gets_no_credit_for_remembering_a_family(toy, tmp_path):
+    """The labels go by template at random, so no layer can score above chance on other templates."""
+    data = {
+        "train": templated_rows(0, 200)[0],
+        "validation": templated_rows(1, 600)[0],
+        "text": "text",
+        "label": "label",
+    }
+    study = toy | {"groups": {}, "methods": ["group-refit"], "model": {"name": BERT_TINY, "freeze": True}}
+    scores = []
+    for finds in (True, False):
+        keys = study | {"data": data | {"find_families": finds}}
+        store, _ = prepare_folder(keys, tmp_path / str(finds), {"search.trials": 1})
+        work_through(store)
+        scores.append(store.trials()[0]["validation"]["average"])
+    assert scores[0] < 0.62 < 0.68 < scores[1]
