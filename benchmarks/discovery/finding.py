@@ -1,6 +1,6 @@
 """Count how often planted shortcuts are found, and how often shuffled labels give any.
 
-python -m benchmarks.discovery.finding multinli reviews.csv
+python -m benchmarks.discovery.finding multinli
 """
 
 import argparse
