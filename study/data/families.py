@@ -45,7 +45,7 @@ def find_families(texts: Sequence[Sequence[str]], labels: Ints) -> Ints:
     label_sizes = np.bincount(labels)
     large = np.maximum(1, MAX_SHARE_OF_LABEL * label_sizes)
     small = np.minimum(large, np.maximum(SMALL_ROW_COUNT, SMALL_SHARE_OF_LABEL * label_sizes))
-    settled = []
+    settled: list[tuple[Ints, Ints]] = []
     for stricter in (*SIMILARITIES[1:], np.inf):
         families = connected_components(first, second, len(distinct))
         is_allowed = _is_within(small, families[text_of_row], labels)
@@ -97,7 +97,8 @@ class _Texts:
 
         The time therefore grows with the rows, even if all are alike.
         """
-        bands = list(map(_combined, self._signatures.T.reshape(-1, BINS_PER_BAND, len(self._signatures))))
+        by_band = self._signatures.T.reshape(-1, BINS_PER_BAND, len(self._signatures))
+        bands = [_combined(list(bins)) for bins in by_band]
         for band, following in zip(bands, [*bands[1:], bands[0]], strict=True):
             keys = hash_keys(band, seed=0) << np.uint64(24) | hash_keys(following, seed=0) >> np.uint64(40)
             yield _equal_neighbours(band, order=np.argsort(keys, kind="stable"))
@@ -155,4 +156,4 @@ def _is_within(limits: Floats, families: Ints, labels: Ints) -> Flags:
     """Return a mask of the families that hold no more rows of any label than that label's limit."""
     cells, counts = np.unique(families * len(limits) + labels, return_counts=True)
     family, label = np.divmod(cells, len(limits))
-    return np.bincount(family, counts > limits[label]) == 0
+    return np.asarray(np.bincount(family, counts > limits[label]) == 0)
