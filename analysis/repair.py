@@ -6,15 +6,15 @@ from typing import TypedDict
 import numpy as np
 
 from jttm.analysis.evaluation import ModelOutputs, ModelReading, compare_models
+from jttm.analysis.recommendation import MIN_LOSS
 from jttm.analysis.significance.guessing import against_guessing
 from jttm.analysis.significance.inference import ALPHA
 from jttm.analysis.significance.results import group_metric
 from jttm.analysis.significance.worst_group_gain import worst_group_gain_p
 from jttm.trainables.data.split import Floats, Split
-from jttm.trainables.metrics.scores import score
+from jttm.trainables.metrics.scores import accuracy, score
 from jttm.trainables.store.records import Scores
 
-MIN_LOSS = 0.01
 NEAR_PERFECT = 0.97  # A model that scores this on average may have been trained on the rows.
 
 
@@ -63,8 +63,8 @@ def judge_repair(name: str, share: float, split: Split, before: Floats, after: F
         GroupLoss(
             group=group,
             rows=count["total"],
-            before=old_scores["groups"][group]["correct"] / count["total"],
-            after=count["correct"] / count["total"],
+            before=accuracy(old_scores["groups"][group]),
+            after=accuracy(count),
             interval=by_metric[group_metric(group)]["interval"],
         )
         for group, count in scores["groups"].items()

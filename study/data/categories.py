@@ -163,3 +163,8 @@ def sort_names(names: Iterable[str]) -> list[str]:
         return number, name
 
     return sorted(names, key=sort_key)
+
+
+def label_key(cell: object) -> str:
+    """Return a key that is equal for cells that spell the same label. An empty cell has an empty key."""
+    return name_key(spelling(cell) or "")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from jttm.study.data.categories import name_key, spelling
+from jttm.study.data.categories import label_key
 from jttm.trainables.errors import InputError, list_names, unknown_name
 
 ADVICE = "Map them with --label-map MODEL_LABEL=TABLE_LABEL, or drop the rows with --set 'data.label_map={LABEL: null}'"
@@ -34,15 +34,15 @@ def table_label_of_each(
     `label_map` goes first. Then names match whatever their case, and LABEL_2 matches the number 2. A number never
     matches a name, because data sets and models number their classes in different orders.
     """
-    in_table = {_key(label): label for label in table_labels}
-    mapped = {_key(name): _key(target) for name, target in label_map.items()}
+    in_table = {label_key(label): label for label in table_labels}
+    mapped = {label_key(name): label_key(target) for name, target in label_map.items()}
 
     def match(label: str) -> str | None:
-        if _key(label) in mapped:
-            return in_table.get(mapped[_key(label)])
+        if label_key(label) in mapped:
+            return in_table.get(mapped[label_key(label)])
         if label in table_labels:
             return label
-        return in_table.get(_key(label)) or (in_table.get(label.partition("_")[2]) if _is_unnamed(label) else None)
+        return in_table.get(label_key(label)) or (in_table.get(label.partition("_")[2]) if _is_unnamed(label) else None)
 
     matches = list(map(match, model_labels))
     if kind == "score":
@@ -74,12 +74,8 @@ def _with_other_side(matches: list[str | None], in_table: Mapping[str, str], is_
 def check_label_map(label_map: Mapping[str, str], model_labels: Sequence[str], table_labels: Sequence[str]) -> None:
     for name, target in label_map.items():
         for label, known, kind in ((name, model_labels, "model label"), (target, table_labels, "table label")):
-            if _key(label) not in map(_key, known):
+            if label_key(label) not in map(label_key, known):
                 raise InputError(f"the label map: {unknown_name(kind, label, known[:100])}")
-
-
-def _key(label: str) -> str:
-    return name_key(spelling(label) or "")
 
 
 def _is_unnamed(label: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jttm.study.data.categories import Categorical, name_key, spelling
+from jttm.study.data.categories import Categorical, label_key
 from jttm.study.io.chunks import Chunk, column_key
 from jttm.study.io.columns import Columns
 from jttm.study.io.header import ROWS_SEARCHED, cell_kind, usual_kind
@@ -107,13 +107,13 @@ def refuse_stray_rows(columns: Columns, data: Data, is_training: bool) -> None:
     if not texts or not cells or not {list, tuple, dict}.isdisjoint(map(type, cells)):
         return
     _refuse_unmerged_labels(columns, cells)
-    labels = Categorical.of(cells).mapped(_label_key)
+    labels = Categorical.of(cells).mapped(label_key)
     left_out = [label for label, name in data.label_map.items() if name is None]
-    dropped = {"", "-", *map(_label_key, [*left_out, *(["-1"] if data.unlabelled is None else data.unlabelled)])}
+    dropped = {"", "-", *map(label_key, [*left_out, *(["-1"] if data.unlabelled is None else data.unlabelled)])}
     strays = _named_rows(texts, labels, data) + (_odd_rows(texts, labels) if is_training else [])
     for row in strays:
         is_known_as_data = row == 0 and columns.format.header_row is None
-        if _label_key(cells[row]) not in dropped and not is_known_as_data:
+        if label_key(cells[row]) not in dropped and not is_known_as_data:
             raise InputError(
                 f"{columns.place(row)} looks like {'a row of totals' if row == len(cells) - 1 else 'a header'}, with "
                 f"{str(texts[row] or '')[:60]!r} as its text and {str(cells[row])[:60]!r} as its label; correct or "
@@ -134,10 +134,6 @@ def _refuse_unmerged_labels(columns: Columns, cells: list[Any]) -> None:
             "were split; fill the labels in or, to drop those rows, set data.verbatim: true",
             "data.verbatim",
         )
-
-
-def _label_key(cell: object) -> str:
-    return name_key(spelling(cell) or "")
 
 
 def _named_rows(texts: list[Any], labels: Categorical, data: Data) -> list[int]:
