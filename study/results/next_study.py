@@ -23,11 +23,12 @@ def write_next_study(store: Store, report: Report) -> None:
     winner = report["recommendation"]["method"]
     names = [name for name in manifest.methods if name in ("erm", winner)]
     decimal = spec.data.decimal if spec.data.decimal in (".", ",") else None
+    # Corrections name the rows of one table, and a check that was turned off for that table applies to the next.
+    data = replace(spec.data, corrections=None, verbatim=False, find_families=True, keep_shared_rows=False)
     keys = to_keys(
         replace(
             spec,
-            # Corrections name the rows of one table, and leaks are kept only to reproduce a result on it.
-            data=replace(spec.data, corrections=None, find_families=True, keep_shared_rows=False, decimal=decimal),
+            data=replace(data, decimal=decimal),
             groups=spec.attributes,
             model=replace(spec.model, revision=spec.model.hub_revision),
             methods=[manifest.methods[name]["source"] for name in names],

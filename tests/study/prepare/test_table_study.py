@@ -169,7 +169,9 @@ def test_a_study_folder_that_would_be_read_as_data_is_refused(tmp_path, quick, t
 
 def test_next_months_file_gets_the_found_groups_and_the_winning_settings(tmp_path, quick):
     search = {"methods": ["erm", "jtt-m"], "search.trials": 2, "training.learning_rate": 3e-3}
-    store, first = prepare_folder(claims(tmp_path / "january.csv", 900), tmp_path / "january", quick | search)
+    unchecked = {"data.verbatim": True, "data.find_families": False, "data.keep_shared_rows": True}
+    january = claims(tmp_path / "january.csv", 900)
+    store, first = prepare_folder(january, tmp_path / "january", quick | search | unchecked)
     work_through(store)
     store.write_activity(activity("finished"))
     report = summary(store)
@@ -178,6 +180,8 @@ def test_next_months_file_gets_the_found_groups_and_the_winning_settings(tmp_pat
 
     february = {"data.train": claims(tmp_path / "february.csv", 700, seed=1)}
     _, second = prepare_folder(store.folder / NEXT_STUDY_FILE, tmp_path / "february", february)
+    data = second.spec.data
+    assert (data.verbatim, data.find_families, data.keep_shared_rows) == (False, True, False)
     assert second.spec.groups == first.spec.discovery.found_groups != {}
     assert (second.shortcuts, second.spec.training) == (None, first.spec.training)
     assert second.spec.search.threshold_scale == "error_share"
