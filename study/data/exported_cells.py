@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jttm.study.data.categories import name_key, single_value
+from jttm.study.data.multi_label import label_columns
 from jttm.study.io.chunks import Chunk, column_key
 from jttm.trainables.errors import InputError
 from jttm.trainables.spec import Data
@@ -55,12 +56,13 @@ def _true_keys(cell: Any) -> Any:
 
 def unlabel_rejected(chunks: Iterable[Chunk], data: Data, warnings: list[str]) -> Iterator[Chunk]:
     """Remove the label of each row that an annotation tool marks as rejected, so that the row is dropped."""
-    read_keys = set(map(column_key, [data.label, *data.text]))
+    label_keys = list(map(column_key, label_columns(data.label)))
+    read_keys = {*label_keys, *map(column_key, data.text)}
     counts: dict[str, int] = {}
     for chunk in chunks:
-        label = chunk.find(column_key(data.label))
+        labels = [position for position in map(chunk.find, label_keys) if position is not None]
         for index, key in enumerate(map(column_key, chunk.names)):
-            if label is None or key in read_keys or not _VERDICT_COLUMN.fullmatch(key):
+            if not labels or key in read_keys or not _VERDICT_COLUMN.fullmatch(key):
                 continue
             verdicts = [_verdict(cell) for cell in chunk.column(index)]
             rejected = [verdict in REJECTIONS for verdict in verdicts]
@@ -75,10 +77,10 @@ def unlabel_rejected(chunks: Iterable[Chunk], data: Data, warnings: list[str]) -
                 )
             mark = f"{Path(chunk.source).name}: rows that {chunk.names[index]!r} marks as rejected lose their label"
             counts[mark] = counts.get(mark, 0) + sum(rejected)
-            cells = zip(chunk.column(label), rejected, strict=True)
-            chunk = chunk.with_column(
-                chunk.names[label], [None if is_rejected else cell for cell, is_rejected in cells]
-            )
+            for label in labels:
+                cells = zip(chunk.column(label), rejected, strict=True)
+                kept = [None if is_rejected else cell for cell, is_rejected in cells]
+                chunk = chunk.with_column(chunk.names[label], kept)
         yield chunk
     warnings.extend(f"{mark}: {count:,}" for mark, count in counts.items())
 

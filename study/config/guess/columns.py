@@ -9,6 +9,7 @@ from jttm.study.config.guess.study_text import Guess, Guesses, used
 from jttm.study.config.guess.text_columns import guess_text, require_only_text
 from jttm.study.config.guess.usual_names import USUAL_NAMES
 from jttm.study.config.loading import Written
+from jttm.study.data.categories import name_key, spelling
 from jttm.study.data.multi_label import label_columns
 from jttm.study.data.tables import Tables
 from jttm.study.io.chunks import ReadOptions
@@ -80,7 +81,7 @@ def _require_no_header(train: Sample, label: str) -> None:
     """Raise InputError if the first row, which is read as data, has a label that no other row has."""
     column = train.column(label, "data.label")
     first = column.cells[0]
-    if not column.numbers and column.cells.count(first) == 1:
+    if not column.numbers and column.counts.get(name_key(spelling(first) or "")) == 1:
         raise InputError(
             f"{train.source}: the first row may be a header, as no other row has the label {str(first)[:60]!r}; "
             "if it is, give its names in data.text and data.label, and if not, name the columns in data.columns",

@@ -11,6 +11,7 @@ from jttm.study.data.texts import as_text
 MAX_CATEGORY_VALUES = 100
 ROWS_COMPARED = 200
 MIN_COPIED_SHARE = 0.8
+MIN_CONFLICTING_SHARE = 0.02  # of the rows, which repeat a text with another label
 PAIR_NAMES = {name for pair in TEXT_PAIRS for name in pair}
 
 _DIGITS = re.compile(r"\d+")
@@ -34,14 +35,31 @@ def guess_text(sample: Sample, taken: Sequence[str]) -> Guess:
     raise sample.error("has no column that looks like text, so data.text must name one", "data.text")
 
 
-def require_only_text(sample: Sample, name: str, taken: Sequence[str]) -> None:
-    """Raise InputError if another column holds texts that are not copied from this one."""
+def require_only_text(sample: Sample, name: str, label: Sequence[str]) -> None:
+    """Raise InputError if another column holds texts that are not copied from this one, or that the label needs."""
     text = sample.column(name)
-    candidates = _candidates([column for column in sample.columns_except(taken) if column.texts])
-    others = [column for column in candidates if column is not text and not _is_copy(column, text)]
-    if others:
+    texts = [column for column in sample.columns_except(label) if column.texts]
+    others = [column for column in _candidates(texts) if column is not text and not _is_copy(column, text)]
+    if others := others or _deciding_columns(texts, text, [sample.column(each) for each in label]):
         cause = "has several columns of text. data.text takes one of them, or two as a pair, from"
         raise sample.doubt(cause, [text, *others], "data.text")
+
+
+def _deciding_columns(texts: list[Column], text: Column, label: Sequence[Column]) -> list[Column]:
+    """Return the columns of words that tell apart the rows of one text with different labels, as an aspect does."""
+
+    def conflicts(*inputs: Column) -> int:
+        return _count_distinct([*inputs, *label]) - _count_distinct(inputs)
+
+    alone = conflicts(text)
+    if alone < MIN_CONFLICTING_SHARE * len(text.cells):
+        return []
+    words = [column for column in texts if not (column.numbers or column.has_sentences or _is_id(column))]
+    return [column for column in words if conflicts(text, column) <= alone / 4]
+
+
+def _count_distinct(columns: Sequence[Column]) -> int:
+    return len(set(zip(*(map(str, column.cells) for column in columns), strict=True)))
 
 
 def _candidates(texts: list[Column]) -> list[Column]:

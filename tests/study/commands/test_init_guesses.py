@@ -123,10 +123,27 @@ def test_a_second_text_is_never_left_out_on_a_guess(tmp_path, columns):
     assert (study["data"]["text"], total(corpus, "rows")) == ([*columns][:2], 120)
 
 
+def test_a_word_that_decides_the_label_of_a_repeated_text_is_not_left_out(tmp_path):
+    reviews = [f"The {item} was fine, but order {number} came late" for number, item in enumerate(ITEMS * 6)]
+    aspects = {"quality": "good", "delivery": "bad"}
+    rows = [{"text": text, "about": about, "label": label} for text in reviews for about, label in aspects.items()]
+    with pytest.raises(jttm.InputError, match=r"several columns of text.*'about' \('quality', 'delivery'\)"):
+        init(tmp_path, rows)
+    votes = [{"text": row["text"], "worker id": row["about"], "label": row["label"]} for row in rows]
+    assert init(tmp_path, votes)[0]["data"]["text"] == ["text"]
+
+
 def test_a_subject_of_a_few_words_is_no_second_text(tmp_path):
     rows = table(Target=["Longer Library Hours", "New Cycle Lanes"], Tweet=str, Stance=["AGAINST", "FAVOR", "NONE"])
     study, _, corpus = init(tmp_path, rows, label="Stance")
     assert (study["data"]["text"], corpus.labels) == (["Tweet"], ["AGAINST", "FAVOR", "NONE"])
+
+
+def test_a_first_label_in_capitals_is_no_sign_of_a_header(tmp_path):
+    first, *lines = [f"{row['text']},{row['label']}\n" for row in TICKETS]
+    assert "Labels: billing, delivery, repair." in jttm.init(
+        saved(tmp_path / "rows.csv", first.upper() + "".join(lines))
+    )
 
 
 def test_a_first_row_that_may_be_a_header_is_not_read_as_data(tmp_path):

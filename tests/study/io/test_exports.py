@@ -229,6 +229,17 @@ def test_unusual_rows_that_are_data_are_kept(tmp_path, rows):
     assert label_counts(corpus_of({"data": {"train": saved(tmp_path / "t.csv", delimited(rows))}})).total() == len(rows)
 
 
+def test_a_rejected_row_loses_its_one_hot_label(tmp_path):
+    names = ["billing", "delivery", "repair"]
+    rows = [
+        {"text": row["text"], "answer": ["accept", "reject"][index % 2]}
+        | {name: int(name == row["label"]) for name in names}
+        for index, row in enumerate(TICKETS)
+    ]
+    data = {"train": saved(tmp_path / "rows.jsonl", json_lines(rows)), "label": f"one-hot:{','.join(names)}"}
+    assert label_counts(corpus_of({"data": data})) == dict.fromkeys(names, 5)
+
+
 def test_rejected_rows_and_error_values_are_counted_in_warnings_and_the_answer_may_be_the_label(tmp_path):
     rows = [row | {"answer": ["accept", "reject"][index % 2]} for index, row in enumerate(TICKETS)]
     rows[0]["label"] = "#N/A"
