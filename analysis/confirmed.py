@@ -1,6 +1,7 @@
 """Read the test predictions of a study's confirmation runs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,8 @@ def results_of(
     store: Store, method: str, runs: Sequence[Trained], split: str, labels: Ints, rows: ScoredRows, share: float = 1
 ) -> Results:
     correct = predictions_of(store, runs, split, share) == labels
-    return Results.of_predictions(method, [str(run.seed) for run in runs], rows, correct)
+    results = Results.of_predictions(method, [str(run.seed) for run in runs], rows, correct)
+    return replace(results, runs=tuple(run.key for run in runs))
 
 
 def predictions_of(store: Store, runs: Sequence[Trained], split: str, share: float) -> Ints:

@@ -162,6 +162,7 @@ class Comparison(TypedDict):
     seeds: list[int]  # the number of seeds of a and of b
     paired: bool
     resampled_rows: bool
+    same_runs: bool  # whether both methods trained the same models; reports do not show such a comparison
 
 
 class MeanScore(TypedDict):

@@ -92,16 +92,19 @@ class Selection:
 
     def recommended(self) -> Trained | None:
         """Return the exportable run of the simplest method that validation cannot tell from the leader."""
-        leader = self.leader()
+        eligible = self._eligible()
+        leader = self._leader_of(eligible)
         if leader is None:
             return None
-        close = [method for method in self._eligible() if self._is_close(method, leader)]
+        close = [method for method in eligible if self._is_close(method, leader)]
         close.sort(key=lambda method: rank_key(self.mean_validation(method)), reverse=True)
-        return self.exportable()[min(close, key=lambda method: complexity(method, self.manifest.methods[method]))]
+        return eligible[min(close, key=lambda method: complexity(method, self.manifest.methods[method]))]
 
     def leader(self) -> str | None:
         """Return the method with the best mean over its seeds. ERM wins a tie."""
-        runs = self._eligible()
+        return self._leader_of(self._eligible())
+
+    def _leader_of(self, runs: Mapping[str, Trained]) -> str | None:
         return max(runs, key=lambda method: method_rank(runs[method], self.mean_validation(method)), default=None)
 
     def _eligible(self) -> dict[str, Trained]:

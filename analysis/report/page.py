@@ -12,6 +12,7 @@ from jttm.analysis.report.audited import errors_table
 from jttm.analysis.report.discovered import found_groups_lines, reliance_examples, reliance_table
 from jttm.analysis.report.formats import Table, as_csv, as_latex, as_markdown
 from jttm.analysis.report.metrics import extra_tests_table, metrics_tables, trade_off_table
+from jttm.analysis.report.outlier_filter import filter_sentences
 from jttm.analysis.report.race import race_sentences, race_table
 from jttm.analysis.report.templates import render
 from jttm.analysis.report.wording import (
@@ -20,7 +21,8 @@ from jttm.analysis.report.wording import (
     method_description,
     model_sentence,
     no_verdict,
-    verdict_sentences,
+    same_runs_sentences,
+    verdicts_by_sentence,
 )
 from jttm.analysis.results import Report
 from jttm.analysis.selection import Selection
@@ -98,7 +100,8 @@ def write_page(
         warning_count=count_text(len(report["warnings"]), "warning"),
         model=model_sentence(report["model"]),
         descriptions={name: method_description(method) for name, method in report["methods"].items()},
-        verdicts=list(zip(report["comparisons"], verdict_sentences(report), strict=True)),
+        outlier_filter=filter_sentences(report),
+        verdicts=verdicts_by_sentence(report) | dict.fromkeys(same_runs_sentences(report), ""),
         no_verdict=no_verdict(report["untested"]),
         tables={name: table for name, table in shown.items() if table.rows},
         figures={name: base64.b64encode(svg.encode()).decode() for name, svg in svgs.items()},

@@ -8,6 +8,7 @@ from jttm.analysis.filtering import Distances
 from jttm.analysis.report.formats import Table
 from jttm.analysis.report.wording import (
     MISSING,
+    distinct_comparisons,
     group_labels_text,
     group_title,
     interval_text,
@@ -17,6 +18,7 @@ from jttm.analysis.report.wording import (
     params_text,
     percent,
     points,
+    same_runs_pairs,
 )
 from jttm.analysis.results import MeanScore, Report, Significance, TrialResult
 from jttm.analysis.significance.inference import ALPHA, wilson_interval
@@ -38,7 +40,7 @@ def comparisons_table(compared: Significance) -> Table:
             "study too small" if is_too_small_to_detect(comparison, compared) else percent(comparison["detectable"]),
             comparison["verdict"],
         ]
-        for comparison in compared["comparisons"]
+        for comparison in distinct_comparisons(compared)
     ]
     header = ["metric", "methods", "difference", "95% interval", "p", "Holm p", "detectable", "verdict"]
     return Table("Differences in test accuracy (percentage points)", header, rows, text_columns=(0, 1, 7))
@@ -47,7 +49,7 @@ def comparisons_table(compared: Significance) -> Table:
 def scores_table(compared: Significance, guessing: float | None = None) -> Table:
     """Tabulate test accuracies and paired t-tests, in the layout of the JTT-m paper."""
     by_method = compared["scores"]
-    t_tests = compared["t_tests"]
+    t_tests = [test for test in compared["t_tests"] if (test["a"], test["b"]) not in same_runs_pairs(compared)]
 
     def score_cell(score: MeanScore) -> str:
         return percent(score["mean"]) + ("" if score["deviation"] is None else f" ± {percent(score['deviation'])}")

@@ -22,6 +22,7 @@ from jttm.analysis.report.evaluated import (
 )
 from jttm.analysis.report.formats import Table, as_text
 from jttm.analysis.report.metrics import extra_tests_table
+from jttm.analysis.report.outlier_filter import filter_sentences
 from jttm.analysis.report.race import race_sentences
 from jttm.analysis.report.repaired import repair_table
 from jttm.analysis.report.templates import render
@@ -35,6 +36,7 @@ from jttm.analysis.report.wording import (
     no_verdict,
     percent,
     printable,
+    same_runs_sentences,
     verdict_sentences,
 )
 from jttm.analysis.results import Audited, Check, Compared, Discovered, Report, Stage1Error, Status
@@ -147,7 +149,7 @@ def _report_parts(report: Report, folder: str) -> Parts:
     return (
         _headline(report),
         answer_text(report, folder),
-        _lines([model_sentence(report["model"])]),
+        _lines([model_sentence(report["model"]), *filter_sentences(report)]),
         changes_table(report["recommendation"], MAX_LOSERS_SHOWN),
         reliance_table(report["reliance"], "erm"),
         _lines(descriptions),
@@ -160,6 +162,7 @@ def _report_parts(report: Report, folder: str) -> Parts:
         _lines(failures),
         f"The study used {gpu_hours_text(report['gpu_hours'])}." if report["gpu_hours"] else "",
         tables.comparisons_table(report) if report["comparisons"] else _lines([no_verdict(report["untested"])]),
+        _lines(same_runs_sentences(report)),
         _warnings(report["warnings"]),
     )
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from jttm.analysis.results import Comparison, MethodResult, Report, Significance, StudyModel
+from jttm.analysis.results import Comparison, MethodResult, Report, Significance, StudyModel, Verdict
 from jttm.trainables.metrics.scores import why_uncounted
 from jttm.trainables.parameters import Params
 from jttm.trainables.store.records import MethodTraits, Scores
 
 MISSING = "-"
+Z_95 = 1.96
 REMEDIES = {"seeds": "More seeds", "rows": "More test rows", "both": "More seeds and more test rows"}
 NO_DESCRIPTION = "A custom method. Its class has no docstring to show here."
 
@@ -114,8 +115,25 @@ def is_too_small_to_detect(comparison: Comparison, compared: Significance) -> bo
 
 
 def verdict_sentences(compared: Significance) -> list[str]:
-    """Return the verdict of each comparison in the JSON of `jttm report` or `jttm compare`, in words."""
-    return [_verdict_sentence(comparison, compared) for comparison in compared["comparisons"]]
+    """Return the verdicts in the JSON of `jttm report` or `jttm compare`, in words."""
+    return [*verdicts_by_sentence(compared), *same_runs_sentences(compared)]
+
+
+def verdicts_by_sentence(compared: Significance) -> dict[str, Verdict]:
+    return {_verdict_sentence(each, compared): each["verdict"] for each in distinct_comparisons(compared)}
+
+
+def distinct_comparisons(compared: Significance) -> list[Comparison]:
+    """Return the comparisons, without those of a model with itself."""
+    return [each for each in compared["comparisons"] if not each["same_runs"]]
+
+
+def same_runs_pairs(compared: Significance) -> list[tuple[str, str]]:
+    return list(dict.fromkeys((each["a"], each["b"]) for each in compared["comparisons"] if each["same_runs"]))
+
+
+def same_runs_sentences(compared: Significance) -> list[str]:
+    return [f"{a} trained the same models as {b}, so they are not compared." for a, b in same_runs_pairs(compared)]
 
 
 def _verdict_sentence(comparison: Comparison, compared: Significance) -> str:

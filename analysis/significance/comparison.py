@@ -164,6 +164,7 @@ def _compare_pair(
         "seeds": [len(a.seeds), len(b.seeds)],
         "paired": paired,
         "resampled_rows": has_rows,
+        "same_runs": a.has_same_runs_as(b),
     }
     if min(comparison["seeds"]) < 2:  # the variance over seeds is unknown
         comparison["interval"] = estimate.interval() if estimate.row_variance else None

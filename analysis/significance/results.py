@@ -56,6 +56,7 @@ class Results:
     metrics: dict[str, Floats]  # each [seeds]
     rows: ScoredRows | None = None  # None where only the metrics are known
     correct: Flags | None = None  # [seeds, rows]
+    runs: tuple[str, ...] = ()  # the keys of a study's runs
 
     @classmethod
     def of_predictions(cls, method: str, seeds: list[str], rows: ScoredRows, correct: Flags) -> Self:
@@ -67,7 +68,13 @@ class Results:
     def scored_on(self, rows: ScoredRows) -> Self:
         """Return the results of the same predictions, with the rows in other groups."""
         assert self.correct is not None
-        return self.of_predictions(self.method, self.seeds, rows, self.correct)
+        return replace(self.of_predictions(self.method, self.seeds, rows, self.correct), runs=self.runs)
+
+    def has_same_runs_as(self, other: Self) -> bool:
+        """Return whether both are the same models. Two studies on GPUs can train different ones under one key."""
+        if self.correct is None or other.correct is None:
+            return False
+        return bool(self.runs) and self.runs == other.runs and np.array_equal(self.correct, other.correct)
 
     def among(self, chosen: Flags) -> Self:
         """Return the results on some of the rows, for their average. Their groups are numbered, and all count."""

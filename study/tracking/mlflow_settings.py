@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jttm.analysis.report.formats import markdown_text
+from jttm.analysis.report.outlier_filter import filter_sentences
 from jttm.analysis.report.wording import no_verdict, verdict_sentences
 from jttm.analysis.results import Report
 from jttm.study.tracking.mlflow_metrics import comparison_key, group_key
@@ -49,7 +50,7 @@ def outcome_tags(report: Report) -> dict[str, str]:
     """Return the run's description, with the recommendation, verdicts and warnings, and a tag for each verdict."""
     sentences = verdict_sentences(report) or [no_verdict(report["untested"])]
     answer = [report["recommendation"]["summary"]] if report["recommendation"] else []
-    lines = [*answer, *sentences, *(f"Warning: {warning}" for warning in report["warnings"])]
+    lines = [*answer, *filter_sentences(report), *sentences, *(f"Warning: {warning}" for warning in report["warnings"])]
     description = "\n".join(f"- {markdown_text(line)}" for line in lines)[:MAX_TAG_LENGTH]
     tags = {DESCRIPTION_TAG: description}
     if recommendation := report["recommendation"]:

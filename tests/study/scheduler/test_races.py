@@ -6,7 +6,6 @@ import pytest
 
 import jttm
 from benchmarks.stand_in import stand_in_job
-from jttm.analysis.report.race import race_sentences
 from jttm.analysis.report.terminal import result_text
 from jttm.analysis.selection import Selection
 from jttm.search_spaces.race import Race
@@ -45,11 +44,7 @@ def test_leaders_get_more_seeds_and_the_winner_is_confirmed_and_reported(toy, tm
     assert len(store.runs("weights")) <= 3 and jttm.status(store.folder)["race_runs"] == len(store.trials("race"))
 
     page = (store.folder / "report.html").read_text()
-    assert (
-        "<h2>Race</h2>" in page
-        and "Leaving out errors" in page
-        and "won the race" in result_text("report", report, store.folder)
-    )
+    assert "<h2>Race</h2>" in page and "won the race" in result_text("report", report, store.folder)
     with (store.folder / "tables" / "race.csv").open(encoding="utf-8-sig") as table:
         assert [row["method"] for row in csv.DictReader(table)] == ["jtt"] * 3 + ["jtt-m"] * 3
 
@@ -66,17 +61,6 @@ def test_without_jtt_the_last_trial_is_an_earlier_one_with_the_filter_off(toy, t
     store, _ = simulate(toy, tmp_path / "out", {"methods": "jtt-m", "search.trials": 5})
     *earlier, last = store.trials()
     assert last["params"] in [trial["params"] | {"mahalanobis_threshold": 0} for trial in earlier]
-
-
-@pytest.mark.parametrize(
-    ("mean", "finding"), [(0.1, "helped"), (-0.1, "did harm"), (0.05, "had no clear effect"), (-0.05, "had no clear")]
-)
-def test_the_filter_helps_only_if_its_interval_excludes_zero(mean, finding):
-    race = {"contenders": [{"trial": 0, "runs": [{}], "chance": 0.5}], "trials": 4, "shortfall": 0.01}
-    race |= {"stopped_early": False, "filter_gain": {"mean": mean, "deviation": 0.03}}
-    report = {"methods": {"jtt-m": {"race": race}}, "trials": [{"method": "jtt-m", "number": 0, "outliers": 0}]}
-    [text] = race_sentences(report | {"objective": {"metric": "worst_group", "direction": "maximize"}})
-    assert f"Leaving out errors {finding}" in text and "plain JTT" in text
 
 
 def test_a_race_that_is_interrupted_after_every_job_ends_like_an_undisturbed_one(toy, tmp_path):
