@@ -17,6 +17,7 @@ from jttm.trainables.data.batch import Batch
 from jttm.trainables.data.split import Floats
 from jttm.trainables.methods.last_layer import standardisation
 from jttm.trainables.models.classifier import Classifier
+from jttm.trainables.models.kernels import dropout
 from jttm.trainables.models.operations import Operations
 from jttm.trainables.store.records import HeadLayout
 from jttm.trainables.store.trade_off import WEIGHTS
@@ -67,9 +68,9 @@ class FrozenHead(Classifier):
 
     def logits(self, batch: Batch, operations: Operations | None = None) -> Tensor:
         assert batch.words is not None
-        features = functional.dropout((batch.words - self._mean) / self._scale, FEATURE_DROPOUT, self.training)
+        features = dropout((batch.words - self._mean) / self._scale, FEATURE_DROPOUT * self.training)
         hidden = ACTIVATIONS[self._layout["activation"]](self._dense(features))
-        logits: Tensor = self._output(functional.dropout(hidden, HIDDEN_DROPOUT, self.training))
+        logits: Tensor = self._output(dropout(hidden, HIDDEN_DROPOUT * self.training))
         return logits
 
     @torch.no_grad()
