@@ -15,7 +15,8 @@ def mahalanobis(embeddings: Floats, labels: Ints, device: str = "cpu") -> tuple[
     """Return each row's Mahalanobis distance from its class, and the authors' variant, which subtracts the mean twice.
 
     Mean and covariance (divided by n) come from all rows of the class. A singular covariance gets its
-    pseudo-inverse. The work is in float64 on `device`, a block of rows at a time.
+    pseudo-inverse. In a class with no more rows than dimensions plus one, that would make every row equally far, so
+    the first distance shrinks the covariance there. The work is in float64 on `device`, a block of rows at a time.
     """
     distance = np.empty(len(labels))
     paper_distance = np.empty(len(labels))
@@ -26,12 +27,15 @@ def mahalanobis(embeddings: Floats, labels: Ints, device: str = "cpu") -> tuple[
         for _, block in _blocks(embeddings, rows, device):
             block -= mean
             scatter.addmm_(block.T, block)
-        whitening = _whitening(scatter / len(rows))
-        whitened_mean = mean @ whitening
+        variances, directions = torch.linalg.eigh(scatter / len(rows))
+        shrinkage = _ledoit_wolf(embeddings[rows]) if 2 < len(rows) <= len(mean) + 1 else 0.0
+        scales = _inverse_deviations(torch.lerp(variances, variances.mean(), shrinkage))
+        paper_scales = _inverse_deviations(variances)
+        rotated_mean = mean @ directions
         for indices, block in _blocks(embeddings, rows, device):
-            whitened = block.sub_(mean) @ whitening
-            distance[indices] = whitened.norm(dim=1).cpu().numpy()
-            paper_distance[indices] = whitened.sub_(whitened_mean).norm(dim=1).cpu().numpy()
+            rotated = block.sub_(mean) @ directions
+            distance[indices] = (rotated * scales).norm(dim=1).cpu().numpy()
+            paper_distance[indices] = rotated.sub_(rotated_mean).mul_(paper_scales).norm(dim=1).cpu().numpy()
     return distance, paper_distance
 
 
@@ -41,10 +45,15 @@ def _blocks(embeddings: Floats, rows: Ints, device: str) -> Iterator[tuple[Ints,
         yield indices, torch.from_numpy(embeddings[indices]).to(device).double()
 
 
-def _whitening(covariance: Tensor) -> Tensor:
-    """Return W such that W W' is the pseudo-inverse of the covariance."""
-    variances, directions = torch.linalg.eigh(covariance)
+def _ledoit_wolf(embeddings: Floats) -> float:
+    """Return how far to move the covariance's eigenvalues towards their mean (Ledoit and Wolf 2004)."""
+    from sklearn.covariance import ledoit_wolf_shrinkage  # Most workers do without scikit-learn.
+
+    return float(ledoit_wolf_shrinkage(embeddings.astype(np.float64)))
+
+
+def _inverse_deviations(variances: Tensor) -> Tensor:
+    """Return 1 / sqrt(variance) for a covariance's ascending eigenvalues, and 0 for each constant direction."""
     # Embeddings are float32: a direction with less variance than their rounding error counts as constant.
     varies = variances > variances[-1] * len(variances) * torch.finfo(torch.float32).eps ** 2
-    whitening: Tensor = directions[:, varies] / variances[varies].sqrt()
-    return whitening
+    return torch.where(varies, variances.rsqrt(), 0)

@@ -1,10 +1,7 @@
-from collections.abc import Iterator, Mapping
-
-import numpy as np
+from collections.abc import Mapping
 
 from jttm.trainables.data.split import Flags
-from jttm.trainables.errors import list_names
-from jttm.trainables.methods.base import MethodContext, StudyData
+from jttm.trainables.methods.base import MethodContext
 from jttm.trainables.methods.jtt import JTT
 from jttm.trainables.methods.outliers import THRESHOLD_RULES, is_outlier
 from jttm.trainables.parameters import Parameter, Params
@@ -28,18 +25,6 @@ class JTTm(JTT):
     name = "jtt-m"
     # The threshold's rule and range depend on `search.threshold_scale`, so searches call `_parameters_for`.
     parameters: Mapping[str, Parameter] = {**JTT.parameters, "mahalanobis_threshold": THRESHOLDS["error_share"]}
-
-    def check_data(self, data: StudyData) -> Iterator[str]:
-        sizes = np.bincount(data.train.labels, minlength=len(data.label_names))
-        width = data.embedding_width
-        small = [
-            f"{name} ({size})" for name, size in zip(data.label_names, sizes, strict=True) if 0 < size <= width + 1
-        ]
-        if small:
-            yield (
-                f"{self.name} needs more training rows in a class than the model has dimensions ({width}). "
-                f"These classes are too small, so it cannot tell outliers there: {list_names(small)}"
-            )
 
     def _parameters_for(self, scale: ThresholdScale) -> Mapping[str, Parameter]:
         return {**self.parameters, "mahalanobis_threshold": THRESHOLDS[scale]}

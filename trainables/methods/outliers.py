@@ -20,7 +20,7 @@ THRESHOLD_RULES: dict[ThresholdScale, Rule] = {
 # The authors' rule: a row is an outlier if the chi-square tail of (squared distance) ** 0.33 is below 0.001.
 PAPER_EXPONENT = 0.33
 PAPER_TAIL = 0.001
-# In a class with no more rows than dimensions, every row is equally far. Rounding must not pick outliers there.
+# Duplicates, and the rows of a class of two, are equally far. Rounding must not pick outliers among them.
 TIE_TOLERANCE = 1e-5
 
 

@@ -72,14 +72,13 @@ def test_the_fever_preset_runs_on_a_small_model(toy, tmp_path):
     assert [len(method["test"]) for method in report["methods"].values()] == [1, 1, 1]
 
 
-def test_an_empty_group_and_a_tiny_class_give_a_result_and_warnings(toy, tmp_path):
+def test_an_empty_group_and_a_tiny_class_give_a_result(toy, tmp_path):
     rare = [{"claim": claim, "evidence": "old", "label": "rare"} for claim in ("a film", "the book", "new plot")]
     write_jsonl(Path(toy["data"]["train"]), generated_rows(160, 0) + rare)
     _, report = study_in(tmp_path / "out", toy, {"methods": "jtt-m", "search.trials": 1})
     scores = report["methods"]["jtt-m"]["validation"]
     assert report["groups"]["rare/negation"] == 0 and "rare/negation" not in scores["groups"]
     assert scores["worst_group"] == min(count["correct"] / count["total"] for count in scores["groups"].values())
-    assert any("cannot tell outliers there: rare (3)" in warning for warning in report["warnings"])
 
 
 def test_a_failed_stage_1_stops_the_study_but_keeps_erm(toy, tmp_path):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import mahalanobis as scipy_mahalanobis
 from scipy.stats import chi2
-from sklearn.covariance import EmpiricalCovariance
+from sklearn.covariance import EmpiricalCovariance, ledoit_wolf
 
 from jttm.trainables.data.stage1_rows import Stage1Rows
 from jttm.trainables.methods import distances
@@ -16,7 +16,9 @@ def by_the_formula(embeddings, labels):
     result = np.empty(len(labels))
     for row, (point, label) in enumerate(zip(embeddings.astype(float), labels, strict=True)):
         in_class = embeddings[labels == label].astype(float)
-        inverse = np.linalg.pinv(np.atleast_2d(np.cov(in_class.T, bias=True)), rcond=1e-11)
+        is_small = 2 < len(in_class) <= len(point) + 1
+        covariance = ledoit_wolf(in_class)[0] if is_small else np.atleast_2d(np.cov(in_class.T, bias=True))
+        inverse = np.linalg.pinv(covariance, rcond=1e-11)
         result[row] = scipy_mahalanobis(point, in_class.mean(axis=0), inverse)
     return result
 
@@ -50,11 +52,21 @@ def test_both_distances_equal_scikit_learn_on_a_singular_covariance(monkeypatch)
         np.testing.assert_allclose(paper_distance[labels == label] ** 2, twice_centred, rtol=1e-8)
 
 
-def test_a_class_with_fewer_rows_than_dimensions_has_no_outliers_by_rounding():
-    embeddings = np.tanh(np.random.default_rng(0).normal(size=(20, 128))).astype(np.float32)
-    labels = np.zeros(20, int)
+def test_a_class_with_fewer_rows_than_dimensions_has_an_outlier_but_not_by_the_authors_rule():
+    generator = np.random.default_rng(0)
+    embeddings = generator.normal(size=(40, 3)) @ generator.normal(size=(3, 128)) + generator.normal(0, 0.1, (40, 128))
+    embeddings[7] += generator.normal(0, 0.5, 128)  # It leaves the three directions that the class varies in.
+    embeddings = (embeddings - embeddings.mean(axis=0)).astype(np.float32)
+    distance, paper_distance = mahalanobis(embeddings, np.zeros(40, int))
+    assert distance.argmax() == 7 != np.linalg.norm(embeddings, axis=1).argmax()
+    np.testing.assert_allclose(paper_distance, np.sqrt(39), rtol=1e-4)
+
+
+def test_a_class_of_two_rows_has_no_outlier_by_rounding():
+    embeddings = np.tanh(np.random.default_rng(0).normal(size=(40, 128))).astype(np.float32)
+    labels = np.arange(40) // 2
     distance, _ = mahalanobis(embeddings, labels)
-    np.testing.assert_allclose(distance, np.sqrt(19), rtol=1e-7)
+    np.testing.assert_allclose(distance, 1, rtol=1e-7)
     assert not is_outlier(rows_at(distance), labels, 0.5, "quantile").any()
 
 
