@@ -1,6 +1,7 @@
 """Kill a study at seeded moments, resume it, and compare it with an uninterrupted one: `python -m benchmarks.kills`.
 
-Each moment gets a separate grid study, with real training and three checkpoints per second.
+Each moment gets a separate study, with real training and three checkpoints per second. It has the default methods and
+race, and a frozen encoder at even moments.
 """
 
 import argparse
@@ -22,7 +23,6 @@ from tests.support.models import save_tiny_model
 from tests.support.studies import summary
 from tests.support.tracking import assert_stores_agree
 
-GRID = {"sampler": "grid", "space": {"erm_epochs": 2, "upweight": [2, 4], "mahalanobis_threshold": [0.7, 1]}}
 TARGETS = ("the driver", "the command", "every process")
 
 
@@ -84,15 +84,23 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
-        study = toy_study(root, save_tiny_model(root / "model"), methods=["erm", "jtt-m"], search=GRID)
-        study |= {"confirm": {"seeds": 2}, "checkpoint_minutes": 0.005, "resources": {"slots": 1}}
-        study["training"]["epochs"] = 4
-        file = write_study(root / "study.yaml", study)
-        assert Command("run", file, "--out", root / "uninterrupted").wait().status == 0
-        expected = outcome(Store(root / "uninterrupted"))
-        seeds = range(options.first, options.first + options.moments)
+        toy = toy_study(root, save_tiny_model(root / "model"))
+        study = {"data": {key: toy["data"][key] for key in ("train", "validation", "test")}, "groups": toy["groups"]}
+        study |= {"training": toy["training"], "confirm": {"seeds": 2}}
+        study |= {"checkpoint_minutes": 0.005, "resources": {"slots": 1}}
+
+        def uninterrupted(is_frozen: bool) -> tuple[Path, dict[str, Any]]:
+            file = write_study(root / f"{is_frozen}.yaml", study | {"model": toy["model"] | {"freeze": is_frozen}})
+            assert Command("run", file, "--out", root / str(is_frozen)).wait().status == 0
+            return file, outcome(Store(root / str(is_frozen)))
+
+        def interrupted(seed: int) -> str:
+            file, expected = studies[seed % 2]
+            return kill_and_resume(file, Store(root / str(seed)), seed, expected)
+
         with ThreadPoolExecutor(options.at_once) as pool:
-            for line in pool.map(lambda seed: kill_and_resume(file, Store(root / str(seed)), seed, expected), seeds):
+            studies = list(pool.map(uninterrupted, (True, False)))
+            for line in pool.map(interrupted, range(options.first, options.first + options.moments)):
                 print(line, flush=True)
     print(f"Every resumed study ({options.moments} in all) had the same result as the uninterrupted one.")
 

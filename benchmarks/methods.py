@@ -4,21 +4,19 @@ Training, search and confirmation have their defaults, so ERM trains as long as 
 """
 
 import argparse
-import re
-from pathlib import Path
 from typing import Any
 
 from tabulate import tabulate
 
 import jttm
 from benchmarks.data import BERT_TINY
+from benchmarks.pages import replace_section
 from benchmarks.studies import negation_study
 from jttm.analysis.report.provenance import method_seconds
 from jttm.analysis.selection import Selection
 from jttm.trainables.methods.builtin import METHODS
 from jttm.trainables.store.store import Store
 
-PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 CROSS_ENCODER = {"name": "cross-encoder/nli-MiniLM2-L6-H768", "freeze": True}
 ONE_TRAINING = ["erm", "class-offsets", "group-refit", "dfr", "rwg"]
 STUDIES: dict[str, tuple[str, dict[str, Any], list[str]]] = {
@@ -71,8 +69,7 @@ def main() -> None:
     report = jttm.run(study(arguments.study), arguments.out)
     text = table(report, Store(arguments.out))
     print(text)
-    section = re.compile(rf"(?<=<!-- {arguments.study} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    PAGE.write_text(section.sub(lambda match: f"\n{text}\n\n", PAGE.read_text("utf-8")), "utf-8")
+    replace_section("results.md", arguments.study, text)
 
 
 if __name__ == "__main__":

@@ -10,13 +10,15 @@ import secrets
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from urllib.parse import quote
 
+from huggingface_hub import constants, snapshot_download
 from pyarrow import fs
 
 from jttm.study.driver.processes import end_session
-from tests.support.commands import wait_until
+from tests.support.commands import ROOT, wait_until
 
 HEAD = "10.77.0.1"
 RAY_ADDRESS = f"{HEAD}:6379"
@@ -33,6 +35,21 @@ def database(name):
 def answers(port):
     with socket.socket() as probe:
         return probe.connect_ex((HEAD, port)) == 0
+
+
+def run_in_namespaces(module, arguments, model, timeout=900):
+    """Run a module in ISOLATED, with a folder for `Machines` as its last argument. Return its exit status."""
+    snapshot_download(model, allow_patterns=["*.json", "*.txt", "*.safetensors"])
+    env = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
+    env |= {"HF_HOME": constants.HF_HOME, "HF_HUB_CACHE": constants.HF_HUB_CACHE, "HF_HUB_OFFLINE": "1"}
+    with tempfile.TemporaryDirectory(dir="/tmp") as root:
+        command = [*ISOLATED, sys.executable, "-m", module, *arguments, root]
+        status = subprocess.run(command, env=env, cwd=ROOT, timeout=timeout, check=False).returncode
+        for log in filter(Path.is_file, Path(root).glob("**/logs/driver.log")) if status else []:
+            print(log.read_text()[-6000:])
+        for log in Path(root, "logs").iterdir() if status else []:
+            print(f"--- {log.name}\n{log.read_text()[-1500:]}")
+    return status
 
 
 class Machines:
@@ -110,7 +127,7 @@ class Machines:
         self.start("head", command, env)
         wait_until(lambda: "Ray runtime started" in (self.root / "logs" / "head").read_text())
 
-    def start_worker(self, gpus, env=()):
+    def start_worker(self, gpus, env=(), options=()):
         """Start a worker node with an empty model cache. Kill the returned process to remove the node."""
         self.workers += 1
         name = f"worker{self.workers}"
@@ -121,6 +138,7 @@ class Machines:
             mount -t tmpfs none private && mount -t tmpfs none ray && exec "$@"
         """
         command = [*ISOLATED, "sh", "-c", script, "-", "ray", "start", "--address", RAY_ADDRESS, *_node(address, gpus)]
+        command += options
         folders = {
             "TMPDIR": str(self.root / name),
             "HF_HOME": str(self.root / name),

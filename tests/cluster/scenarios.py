@@ -7,9 +7,7 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -18,12 +16,11 @@ from urllib.parse import quote
 
 import psutil
 import pytest
-from huggingface_hub import constants, snapshot_download
 from mlflow import MlflowClient
 
 import jttm
 from jttm.trainables.store.store import Store
-from tests.cluster.machines import HEAD, ISOLATED, MLFLOW, PASSWORD, RAY_ADDRESS, Machines, answers, database
+from tests.cluster.machines import HEAD, MLFLOW, PASSWORD, RAY_ADDRESS, Machines, answers, database, run_in_namespaces
 from tests.support.commands import ROOT, Command, wait_until
 from tests.support.data import BERT_TINY, generated_rows, toy_study, write_jsonl, write_study
 from tests.support.methods import copy_example
@@ -270,17 +267,7 @@ SCENARIOS = {
 
 def run_isolated(name):
     """Return the scenario's exit status."""
-    snapshot_download(BERT_TINY, allow_patterns=["*.json", "*.txt", "*.safetensors"])
-    env = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
-    env |= {"HF_HOME": constants.HF_HOME, "HF_HUB_CACHE": constants.HF_HUB_CACHE, "HF_HUB_OFFLINE": "1"}
-    with tempfile.TemporaryDirectory(dir="/tmp") as root:
-        command = [*ISOLATED, sys.executable, "-m", "tests.cluster.scenarios", name, root]
-        status = subprocess.run(command, env=env, cwd=ROOT, timeout=900, check=False).returncode
-        for log in filter(Path.is_file, Path(root).glob("**/logs/driver.log")) if status else []:
-            print(log.read_text()[-6000:])
-        for log in Path(root, "logs").iterdir() if status else []:
-            print(f"--- {log.name}\n{log.read_text()[-1500:]}")
-    return status
+    return run_in_namespaces("tests.cluster.scenarios", [name], BERT_TINY)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Studies in which some labels are flipped on purpose."""
