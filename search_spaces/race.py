@@ -6,7 +6,7 @@ estimated mean score over all seeds, not by their highest score.
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from jttm.trainables.metrics.limits import Limits, qualifies
 from jttm.trainables.metrics.pooling import pooled_trials
 from jttm.trainables.metrics.scores import objective
 from jttm.trainables.parameters import Params
+from jttm.trainables.store.files import digest
 from jttm.trainables.store.records import Contender, Estimate, Trial
 
 MIN_TRIALS = 4  # with fewer, a race would cost about as much as the search
@@ -38,7 +39,7 @@ def round_sizes(trials: int) -> list[int]:
 
 @dataclass(frozen=True)
 class Race:
-    """The race between one method's trials, which have all ended. It depends on these fields alone."""
+    """The race between one method's trials, which have all ended. It depends on their records alone."""
 
     space: Space
     trials: Sequence[Trial]
@@ -46,6 +47,8 @@ class Race:
     seeds: Sequence[int] = ()  # one for each round
     limits: Limits = ()
     related: Sequence[Trial] = ()  # other methods' trials and race runs that are points of this space
+    # Each round needs the estimates of all earlier ones, so the caller may keep them from one Race to the next.
+    fitted: dict[str, Posterior] = field(default_factory=dict)
 
     def rounds(self) -> list[list[Trial]]:
         """Return the trials of each round, up to the first round that lacks a run."""
@@ -135,7 +138,11 @@ class Race:
         return list(by_runs.values())
 
     def _posterior(self, runs: Sequence[Trial], settings: Sequence[Params]) -> Posterior:
-        return fit_posterior(self.space, _observations([*self.trials, *runs, *self.related]), settings)
+        observations = _observations([*self.trials, *runs, *self.related])
+        key = digest([observations, settings])
+        if key not in self.fitted:
+            self.fitted[key] = fit_posterior(self.space, observations, settings)
+        return self.fitted[key]
 
 
 def _observations(trials: Iterable[Trial]) -> list[Observation]:

@@ -23,6 +23,7 @@ from jttm.trainables.parameters import Params
 
 MIN_SCALE = 0.01  # Equal scores are not certain ones.
 DRAWS = 4000
+MIN_WEIGHT = 1e-12
 
 
 class Observation(NamedTuple):
@@ -77,22 +78,32 @@ def fit_posterior(
     standardised = (scores - scores.mean()) / scale
     same_seed = seeds[:, None] == seeds
 
+    similarity = {length: _similarity(observed, observed, length) for length in {prior.length for prior in priors}}
+
+    def factor_of(prior: Prior) -> tuple[Floats, bool]:
+        covariance = (prior.setting**2 + same_seed * prior.seed_by_setting**2) * similarity[prior.length]
+        covariance += prior.overall**2 + same_seed * prior.seed**2
+        covariance[np.diag_indices(len(scores))] += prior.noise**2
+        factor: tuple[Floats, bool] = scipy.linalg.cho_factor(covariance)
+        return factor
+
+    log_likelihoods = [
+        -standardised @ scipy.linalg.cho_solve(factor, standardised) / 2 - np.log(factor[0].diagonal()).sum()
+        for factor in map(factor_of, priors)
+    ]
+    # A prior's posterior costs ten times as much as its likelihood, and many runs leave only a few priors any weight.
+    weights = scipy.special.softmax(log_likelihoods)
+    has_weight = weights > MIN_WEIGHT
+    weights = weights[has_weight]
     means = []
     covariances = []
-    log_likelihoods = []
-    for prior in priors:
-        similarity = _similarity(observed, observed, prior.length)
-        covariance = prior.overall**2 + prior.setting**2 * similarity + prior.noise**2 * np.eye(len(scores))
-        covariance += same_seed * (prior.seed**2 + prior.seed_by_setting**2 * similarity)
+    for prior in itertools.compress(priors, has_weight):
+        factor = factor_of(prior)
         cross = prior.overall**2 + prior.setting**2 * _similarity(wanted, observed, prior.length)
         among_wanted = prior.overall**2 + prior.setting**2 * _similarity(wanted, wanted, prior.length)
-        factor = scipy.linalg.cho_factor(covariance)
-        solved = scipy.linalg.cho_solve(factor, standardised)
-        means.append(cross @ solved)
+        means.append(cross @ scipy.linalg.cho_solve(factor, standardised))
         covariances.append(among_wanted - cross @ scipy.linalg.cho_solve(factor, cross.T))
-        log_likelihoods.append(-standardised @ solved / 2 - np.log(factor[0].diagonal()).sum())
 
-    weights = scipy.special.softmax(log_likelihoods)
     mean = weights @ np.array(means)
     between_priors = np.array(means) - mean
     mixed = np.tensordot(weights, covariances, axes=1) + (weights * between_priors.T) @ between_priors

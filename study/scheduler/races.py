@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from jttm.analysis.selection import race_winner
 from jttm.search_spaces.dimensions import space_of
 from jttm.search_spaces.race import Race, round_sizes
+from jttm.search_spaces.surrogate import Posterior
 from jttm.search_spaces.unfiltered import UNFILTERED_METHOD, as_unfiltered, filter_gain, no_filter
 from jttm.study.scheduler.trial_manager import TrialManager
 from jttm.trainables.metrics.limits import Limits
@@ -33,6 +34,7 @@ class Races:
         self.stopped = {
             method for method, result in self.results.items() if has_stopped_early(result, self._searches[method])
         }
+        self._fitted: dict[str, dict[str, Posterior]] = {}  # by method, until its race is decided
         self._unsettled: set[tuple[str, int]] = set()  # A method's search went on after this many trials.
 
     def runs_to_come(self, method: str, trials: int) -> int:
@@ -118,6 +120,7 @@ class Races:
         )
         self._manager.store.write_race_result(method, result)
         self.results[method] = result
+        del self._fitted[method]
         self.undecided.remove(method)
 
     def _race(self, method: str, limits: Limits) -> Race:
@@ -125,7 +128,8 @@ class Races:
         if (filter_off := self._filter_off(method)) and UNFILTERED_METHOD in self._searches:
             related = as_unfiltered([*self._trials[UNFILTERED_METHOD], *self._runs_of(UNFILTERED_METHOD)], filter_off)
         seeds = self._manager.manifest.race_seeds
-        return Race(self._spaces[method], self._trials[method], self._runs_of(method), seeds, limits, related)
+        fitted = self._fitted.setdefault(method, {})
+        return Race(self._spaces[method], self._trials[method], self._runs_of(method), seeds, limits, related, fitted)
 
     def _runs_of(self, method: str) -> list[Trial]:
         runs = [run for run in self.runs if run["method"] == method]

@@ -6,6 +6,7 @@ from optuna.distributions import FloatDistribution
 
 from benchmarks.replay.strategies import complete_trial, run_race
 from jttm.search_spaces.race import Race, round_sizes
+from jttm.search_spaces.surrogate import fit_posterior
 from jttm.trainables.metrics.limits import Limit
 
 LINE = {"x": FloatDistribution(0, 1)}
@@ -54,6 +55,19 @@ def test_the_winner_is_nearer_the_true_best_than_the_highest_score_and_its_chanc
     assert np.mean(race_losses) < 0.7 * np.mean(greedy_losses)
     assert np.mean(chances) == pytest.approx(np.mean(np.array(race_losses) == 0), abs=0.15)
     assert np.mean(expected_losses) == pytest.approx(np.mean(race_losses), abs=0.005)
+
+
+def test_a_race_fits_one_estimate_before_each_round_and_one_at_the_end(monkeypatch):
+    fits = []
+    monkeypatch.setattr("jttm.search_spaces.race.fit_posterior", lambda *given: fits.append(1) or fit_posterior(*given))
+    generator = np.random.default_rng(0)
+
+    def train(number, params, seed):
+        return trial(number, params["x"], generator.normal(0.4, 0.15), seed)
+
+    race = run_race(Race(LINE, [train(n, {"x": n / 39}, 0) for n in range(40)], [], SEEDS), train)
+    race.standings()
+    assert (len(race.rounds()), len(fits)) == (3, 4)
 
 
 def test_a_clear_winner_needs_only_one_round():
