@@ -1,6 +1,6 @@
 """Run 1,000 real JTT-m trials on two Ray nodes, as root: `python -m benchmarks.large_study --out DIR`.
 
-The nodes are network namespaces with one CPU each. The study ends after a tenth of the trials to be measured, and is then
+The nodes are network namespaces with one CPU each. The study is measured after a tenth of the trials, and then
 extended. On the way the worker node is killed, and a new one joins. It draws docs/landscape.png.
 """
 

@@ -17,7 +17,7 @@ from benchmarks.pages import DOCS, replace_section
 METHODS = ["erm", "jtt", "jtt-m", "jtt-random", "group-refit"]
 COMPARED = {"comparisons": [["jtt-m", other] for other in ("jtt", "jtt-random", "erm")], "metrics": ["worst_group"]}
 FROZEN: Keys = {"methods": METHODS, "search": {"trials": 12}, "confirm": COMPARED}
-FINE_TUNED: Keys = FROZEN | {"search": {"trials": 6}, "model": {"name": BERT_TINY, "max_length": 128}}
+FINE_TUNED: Keys = FROZEN | {"methods": METHODS[:4], "search": {"trials": 4}, "model": {"name": BERT_TINY}}
 
 
 def main() -> None:
@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--noises", nargs="+", choices=NOISES, default=list(NOISES))
-    parser.add_argument("--fine-tuned", action="store_true", help="train BERT-tiny, with half as many trials")
+    parser.add_argument("--fine-tuned", action="store_true", help="train BERT-tiny, with four trials")
     arguments = parser.parse_args()
     keys, suffix = (FINE_TUNED, "-fine-tuned") if arguments.fine_tuned else (FROZEN, "")
     reports = {}

@@ -46,7 +46,8 @@ def draw_map(reports: Reports) -> Figure:
     """Draw a panel for each set, with each method's mean and its deviation over the seeds under each noise."""
     names, noises = (list(dict.fromkeys(parts)) for parts in zip(*reports, strict=True))
     figure = Figure((10, 5.6), layout="constrained")
-    for axes, name in zip(figure.subplots(2, len(names) // 2).flat, names, strict=True):
+    for number, name in enumerate(names, start=1):
+        axes = figure.add_subplot(2, 3, number)
         of_set = [reports[name, noise] for noise in noises]
         for index, method in enumerate(of_set[0]["methods"]):
             means = [worst_group(report, method) for report in of_set]
@@ -61,5 +62,5 @@ def draw_map(reports: Reports) -> Figure:
         axes.set_title(name, fontsize=11)
     figure.supxlabel("training labels flipped", fontsize=10)
     figure.supylabel("worst-group test accuracy (%)", fontsize=10)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc=(0.76, 0.17), frameon=False)
     return figure

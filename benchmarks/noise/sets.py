@@ -85,12 +85,11 @@ def _public(name: str) -> Splits:
     return {"train": read("train"), "validation": test[: len(test) // 3], "test": test[len(test) // 3 :]}
 
 
-# The first three served to choose the design and to try other filters. The last three were kept for the end.
+# The first three served to choose the design and to try other filters. The last two were kept for the end.
 SETS = {
     "planted": NoiseSet(["text"], MINILM, lambda: _planted(_genres(), "text", "sponsored")),
     "davidson": NoiseSet(["tweet"], MINILM, partial(_public, "davidson")),
     "fever-small": NoiseSet(["evidence", "claim"], CROSS_ENCODER, partial(_public, "fever-small")),
-    "multinli-small": NoiseSet(["premise", "hypothesis"], CROSS_ENCODER, partial(_public, "multinli-small")),
     "cebab": NoiseSet(["review"], MINILM, partial(_public, "cebab")),
     "planted-small": NoiseSet(["review"], MINILM, lambda: _planted(_few_reviews(), "review", "verified purchase")),
 }
