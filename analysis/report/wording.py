@@ -110,8 +110,9 @@ def cross_fitting_note(methods: Mapping[str, MethodResult]) -> str | None:
 
 def is_too_small_to_detect(comparison: Comparison, compared: Significance) -> bool:
     """Return whether the smallest detectable gain is impossible, because it would take method b's score past 100%."""
-    max_gain = 1 - compared["scores"][comparison["b"]][comparison["metric"]]["mean"]
-    return comparison["detectable"] is not None and comparison["detectable"] >= max_gain
+    if comparison["detectable"] is None or comparison["verdict"] != "inconclusive":
+        return False
+    return comparison["detectable"] >= 1 - compared["scores"][comparison["b"]][comparison["metric"]]["mean"]
 
 
 def verdict_sentences(compared: Significance) -> list[str]:

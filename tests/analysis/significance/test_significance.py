@@ -169,6 +169,12 @@ def test_an_impossible_detectable_gain_is_never_shown(a, b, low, high):
     assert comparisons_table(compared).rows[0][6] == "study too small"
 
 
+def test_a_study_that_found_a_difference_is_not_called_too_small():
+    compared = compare([by_seed("b", [0.9, 0.9, 0.9]), by_seed("a", [0.3, 0.4, 0.2])])
+    [row] = comparisons_table(compared).rows
+    assert row[-1] == "worse" and float(row[6]) > 10
+
+
 def test_a_possible_detectable_gain_is_shown():
     compared = compare([by_seed("b", [0.4, 0.4, 0.4]), by_seed("a", [0.49, 0.35, 0.45])])
     detectable = f"{100 * compared['comparisons'][0]['detectable']:.1f}"
