@@ -1,6 +1,6 @@
 """Kill a study at seeded moments, resume it, and compare it with an uninterrupted one: `python -m benchmarks.kills`.
 
-Each moment gets a separate study, with real training and three checkpoints per second. It has the default methods and
+Each moment gets a separate study, with real training and a checkpoint every 60 ms. It has the default methods and
 race, and a frozen encoder at even moments.
 """
 
@@ -46,8 +46,8 @@ def kill_and_resume(file: Path, store: Store, seed: int, expected: dict[str, Any
         wait_until(store.exists)
         time.sleep(generator.uniform(0, 20) ** 2 / 20)
     else:
-        wait_until(lambda: (store.folder / "checkpoints").exists() and len(finished_runs(store)) >= runs_before_kill)
-        time.sleep(generator.uniform(0, 2))
+        wait_until(lambda: len(finished_runs(store)) >= max(1, runs_before_kill))
+        time.sleep(generator.uniform(0, 0.5))
     processes = command.processes()
     driver = [process for process in processes if "jttm.study.driver.main" in " ".join(_arguments(process))]
     parent = [process for process in processes if process.pid == command.process.pid]
@@ -86,8 +86,8 @@ def main() -> None:
         root = Path(scratch)
         toy = toy_study(root, save_tiny_model(root / "model"))
         study = {"data": {key: toy["data"][key] for key in ("train", "validation", "test")}, "groups": toy["groups"]}
-        study |= {"training": toy["training"], "confirm": {"seeds": 2}}
-        study |= {"checkpoint_minutes": 0.005, "resources": {"slots": 1}}
+        study |= {"training": toy["training"] | {"epochs": 4}, "confirm": {"seeds": 2}}
+        study |= {"checkpoint_minutes": 0.001, "resources": {"slots": 1}}
 
         def uninterrupted(is_frozen: bool) -> tuple[Path, dict[str, Any]]:
             file = write_study(root / f"{is_frozen}.yaml", study | {"model": toy["model"] | {"freeze": is_frozen}})
