@@ -8,7 +8,7 @@ from jttm.study.config import defaults
 from jttm.study.config.draft import Draft
 from jttm.study.config.guess.machine import has_gpu, is_english
 from jttm.study.config.loading import Written
-from jttm.study.data.findings import count_unknown, sampled_texts
+from jttm.study.data.findings import require_known_script, sampled_texts
 from jttm.trainables.data.tokens import Tokens
 from jttm.trainables.errors import InputError
 from jttm.trainables.spec import ModelSpec
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 SHORTEST_LENGTH = 8
 LONGEST_LENGTH = 1024
-MAX_UNKNOWN_SHARE = 1 / 3  # A model that does not know this share of the training tokens cannot read the text.
 
 
 def study_models(draft: Draft, written: Written) -> list[ModelSpec]:
@@ -46,7 +45,7 @@ def open_encoders(
 
     spec = draft.spec
     fits_length = is_new and not written.has("model.max_length")
-    texts = sampled_texts(draft.corpus.splits["train"].rows, LONGEST_LENGTH)
+    texts = sampled_texts(draft.corpus.splits["train"].rows.texts, LONGEST_LENGTH)
     errors = []
     for model in models:
         try:
@@ -54,7 +53,7 @@ def open_encoders(
             encoder = open_encoder(model, draft.corpus.labels, len(spec.data.text), spec.resources.gpus != 0)
             if is_new:
                 tokens = Tokens.from_texts(encoder.tokenizer, texts, LONGEST_LENGTH)
-                _require_known_script(encoder, texts[0], tokens)
+                require_known_script(model.name, encoder.tokenizer, texts[0], tokens, "model.name")
         except InputError as error:
             errors.append(error)
             skipped.append(model.name)
@@ -62,17 +61,6 @@ def open_encoders(
         yield _with_fitting_length(encoder, draft, tokens) if fits_length else encoder
     if len(errors) == len(models):
         raise errors[0]
-
-
-def _require_known_script(encoder: "Encoder", texts: list[str], tokens: Tokens) -> None:
-    """Raise InputError if the texts go beyond ASCII, and the tokenizer does not know much of them."""
-    unknown, total = count_unknown(tokens, encoder.tokenizer)
-    if unknown > MAX_UNKNOWN_SHARE * total and 2 * sum(map(str.isascii, texts)) < len(texts):
-        raise InputError(
-            f"the model {encoder.spec.name!r} cannot read the text: {unknown / total:.0%} of the training tokens are "
-            "unknown to it; set model.name to a model for this language or script, such as FacebookAI/xlm-roberta-base",
-            "model.name",
-        )
 
 
 def _with_fitting_length(encoder: "Encoder", draft: Draft, tokens: Tokens) -> "Encoder":

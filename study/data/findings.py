@@ -1,5 +1,6 @@
 """The statistics of a corpus that `jttm check` shows: duplicates, label-attribute association and tokens."""
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -12,9 +13,11 @@ from jttm.study.data.groups import levels_of
 from jttm.study.data.rows import Rows
 from jttm.trainables.data.split import MISSING
 from jttm.trainables.data.tokens import Tokens
+from jttm.trainables.errors import InputError
 
 MAX_SAMPLED_ROWS = 2000
 MAX_CHARACTERS_PER_TOKEN = 100  # Sampled texts are cut by this bound, so that a huge one is not tokenised whole.
+MAX_UNKNOWN_SHARE = 1 / 3  # A model that does not know this share of the tokens cannot read the text.
 
 
 def conflicts(rows: Rows) -> dict[str, Any]:
@@ -74,17 +77,17 @@ def association(labels: Categorical, attribute: Categorical) -> dict[str, Any] |
     }
 
 
-def sampled_texts(rows: Rows, max_length: int) -> list[list[str]]:
+def sampled_texts(texts: Sequence[Sequence[str]], max_length: int) -> list[list[str]]:
     """Return the texts of a fixed sample of rows, by column."""
-    one_stratum = np.zeros(len(rows), np.int64)
+    one_stratum = np.zeros(len(texts[0]), np.int64)
     sample = stratified_sample(one_stratum, MAX_SAMPLED_ROWS, seed=0).tolist()
     max_characters = MAX_CHARACTERS_PER_TOKEN * max_length
-    return [[column[row][:max_characters] for row in sample] for column in rows.texts]
+    return [[column[row][:max_characters] for row in sample] for column in texts]
 
 
 def share_cut(rows: Rows, tokenizer: Any, max_length: int) -> float:
     """Estimate from a sample the share of rows that are longer than `max_length` tokens."""
-    tokens = Tokens.from_texts(tokenizer, sampled_texts(rows, max_length), max_length + 1)
+    tokens = Tokens.from_texts(tokenizer, sampled_texts(rows.texts, max_length), max_length + 1)
     return float((tokens.lengths > max_length).mean())
 
 
@@ -93,3 +96,18 @@ def count_unknown(tokens: Tokens, tokenizer: Any) -> tuple[int, int]:
     unknown_id = tokenizer.unk_token_id
     marker_ids = [token_id for token_id in tokenizer.all_special_ids if token_id != unknown_id]
     return int((tokens.ids == unknown_id).sum()), int((~np.isin(tokens.ids, marker_ids)).sum())
+
+
+def require_known_script(model: str, tokenizer: Any, texts: list[str], tokens: Tokens, key: str | None = None) -> None:
+    """Raise InputError if the training texts go beyond ASCII, and the tokenizer does not know much of them.
+
+    `key` is the setting that names the model, if there is one.
+    """
+    unknown, total = count_unknown(tokens, tokenizer)
+    if unknown > MAX_UNKNOWN_SHARE * total and 2 * sum(map(str.isascii, texts)) < len(texts):
+        remedy = f"set {key} to a model" if key else "train a model"
+        raise InputError(
+            f"the model {model!r} cannot read the text: {unknown / total:.0%} of the training tokens are unknown to "
+            f"it; {remedy} for this language or script, such as FacebookAI/xlm-roberta-base",
+            key,
+        )

@@ -120,7 +120,9 @@ def length_warnings(shares_cut: Mapping[str, float], max_length: int) -> Iterato
 def vocabulary_warnings(corpus: Corpus, tokenizer: Any, max_length: int) -> Iterator[str]:
     """Warn if the model's tokenizer does not know much of the text."""
     counts = {
-        name: count_unknown(Tokens.from_texts(tokenizer, sampled_texts(split.rows, max_length), max_length), tokenizer)
+        name: count_unknown(
+            Tokens.from_texts(tokenizer, sampled_texts(split.rows.texts, max_length), max_length), tokenizer
+        )
         for name, split in corpus.splits.items()
     }
     affected = [name for name, (unknown, total) in counts.items() if unknown >= MIN_UNKNOWN_SHARE * max(1, total)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from jttm.analysis.calibration import calibrate
 from jttm.analysis.evaluation import ModelOutputs
-from jttm.study.data.findings import count_unknown
+from jttm.study.data.findings import count_unknown, require_known_script, sampled_texts
 from jttm.study.data.label_matching import score_labels
 from jttm.study.data.warnings import MIN_UNKNOWN_SHARE
 from jttm.study.results.export_description import DESCRIPTION, Description
@@ -76,6 +76,14 @@ class TableClassifier:
 
     def calibrated(self, softmax: Floats) -> Floats:
         return calibrate(self.calibration, self.labels, softmax) if self.calibration else softmax
+
+    def require_readable(self, text_columns: Sequence[Sequence[str]]) -> None:
+        """Raise InputError if the model cannot read the script of these texts, on which it is to be trained."""
+        from jttm.trainables.data.tokens import Tokens
+
+        texts = sampled_texts(text_columns, self.max_length)
+        tokens = Tokens.from_texts(self._tokenizer, texts, self.max_length)
+        require_known_script(str(self.location), self._tokenizer, texts[0], tokens)
 
     def run(self, text_columns: Sequence[Sequence[str]], embeddings: bool = False) -> tuple[Floats, Floats]:
         """Return the softmax of the logits, and the input of the last layer, which has no columns unless asked for."""

@@ -214,7 +214,9 @@ class TextModel(LinearModel):
 
     def embed(self, columns: Columns, rows: Sequence[int]) -> tuple[Floats, LastLayer]:
         if layer := self.classifier.last_layer():
-            outputs, embeddings = self.classifier.run(read_texts(columns, self.inputs, rows, self.clean), True)
+            text_columns = read_texts(columns, self.inputs, rows, self.clean)
+            self.classifier.require_readable(text_columns)
+            outputs, embeddings = self.classifier.run(text_columns, True)
             if np.allclose(layer.probabilities(embeddings), outputs, atol=1e-3):
                 return embeddings, layer
         raise InputError(

@@ -47,7 +47,7 @@ def estimate_study(prepared: Prepared) -> CostEstimate:
     slots = Slots.of(resources if gpus else replace(resources, gpus=0), nodes, is_cluster=False)
     slot_count = slots.count(nodes)
 
-    texts = sampled_texts(prepared.corpus.splits["train"].rows, max_length)
+    texts = sampled_texts(prepared.corpus.splits["train"].rows.texts, max_length)
     tokens = Tokens.from_texts(prepared.encoder.tokenizer, texts, max_length)
     threads = min(cpus, max(1, int(slots.cpus)))
     frozen = _measure_embedding(prepared, texts) if manifest.head else _Embedding(tokens, 0.0, 0)

@@ -30,7 +30,7 @@ def guess_trials(resources: Resources) -> Guess:
 def is_english(train: Rows) -> bool | None:
     """Return whether the texts are English, or None if the vocabulary that tells cannot be had."""
     vocabulary = _english_vocabulary()
-    texts = [text for column in sampled_texts(train, defaults.DEFAULTS.model.max_length) for text in column]
+    texts = [text for column in sampled_texts(train.texts, defaults.DEFAULTS.model.max_length) for text in column]
     words = [word for text in texts for word in _WORD.findall(text.lower())]
     outside = sum(word not in vocabulary for word in words)
     return outside <= MAX_SHARE_OUTSIDE_VOCABULARY * len(words) if vocabulary else None

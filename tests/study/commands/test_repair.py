@@ -221,6 +221,13 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path):
     assert [path.name for path in tmp_path.rglob("*")] == ["taken", "notes"]
 
 
+def test_a_model_that_cannot_read_the_script_is_not_repaired(biased, tmp_path):
+    rows = [{"text": f"这款 烤箱 {index}", "label": ("good", "bad")[index % 2]} for index in range(60)]
+    with pytest.raises(jttm.InputError, match=r"cannot read the text: \d+% .* train a model for this language"):
+        jttm.repair(biased, rows, tmp_path / "new", overrides=CLASSES | {"data.text": "text"}, **QUIET)
+    assert not (tmp_path / "new").exists()
+
+
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("count", [2, 3, 7])
 def test_a_few_rows_confirm_nothing(tmp_path, count):
