@@ -40,7 +40,7 @@ def study_of(toy, folder, rows):
 @pytest.mark.parametrize(("tokens", "separator", "analyzer"), [(WORDS, " ", "word"), (CHARACTERS, "", "char")])
 def test_the_scores_are_those_of_a_plain_pipeline(toy, tmp_path, monkeypatch, tokens, separator, analyzer):
     rows = {name: noisy_rows(400, seed, tokens, separator) for seed, name in enumerate(["train", "validation", "test"])}
-    monkeypatch.setattr("jttm.study.config.models.MAX_UNKNOWN_SHARE", 1)  # The toy model knows no Chinese.
+    monkeypatch.setattr("jttm.study.data.findings.MAX_UNKNOWN_SHARE", 1)  # The toy model knows no Chinese.
     store = study_of(toy, tmp_path, rows)
     assert score_baselines(store) == []
 
