@@ -1,23 +1,24 @@
 """Run the one command with no settings on public files, and score its export beside class-balanced TF-IDF.
 
-    JTTM_DATA=FOLDER python -m benchmarks.scoreboard [SET ...] [--out DIR]
+    JTTM_DATA=FOLDER python -m benchmarks.scoreboard [SET ...] [--out DIR] [--seeds 0 1 2]
 
-jttm sees only the training file. Nothing here uses jttm's own reading or scoring. A set whose row is already in DIR is
-not run again.
+jttm sees only the training file. Nothing here uses jttm's own reading or scoring. Only the seeds of the splits and of
+training change between a set's runs. A run whose row is already in DIR is not repeated.
 """
 
 import argparse
+import itertools
 import json
 import os
 import selectors
 import shutil
-import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import psutil
@@ -92,14 +93,15 @@ def _predictions(public: PublicSet, folder: Path, name: str, *options: str) -> l
     return read_records(predictions)
 
 
-def measure(public: PublicSet, folder: Path) -> Row:
-    """Return a set's row. A study that ended earlier is kept with its cost, and an unfinished one starts again."""
+def measure(public: PublicSet, seed: int, folder: Path) -> Row:
+    """Return a run's row. A study that ended earlier is kept with its cost, and an unfinished one starts again."""
     folder.mkdir(parents=True, exist_ok=True)
     study, log, cost = folder / "study", folder / "log.txt", folder / "cost.json"
     if not cost.exists():
         shutil.rmtree(study, ignore_errors=True)
         log.unlink(missing_ok=True)
-        cost.write_text(json.dumps(watch([*JTTM, "run", str(public.file("train")), "--out", str(study)], log)))
+        seeds = ["--set", f"seed={seed}", "--set", f"data.seed={seed}"]
+        cost.write_text(json.dumps(watch([*JTTM, "run", str(public.file("train")), "--out", str(study), *seeds], log)))
     report = json.loads(_jttm(log, "report", study, "--json"))
     recommendation = report["recommendation"]
     train, test = (read_records(public.file(split)) for split in ("train", "test"))
@@ -125,33 +127,36 @@ def measure(public: PublicSet, folder: Path) -> Row:
     }
 
 
-def gain(row: Row) -> float:
-    return float(100 * (row["jttm"]["worst_group"] - row["tf-idf"]["worst_group"]))
+def gain(runs: Sequence[Row]) -> float:
+    return 100 * fmean(run["jttm"]["worst_group"] - run["tf-idf"]["worst_group"] for run in runs)
 
 
-def table(rows: Sequence[Row]) -> str:
-    def pair(scored: dict[str, Any] | None) -> str:
-        return f"{100 * scored['average']:.1f} / {100 * scored['worst_group']:.1f}" if scored else "-"
+def summary(runs: Sequence[Row]) -> dict[str, str]:
+    """Return the cells of one set: the mean scores and minutes of its runs, and the largest of their other costs."""
 
-    cells = [
-        {
-            "set": row["set"],
-            "jttm": pair(row["jttm"]),
-            "alternative": pair(row["alternative"]),
-            "TF-IDF": pair(row["tf-idf"]),
-            "gain": f"{gain(row):+.1f}",
-            "model": f"{row['model']}{', frozen' if row['frozen'] else ''}",
-            "method": row["method"],
-            "probability gap": "{:.1f} / {:.1f}".format(
-                *(100 * row["probability_gap"][mix] for mix in ("test", "training_mix"))
-            ),
-            "minutes": f"{row['minutes']:.1f}",
-            "GB": f"{row['gigabytes']:.1f}",
-            "silence (s)": f"{row['silence']:.0f}",
-        }
-        for row in rows
-    ]
-    return tabulate(cells, "keys", "github", disable_numparse=True)
+    def pair(column: str) -> str:
+        scored = [run[column] for run in runs if run[column]]
+        if not scored:
+            return "-"
+        means = " / ".join(f"{100 * fmean(each[key] for each in scored):.1f}" for key in ("average", "worst_group"))
+        return means if len(scored) == len(runs) else f"{means} ({len(scored)} of {len(runs)})"
+
+    worst_groups = [100 * run["jttm"]["worst_group"] for run in runs]
+    gaps = (max(run["probability_gap"][mix] for run in runs) for mix in ("test", "training_mix"))
+    return {
+        "set": runs[0]["set"],
+        "jttm": pair("jttm"),
+        "worst group's range": f"{min(worst_groups):.1f} to {max(worst_groups):.1f}",
+        "alternative": pair("alternative"),
+        "TF-IDF": pair("tf-idf"),
+        "gain": f"{gain(runs):+.1f}",
+        "models": ", ".join(dict.fromkeys(f"{run['model']}{' frozen' * run['frozen']}" for run in runs)),
+        "methods": ", ".join(run["method"] for run in runs),
+        "probability gap": " / ".join(f"{100 * gap:.1f}" for gap in gaps),
+        "minutes": f"{fmean(run['minutes'] for run in runs):.1f}",
+        "GB": f"{max(run['gigabytes'] for run in runs):.1f}",
+        "silence (s)": f"{max(run['silence'] for run in runs):.0f}",
+    }
 
 
 def main() -> int:
@@ -159,30 +164,31 @@ def main() -> int:
     parser.add_argument("sets", metavar="SET", nargs="*", help=f"any of {', '.join(SETS)} (default: all)")
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jttm-scoreboard")
     parser.add_argument("--out", metavar="DIR", type=Path, default=default, help="(default: %(default)s)")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     arguments = parser.parse_args()
     names = arguments.sets or list(SETS)
     if unknown := set(names) - set(SETS):
         parser.error(f"there is no set {min(unknown)}; choose from {', '.join(SETS)}")
-    rows = []
-    for name in names:
-        saved = arguments.out / f"{name}.json"
+    by_set: dict[str, list[Row]] = {}
+    for seed, name in itertools.product(arguments.seeds, names):
+        folder, saved = arguments.out / f"{name}-{seed}", arguments.out / f"{name}-{seed}.json"
         if not saved.exists():
-            print(f"Running {name}; see {arguments.out / name / 'log.txt'}", file=sys.stderr)
+            print(f"Running {name} with seed {seed}; see {folder / 'log.txt'}", file=sys.stderr)
             try:
-                saved.write_text(json.dumps(measure(SETS[name], arguments.out / name)))
+                saved.write_text(json.dumps(measure(SETS[name], seed, folder)))
             except subprocess.CalledProcessError as error:
                 print(f"{name} failed: `jttm {error.cmd[len(JTTM)]}` exited with {error.returncode}", file=sys.stderr)
                 continue
-        rows.append(json.loads(saved.read_text()))
-        print(json.dumps(rows[-1]), flush=True)
-    if rows:
-        gains = list(map(gain, rows))
-        print(f"\n{table(rows)}\n")
+        by_set.setdefault(name, []).append(json.loads(saved.read_text()))
+        print(json.dumps(by_set[name][-1]), flush=True)
+    if by_set:
+        gains = list(map(gain, by_set.values()))
+        print(f"\n{tabulate(list(map(summary, by_set.values())), 'keys', 'github', disable_numparse=True)}\n")
         print("Scores are average / worst group on the test file, and the gain is in the worst group, in points.")
         print("The probability gap is the largest between a class's mean probability and its share: on the test file /")
         print("at the training file's mix of groups.\n")
-        print(f"Gain over TF-IDF on {len(rows)} sets: mean {statistics.mean(gains):+.1f}, least {min(gains):+.1f}")
-    return int(len(rows) < len(names))
+        print(f"Gain over TF-IDF on {len(gains)} sets: mean {fmean(gains):+.1f}, least {min(gains):+.1f}")
+    return int(sum(map(len, by_set.values())) < len(names) * len(arguments.seeds))
 
 
 if __name__ == "__main__":

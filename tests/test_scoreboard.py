@@ -37,20 +37,31 @@ def test_a_silent_child_process_is_measured(tmp_path, monkeypatch):
         scoreboard.watch([sys.executable, "-c", "raise SystemExit(2)"], tmp_path / "log")
 
 
+def test_a_set_has_the_mean_and_the_range_of_its_runs():
+    def run(worst_group, alternative):
+        row = {"set": "toy", "model": "small", "frozen": True, "method": "erm", "alternative": alternative}
+        row |= {"jttm": {"average": 0.9, "worst_group": worst_group}, "tf-idf": {"average": 0.8, "worst_group": 0.5}}
+        return row | {"probability_gap": {"test": 0, "training_mix": 0}, "minutes": 2, "gigabytes": 3, "silence": 9}
+
+    cells = scoreboard.summary([run(0.7, None), run(0.4, None), run(0.7, {"average": 0.95, "worst_group": 0.3})])
+    assert (cells["jttm"], cells["worst group's range"], cells["gain"]) == ("90.0 / 60.0", "40.0 to 70.0", "+10.0")
+    assert cells["alternative"] == "95.0 / 30.0 (1 of 3)"
+
+
 def test_a_finished_study_is_scored_once(toy, tmp_path, monkeypatch, capsys):
     (tmp_path / "toy").mkdir()
     for seed, split in enumerate(("train", "test")):
         toy["data"][split] = str(write_jsonl(tmp_path / "toy" / f"{split}.jsonl", generated_rows(100, seed)))
-    store, _ = prepare_folder(toy, tmp_path / "out/toy/study", {"methods": "erm", "confirm.seeds": 1})
+    store, _ = prepare_folder(toy, tmp_path / "out/toy-0/study", {"methods": "erm", "confirm.seeds": 1})
     work_through(store)
-    (tmp_path / "out/toy/cost.json").write_text("[1.5, 2.5, 9]")
+    (tmp_path / "out/toy-0/cost.json").write_text("[1.5, 2.5, 9]")
     monkeypatch.setenv("JTTM_DATA", str(tmp_path))
     monkeypatch.setitem(SETS, "toy", PublicSet("toy", "jsonl", ["claim", "evidence"]))
-    monkeypatch.setattr(sys, "argv", ["scoreboard", "toy", "--out", str(tmp_path / "out")])
+    monkeypatch.setattr(sys, "argv", ["scoreboard", "toy", "--out", str(tmp_path / "out"), "--seeds", "0"])
     assert scoreboard.main() == 0
     printed = capsys.readouterr().out
     row = json.loads(printed.splitlines()[0])
     assert row["jttm"]["average"] == pytest.approx(store.trials("confirm")[0]["test"]["average"])
-    assert "| toy " in printed and f"least {scoreboard.gain(row):+.1f}" in printed
+    assert "| toy " in printed and f"least {scoreboard.gain([row]):+.1f}" in printed
     monkeypatch.setattr(scoreboard, "measure", None)
     assert scoreboard.main() == 0 and capsys.readouterr().out == printed
